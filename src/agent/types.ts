@@ -1,0 +1,71 @@
+import { z } from "zod";
+import {
+  assistantMessageSchema,
+  type Models,
+  type ToolSpec,
+  toolResultSchema,
+  type Usage,
+  usageSchema,
+} from "../models/types.ts";
+
+/** What happened in a conversation, in order. Replaying the entries gives the conversation back. */
+export const agentEntrySchema = z.discriminatedUnion("type", [
+  /** `key` names the message, so that a resumed run does not say it twice. */
+  z.object({ type: z.literal("told"), key: z.string(), text: z.string() }),
+  z.object({ type: z.literal("replied"), model: z.string(), message: assistantMessageSchema, usage: usageSchema }),
+  z.object({ type: z.literal("ran"), results: z.array(toolResultSchema) }),
+  /** The history was replaced by this one opening message. */
+  z.object({ type: z.literal("restarted"), reason: z.string(), text: z.string() }),
+]);
+
+export type AgentEntry = z.infer<typeof agentEntrySchema>;
+
+export interface Tool {
+  spec: ToolSpec;
+  /** Read-only calls of one turn run together, and need no checkpoint. */
+  readOnly: boolean;
+  /** A rejection goes back to the model as an error, unless it is a `KodyError` or the signal aborted. */
+  run(input: Record<string, unknown>, signal: AbortSignal): Promise<string>;
+}
+
+/** What the run around the agent does for it. */
+export interface AgentHost {
+  /** Stores an entry in the background, with a checkpoint of the workspace if files may have changed. */
+  record(entry: AgentEntry, options: { touchedFiles: boolean }): void;
+  /** Resolves once all that was recorded is stored. Awaited before a call that may change files. */
+  recorded(): Promise<void>;
+  /** What people said to the run. Those already told, by key, are ignored. */
+  messages(): { key: string; text: string }[];
+  /** Whether to stop between calls, as for a takeover. */
+  shouldPause(): boolean;
+  charge(usage: Usage, model: string): void;
+  /** `what` is a noun phrase, such as "the run's budget of $5". */
+  budget(): { level: "ok" } | { level: "near" | "reached"; what: string };
+  /** The changes so far, for a conversation that must start afresh. */
+  diff(): Promise<string>;
+  /** One short line on what the agent is doing now. */
+  activity(text: string): void;
+}
+
+export interface AgentTask {
+  system: string;
+  /** `submit`, and `ask` if allowed, are added by the loop. */
+  tools: Tool[];
+  mayAsk: boolean;
+  /** The JSON Schema of `submit`'s arguments. */
+  resultSchema: Record<string, unknown>;
+  /** Reads a result from a reply with no call in it, before JSON is looked for there. */
+  resultFromText?(text: string): Record<string, unknown> | undefined;
+  /** Both count from this call of the loop, less the turns given in `turnsUsed`. */
+  limits: { turns: number; turnsUsed: number; deadline: number };
+  models: Models;
+  host: AgentHost;
+  signal: AbortSignal;
+}
+
+export type AgentEnd =
+  | { kind: "submitted"; result: Record<string, unknown> }
+  | { kind: "asked"; question: string }
+  | { kind: "paused" }
+  | { kind: "cooling"; until: number; detail: string }
+  | { kind: "limit"; limit: "turns" | "time" | "budget" | "loop"; what: string };

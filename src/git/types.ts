@@ -1,0 +1,63 @@
+export interface Remote {
+  url: string;
+  /** Asked before every fetch and push, since a token lives for an hour. `renew` follows a refusal. */
+  token(options: { renew: boolean }): Promise<string>;
+}
+
+export interface Change {
+  path: string;
+  status: "added" | "modified" | "deleted" | "renamed";
+  /** The old path of a renamed file. */
+  from?: string;
+  additions: number;
+  deletions: number;
+}
+
+export interface Identity {
+  name: string;
+  email: string;
+}
+
+/** Reading from a bare repository on the host. Revisions are full object ids. */
+export interface GitReader {
+  /** Runs git there, with no credentials, and gives its standard output. */
+  run(args: string[], options?: { input?: string }): Promise<string>;
+  has(commit: string): Promise<boolean>;
+  /** Undefined when the path is not a regular file. Refuses files over 5 MB. */
+  readFile(treeish: string, path: string): Promise<string | undefined>;
+  /** Paths of the files under a folder at any depth, from the repository's root. */
+  listFiles(treeish: string, folder?: string): Promise<string[]>;
+  treeOf(commit: string): Promise<string>;
+  mergeBase(a: string, b: string): Promise<string | undefined>;
+  isAncestor(ancestor: string, descendant: string): Promise<boolean>;
+  changes(from: string, to: string): Promise<Change[]>;
+  /** A patch that `git apply` takes, binary files included. */
+  diff(from: string, to: string, paths?: string[]): Promise<string>;
+}
+
+/** The host's copy of one repository. It holds only what came from GitHub. */
+export interface Mirror extends GitReader {
+  /** Asks the remote where full ref names point now, and fetches their objects. An absent ref is left out. */
+  fetch(refs: string[]): Promise<Record<string, string>>;
+  /** Makes sure that a commit is here. Costs no request when it already is. */
+  ensure(commit: string): Promise<void>;
+  /** A store for one run's work. While it is open, the mirror is safe from clean-up. */
+  openStore(runId: string): Promise<RunStore>;
+}
+
+/** One run's own objects, on top of the mirror's. */
+export interface RunStore extends GitReader {
+  /** Checks a pack strictly and under a size cap, then takes it in. */
+  importPack(pack: Buffer): Promise<void>;
+  /** The same input gives the same commit id, so a repeated step makes no second commit. */
+  commit(commit: { tree: string; parents: string[]; message: string; author: Identity; date: string }): Promise<string>;
+  /** A tree like `treeish`, with these files' text replaced or added. */
+  writeFiles(treeish: string, files: Record<string, string>): Promise<string>;
+  /**
+   * Fast-forwards a branch, and only from `expected` (null: the branch must not exist). Returns once the remote has
+   * the commit, also if it already had. Fails with `branch-moved`, `permission` or `push-rejected`.
+   */
+  push(push: { branch: string; commit: string; expected: string | null }): Promise<void>;
+  /** Removes the store's files. */
+  close(): Promise<void>;
+}

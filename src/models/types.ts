@@ -1,0 +1,80 @@
+import { z } from "zod";
+
+/** `arguments` is always a JSON object: a call whose arguments did not parse carries `{}` and says why in `broken`. */
+export const toolCallSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  arguments: z.record(z.string(), z.unknown()),
+  broken: z.string().optional(),
+});
+
+export const toolResultSchema = z.object({ id: z.string(), output: z.string(), isError: z.boolean() });
+
+export const assistantMessageSchema = z.object({
+  role: z.literal("assistant"),
+  text: z.string(),
+  calls: z.array(toolCallSchema),
+  /** Reasoning fields in the provider's own form. They go back to the model that wrote them and to no other. */
+  native: z.object({ model: z.string(), data: z.unknown() }).optional(),
+});
+
+/** History in a form that belongs to no provider, so that a run can change models at any turn. */
+export const messageSchema = z.discriminatedUnion("role", [
+  z.object({ role: z.literal("user"), text: z.string() }),
+  assistantMessageSchema,
+  z.object({ role: z.literal("tool"), results: z.array(toolResultSchema) }),
+]);
+
+export const usageSchema = z.object({
+  /** Every input token, the cached ones included. */
+  input: z.number(),
+  cached: z.number(),
+  output: z.number(),
+  /** Null when the model's price is unknown, which never counts as free. */
+  usd: z.number().nullable(),
+});
+
+export type ToolCall = z.infer<typeof toolCallSchema>;
+export type ToolResult = z.infer<typeof toolResultSchema>;
+export type AssistantMessage = z.infer<typeof assistantMessageSchema>;
+export type Message = z.infer<typeof messageSchema>;
+export type Usage = z.infer<typeof usageSchema>;
+
+export interface ToolSpec {
+  name: string;
+  description: string;
+  /** A JSON Schema for an object. */
+  parameters: Record<string, unknown>;
+}
+
+export interface ModelRequest {
+  system: string;
+  tools: ToolSpec[];
+  messages: Message[];
+}
+
+export interface Reply {
+  kind: "reply";
+  /** `provider/model` */
+  model: string;
+  message: AssistantMessage;
+  finish: "stop" | "length" | "refusal";
+  usage: Usage;
+}
+
+export type Completion =
+  | Reply
+  /** The request is larger than the model's window. */
+  | { kind: "overflow"; detail: string }
+  /** The provider refuses this history, though it would take a new conversation. */
+  | { kind: "history-rejected"; detail: string }
+  /** Every model that could work is cooling down. `until` is in epoch milliseconds. */
+  | { kind: "cooling"; until: number; detail: string };
+
+/** A run's list of models, with retries and fallback behind one call. */
+export interface Models {
+  /** Throws a `KodyError` when no model can ever work, and the signal's reason when it aborts. */
+  complete(request: ModelRequest, signal: AbortSignal): Promise<Completion>;
+  /** In tokens, for the model that would answer next. Undefined where nobody knows it. */
+  contextWindow(): number | undefined;
+}
