@@ -1,7 +1,13 @@
 import type { Duplex } from "node:stream";
+import type { Logger } from "pino";
+import type { Environment } from "../config/environment.ts";
+import type { ServerConfig } from "../config/server-config.ts";
 
 /** Every sandbox sees its checkout here, so that virtual environments and build caches stay valid between them. */
 export const WORKSPACE_PATH = "/workspace";
+
+/** `$HOME` in every sandbox. It is an empty folder of the sandbox's own unless the caller mounts one here. */
+export const HOME_PATH = "/home/kody";
 
 export interface ExecOptions {
   /** At the limit the command's processes are killed. */
@@ -49,4 +55,74 @@ export interface Sandbox extends FileTools {
   connect(argv: string[], env?: Record<string, string>): Promise<Duplex>;
   /** Ends every process inside. Safe to repeat. */
   close(): Promise<void>;
+}
+
+/**
+ * A host folder as a sandbox sees it. Mounts apply in order, so a parent comes before what lies inside it.
+ * What a sandbox writes to (a `write` source, a `scratch`) comes from `makeDirectory`.
+ */
+export type Mount =
+  | { mode: "read" | "write"; source: string; target: string }
+  /** `source` stays as it is. Changes go to `scratch`, which one sandbox at a time may use, and a later one finds them. */
+  | { mode: "copy-on-write"; source: string; target: string; scratch: string };
+
+export interface NetworkOptions {
+  /** Open beside the package registries, as `name`, `*.name` or `name:port`. They may be private addresses. */
+  hosts: readonly string[];
+  /** The same for hosts that the operator did not choose, which must resolve to public addresses. */
+  publicHosts?: readonly string[];
+  /** Whether every public address is open, as it is to trusted set-up. */
+  allowPublic: boolean;
+  /** Each is told once of each host, as `name` or, on a port other than 80 and 443, `name:port`. */
+  onRefused?(host: string): void;
+  onReached?(host: string): void;
+  /** Looks up a name's addresses. The default is the system's resolver. */
+  resolve?(name: string): Promise<string[]>;
+}
+
+/** A run's way out: a proxy that any number of its sandboxes share. */
+export interface Network {
+  /** The proxy's Unix socket on the host. */
+  readonly socketPath: string;
+  /** Ends every connection. Safe to repeat. */
+  close(): Promise<void>;
+}
+
+export interface SandboxOptions {
+  mounts: readonly Mount[];
+  /** Without one, the sandbox has its own loopback and nothing else. */
+  network?: Network;
+  /** Added to the environment of everything that runs inside. */
+  env?: Record<string, string>;
+}
+
+export interface Toolchains {
+  /** Whether a sandbox finds the program on its PATH. */
+  has(program: string): Promise<boolean>;
+  /** Changes when a toolchain's version does. */
+  fingerprint(): Promise<string>;
+}
+
+export interface SandboxHost {
+  readonly toolchains: Toolchains;
+  /** Whether copy-on-write mounts are overlays. Otherwise each is a copy. */
+  readonly hasOverlay: boolean;
+  /** Resolves when the sandbox is ready for calls. */
+  open(options: SandboxOptions): Promise<Sandbox>;
+  openNetwork(options: NetworkOptions): Promise<Network>;
+  /** Makes a host folder that sandboxes can write, and any missing parents. */
+  makeDirectory(path: string): Promise<void>;
+  /** Removes a host folder whatever modes a sandbox left in it, following no links. A missing one is no error. */
+  remove(path: string): Promise<void>;
+  /** Closes every sandbox and network that is still open. */
+  close(): Promise<void>;
+}
+
+export interface SandboxHostOptions {
+  environment: Environment;
+  dataDir: string;
+  limits: ServerConfig["sandbox"];
+  log: Logger;
+  /** Files and folders that no sandbox may see, even under a system folder. `dataDir` always is one. */
+  hide?: readonly string[];
 }
