@@ -18,8 +18,16 @@ export interface Identity {
   email: string;
 }
 
+export interface TreeEntry {
+  /** `100644`, `100755`, `120000` (a link) or `160000` (a submodule) */
+  mode: string;
+  id: string;
+}
+
 /** Reading from a bare repository on the host. Revisions are full object ids. */
 export interface GitReader {
+  /** Where its objects lie on the host, for a sandbox to borrow read-only. */
+  readonly objectsPath: string;
   /** Runs git there, with no credentials, and gives its standard output. */
   run(args: string[], options?: { input?: string }): Promise<string>;
   has(commit: string): Promise<boolean>;
@@ -27,6 +35,8 @@ export interface GitReader {
   readFile(treeish: string, path: string): Promise<string | undefined>;
   /** Paths of the files under a folder at any depth, from the repository's root. */
   listFiles(treeish: string, folder?: string): Promise<string[]>;
+  /** Every file, link and submodule, by path. */
+  entries(treeish: string): Promise<ReadonlyMap<string, TreeEntry>>;
   treeOf(commit: string): Promise<string>;
   mergeBase(a: string, b: string): Promise<string | undefined>;
   isAncestor(ancestor: string, descendant: string): Promise<boolean>;
@@ -53,6 +63,10 @@ export interface RunStore extends GitReader {
   commit(commit: { tree: string; parents: string[]; message: string; author: Identity; date: string }): Promise<string>;
   /** A tree like `treeish`, with these files' text replaced or added. */
   writeFiles(treeish: string, files: Record<string, string>): Promise<string>;
+  /** A tree like `treeish`, with these paths as `source` has them, or gone if it has none. */
+  restoreFiles(treeish: string, source: string, paths: string[]): Promise<string>;
+  /** A pack of what these commits and trees hold beyond `known` ones and the mirror's objects. */
+  exportPack(wanted: string[], known: string[]): Promise<Buffer>;
   /**
    * Fast-forwards a branch, and only from `expected` (null: the branch must not exist). Returns once the remote has
    * the commit, also if it already had. Fails with `branch-moved`, `permission` or `push-rejected`.
@@ -60,4 +74,10 @@ export interface RunStore extends GitReader {
   push(push: { branch: string; commit: string; expected: string | null }): Promise<void>;
   /** Removes the store's files. */
   close(): Promise<void>;
+}
+
+export interface Mirrors {
+  /** Touches neither the disk nor the network. */
+  open(repoId: number, remote: Remote): Mirror;
+  remove(repoId: number): Promise<void>;
 }

@@ -1,0 +1,119 @@
+import { createHash } from "node:crypto";
+import { readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import type { Environment } from "../config/environment.ts";
+import { createBareRepository, packFiles } from "./bare.ts";
+import type { Remember } from "./cache.ts";
+import { ignoring, openingName, removeFolder, repositoryFolders, uniqueName } from "./folders.ts";
+import { checkId, checkRef } from "./names.ts";
+import { type Git, gitIn } from "./process.ts";
+import { createReader } from "./reader.ts";
+import { createStore } from "./store.ts";
+import { transfer, transferFailure } from "./transport.ts";
+import type { Mirror, Remote } from "./types.ts";
+
+const MAX_PACKS = 40;
+const ABANDONED_AFTER_MS = 2 * 60 * 60_000;
+
+interface MirrorOptions {
+  dataDir: string;
+  repoId: number;
+  remote: Remote;
+  environment: Environment;
+  remember: Remember;
+}
+
+/**
+ * A mirror takes no lock, so processes can share it and a killed one leaves nothing in the way. Objects are fetched
+ * by id and arrive as whole packs, each with one rename. Its refs only tell the next fetch what is here already.
+ */
+export function openMirror({ dataDir, repoId, remote, environment, remember }: MirrorOptions): Mirror {
+  const folders = repositoryFolders(dataDir, repoId);
+  const git = gitIn(folders.mirror, environment);
+  const reader = createReader(git, join(folders.mirror, "objects"), remember);
+
+  /** Marks the mirror as used. Gives a name that changes when it is made anew, as after a clean-up. */
+  async function prepare(): Promise<string> {
+    const now = new Date();
+    const [head] = await Promise.all([
+      stat(join(folders.mirror, "HEAD")).catch(ignoring("ENOENT")),
+      utimes(folders.mirror, now, now).catch(ignoring("ENOENT")),
+    ]);
+    if (head) return `${head.ino}-${head.mtimeMs}`;
+    const draft = `${folders.mirror}.${uniqueName()}`;
+    await createBareRepository(draft);
+    await rename(draft, folders.mirror).catch(ignoring("ENOTEMPTY", "EEXIST"));
+    await removeFolder(draft);
+    return prepare();
+  }
+
+  /** Fetches an object unless it is here. `name` is the ref that led to it. */
+  function obtain(generation: string, id: string, name: string): Promise<void> {
+    return remember(`present ${generation} ${id}`, async () => {
+      const tip = join(folders.mirror, "refs", createHash("sha1").update(name).digest("hex"));
+      if ((await readFile(tip, "utf8").catch(ignoring("ENOENT"))) === `${id}\n`) return;
+      const args = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules"];
+      if (!(await reader.has(id))) {
+        const result = await transfer(git, remote, [...args, "--", remote.url, id], {
+          config: { "fetch.unpackLimit": "1" },
+        });
+        if (result.exitCode !== 0) throw transferFailure(`fetch ${id.slice(0, 7)}`, result);
+      }
+      const draft = join(folders.mirror, `tmp_ref_${uniqueName()}`);
+      await writeFile(draft, `${id}\n`, { flush: true });
+      await rename(draft, tip);
+      await tidy(git, reader.objectsPath);
+    });
+  }
+
+  const mirror: Mirror = {
+    ...reader,
+
+    async has(commit) {
+      await prepare();
+      return reader.has(commit);
+    },
+
+    async fetch(refs) {
+      if (refs.map(checkRef).length === 0) return {};
+      const generation = await prepare();
+      // Without these, the remote would list every pull request's refs too.
+      const kinds = refs.every((ref) => /^refs\/(heads|tags)\//.test(ref))
+        ? new Set(refs.map((ref) => `--${ref.split("/")[1]}`))
+        : [];
+      const result = await transfer(git, remote, ["ls-remote", ...kinds, "--", remote.url, ...refs]);
+      if (result.exitCode !== 0) throw transferFailure(`look up ${refs.join(", ")}`, result);
+      const tips: Record<string, string> = {};
+      for (const [, id = "", ref = ""] of result.stdout.toString().matchAll(/^(\w{40})\t([^\n]+)$/gm)) {
+        if (!refs.includes(ref)) continue;
+        await obtain(generation, id, ref);
+        tips[ref] = id;
+      }
+      return tips;
+    },
+
+    async ensure(commit) {
+      // Commits share 16 refs, so that a mirror does not gain one for every run.
+      await obtain(await prepare(), checkId(commit), `commit ${commit.slice(0, 1)}`);
+    },
+
+    async openStore(runId) {
+      const folder = join(folders.stores, openingName(runId));
+      const [store] = await Promise.all([createStore({ folder, mirror, remote, environment, remember }), prepare()]);
+      return store;
+    },
+  };
+  return mirror;
+}
+
+/** Joins small packs, which keeps every object, reachable or not, and drops what killed fetches left behind. */
+async function tidy(git: Git, objectsPath: string): Promise<void> {
+  const files = await packFiles(objectsPath);
+  const abandoned = files.filter(
+    ({ path, mtimeMs }) => /^\.?tmp|\.keep$/.test(basename(path)) && Date.now() - mtimeMs > ABANDONED_AFTER_MS,
+  );
+  await Promise.all(abandoned.map(({ path }) => rm(path, { force: true })));
+  if (files.filter(({ path }) => path.endsWith(".pack")).length <= MAX_PACKS) return;
+  // It fails if another process is joining the same packs, and then the work is done all the same.
+  await git(["repack", "-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index"], { accept: [1, 128] });
+}

@@ -1,0 +1,121 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { Environment } from "../config/environment.ts";
+import { KodyError } from "../errors.ts";
+import { createBareRepository } from "./bare.ts";
+import type { Remember } from "./cache.ts";
+import { removeFolder, uniqueName } from "./folders.ts";
+import { checkId } from "./names.ts";
+import { type Git, type GitOptions, gitFailure, gitIn, megabytes } from "./process.ts";
+import { pushBranch } from "./push.ts";
+import { createReader } from "./reader.ts";
+import type { Mirror, Remote, RunStore } from "./types.ts";
+
+export const MAX_PACK_BYTES = 50 * 2 ** 20;
+/** A pack's header and checksum, with no object between them. */
+const EMPTY_PACK_BYTES = 32;
+
+interface StoreOptions {
+  folder: string;
+  mirror: Mirror;
+  remote: Remote;
+  environment: Environment;
+  remember: Remember;
+}
+
+export async function createStore({ folder, mirror, remote, environment, remember }: StoreOptions): Promise<RunStore> {
+  await createBareRepository(folder);
+  // Quoted, since git would split the path at a colon.
+  const git = gitIn(folder, environment, { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(mirror.objectsPath) });
+  const reader = createReader(git, join(folder, "objects"), remember);
+  const line = async (args: string[], options?: GitOptions) => (await git(args, options)).stdout.toString().trim();
+
+  /** `rows` are in the format of `git update-index -z --index-info`. */
+  async function editTree(treeish: string, rows: Buffer): Promise<string> {
+    const env = { GIT_INDEX_FILE: join(folder, `index-${uniqueName()}`) };
+    try {
+      await git(["read-tree", checkId(treeish)], { env });
+      const { stderr } = await git(["update-index", "-z", "--index-info"], { env, input: rows });
+      if (stderr.includes("Ignoring path")) throw gitFailure(`Git does not allow that path: ${stderr}`);
+      return await line(["write-tree"], { env });
+    } finally {
+      await rm(env.GIT_INDEX_FILE, { force: true });
+    }
+  }
+
+  return {
+    ...reader,
+
+    importPack: (pack) => importPack(git, pack),
+
+    async exportPack(wanted, known) {
+      const input = [...wanted.map(checkId), ...known.map((id) => `^${checkId(id)}`), ""].join("\n");
+      return (await git(["pack-objects", "--revs", "--local", "--stdout", "-q"], { input })).stdout;
+    },
+
+    async commit({ tree, parents, message, author, date }) {
+      const env = Object.fromEntries(
+        ["AUTHOR", "COMMITTER"].flatMap((role) => [
+          [`GIT_${role}_NAME`, author.name],
+          [`GIT_${role}_EMAIL`, author.email],
+          [`GIT_${role}_DATE`, date],
+        ]),
+      );
+      const commit = await line(["commit-tree", checkId(tree), ...parents.flatMap((id) => ["-p", checkId(id)])], {
+        env: { ...env, TZ: "UTC" },
+        input: `${message.replaceAll("\0", "").trimEnd()}\n`,
+      });
+      // What was just written need not be asked of git again.
+      void remember(`tree ${commit}`, async () => tree);
+      for (const parent of parents) void remember(`ancestor ${parent} ${commit}`, async () => true);
+      return commit;
+    },
+
+    async writeFiles(treeish, files) {
+      const entries = await reader.entries(treeish);
+      const rows = await Promise.all(
+        Object.entries(files).map(async ([path, text]) => {
+          const id = await line(["hash-object", "-w", "--no-filters", "--stdin"], { input: text });
+          return `${entries.get(path)?.mode === "100755" ? "100755" : "100644"} ${id}\t${path}\0`;
+        }),
+      );
+      return editTree(treeish, Buffer.from(rows.join("")));
+    },
+
+    async restoreFiles(treeish, source, paths) {
+      const wanted = new Set(paths);
+      const { stdout } = await git(["diff-tree", "-r", "-z", checkId(treeish), checkId(source)]);
+      // Read as latin1, a path that is not UTF-8 keeps its bytes.
+      const rows = [...stdout.toString("latin1").matchAll(/:\d+ (\d+) \w+ (\w+) \w\0([^\0]+)\0/g)]
+        .filter(([, , , path = ""]) => wanted.has(Buffer.from(path, "latin1").toString()))
+        .map(([, mode, id, path]) => `${mode} ${id}\t${path}\0`);
+      return editTree(treeish, Buffer.from(rows.join(""), "latin1"));
+    },
+
+    push: (push) => pushBranch({ git, store: reader, mirror, remote }, push),
+
+    close: () => removeFolder(folder),
+  };
+}
+
+export function workTooLarge(): KodyError {
+  return new KodyError("limit", `The changes are larger than ${megabytes(MAX_PACK_BYTES)}, the most that Kody takes.`, {
+    hint: "Add generated and downloaded files to .gitignore.",
+  });
+}
+
+async function importPack(git: Git, pack: Buffer): Promise<void> {
+  if (pack.length > MAX_PACK_BYTES) throw workTooLarge();
+  if (pack.length === 0 || (pack.length === EMPTY_PACK_BYTES && pack.readUInt32BE(8) === 0)) return;
+  const { exitCode, stderr } = await git(["index-pack", "--strict", "--stdin", "--fix-thin", "--threads=1"], {
+    input: pack,
+    accept: [1, 128],
+    // A small pack can unfold into huge objects. GitHub takes no file above 100 MB anyway.
+    env: { GIT_ALLOC_LIMIT: "101m" },
+    // A store does not outlive its worker, so nothing in it needs to reach the disk.
+    config: { "core.fsync": "none", "core.bigFileThreshold": "1024g" },
+  });
+  if (exitCode === 0) return;
+  if (stderr.includes("over limit")) throw new KodyError("limit", "A file is larger than GitHub's limit of 100 MB.");
+  throw gitFailure(`Git's checks refused the workspace's changes: ${stderr}`);
+}

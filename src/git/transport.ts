@@ -1,0 +1,46 @@
+import { KodyError } from "../errors.ts";
+import { type Git, type GitOptions, type GitResult, gitFailure } from "./process.ts";
+import type { Remote } from "./types.ts";
+
+/** The first fetch of a large repository is slow. A stalled one is caught much sooner, by its speed. */
+const TRANSFER_TIMEOUT_MS = 60 * 60_000;
+
+const badToken = /could not read Username|Authentication failed|returned error: 401|HTTP 401/;
+/** GitHub answers 404 where a token may not see a repository. */
+const noAccess = /returned error: 40[34]|HTTP 40[34]|repository '.*' not found/;
+const noSuchObject = /not our ref|unadvertised object|no such remote ref/;
+
+/** Runs a git command that talks to the remote. It resolves whatever the exit code, with the token out of the text. */
+export async function transfer(git: Git, remote: Remote, args: string[], options: GitOptions = {}): Promise<GitResult> {
+  async function attempt(renew: boolean): Promise<GitResult> {
+    const token = await remote.token({ renew });
+    const credentials = Buffer.from(`x-access-token:${token}`).toString("base64");
+    const result = await git(args, {
+      ...options,
+      config: {
+        ...options.config,
+        "http.extraHeader": `Authorization: Basic ${credentials}`,
+        "http.lowSpeedLimit": "1",
+        "http.lowSpeedTime": "120",
+      },
+      accept: [1, 128],
+      timeoutMs: TRANSFER_TIMEOUT_MS,
+    });
+    const hide = (text: string) => text.replaceAll(credentials, "***").replaceAll(token || credentials, "***");
+    return { ...result, stdout: Buffer.from(hide(result.stdout.toString())), stderr: hide(result.stderr) };
+  }
+
+  const first = await attempt(false);
+  return first.exitCode !== 0 && badToken.test(first.stderr) ? attempt(true) : first;
+}
+
+export function transferFailure(action: string, { stderr }: GitResult): KodyError {
+  const message = `Could not ${action}: ${stderr}`;
+  if (badToken.test(stderr) || noAccess.test(stderr)) {
+    return new KodyError("permission", message, {
+      hint: "Check that the App is installed on this repository, with read and write permission for Contents.",
+    });
+  }
+  if (noSuchObject.test(stderr)) return gitFailure(message, { hint: "The repository does not have that commit." });
+  return gitFailure(message, { retryable: true });
+}
