@@ -1,1 +1,90 @@
-export {};
+// The one program that Kody starts in a sandbox. It serves the host's calls over its standard input and output.
+import { connect, createServer, Socket } from "node:net";
+import { PROXY_PORT, PROXY_SOCKET, type Reply, type Request, readFrames, writeFrame } from "../protocol.ts";
+import { edit, read, write } from "./files.ts";
+import { Transcript } from "./output.ts";
+import { glob, grep } from "./search.ts";
+import { type Program, Shell } from "./shell.ts";
+
+// Under its own name, `pkill node` in a command would end the guest too.
+process.title = "kody-guest";
+
+const input = new Socket({ fd: 0, writable: false });
+const output = new Socket({ fd: 1, readable: false });
+const shell = new Shell();
+const programs = new Map<number, Program>();
+
+const reply = (message: Reply, body?: Uint8Array) => writeFrame(output, message, body);
+
+/** The sandbox has no network but its loopback, so programs reach the proxy's socket through this port. */
+function relayProxy(): Promise<void> {
+  const relay = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
+    const proxy = connect({ path: PROXY_SOCKET, allowHalfOpen: true });
+    client.on("error", () => proxy.destroy()).pipe(proxy);
+    proxy.on("error", () => client.destroy()).pipe(client);
+  });
+  return new Promise((resolve) => relay.listen(PROXY_PORT, "127.0.0.1", resolve));
+}
+
+async function follow(id: number, program: Program) {
+  programs.set(id, program);
+  try {
+    return await program.ended;
+  } finally {
+    programs.delete(id);
+  }
+}
+
+async function serve(request: Request, body: Buffer) {
+  const { id } = request;
+  const streams = {
+    stdout: (chunk: Buffer) => reply({ id, type: "stdout" }, chunk),
+    stderr: (chunk: Buffer) => reply({ id, type: "stderr" }, chunk),
+  };
+  switch (request.type) {
+    case "start":
+      process.chdir(request.cwd);
+      shell.env = request.env;
+      if (request.proxy) await relayProxy();
+      return {};
+    case "read":
+      return { text: read(request.input) };
+    case "write":
+      return { text: write(request.input) };
+    case "edit":
+      return { text: edit(request.input) };
+    case "grep":
+      return { text: await grep(shell, request.input) };
+    case "glob":
+      return { text: await glob(shell, request.input) };
+    case "exec": {
+      const transcript = new Transcript(request.maxOutput);
+      const end = await follow(id, shell.run(request, body, { stdout: (chunk) => transcript.add(chunk) }));
+      return { ...end, text: transcript.finish() };
+    }
+    case "capture":
+      return follow(id, shell.run(request, body, streams));
+    case "connect":
+      return follow(
+        id,
+        shell.connect(request, streams, () => reply({ id, type: "started" })),
+      );
+    case "input":
+      return void programs.get(id)?.stdin?.write(body);
+    case "end-input":
+      return void programs.get(id)?.stdin?.end();
+    case "kill":
+      return programs.get(id)?.kill();
+  }
+}
+
+readFrames(input, Number.POSITIVE_INFINITY, async (message, body) => {
+  const request = message as Request;
+  try {
+    const result = await serve(request, body);
+    if (result) reply({ id: request.id, type: "done", text: "", exitCode: 0, timedOut: false, ...result });
+  } catch (error) {
+    reply({ id: request.id, type: "failed", message: error instanceof Error ? error.message : String(error) });
+  }
+});
+input.on("close", () => process.exit());

@@ -1,0 +1,70 @@
+import { appendFileSync, mkdtempSync } from "node:fs";
+
+const MAX_KEPT_BYTES = 64 * 1024 * 1024;
+const MAX_LINE_LENGTH = 2000;
+
+/** A command's output, of which only the head and the tail stay in memory. All of a long one goes to a file. */
+export class Transcript {
+  readonly #limit: number;
+  readonly #decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  #head = "";
+  #tail = "";
+  #length = 0;
+  /** What the file still lacks. */
+  #unsaved: Buffer[] = [];
+  #savedBytes = 0;
+  #path: string | undefined;
+  #isComplete = true;
+
+  constructor(limit: number) {
+    this.#limit = limit;
+  }
+
+  add(chunk: Buffer): void {
+    this.#unsaved.push(chunk);
+    this.#addText(this.#decoder.decode(chunk, { stream: true }));
+  }
+
+  finish(): string {
+    this.#addText(this.#decoder.decode());
+    if (this.#length <= this.#limit) return this.#head;
+    // Errors and totals come last, so the tail gets the larger part. Both cuts prefer the end of a line.
+    const headLength = Math.floor(this.#limit / 3);
+    const head = this.#head.slice(0, headLength).replace(/\n[^\n]{0,200}$|[\ud800-\udbff]$/, "");
+    const tail = this.#tail.slice(headLength - this.#limit).replace(/^[^\n]{0,200}\n(?!$)|^[\udc00-\udfff]/, "");
+    const kept = this.#isComplete ? "The full output is" : `Its first ${this.#savedBytes} bytes are`;
+    const where = this.#savedBytes > 0 ? ` ${kept} in ${this.#path}` : "";
+    return `${head}\n[${this.#length - head.length - tail.length} characters left out.${where}]\n${tail}`;
+  }
+
+  #addText(text: string): void {
+    this.#length += text.length;
+    this.#head += text.slice(0, this.#limit - this.#head.length);
+    this.#tail += text;
+    if (this.#tail.length > 2 * this.#limit) this.#tail = this.#tail.slice(-this.#limit);
+    if (this.#length > this.#limit) this.#save(Buffer.concat(this.#unsaved.splice(0)));
+  }
+
+  #save(bytes: Buffer): void {
+    if (this.#savedBytes + bytes.length > MAX_KEPT_BYTES) this.#isComplete = false;
+    if (!this.#isComplete) return;
+    try {
+      this.#path ??= `${mkdtempSync("/tmp/output-")}/full.txt`;
+      appendFileSync(this.#path, bytes);
+      this.#savedBytes += bytes.length;
+    } catch {
+      // The disk is full, or the command emptied /tmp. The head and the tail are still worth having.
+      this.#isComplete = false;
+    }
+  }
+}
+
+/** Lines as `read` shows them, the first having the number `from`. */
+export function numberLines(lines: string[], from: number): string[] {
+  return lines.map((line, index) => {
+    const cut = line.length - MAX_LINE_LENGTH;
+    const shown =
+      cut > 0 ? `${line.slice(0, MAX_LINE_LENGTH).replace(/[\ud800-\udbff]$/, "")}[${cut} more characters]` : line;
+    return `${from + index}\t${shown}`;
+  });
+}
