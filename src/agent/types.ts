@@ -11,21 +11,46 @@ import {
 /** What happened in a conversation, in order. Replaying the entries gives the conversation back. */
 export const agentEntrySchema = z.discriminatedUnion("type", [
   /** `key` names the message, so that a resumed run does not say it twice. */
-  z.object({ type: z.literal("told"), key: z.string(), text: z.string() }),
-  z.object({ type: z.literal("replied"), model: z.string(), message: assistantMessageSchema, usage: usageSchema }),
+  z.object({
+    type: z.literal("told"),
+    key: z.string(),
+    text: z.string(),
+    /** The loop's own nudges and warnings, which a fresh conversation can do without. */
+    aside: z.boolean().optional(),
+  }),
+  z.object({
+    type: z.literal("replied"),
+    model: z.string(),
+    message: assistantMessageSchema,
+    usage: usageSchema,
+    finish: z.enum(["stop", "length", "refusal"]).optional(),
+  }),
   z.object({ type: z.literal("ran"), results: z.array(toolResultSchema) }),
   /** The history was replaced by this one opening message. */
-  z.object({ type: z.literal("restarted"), reason: z.string(), text: z.string() }),
+  z.object({
+    type: z.literal("restarted"),
+    reason: z.string(),
+    text: z.string(),
+    /** The part of `text` that the next summary builds on. */
+    summary: z.string().optional(),
+    /** The window that an overflow revealed. It holds while the models go on reporting `listed`. */
+    window: z.object({ tokens: z.number(), listed: z.number().optional() }).optional(),
+  }),
 ]);
 
 export type AgentEntry = z.infer<typeof agentEntrySchema>;
+
+export type EntryOf<Type extends AgentEntry["type"]> = Extract<AgentEntry, { type: Type }>;
 
 export interface Tool {
   spec: ToolSpec;
   /** Read-only calls of one turn run together, and need no checkpoint. */
   readOnly: boolean;
-  /** A rejection goes back to the model as an error, unless it is a `KodyError` or the signal aborted. */
-  run(input: Record<string, unknown>, signal: AbortSignal): Promise<string>;
+  /**
+   * A rejection goes back to the model as an error, unless it is a `KodyError` or the signal aborted.
+   * Output beyond `maxOutput` characters may lose its middle, so a tool that can cut more wisely should.
+   */
+  run(input: Record<string, unknown>, signal: AbortSignal, maxOutput?: number): Promise<string>;
 }
 
 /** What the run around the agent does for it. */

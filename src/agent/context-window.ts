@@ -1,0 +1,151 @@
+import { KodyError } from "../errors.ts";
+import type { ModelRequest, ToolSpec } from "../models/types.ts";
+import type { Conversation } from "./conversation.ts";
+import { askForSummary, digest, showCall, showResult, summaryInPlace, summaryOfTranscript } from "./summary.ts";
+import { BYTES_PER_TOKEN, clip, estimateTokens, oneLine } from "./text.ts";
+import type { AgentTask, EntryOf } from "./types.ts";
+
+// Shares of the window. One turn's output on top of a full history still leaves room to ask for a summary.
+const FULL = 0.75;
+const TURN_OUTPUT = 0.15;
+
+// In tokens.
+const ASSUMED_WINDOW = 128_000;
+const MIN_LEARNED_WINDOW = 8000;
+const MIN_CARRIED = 600;
+const MAX_CARRIED = 16_000;
+const MIN_SAVING = 100;
+
+type Restart = EntryOf<"restarted">;
+
+/**
+ * Keeps a conversation within the model's window. Trimming old turns would void the provider's cache and its
+ * signed reasoning, so the history is left alone until it is nearly full, and then replaced whole.
+ */
+export class ContextWindow {
+  readonly #conversation: Conversation;
+  readonly #task: AgentTask;
+  readonly #tools: ToolSpec[];
+  readonly #signal: AbortSignal;
+  readonly #overhead: number;
+  #rejectedAtTurn = Number.NEGATIVE_INFINITY;
+
+  constructor(conversation: Conversation, task: AgentTask, tools: ToolSpec[], signal: AbortSignal) {
+    this.#conversation = conversation;
+    this.#task = task;
+    this.#tools = tools;
+    this.#signal = signal;
+    this.#overhead = estimateTokens(task.system + JSON.stringify(tools));
+  }
+
+  request(): ModelRequest {
+    return { system: this.#task.system, tools: this.#tools, messages: this.#conversation.messages };
+  }
+
+  /** In bytes, for all the results of one turn. */
+  maxOutput(): number {
+    return Math.floor((this.#window() ?? ASSUMED_WINDOW) * TURN_OUTPUT * BYTES_PER_TOKEN);
+  }
+
+  isNearlyFull(): boolean {
+    const window = this.#window();
+    if (window === undefined || this.#conversation.turnsSinceRestart === 0 || this.#used() < window * FULL) {
+      return false;
+    }
+    // Where the task itself fills most of the window, a restart would free too little to be worth its cost.
+    return this.#used() - this.#kept() > Math.max(window * TURN_OUTPUT, 2 * MIN_CARRIED);
+  }
+
+  async compact(): Promise<Restart> {
+    const window = this.#window() ?? ASSUMED_WINDOW;
+    // After a switch to a smaller model, the history may be past the window already.
+    return this.#restart("The context was nearly full.", { window, historyFits: this.#used() < window * 0.95 });
+  }
+
+  async afterOverflow(detail: string): Promise<Restart> {
+    const { turns, turnsSinceRestart } = this.#conversation;
+    const used = this.#used();
+    const window = Math.min(this.#window() ?? used, Math.floor(used * 0.9));
+    const restart = await this.#restart("The context overflowed.", { window, historyFits: false });
+    const saving = used - this.#overhead - estimateTokens(restart.text);
+    if (turns === 0 || (turnsSinceRestart === 0 && saving < MIN_SAVING)) {
+      const message = `The task does not fit the model's context window, and nothing more can be left out: ${oneLine(detail, 300)}`;
+      throw new KodyError("model", message, { hint: "Choose a model with a larger window, or shorten the task." });
+    }
+    const learned = { tokens: Math.max(window, MIN_LEARNED_WINDOW), listed: this.#task.models.contextWindow() };
+    return { ...restart, window: learned };
+  }
+
+  async afterRejection(detail: string): Promise<Restart> {
+    const { turns } = this.#conversation;
+    // Only a second reply shows that the provider took a history with one of its own turns in it.
+    if (turns === 0 || turns < this.#rejectedAtTurn + 2) {
+      throw new KodyError("model", `The provider rejects even a fresh conversation: ${oneLine(detail, 300)}`, {
+        hint: "Try another model with `--model`.",
+      });
+    }
+    this.#rejectedAtTurn = turns;
+    const window = this.#window() ?? ASSUMED_WINDOW;
+    return this.#restart("The provider rejected the history.", { window, historyFits: false });
+  }
+
+  #window(): number | undefined {
+    const listed = this.#task.models.contextWindow();
+    const learned = this.#conversation.learnedWindow;
+    return learned && learned.listed === listed ? Math.min(learned.tokens, listed ?? learned.tokens) : listed;
+  }
+
+  #used(): number {
+    return this.#conversation.tokens(this.#overhead);
+  }
+
+  /** The tokens that no restart can free. */
+  #kept(): number {
+    const { said, unanswered } = this.#conversation;
+    return this.#overhead + estimateTokens([...said, ...unanswered.map(({ text }) => text)].join("\n\n"));
+  }
+
+  async #restart(reason: string, { window, historyFits }: { window: number; historyFits: boolean }): Promise<Restart> {
+    const conversation = this.#conversation;
+    const carried = Math.min(Math.max((window * FULL - this.#kept()) * 0.4, MIN_CARRIED), MAX_CARRIED);
+    const room = carried * BYTES_PER_TOKEN;
+
+    const maxWords = Math.min(Math.round(carried / 6), 800);
+    const request = historyFits
+      ? summaryInPlace(this.request(), maxWords)
+      : summaryOfTranscript(conversation.messages, (window / 2) * BYTES_PER_TOKEN, maxWords);
+    if (conversation.turnsSinceRestart > 0) this.#task.host.activity("Summarising the work so far");
+    const [written, diff] = await Promise.all([
+      conversation.turnsSinceRestart > 0 ? askForSummary(request, this.#task, this.#signal) : undefined,
+      this.#task.host.diff(),
+    ]);
+
+    const summary = clip(written ?? digest(conversation), room * 0.4);
+    const text = [
+      ...conversation.said,
+      "---\nYou are part of the way through this task. Your context was reset, and the files are as you left them. Carry on.",
+      section("Your notes", summary),
+      section("The changes so far", clip(diff, room * 0.3)),
+      section("Your latest calls", this.#latestCalls(room * 0.3)),
+      section("New since your last turn", conversation.unanswered.map((told) => told.text).join("\n\n")),
+    ];
+    return { type: "restarted", reason, summary, text: text.filter(Boolean).join("\n\n") };
+  }
+
+  /** The newest call gets half of the room, the one before it half of the rest, and so on. */
+  #latestCalls(maxBytes: number): string {
+    const shown: string[] = [];
+    let room = maxBytes;
+    for (const { call, result } of this.#conversation.recentCalls.toReversed()) {
+      if (room < 300) break;
+      const pair = `${showCall(call, Math.max(room / 6, 120))}\n${showResult(result, room / 3)}`;
+      shown.unshift(pair);
+      room -= Buffer.byteLength(pair);
+    }
+    return shown.join("\n\n");
+  }
+}
+
+function section(title: string, body: string): string {
+  return body && `## ${title}\n${body}`;
+}

@@ -1,0 +1,2 @@
+export { Conversation } from "./conversation.ts";
+export { runAgent } from "./loop.ts";

@@ -1,0 +1,2 @@
+export { defineTool } from "./define-tool.ts";
+export { sandboxTools } from "./sandbox-tools.ts";
