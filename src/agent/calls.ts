@@ -53,7 +53,7 @@ export async function runCalls(calls: ToolCall[], { task, toolNames, signal, max
       return { id: call.id, output: output || "(no output)", isError: false };
     } catch (error) {
       if (signal.aborted) return failed(call, `${INTERRUPTED}. The run was stopped during this call.`);
-      if (error instanceof KodyError) outcome.failure ??= error;
+      if (error instanceof KodyError && error.code !== "input") outcome.failure ??= error;
       return failed(call, (error instanceof Error && error.message) || String(error));
     }
   }

@@ -47,7 +47,7 @@ export interface Tool {
   /** Read-only calls of one turn run together, and need no checkpoint. */
   readOnly: boolean;
   /**
-   * A rejection goes back to the model as an error, unless it is a `KodyError` or the signal aborted.
+   * A rejection goes back to the model as an error, but a `KodyError` ends the run unless its code is "input".
    * Output beyond `maxOutput` characters may lose its middle, so a tool that can cut more wisely should.
    */
   run(input: Record<string, unknown>, signal: AbortSignal, maxOutput?: number): Promise<string>;
