@@ -1,0 +1,201 @@
+import { z } from "zod";
+import { blankAsAbsent, oneOf } from "../config/lenient.ts";
+import { commandNameSchema, modelSchema, reasoningEffortSchema } from "../config/repo-config.ts";
+import { phases } from "../state/task-state.ts";
+
+const text = z.string().trim().min(1);
+const names = z.array(text).max(100);
+const scalar = z.union([z.string(), z.number(), z.boolean()], "is not text, a number, true or false");
+const limit = z.int().min(0).optional();
+
+/** An entry that may be written as its name alone. */
+function named<Schema extends z.ZodType>(schema: Schema) {
+  return z.preprocess((value) => (typeof value === "string" ? { name: value } : value), schema);
+}
+
+const runWhen = z
+  .record(
+    z.string(),
+    z.union([scalar.nullable(), z.array(scalar.nullable())], "is not a value or a list of values to compare with"),
+  )
+  .optional()
+  .describe("Dotted paths and the value, or list of values, that each must have.");
+
+const input = z.object({
+  name: text.regex(/^[a-z][\w-]*$/i, "is not a name; use letters, digits, _ and -").describe("Its name in `args`."),
+  flag: text
+    .regex(/^-{0,2}[a-z][\w-]*$/i, "is not a flag; write one such as --dry-run")
+    .optional()
+    .describe("How it is typed. Absent: `--` and the name."),
+  type: oneOf(["int", "string", "bool", "enum"])
+    .optional()
+    .describe("Absent: `int` for `issue` and `pr`, `enum` with `values`, else `string`."),
+  values: names.optional().describe("What an `enum` may be."),
+  required: z.boolean().optional().describe("The command is refused without it."),
+  requiredWhen: z
+    .record(z.string(), z.union([scalar, z.array(scalar)], "is not a value or a list of values"))
+    .optional()
+    .describe("Required when any of these other inputs has a listed value."),
+  bindsCommentRest: z.boolean().optional().describe("Takes the comment's free text."),
+  describe: z.string().optional().describe("Shown in help."),
+});
+
+const step = z.object({
+  script: text.optional().describe("The name of one of Kody's steps."),
+  shell: text.optional().describe("A bash file in the profile's folder."),
+  with: z
+    .record(z.string(), z.unknown())
+    .default({})
+    .describe("The step's settings. A shell step gets the values as arguments."),
+  runWhen,
+  timeoutSec: z.number().positive().max(86_400).optional().describe("A shell step's time limit. Absent: 300."),
+});
+
+const child = z.object({
+  exec: commandNameSchema.optional().describe("The command to run."),
+  implementation: commandNameSchema.optional().describe("Another name of `exec`."),
+  target: oneOf(["issue", "pr"]).default("issue").describe("Whether it runs on the task's issue or pull request."),
+  next: z
+    .record(z.string(), commandNameSchema)
+    .describe("For each action type, or `*`: another child, `done` or `abort`."),
+  maxVisits: z.int().min(1).max(50).default(3).describe("How often one flow may run this child."),
+  runWhen,
+  with: z.record(z.string(), scalar).optional().describe("Arguments for the command."),
+});
+
+const mcpServer = z.object({
+  name: text.regex(/^[\w-]+$/, "is not a name; use letters, digits, _ and -").describe("The prefix of its tools."),
+  command: text.describe("The program, which runs in the sandbox and speaks MCP over stdio."),
+  args: z.array(z.string()).default([]).describe("Its arguments."),
+  env: z.record(z.string(), z.string()).default({}).describe("Its environment variables."),
+});
+
+const claudeCode = z.object({
+  model: z
+    .preprocess((value) => (/^\s*(inherit)?\s*$/i.test(String(value)) ? undefined : value), modelSchema.optional())
+    .optional()
+    .describe("`provider/model`, `automatic`, or `inherit` for the config's model."),
+  reasoningEffort: blankAsAbsent(reasoningEffortSchema).describe("How much the model thinks before it acts."),
+  maxTurns: limit.describe("The most model turns. Absent or 0: the config's limit."),
+  maxThinkingTokens: limit.describe("A thinking budget, used in place of the config's `reasoningEffort`."),
+  systemPromptAppend: blankAsAbsent(text).describe("Added to the system prompt."),
+  permissionMode: oneOf(["default", "acceptEdits", "plan", "bypassPermissions"])
+    .optional()
+    .describe("`plan` takes away `write` and `edit`. The others change nothing."),
+  tools: names.optional().describe("The agent's tools. Absent: those that read, or all with a `lifecycle`."),
+  disallowedTools: names.default([]).describe("Tools to take away."),
+  enableVerifyTool: z.boolean().default(false).describe("Adds `verify`, which runs the gates."),
+  enableSubmitTool: z.boolean().default(false).describe("Refused: it stores the state of a job."),
+  hooks: names.default([]).describe("`block-write` takes away `write` and `edit`; `block-git` changes nothing."),
+  skills: names.default([]).describe("Folders `skills/<name>/` with a `SKILL.md`, which the agent reads on demand."),
+  subagents: names.default([]).describe("Files `agents/<name>.md`, each a read-only helper."),
+  mcpServers: z.array(mcpServer).max(20).default([]).describe("MCP servers whose tools the agent gets."),
+  commands: names.default([]).describe("Refused: Claude Code's slash commands."),
+  plugins: names.default([]).describe("Refused: Claude Code's plugins."),
+});
+
+const cliTool = z.object({
+  name: text.regex(/^\w[\w.+-]*$/, "is not a program's name").describe("The program."),
+  install: z
+    .object({
+      required: z.boolean().default(false).describe("The run fails without it."),
+      checkCommand: blankAsAbsent(text).describe("Succeeds if it is there. Absent: a look on `PATH`."),
+      installCommand: blankAsAbsent(text).describe("Installs it if it is not."),
+    })
+    .prefault({})
+    .describe("How it is found and installed."),
+  verify: blankAsAbsent(text).describe("Succeeds if it works."),
+  usage: blankAsAbsent(text).describe("Advice for the agent."),
+  allowedUses: names.default([]).describe("Subcommands to recommend to the agent. They are not enforced."),
+});
+
+const lifecycleConfig = z.object({
+  label: z
+    .object({
+      name: text.describe("The label, which starts with `kody`."),
+      color: text.default("fbca04").describe("Its colour, in hex."),
+      description: text.default("Kody is working on this").describe("Its description."),
+    })
+    .prefault({ name: "kody:running" })
+    .describe("The label that the task carries during the run."),
+  context: oneOf(["task", "ci-fix", "minimal"]).default("task").describe("How much context is loaded."),
+  contextExtras: names.default([]).describe("Further steps that load context."),
+  sync: z.boolean().default(true).describe("Merges the base into the pull request first."),
+  verify: z.boolean().default(true).describe("Runs the gates and `testRequirements`."),
+  advance: z.boolean().default(true).describe("Moves an active flow on."),
+  mirrorState: z.boolean().default(false).describe("Adds the `mirrorStateToPr` step."),
+  finalize: z.boolean().default(false).describe("Adds the `finalizeTerminal` step."),
+});
+
+const steps = z.array(step).max(100).optional();
+
+/** `profile.json` as it is written. Its descriptions are the reference in the docs and in the JSON Schema. */
+export const profileFileSchema = z.object({
+  name: text.optional().describe("The stem of its action types. The command's name is always the folder's."),
+  describe: z.string().trim().default("").describe("One line for `@kody help`."),
+  role: oneOf(["primitive", "orchestrator", "watch", "utility", "container"])
+    .optional()
+    .describe("Absent: `container` with `children`, `watch` with a `schedule`, else `primitive`."),
+  kind: z.string().trim().toLowerCase().optional().describe("`scheduled`, or anything else to ignore `schedule`."),
+  schedule: blankAsAbsent(text).describe("When it runs by itself: five cron fields, in UTC."),
+  phase: oneOf(phases).optional().describe("The task's phase after a run that succeeds."),
+  actionStem: text
+    .regex(/^[A-Z][A-Z0-9_]*$/, "is not a stem; write one such as FIX_CI")
+    .optional()
+    .describe("What its action types start with. Absent: the name in capitals."),
+  inputs: z.array(input).max(50).optional().describe("Its arguments. Absent: free text, as `request`."),
+  claudeCode: claudeCode.prefault({}).describe("The agent."),
+  cliTools: z.array(named(cliTool)).max(50).default([]).describe("Programs that it needs."),
+  scripts: z
+    .object({
+      preflight: steps.describe("Steps before the agent. Absent: load the issue and compose the prompt."),
+      postflight: steps.describe("Steps after the agent. Absent: post its answer."),
+    })
+    .prefault({})
+    .describe("The steps."),
+  lifecycle: oneOf(["pr-branch"]).optional().describe("Wraps the steps in those that make a checked pull request."),
+  lifecycleConfig: lifecycleConfig.prefault({}).describe("Settings for `lifecycle`."),
+  input: z
+    .object({
+      artifacts: z
+        .array(
+          named(
+            z.object({
+              name: text.describe("The artifact's name."),
+              required: z.boolean().default(false).describe("The run is refused without it."),
+            }),
+          ),
+        )
+        .default([])
+        .describe("Artifacts of earlier runs that it reads."),
+    })
+    .prefault({})
+    .describe("What it reads from the task."),
+  output: z
+    .object({
+      artifacts: z
+        .array(
+          z.object({
+            name: text.describe("The artifact's name."),
+            from: text.describe("A dotted path into the run's data."),
+            format: text.default("text").describe("Such as `markdown` or `json`."),
+          }),
+        )
+        .default([])
+        .describe("Artifacts that it stores."),
+    })
+    .prefault({})
+    .describe("What it stores on the task."),
+  outputContract: z
+    .object({
+      schema: z
+        .record(z.string(), z.unknown())
+        .optional()
+        .describe("A JSON Schema for the object that the agent submits. Absent: `{summary: string}`."),
+    })
+    .prefault({})
+    .describe("The agent's result."),
+  children: z.array(child).max(50).default([]).describe("A container's commands. It starts with the first."),
+});
+
+export type ProfileFile = z.output<typeof profileFileSchema>;
