@@ -89,8 +89,8 @@ function fitOutputs(results: ToolResult[], maxOutput: number): void {
   }
 }
 
-/** A tool that ignores its signal must not hold up a cancellation or the deadline. */
-async function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
+/** Work that ignores its signal must not hold up a cancellation or the deadline. */
+export async function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
   let listener: Disposable | undefined;
   const aborted = new Promise<never>((_, reject) => {
     listener = addAbortListener(signal, () => reject(signal.reason));

@@ -1,5 +1,6 @@
 import { KodyError } from "../errors.ts";
 import type { ModelRequest, ToolSpec } from "../models/types.ts";
+import { unlessAborted } from "./calls.ts";
 import type { Conversation } from "./conversation.ts";
 import { askForSummary, digest, showCall, showResult, summaryInPlace, summaryOfTranscript } from "./summary.ts";
 import { BYTES_PER_TOKEN, clip, estimateTokens, oneLine } from "./text.ts";
@@ -11,7 +12,7 @@ const TURN_OUTPUT = 0.15;
 
 // In tokens.
 const ASSUMED_WINDOW = 128_000;
-const MIN_LEARNED_WINDOW = 8000;
+const MIN_LIKELY_WINDOW = 8000;
 const MIN_CARRIED = 600;
 const MAX_CARRIED = 16_000;
 const MIN_SAVING = 100;
@@ -63,7 +64,7 @@ export class ContextWindow {
   }
 
   async afterOverflow(detail: string): Promise<Restart> {
-    const { turns, turnsSinceRestart } = this.#conversation;
+    const { turns, turnsSinceRestart, learnedWindow } = this.#conversation;
     const used = this.#used();
     const window = Math.min(this.#window() ?? used, Math.floor(used * 0.9));
     const restart = await this.#restart("The context overflowed.", { window, historyFits: false });
@@ -72,8 +73,9 @@ export class ContextWindow {
       const message = `The task does not fit the model's context window, and nothing more can be left out: ${oneLine(detail, 300)}`;
       throw new KodyError("model", message, { hint: "Choose a model with a larger window, or shorten the task." });
     }
-    const learned = { tokens: Math.max(window, MIN_LEARNED_WINDOW), listed: this.#task.models.contextWindow() };
-    return { ...restart, window: learned };
+    // A window so small that the model can hardly work in it is believed only at the second overflow.
+    const tokens = learnedWindow ? window : Math.max(window, MIN_LIKELY_WINDOW);
+    return { ...restart, window: { tokens, listed: this.#task.models.contextWindow() } };
   }
 
   async afterRejection(detail: string): Promise<Restart> {
@@ -117,8 +119,10 @@ export class ContextWindow {
     if (conversation.turnsSinceRestart > 0) this.#task.host.activity("Summarising the work so far");
     const [written, diff] = await Promise.all([
       conversation.turnsSinceRestart > 0 ? askForSummary(request, this.#task, this.#signal) : undefined,
-      this.#task.host.diff(),
+      // The files are still there to look at, so a diff that cannot be made is no reason to stop.
+      unlessAborted(this.#task.host.diff(), this.#signal).catch(() => ""),
     ]);
+    this.#signal.throwIfAborted();
 
     const summary = clip(written ?? digest(conversation), room * 0.4);
     const text = [

@@ -38,7 +38,7 @@ export async function askForSummary(
   { models, host }: AgentTask,
   signal: AbortSignal,
 ): Promise<string | undefined> {
-  const reply = await models.complete(request, signal).catch(() => signal.throwIfAborted());
+  const reply = await models.complete(request, signal).catch(() => undefined);
   if (reply?.kind !== "reply") return undefined;
   host.charge(reply.usage, reply.model);
   // Text beside a call is the model carrying on with its work.

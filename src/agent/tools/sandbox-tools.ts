@@ -51,7 +51,7 @@ export function sandboxTools(getSandbox: () => Promise<Sandbox>, names: readonly
       description: "Read a file. offset (from 1) and limit count lines.",
       input: readInput,
       readOnly: true,
-      run: async (input, signal) => (await sandbox(signal)).read(input),
+      run: async (input, signal, maxOutput) => firstLines(await (await sandbox(signal)).read(input), maxOutput),
     }),
     defineTool({
       name: "write",
@@ -91,6 +91,15 @@ export function sandboxTools(getSandbox: () => Promise<Sandbox>, names: readonly
     }),
   ];
   return tools.filter(({ spec }) => names.includes(spec.name));
+}
+
+/** Ends a numbered page early. Left to the loop, it would lose its middle and the model would not know where. */
+function firstLines(page: string, maxOutput = Number.POSITIVE_INFINITY): string {
+  if (Buffer.byteLength(page) <= maxOutput) return page;
+  const fitting = Buffer.from(page).toString("utf8", 0, maxOutput - NOTES_LENGTH);
+  const end = fitting.lastIndexOf("\n");
+  const nextLine = /^\n(\d+)\t/.exec(page.slice(end))?.[1];
+  return nextLine ? `${page.slice(0, end)}\n[More follows. Continue with offset ${nextLine}.]` : page;
 }
 
 async function bash(
