@@ -4,7 +4,9 @@ import { fromMarkdown } from "mdast-util-from-markdown";
 
 /** Up to this length even the worst text parses quickly, so no clock has a say in how it is read. */
 const alwaysQuick = 2000;
-const timeLimitMs = 750;
+
+/** Anyone can write a comment, so reading gets little time. Kody's own posts get more: giving up spoils their layout. */
+export const parseLimitMs = { reading: 750, posting: 4000 };
 
 // Emphasis changes nothing that Kody asks of a text, and is the slowest part to parse.
 const options = { extensions: [{ disable: { null: ["attention"] } }] };
@@ -19,13 +21,17 @@ export interface Located {
  * The outermost nodes of these types, in order. Deep nesting and unmatched brackets take the parser quadratic
  * time, so it runs under a time limit. Past that the answer is undefined, and each caller has a careful reading.
  */
-export function findNodes(markdown: string, types: readonly Nodes["type"][]): Located[] | undefined {
+export function findNodes(
+  markdown: string,
+  types: readonly Nodes["type"][],
+  timeout = parseLimitMs.reading,
+): Located[] | undefined {
   // The parser skips a BOM without counting it, which would shift every offset.
   const skipped = markdown.startsWith("\uFEFF") ? 1 : 0;
   const parse = () => fromMarkdown(markdown, options);
   let root: Root;
   try {
-    root = markdown.length <= alwaysQuick ? parse() : runInNewContext("parse()", { parse }, { timeout: timeLimitMs });
+    root = markdown.length <= alwaysQuick ? parse() : runInNewContext("parse()", { parse }, { timeout });
   } catch {
     return undefined;
   }

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-import { findNodes, type Located, rewrite } from "./markdown.ts";
+import { findNodes, type Located, parseLimitMs, rewrite } from "./markdown.ts";
 
 /** A zero-width space: it breaks syntax and cannot be seen. */
 const gap = "\u200B";
@@ -82,7 +82,7 @@ export function defuse(modelText: string): string {
   let text = breakMarkers(printable(modelText));
   // Escaping a tag can change what counts as code, so repeat until nothing changes.
   for (let round = 0; round < 5; round++) {
-    const nodes = findNodes(text, ["code", "inlineCode"]);
+    const nodes = findCode(text);
     if (!nodes) break;
     const source = text;
     const code = codeOnGitHub(nodes, source);
@@ -91,6 +91,10 @@ export function defuse(modelText: string): string {
       return text + closingFence(text, nodes) + closingTags(rewrite(text, code, { inside: () => "" }));
   }
   return fenced(modelText);
+}
+
+function findCode(text: string): Located[] | undefined {
+  return /[`\t]|~~~| {4}/.test(text) ? findNodes(text, ["code", "inlineCode"], parseLimitMs.posting) : [];
 }
 
 /** GitHub adds tables, whose `|` splits a code span, and footnotes, whose indented lines are prose. */
@@ -151,7 +155,8 @@ function closingTags(prose: string): string {
 export function fitText(text: string, max: number, note: string): string {
   if (text.length <= max) return text;
   const ending = note ? `\n\n${note}` : "";
-  for (let room = max - ending.length; room > 0; ) {
+  // The spare room is for closing a fence, which saves parsing a second time.
+  for (let room = max - ending.length - 8; room > 0; ) {
     const fitted = closeOff(cut(text, room)) + ending;
     if (fitted.length <= max) return fitted;
     room -= Math.max(fitted.length - max, 16);
@@ -160,7 +165,7 @@ export function fitText(text: string, max: number, note: string): string {
 }
 
 function closeOff(head: string): string {
-  const nodes = findNodes(head, ["code", "inlineCode"]);
+  const nodes = findCode(head);
   if (!nodes) return fenced(head);
   // A cut through a code span or a comment would turn its start into live text, or hide the note.
   const tail = Math.max(nodes.at(-1)?.end ?? 0, head.lastIndexOf("\n\n"));

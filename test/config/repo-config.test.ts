@@ -1,0 +1,90 @@
+import { readFile } from "node:fs/promises";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { parseRepoConfig, repoConfigSchema } from "../../src/config/repo-config.ts";
+
+const load = (json) => parseRepoConfig(JSON.stringify(json));
+const jsonSchema = z.toJSONSchema(repoConfigSchema, { io: "input" });
+
+test("no file, an empty file and nulls all give the defaults", () => {
+  const defaults = parseRepoConfig(undefined);
+  expect(defaults.config).toMatchObject({ budgets: { run: 5, day: 50 }, defaultImplementation: "implement" });
+  expect(parseRepoConfig("\n")).toEqual(defaults);
+  expect(load({ agent: { model: null }, quality: null })).toEqual(defaults);
+});
+
+test("a BOM, CRLF, comments and trailing commas change nothing", () => {
+  expect(parseRepoConfig('\uFEFF{\r\n// off\r\n"quality": {"lint": "",}, /* x */\r\n}')).toEqual(
+    load({ quality: { lint: "" } }),
+  );
+  expect(load({ quality: { lint: "" } }).config.quality).toEqual({ lint: "" });
+});
+
+test("older names fold into the newest, and unknown keys are listed", () => {
+  const { config, ignoredKeys } = load({
+    $schema: "x",
+    defaultExecutable: "Build",
+    defaultPrExecutable: "fix",
+    defaultPrImplementation: "review",
+    aliases: { Go: "run" },
+    access: { allowedAssociations: [" owner "] },
+    agent: { perExecutable: { run: "a/b", plan: "" }, perExecutableReasoningEffort: { fix: "HIGH" }, modelMap: {} },
+  });
+  expect(config).toMatchObject({ defaultImplementation: "implement", defaultPrImplementation: "review" });
+  expect([config.aliases, config.access.allowedAssociations]).toEqual([{ go: "implement" }, ["OWNER"]]);
+  expect(config.agent.perImplementation).toEqual({ implement: "a/b" });
+  expect(config.agent.perImplementationReasoningEffort).toEqual({ fix: "high" });
+  expect(ignoredKeys).toEqual(["agent.modelMap"]);
+});
+
+test.each([
+  ['{"budgets":{"run":"5"},"approvePlan":1}', /budgets.run: is "5"; write a number.*\n- approvePlan: is 1; write true/],
+  ['{"agent":{"automaticModels":[{}]}}', /automaticModels\[0\].spec: is missing/],
+  ['{"network":{"hosts":["https://a.example"]}}', /hosts\[0\]: is not a host/],
+  ['{\n "a": 1 "b": 2}', /line 2, column 9: a comma is missing/],
+  ["{\0}\0", /save it as UTF-8/],
+  ["[".repeat(100_000), /more than 64 levels/],
+  [" ".repeat(1_000_001), /over 1000000 characters/],
+])("wrong file %# names the cause", (text, message) => expect(() => parseRepoConfig(text)).toThrow(message));
+
+test("any JSON fails as a config error, or loads to a config that loads to itself", () => {
+  const keys = fc.constantFrom(...Object.keys(jsonSchema.properties), "__proto__");
+  fc.assert(
+    fc.property(fc.dictionary(keys, fc.jsonValue(), { maxKeys: 2 }), (json) => {
+      let config = {};
+      try {
+        config = load(json).config;
+      } catch (error) {
+        return void expect(error.code).toBe("config");
+      }
+      expect(load(config)).toEqual({ config, ignoredKeys: [] });
+    }),
+    { seed: 1, numRuns: 500 },
+  );
+});
+
+function rows(schema, prefix, defaults) {
+  return Object.entries(schema.properties).flatMap(([key, property]) => {
+    const path = prefix + key;
+    const value = defaults?.[key];
+    if (property.properties) return rows(property, `${path}.`, value);
+    const type =
+      property.enum?.map((word) => `\`${word}\``).join(", ") ??
+      { array: "list", object: "map" }[property.type] ??
+      property.type;
+    const shown = value === undefined || typeof value === "object" ? "" : `\`${JSON.stringify(value)}\``;
+    const row = `| \`${path}\` | ${type} | ${shown} | ${property.description} |`;
+    return property.items?.properties ? [row, ...rows(property.items, `${path}[].`)] : [row];
+  });
+}
+
+// `vitest -u` rewrites the table.
+test("the docs list every key as the schema describes it, and their example loads", async () => {
+  const page = await readFile("docs/configuration.md", "utf8");
+  const table = rows(jsonSchema, "", parseRepoConfig(undefined).config).join("\n");
+  expect(table).not.toContain("undefined");
+  expect(parseRepoConfig(/```jsonc\n([^`]*)/.exec(page)[1]).ignoredKeys).toEqual([]);
+  const current = page.replace(/(?<=\| Key \| Type \| Default \| Meaning \|\n.*\n)(\|.*\n)*/, () => `${table}\n`);
+  await expect(current).toMatchFileSnapshot("../../docs/configuration.md");
+});
