@@ -78,3 +78,29 @@ export interface Models {
   /** In tokens, for the model that would answer next. Undefined where nobody knows it. */
   contextWindow(): number | undefined;
 }
+
+export interface Cooldown {
+  /** In epoch milliseconds. */
+  until: number;
+  reason: string;
+}
+
+/** What runs tell each other about models to leave alone for a while. The keys are opaque. */
+export interface Cooldowns {
+  /** Models with no cool-down are left out. One that is over may be returned, and is ignored. */
+  get(models: string[]): Promise<Record<string, Cooldown>>;
+  set(model: string, cooldown: Cooldown): Promise<void>;
+}
+
+export interface ModelSwitch {
+  from: string;
+  to: string;
+  /** A few words, such as "rate limited". */
+  reason: string;
+}
+
+/** How a run hears of what its reader should know. A notice is one short line. */
+export interface ModelEvents {
+  onNotice(text: string): void;
+  onSwitch(change: ModelSwitch): void;
+}

@@ -1,0 +1,113 @@
+import type { ServerConfig } from "../config/server-config.ts";
+import type { Adapter, Answer, Reasoning } from "./adapters/adapter.ts";
+import { classify, type Fault } from "./classify.ts";
+import { contextWindowOf, priceUsage } from "./prices.ts";
+import type { Target } from "./targets.ts";
+import type { ModelRequest, Reply } from "./types.ts";
+
+const usualCap = 32_000;
+/** With less room than this for a reply, it is the history that has to shrink. */
+const smallestCap = 1024;
+
+export interface CallerOptions {
+  target: Target;
+  adapter(): Promise<Adapter>;
+  prices: ServerConfig["prices"];
+  idleMs: number;
+  reasoning: Reasoning | undefined;
+  onNotice(text: string): void;
+}
+
+/** One model within one run. It learns what the model takes, and repeats a request that only needed adjusting. */
+export class Caller {
+  readonly target: Target;
+  window: number | undefined;
+  private reasoning: Reasoning | undefined;
+  private modelCap = usualCap;
+  /** A cap that a long history forced. It is lifted when the history shrinks. */
+  private squeezed: { cap: number; messages: number } | undefined;
+
+  constructor(private readonly options: CallerOptions) {
+    this.target = options.target;
+    this.reasoning = options.reasoning;
+    this.window = contextWindowOf(options.target, options.prices);
+  }
+
+  async call(request: ModelRequest, signal: AbortSignal): Promise<Reply | Fault> {
+    if (this.squeezed && request.messages.length < this.squeezed.messages) this.squeezed = undefined;
+    for (;;) {
+      const cap = Math.floor(Math.min(this.modelCap, this.squeezed?.cap ?? usualCap, (this.window ?? Infinity) / 4));
+      const outcome = await this.send(request, cap, signal);
+      if ("finish" in outcome) return this.toReply(request, outcome);
+      if (!this.adjust(outcome, cap, request)) return { ...outcome, detail: this.tidy(outcome.detail) };
+    }
+  }
+
+  private async send(request: ModelRequest, cap: number, signal: AbortSignal): Promise<Answer | Fault> {
+    const { idleMs } = this.options;
+    const adapter = await this.options.adapter();
+    signal.throwIfAborted();
+    // The SDKs leave a listener on the signal that they get, so each request has its own.
+    const own = new AbortController();
+    const abort = () => own.abort();
+    signal.addEventListener("abort", abort);
+    const watchdog = setTimeout(abort, idleMs);
+    try {
+      const { target, reasoning } = this;
+      return await adapter({ target, request, cap, reasoning, signal: own.signal, onEvent: () => watchdog.refresh() });
+    } catch (error) {
+      signal.throwIfAborted();
+      return own.signal.aborted ? { kind: "stalled", detail: `nothing came for ${idleMs / 1000} s` } : classify(error);
+    } finally {
+      clearTimeout(watchdog);
+      signal.removeEventListener("abort", abort);
+    }
+  }
+
+  /** Whether something changed that makes the same request worth sending again. */
+  private adjust(fault: Fault, cap: number, request: ModelRequest): boolean {
+    if (fault.kind === "effort" && this.reasoning) {
+      this.reasoning = undefined;
+      this.options.onNotice(`${this.target.spec} does not take this reasoning effort, so it uses its default.`);
+      return true;
+    }
+    const numbers = (fault.detail.replace(/^\d{3} /, "").match(/\b\d+\b/g) ?? []).map(Number);
+    if (fault.kind === "output-cap" && cap > smallestCap) {
+      this.modelCap = numbers.find((it) => it >= smallestCap && it < cap) ?? Math.max(smallestCap, cap / 2);
+      return true;
+    }
+    if (fault.kind !== "overflow") return false;
+    this.window = fault.window ?? this.window;
+    // Providers that count the cap against the window quote it, beside the total or the input's size.
+    if (!numbers.includes(cap) || !fault.window) return false;
+    const largest = Math.max(0, ...numbers.filter((it) => it !== cap && it !== fault.window));
+    const isTotal = largest > fault.window && /you requested|total of/i.test(fault.detail);
+    const input = isTotal ? largest - cap : largest;
+    // Half the room, so that the next turns fit as well.
+    const lowered = Math.floor(Math.min(cap, fault.window - input) / 2);
+    if (lowered < smallestCap) return false;
+    this.squeezed = { cap: lowered, messages: request.messages.length };
+    return true;
+  }
+
+  private toReply(request: ModelRequest, { text, calls, native, finish, tokens }: Answer): Reply {
+    const { target, prices } = this.options;
+    // A server that reports no usage must not look free.
+    const estimate = (value: unknown) => Math.ceil(JSON.stringify(value).length / 4);
+    const counted = tokens ?? { input: estimate(request), cached: 0, cacheWritten: 0, output: estimate([text, calls]) };
+    return {
+      kind: "reply",
+      model: target.spec,
+      message: { role: "assistant", text, calls, native: { model: target.name, data: native } },
+      finish,
+      usage: priceUsage(target, counted, prices),
+    };
+  }
+
+  /** Some providers quote the key that they refuse. */
+  private tidy(detail: string): string {
+    const { apiKey } = this.target.endpoint;
+    const safe = apiKey.length >= 8 ? detail.replaceAll(apiKey, "[key]") : detail;
+    return safe.replace(/\s+/g, " ").slice(0, 300);
+  }
+}

@@ -1,0 +1,130 @@
+import { z } from "zod";
+
+/** A provider's refusal in one shape, whichever SDK met it. An error inside a 200 has no status. */
+export class ProviderError extends Error {
+  constructor(
+    readonly error: unknown,
+    readonly status?: number,
+    readonly headers?: Headers,
+  ) {
+    super("The provider answered with an error.");
+  }
+}
+
+export type FaultKind =
+  | "unreachable"
+  | "stalled"
+  | "outage"
+  | "rate-limit"
+  | "quota"
+  | "bad-key"
+  | "unknown-model"
+  | "forbidden"
+  | "overflow"
+  | "output-cap"
+  | "effort"
+  | "rejected";
+
+export interface Fault {
+  kind: FaultKind;
+  /** The provider's own words. */
+  detail: string;
+  /** How long the provider asked us to wait. */
+  waitMs?: number;
+  /** The model's window, where the message gives it away. */
+  window?: number;
+}
+
+const thrownSchema = z.object({
+  error: z.unknown().optional(),
+  status: z.number().optional(),
+  headers: z.instanceof(Headers).optional(),
+});
+const text = z.string().optional().catch(undefined);
+const bodySchema = z
+  .object({ message: text, type: text, code: z.union([z.string(), z.number()]).optional().catch(undefined) })
+  .catch({});
+
+/** Bodies come flat, under `error`, or in an array. */
+function unwrap(body: unknown): unknown {
+  if (Array.isArray(body)) return unwrap(body[0]);
+  if (typeof body === "string") return { message: body };
+  return typeof body === "object" && body && "error" in body && body.error ? unwrap(body.error) : body;
+}
+
+/** The statuses that errors inside a 200 would have had. */
+const statusOfCode = new Map([
+  ["invalid_request_error", 400],
+  ["invalid_prompt", 400],
+  ["context_length_exceeded", 400],
+  ["authentication_error", 401],
+  ["billing_error", 402],
+  ["permission_error", 403],
+  ["not_found_error", 404],
+  ["request_too_large", 413],
+  ["rate_limit_error", 429],
+  ["rate_limit_exceeded", 429],
+]);
+
+const noMoney =
+  /insufficient[_ ](quota|balance|credits)|credit[_ ]balance|spend[_ ]limit|usage_limit_exceeded|specified (workspace )?API usage limits|billing_error|credits are depleted/i;
+const badKey =
+  /invalid_api_key|API_KEY_INVALID|API key not valid|API key expired|(incorrect|invalid) API key|valid API key/i;
+const noModel =
+  /model_not_found|model_decommissioned|invalid_model|invalid model|not a valid model|model not (exist|found)|unknown model/i;
+const tooLong =
+  /context_length_exceeded|context_window_exceeded|exceeds the context window|prompt is too long|input token count.*exceeds the maximum|maximum (prompt|context) length|reduce the length of the messages|context window exceeds limit|exceeds the available context size|exceed context limit/i;
+const capTooHigh = /max_(completion_|output_)?tokens.*(too large|less than|at most|valid range|maximum|exceed| > )/i;
+const noEffort =
+  /reasoning[_.]effort|reasoningEffort|output_config|\beffort\b|adaptive thinking|budget_tokens|thinking\.type|not support thinking/i;
+const windowSize =
+  /maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|with (\d+) maximum context|context limit: \d+ \+ \d+ > (\d+)|tokens allowed \((\d+)\)|"n_ctx":(\d+)/;
+
+function askedWait(headers: Headers | undefined, body: string): number | undefined {
+  const header = headers?.get("retry-after") ?? "";
+  const inBody = /(?:"retryDelay":"|(?:try again|retry) in )([\d.]+)(ms|s)\b/i.exec(body);
+  const waits = [
+    Number.parseFloat(headers?.get("retry-after-ms") ?? ""),
+    /^[\d.]+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now(),
+    Number(inBody?.[1]) * (inBody?.[2] === "ms" ? 1 : 1000),
+  ];
+  return waits.find((ms) => ms > 0);
+}
+
+function kindOf(status: number, body: string, waitMs: number | undefined): FaultKind {
+  // Out of money comes as 400, 402, 429 or 500. A 402 that names a wait is OpenRouter's passing one.
+  if (status === 402) return waitMs ? "rate-limit" : "quota";
+  if (noMoney.test(body)) return "quota";
+  if (status === 429) return "rate-limit";
+  if (status === 413 || tooLong.test(body)) return "overflow";
+  if (status >= 500 || status === 408 || status === 409 || status === 498) return "outage";
+  if (status === 401 || badKey.test(body)) return "bad-key";
+  // A router also answers 404 when no host takes this request's parameters, which says nothing of other runs.
+  if (/No endpoints found that/i.test(body)) return "rejected";
+  if (status === 404 || noModel.test(body)) return "unknown-model";
+  if (status === 403) return "forbidden";
+  if (capTooHigh.test(body)) return "output-cap";
+  return noEffort.test(body) ? "effort" : "rejected";
+}
+
+function rootCause(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  return (error.cause ? rootCause(error.cause) : "") || error.message;
+}
+
+/** The one place that reads a provider's failure. Status and code decide; words only where those mislead. */
+export function classify(thrown: unknown): Fault {
+  const { error, status, headers } = thrownSchema.safeParse(thrown).data ?? {};
+  if (error === undefined && status === undefined) return { kind: "unreachable", detail: rootCause(thrown) };
+
+  const body = JSON.stringify(error ?? "").slice(0, 8000);
+  const { message, code, type } = bodySchema.parse(unwrap(error));
+  const numeric = Number(code) >= 400 && Number(code) < 600 ? Number(code) : undefined;
+  const meant = status ?? numeric ?? statusOfCode.get(String(code)) ?? statusOfCode.get(String(type)) ?? 500;
+  const asked = askedWait(headers, body);
+  const kind = kindOf(meant, body, asked);
+  // A daily quota names a short wait or none, and is still there after it.
+  const waitMs = kind === "rate-limit" && /per[ -]?day/i.test(body) ? Math.max(asked ?? 0, 900_000) : asked;
+  const window = Number(windowSize.exec(body)?.slice(1).find(Boolean)) || undefined;
+  return { kind, detail: `${status ?? ""} ${message || (error ? body : "")}`.trim(), waitMs, window };
+}

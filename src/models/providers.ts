@@ -1,0 +1,141 @@
+export type Protocol = "chat" | "responses" | "messages";
+
+/** How a provider's Chat Completions differs from the others'. */
+export interface ChatDialect {
+  /** The field that caps the output. Default: `max_tokens`. */
+  capField?: "max_completion_tokens";
+  /** The effort goes in `reasoning: {effort}`, not in `reasoning_effort`. */
+  nestedEffort?: true;
+  /** Every assistant turn needs `reasoning_content`, even an empty one. */
+  needsReasoningContent?: true;
+  /** Every turn with calls needs a thought signature. */
+  needsThoughtSignature?: true;
+  /** A user message may not follow a tool result. */
+  noUserAfterTool?: true;
+  /** `stream_options` is refused, and usage comes unasked. */
+  noStreamOptions?: true;
+  /** `completion_tokens` leaves out the reasoning tokens. */
+  reasoningCountedApart?: true;
+  /** Models with this prefix cache only when asked. */
+  cacheOptIn?: string;
+}
+
+export interface ProviderPreset {
+  label: string;
+  protocol: Protocol;
+  baseURL: string;
+  /** The provider's name in the bundled price data. */
+  priceId?: string;
+  /** A server of the operator's own, which needs no key. */
+  local?: true;
+  /** What the server needs before tool calls work. */
+  toolsHint?: string;
+  dialect?: ChatDialect;
+}
+
+export const providerPresets: Readonly<Record<string, ProviderPreset>> = {
+  anthropic: { label: "Anthropic", protocol: "messages", baseURL: "https://api.anthropic.com", priceId: "anthropic" },
+  openai: { label: "OpenAI", protocol: "responses", baseURL: "https://api.openai.com/v1", priceId: "openai" },
+  gemini: {
+    label: "Google Gemini",
+    protocol: "chat",
+    baseURL: "https://generativelanguage.googleapis.com/v1beta/openai",
+    priceId: "google",
+    dialect: { needsThoughtSignature: true },
+  },
+  openrouter: {
+    label: "OpenRouter",
+    protocol: "chat",
+    baseURL: "https://openrouter.ai/api/v1",
+    priceId: "openrouter",
+    dialect: { nestedEffort: true, cacheOptIn: "anthropic/" },
+  },
+  minimax: { label: "MiniMax", protocol: "chat", baseURL: "https://api.minimax.io/v1", priceId: "minimax" },
+  deepseek: {
+    label: "DeepSeek",
+    protocol: "chat",
+    baseURL: "https://api.deepseek.com",
+    priceId: "deepseek",
+    dialect: { needsReasoningContent: true },
+  },
+  groq: {
+    label: "Groq",
+    protocol: "chat",
+    baseURL: "https://api.groq.com/openai/v1",
+    priceId: "groq",
+    dialect: { capField: "max_completion_tokens" },
+  },
+  mistral: {
+    label: "Mistral",
+    protocol: "chat",
+    baseURL: "https://api.mistral.ai/v1",
+    priceId: "mistral",
+    dialect: { noUserAfterTool: true, noStreamOptions: true },
+  },
+  xai: {
+    label: "xAI",
+    protocol: "chat",
+    baseURL: "https://api.x.ai/v1",
+    priceId: "x-ai",
+    dialect: { capField: "max_completion_tokens", reasoningCountedApart: true },
+  },
+  ollama: {
+    label: "Ollama",
+    protocol: "chat",
+    baseURL: "http://localhost:11434/v1",
+    local: true,
+    toolsHint: "Use a model that supports tools, and start Ollama with OLLAMA_CONTEXT_LENGTH=64000 or more.",
+  },
+  vllm: {
+    label: "vLLM",
+    protocol: "chat",
+    baseURL: "http://localhost:8000/v1",
+    local: true,
+    toolsHint: "Start vLLM with --enable-auto-tool-choice and the model's --tool-call-parser.",
+  },
+  llamacpp: {
+    label: "llama.cpp",
+    protocol: "chat",
+    baseURL: "http://localhost:8080/v1",
+    local: true,
+    toolsHint: "Start llama-server with --jinja and a chat template that supports tools.",
+  },
+};
+
+const aliases = new Map([
+  ["claude", "anthropic"],
+  ["google", "gemini"],
+  ["x-ai", "xai"],
+  ["llama.cpp", "llamacpp"],
+  ["llama-cpp", "llamacpp"],
+]);
+
+export function providerName(written: string): string {
+  const name = written.trim().toLowerCase();
+  return aliases.get(name) ?? name;
+}
+
+export function presetFor(provider: string): ProviderPreset | undefined {
+  return Object.hasOwn(providerPresets, provider) ? providerPresets[provider] : undefined;
+}
+
+/** The names of the two settings that give the operator a provider. */
+export function providerVariables(provider: string): { key: string; baseURL: string } {
+  const prefix = provider.toUpperCase().replace(/[^A-Z0-9]/g, "_");
+  return { key: `${prefix}_API_KEY`, baseURL: `${prefix}_BASE_URL` };
+}
+
+export interface ModelSpec {
+  /** `provider/model` */
+  spec: string;
+  provider: string;
+  model: string;
+}
+
+/** Splits at the first slash, since a router's model names hold slashes of their own. */
+export function parseSpec(text: string): ModelSpec | undefined {
+  const [, written, model] = /^([a-z][\w.-]{0,63})\s*\/\s*([\w~@/][\w.:~@/+=-]{0,199})$/i.exec(text.trim()) ?? [];
+  if (!written || !model) return undefined;
+  const provider = providerName(written);
+  return { spec: `${provider}/${model}`, provider, model };
+}
