@@ -39,7 +39,8 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
     return path;
   };
 
-  const mounts = await Promise.all([...view.mounts, ...own].map((mount) => prepare(mount, launcher)));
+  const parentsFirst = [...view.mounts, ...own].sort((a, b) => a.target.length - b.target.length);
+  const mounts = await Promise.all(parentsFirst.map((mount) => prepare(mount, launcher)));
   const mountArguments = mounts.flatMap(({ mount, masks }) => [
     ...bindArguments(mount, reach),
     ...masks.flatMap(({ target, isFolder }) =>
@@ -55,17 +56,26 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
   const sandbox = [
     ...["--unshare-all", "--unshare-user", ...(launcher.disableUserns ? ["--disable-userns"] : [])],
     ...["--uid", `${INNER_USER}`, "--gid", `${INNER_USER}`, "--cap-drop", "ALL", "--hostname", "sandbox"],
-    ...["--die-with-parent", "--new-session", "--info-fd", `${INFO_FD}`],
+    ...["--die-with-parent", "--new-session"],
     ...["--proc", "/proc", "--dev", "/dev", ...view.links, ...mountArguments, "--remount-ro", "/", "--chdir", "/"],
     ...["bash", "--norc", "-c", start, "kody", process.execPath, ...GUEST_FLAGS, GUEST_PATH],
   ];
 
   // The guest gets its children's environment in its first call: NODE_EXTRA_CA_CERTS alone would double its start.
   const options = { env: { PATH: view.env.PATH }, cwd: "/", stdio: Array<"pipe">(INFO_FD + 1).fill("pipe") };
-  if (!staged) return spawn(bwrap, sandbox, { ...options, uid: SANDBOX_USER, gid: SANDBOX_USER });
+  const report = ["--info-fd", `${INFO_FD}`];
+  if (!staged) return spawn(bwrap, [...report, ...sandbox], { ...options, uid: SANDBOX_USER, gid: SANDBOX_USER });
   const dropRoot = ["setpriv", `--reuid=${SANDBOX_USER}`, `--regid=${SANDBOX_USER}`, "--clear-groups"];
-  const stage = ["--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", STAGE, ...staging];
-  return spawn(bwrap, [...stage, ...dropRoot, bwrap, ...sandbox], options);
+  // A dying parent may not signal another user's child, but the end of a PID namespace takes everything with it.
+  const stage = [...report, "--die-with-parent", "--unshare-pid", "--dev-bind", "/", "/"];
+  const stageMounts = ["--tmpfs", STAGE, "--proc", `${STAGE}/proc`, ...staging];
+  return spawn(bwrap, [...stage, ...stageMounts, ...dropRoot, bwrap, ...sandbox], options);
+}
+
+/** The sandbox's root folder as the host sees it, given the process that bubblewrap reported. */
+export function rootOf({ staged }: Launcher, pid: number | undefined): string {
+  // On the stage, process 1 reaps, 2 is the inner bubblewrap and 3 is the sandbox's first.
+  return `/proc/${pid}/root${staged ? `${STAGE}/proc/3/root` : ""}`;
 }
 
 function bindArguments(mount: Mount, reach: (source: string) => string): string[] {

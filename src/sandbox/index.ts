@@ -1,55 +1,144 @@
-import { createServer } from "node:net";
+import { randomUUID } from "node:crypto";
 import { join, resolve } from "node:path";
+import { KodyError } from "../errors.ts";
+import { type Launcher, rootOf } from "./bubblewrap.ts";
 import { makeDirectory, remove } from "./folders.ts";
-import { createHostFolder } from "./host-folder.ts";
+import { createHostFolder, type HostFolder } from "./host-folder.ts";
+import { readUpstream } from "./network/dial.ts";
+import { loopbackAuthorities } from "./network/hosts.ts";
+import { createProxy, PROXY_ENV } from "./network/proxy.ts";
 import { probe, startGuest } from "./probe.ts";
+import { PROXY_SOCKET } from "./protocol.ts";
+import { Registries } from "./registries/discovery.ts";
 import { GuestSandbox } from "./sandbox.ts";
 import { buildSystemView } from "./system-view.ts";
 import { findToolchains, resolvePath } from "./toolchains.ts";
-import { HOME_PATH, type Mount, type SandboxHost, type SandboxHostOptions, WORKSPACE_PATH } from "./types.ts";
+import {
+  HOME_PATH,
+  type Mount,
+  type Network,
+  type Sandbox,
+  type SandboxHost,
+  type SandboxHostOptions,
+  type SandboxOptions,
+  WORKSPACE_PATH,
+} from "./types.ts";
+import { Watchdog } from "./watchdog.ts";
 
+/** Checks that sandboxes work on this machine, and fails with the fix if they do not. */
 export async function createSandboxHost(options: SandboxHostOptions): Promise<SandboxHost> {
-  const { environment, limits } = options;
+  const { environment, log } = options;
+  if (process.platform !== "linux") {
+    throw new KodyError("sandbox", "Kody's sandbox needs Linux.", {
+      hint: "Run Kody's Docker image, or a Linux virtual machine.",
+    });
+  }
+  const upstreamFor = readUpstream(environment);
   const folder = await createHostFolder(resolve(options.dataDir));
-  const real = async (paths: string[]) =>
-    (await Promise.all(paths.map(resolvePath))).filter((path) => path !== undefined);
-  const secret = await real([options.dataDir, ...(options.hide ?? [])]);
-  const toolchains = await findToolchains(environment, secret);
-  const view = await buildSystemView(join(folder.path, "etc"), environment, toolchains);
-  const hidden = [...new Set([...secret, ...(await real(toolchains.credentialFiles))])];
-  const launcher = await probe({ view, limits, hidden }, join(folder.path, "probe"));
-  const open = new Set<{ close(): Promise<void> }>();
-  let count = 0;
+  const { toolchains, launcher } = await inspectMachine(options, folder).catch(async (error) => {
+    await folder.remove();
+    throw error;
+  });
+  const registries = new Registries({
+    environment,
+    path: toolchains.env.PATH,
+    etc: launcher.view.etc,
+    upstreamFor,
+    log,
+  });
+  const swept = folder
+    .sweepOthers()
+    .catch((err) => log.warn({ err }, "Could not remove the folders of earlier sandboxes"));
+
+  const live = new Set<Promise<Sandbox | Network>>();
+  let closed: Promise<void> | undefined;
+  /** Keeps hold of something from when it starts to open until it is closed. */
+  function track<Opened extends Sandbox | Network>(open: (forget: () => void) => Promise<Opened>): Promise<Opened> {
+    if (closed) return Promise.reject(new KodyError("sandbox", "Kody is shutting down.", { retryable: true }));
+    const opening = open(() => live.delete(opening));
+    live.add(opening);
+    opening.catch(() => live.delete(opening));
+    return opening;
+  }
+
   return {
-    toolchains,
+    toolchains: { has: toolchains.has, fingerprint: toolchains.fingerprint },
     hasOverlay: launcher.overlay,
     makeDirectory,
     remove,
-    async open({ mounts: given, env }) {
-      const own: Mount[] = ["/tmp", HOME_PATH, WORKSPACE_PATH]
-        .filter((target) => !given.some((mount) => mount.target === target))
-        .map((target) => ({ mode: "write", source: join(folder.path, String(++count)), target }));
-      await Promise.all(own.map(({ source }) => makeDirectory(source)));
-      const start = () =>
-        startGuest(launcher, [...own, ...given], { env: { ...view.env, ...env }, cwd: WORKSPACE_PATH, proxy: false });
-      const sandbox: GuestSandbox = new GuestSandbox(await start(), {
-        start,
-        registryEnv: async () => ({}),
-        async cleanUp() {
-          open.delete(sandbox);
-          await Promise.all(own.map(({ source }) => remove(source)));
-        },
-      });
-      open.add(sandbox);
-      return sandbox;
-    },
-    async openNetwork() {
-      const server = createServer((socket) => socket.destroy());
-      return { socketPath: await folder.listen(server, `${++count}.sock`), close: async () => void server.close() };
-    },
-    async close() {
-      await Promise.all([...open].map((each) => each.close()));
-      await folder.remove();
+    open: (sandbox) => track((forget) => openSandbox(sandbox, { launcher, folder, registries, forget })),
+    openNetwork: (network) =>
+      track(async (forget) => {
+        const proxy = createProxy(network, { upstreamFor, isRegistry: (target) => registries.includes(target) });
+        const socketPath = await folder.listen(proxy.server, `${randomUUID()}.sock`);
+        const close = async () => {
+          forget();
+          proxy.close();
+        };
+        return { socketPath, hosts: network.hosts, close };
+      }),
+    close() {
+      const closing = [...live].map(async (opening) => (await opening).close());
+      closed ??= Promise.allSettled([...closing, registries.close(), swept]).then(folder.remove);
+      return closed;
     },
   };
+}
+
+async function inspectMachine({ environment, dataDir, hide = [], limits }: SandboxHostOptions, folder: HostFolder) {
+  const existing = async (paths: string[]) =>
+    (await Promise.all(paths.map(resolvePath))).filter((path) => path !== undefined);
+  // What is missing now stays on the list: set-up writes .env and the key while Kody runs.
+  const secret = await Promise.all([dataDir, ...hide].map(async (path) => (await resolvePath(path)) ?? resolve(path)));
+  const toolchains = await findToolchains(environment, secret);
+  const view = await buildSystemView(join(folder.path, "etc"), environment, toolchains);
+  const hidden = [...new Set([...secret, ...(await existing(toolchains.credentialFiles))])];
+  return { toolchains, launcher: await probe({ view, limits, hidden }, join(folder.path, "probe")) };
+}
+
+async function openSandbox(
+  { mounts: given, network, env }: SandboxOptions,
+  {
+    launcher,
+    folder,
+    registries,
+    forget,
+  }: { launcher: Launcher; folder: HostFolder; registries: Registries; forget(): void },
+): Promise<Sandbox> {
+  const own: Mount[] = ["/tmp", HOME_PATH, WORKSPACE_PATH]
+    .filter((path) => !given.some(({ target }) => target === path))
+    .map((target) => ({ mode: "write", source: join(folder.path, randomUUID()), target }));
+  const socket: Mount[] = network ? [{ mode: "read", source: network.socketPath, target: PROXY_SOCKET }] : [];
+  const mounts = [...own, ...given, ...socket];
+  const writable = mounts.flatMap((mount) =>
+    mount.mode === "read" ? [] : "scratch" in mount ? mount.scratch : mount.source,
+  );
+  const watchdog = new Watchdog(launcher.limits, writable);
+  const settings = {
+    env: { ...launcher.view.env, ...(network && PROXY_ENV), ...env },
+    cwd: WORKSPACE_PATH,
+    proxy: Boolean(network),
+  };
+
+  async function start() {
+    const connection = await startGuest(launcher, mounts, settings);
+    await watchdog.watch(connection, rootOf(launcher, await connection.pid));
+    return connection;
+  }
+  async function reach() {
+    if (!network) return { env: {}, forward: [] };
+    const found = await registries.settings;
+    return { env: { ...found.env, ...env }, forward: loopbackAuthorities([...found.hosts, ...network.hosts]) };
+  }
+  async function cleanUp() {
+    await Promise.all(own.map(({ source }) => remove(source))).finally(forget);
+  }
+
+  try {
+    await Promise.all(own.map(({ source }) => makeDirectory(source)));
+    return new GuestSandbox(await start(), { start, reach, cleanUp });
+  } catch (error) {
+    await cleanUp();
+    throw error;
+  }
 }

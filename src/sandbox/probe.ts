@@ -49,7 +49,7 @@ export async function probe(base: Pick<Launcher, "view" | "limits" | "hidden">, 
     target: "/probe",
   } as const;
   await makeDirectory(view.source);
-  let failure: unknown;
+  const failures = new Map<boolean, string>();
   try {
     // Staging needs a root that may mount, which root in a container is not. Overlays came with bubblewrap 0.11,
     // and not every file system carries them; `--disable-userns` came with 0.8.
@@ -64,14 +64,14 @@ export async function probe(base: Pick<Launcher, "view" | "limits" | "hidden">, 
           await tryWriting(launcher, view);
           return launcher;
         } catch (error) {
-          failure = error;
+          failures.set(staged, toFailure(error).message);
         }
       }
     }
   } finally {
     await remove(folder);
   }
-  throw new KodyError("sandbox", toFailure(failure).message, { hint: NAMESPACE_HINT, cause: failure });
+  throw new KodyError("sandbox", [...new Set(failures.values())].join("\n"), { hint: NAMESPACE_HINT });
 }
 
 async function tryWriting(launcher: Launcher, view: Mount): Promise<void> {

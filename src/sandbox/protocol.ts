@@ -11,6 +11,13 @@ export interface Command {
   timeoutMs: number;
 }
 
+/** What a program needs to get to the package registries. */
+export interface Reach {
+  env: Record<string, string>;
+  /** Each `name:port` on the host's loopback that is to appear on the sandbox's own. */
+  forward: string[];
+}
+
 export type FileCall = {
   [Name in keyof FileTools]: { type: Name; input: Parameters<FileTools[Name]>[0] };
 }[keyof FileTools];
@@ -19,9 +26,9 @@ export type FileCall = {
 export type Call =
   | FileCall
   | { type: "start"; env: Record<string, string>; cwd: string; proxy: boolean }
-  | ({ type: "exec"; maxOutput: number } & Command)
+  | ({ type: "exec"; maxOutput: number } & Command & Reach)
   | ({ type: "capture" } & Command)
-  | { type: "connect"; argv: string[]; env: Record<string, string> };
+  | ({ type: "connect"; argv: string[] } & Reach);
 
 /** The last three are about the call with the same id. */
 export type Request = { id: number } & (Call | { type: "input" } | { type: "end-input" } | { type: "kill" });
@@ -50,29 +57,31 @@ export function readFrames(
   maxBytes: number,
   onFrame: (message: unknown, body: Buffer) => void,
 ): void {
-  let chunks: Buffer[] = [];
-  let held = 0;
-  let needed = HEADER_BYTES;
-
-  function takeFrames(): void {
-    let rest = Buffer.concat(chunks, held);
-    for (needed = HEADER_BYTES; rest.length >= needed; needed = HEADER_BYTES) {
-      const bodyStart = HEADER_BYTES + rest.readUInt32BE(0);
-      needed = bodyStart + rest.readUInt32BE(4);
-      if (needed > maxBytes) throw new Error(`a message of ${needed} bytes is too large`);
-      if (rest.length < needed) break;
-      onFrame(JSON.parse(rest.toString("utf8", HEADER_BYTES, bodyStart)), rest.subarray(bodyStart, needed));
-      rest = rest.subarray(needed);
+  /** Yields each buffer that it wants filled. */
+  function* parse(): Generator<Buffer, never> {
+    for (const header = Buffer.alloc(HEADER_BYTES); ; ) {
+      yield header;
+      const [jsonBytes, bodyBytes] = [header.readUInt32BE(0), header.readUInt32BE(4)];
+      if (jsonBytes + bodyBytes > maxBytes) throw new Error("a message is too large");
+      const [json, body] = [Buffer.allocUnsafe(jsonBytes), Buffer.allocUnsafe(bodyBytes)];
+      yield json;
+      yield body;
+      onFrame(JSON.parse(json.toString()), body);
     }
-    chunks = [rest];
-    held = rest.length;
   }
 
+  const parser = parse();
+  let wanted = parser.next().value;
+  let filled = 0;
   stream.on("data", (chunk: Buffer) => {
-    chunks.push(chunk);
-    held += chunk.length;
     try {
-      if (held >= needed) takeFrames();
+      for (let used = 0; !stream.destroyed; filled = 0) {
+        const copied = chunk.copy(wanted, filled, used);
+        used += copied;
+        filled += copied;
+        if (filled < wanted.length) return;
+        wanted = parser.next().value;
+      }
     } catch (cause) {
       stream.destroy(new Error("The message stream is corrupt.", { cause }));
     }

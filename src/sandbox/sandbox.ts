@@ -1,7 +1,8 @@
 import { Duplex } from "node:stream";
 import { KodyError } from "../errors.ts";
+import { Collector } from "./collector.ts";
 import { type Connection, type Outcome, SandboxStopped } from "./connection.ts";
-import type { Call, FileCall } from "./protocol.ts";
+import type { Call, FileCall, Reach } from "./protocol.ts";
 import type { ExecOptions, ExecResult, Sandbox } from "./types.ts";
 
 const DEFAULT_OUTPUT = 30_000;
@@ -19,8 +20,8 @@ const GRACE_MS = 15_000;
 interface Parts {
   /** Starts a guest on the sandbox's files. */
   start(): Promise<Connection>;
-  /** Variables for package managers, which may still be being looked up just after Kody starts. */
-  registryEnv(): Promise<Record<string, string>>;
+  /** Just after Kody starts, this waits for the package managers to report their settings. */
+  reach(): Promise<Reach>;
   cleanUp(): Promise<void>;
 }
 
@@ -45,10 +46,10 @@ export class GuestSandbox implements Sandbox {
 
   async exec(command: string, options: ExecOptions): Promise<ExecResult> {
     const maxOutput = Math.max(1, Math.min(options.maxOutput ?? DEFAULT_OUTPUT, MAX_OUTPUT));
-    const env = { ...(await this.#parts.registryEnv()), ...options.env };
+    const reach = await this.#reach(options.env);
     const connection = await this.#live();
     try {
-      const call = { type: "exec", command, env, maxOutput, timeoutMs: options.timeoutMs } as const;
+      const call = { type: "exec", command, ...reach, maxOutput, timeoutMs: options.timeoutMs } as const;
       const { exitCode, timedOut, text } = await runCommand(connection, call, options);
       return { exitCode, timedOut, output: this.#takeNotice() + text.slice(0, maxOutput + CUT_NOTE_LENGTH) };
     } catch (error) {
@@ -62,28 +63,24 @@ export class GuestSandbox implements Sandbox {
     const connection = await this.#live();
     const overflow = new AbortController();
     const signal = options.signal ? AbortSignal.any([options.signal, overflow.signal]) : overflow.signal;
-    const chunks = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
-    const bytes = { stdout: 0, stderr: 0 };
+    const [stdout, stderr] = [new Collector(options.maxBytes), new Collector(MAX_STDERR_BYTES)];
     const call = { type: "capture", command, env: options.env ?? {}, timeoutMs: options.timeoutMs } as const;
     const { exitCode, timedOut } = await runCommand(connection, call, { ...options, signal }, (stream, chunk) => {
-      if (stream === "started" || chunk.length === 0) return;
-      if (stream === "stderr" && bytes.stderr > MAX_STDERR_BYTES) return;
-      bytes[stream] += chunk.length;
-      if (bytes.stdout <= options.maxBytes) chunks[stream].push(chunk);
-      else if (!overflow.signal.aborted) {
+      if (stream === "stderr") stderr.add(chunk);
+      else if (!overflow.signal.aborted && !stdout.add(chunk)) {
         overflow.abort(new KodyError("limit", `A command in the sandbox wrote more than ${options.maxBytes} bytes.`));
       }
     });
     return {
       exitCode,
       timedOut,
-      stdout: Buffer.concat(chunks.stdout),
-      stderr: Buffer.concat(chunks.stderr).toString(),
+      stdout: stdout.bytes,
+      stderr: stderr.bytes.toString(),
     };
   }
 
   async connect(argv: string[], env: Record<string, string> = {}): Promise<Duplex> {
-    const call = { type: "connect", argv, env: { ...(await this.#parts.registryEnv()), ...env } } as const;
+    const call = { type: "connect", argv, ...(await this.#reach(env)) } as const;
     return connectProgram(await this.#live(), call);
   }
 
@@ -103,6 +100,11 @@ export class GuestSandbox implements Sandbox {
       const cause = error instanceof SandboxStopped ? "This call was cut short. Make it again." : error.message;
       throw new KodyError("input", this.#takeNotice() + cause);
     }
+  }
+
+  async #reach(own: Record<string, string> | undefined): Promise<Reach> {
+    const { env, forward } = await this.#parts.reach();
+    return { env: { ...env, ...own }, forward };
   }
 
   /** Calls queue up here, so that several which find the guest dead start only one new one. */

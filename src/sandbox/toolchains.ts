@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { Environment } from "../config/environment.ts";
 import { contains } from "./folders.ts";
-import type { Toolchains } from "./types.ts";
+import { type Toolchains, WORKSPACE_PATH } from "./types.ts";
 
 export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 const SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin"];
@@ -74,6 +74,7 @@ export async function findToolchains(environment: Environment, hidden: readonly 
   const mayShow = (folder: string) =>
     !personal.some((own) => contains(folder, own)) &&
     !hidden.some((secret) => contains(secret, folder)) &&
+    !contains(WORKSPACE_PATH, folder) &&
     !["/opt", "/srv", "/var", "/tmp", "/etc", "/run", "/mnt"].includes(folder);
 
   const env: Record<string, string> = {};

@@ -6,8 +6,11 @@ import type { ServerConfig } from "../config/server-config.ts";
 /** Every sandbox sees its checkout here, so that virtual environments and build caches stay valid between them. */
 export const WORKSPACE_PATH = "/workspace";
 
-/** `$HOME` in every sandbox. It is an empty folder of the sandbox's own unless the caller mounts one here. */
-export const HOME_PATH = "/home/kody";
+/**
+ * `$HOME` in every sandbox: an empty folder of its own, unless the caller mounts one here. It is not /home/kody,
+ * where the toolchains of a host user by that name would lie.
+ */
+export const HOME_PATH = "/home/kody-sandbox";
 
 export interface ExecOptions {
   /** At the limit the command's processes are killed. */
@@ -46,7 +49,10 @@ export interface FileTools {
 export interface Sandbox extends FileTools {
   /** Runs a bash command in the workspace. It returns when bash exits; background processes live on with the sandbox. */
   exec(command: string, options: ExecOptions): Promise<ExecResult>;
-  /** Runs a bash command for its exact bytes, with the two streams apart. Rejects past `maxBytes` of output. */
+  /**
+   * Runs a bash command for its exact bytes, with the two streams apart. Rejects past `maxBytes` of output.
+   * It is for Kody's own plumbing: it has the proxy, but not the package managers' registry settings.
+   */
   capture(
     command: string,
     options: Omit<ExecOptions, "maxOutput"> & { maxBytes: number },
@@ -58,7 +64,7 @@ export interface Sandbox extends FileTools {
 }
 
 /**
- * A host folder as a sandbox sees it. Mounts apply in order, so a parent comes before what lies inside it.
+ * A host folder as a sandbox sees it.
  * What a sandbox writes to (a `write` source, a `scratch`) comes from `makeDirectory`.
  */
 export type Mount =
@@ -84,6 +90,8 @@ export interface NetworkOptions {
 export interface Network {
   /** The proxy's Unix socket on the host. */
   readonly socketPath: string;
+  /** The hosts that it was opened with. */
+  readonly hosts: readonly string[];
   /** Ends every connection. Safe to repeat. */
   close(): Promise<void>;
 }

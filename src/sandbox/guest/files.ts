@@ -31,8 +31,17 @@ export function write({ path, content }: Input<"write">): string {
   const before = statSync(path, { throwIfNoEntry: false });
   if (before && !before.isFile()) throw notAFile(path);
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, content);
-  return `${before ? "Replaced" : "Created"} ${path} (${Buffer.byteLength(content)} bytes).`;
+  const text = before && before.size <= MAX_FILE_BYTES ? inStyleOf(readFileSync(path, "utf8"), content) : content;
+  writeFileSync(path, text);
+  const kept = text === content ? "" : ", keeping its CRLF line endings or byte order mark";
+  return `${before ? "Replaced" : "Created"} ${path} (${Buffer.byteLength(text)} bytes)${kept}.`;
+}
+
+/** `read` shows neither CRLF nor a byte order mark, so a model that rewrites a file cannot know to keep them. */
+function inStyleOf(old: string, content: string): string {
+  const bom = old.startsWith("\ufeff") && !content.startsWith("\ufeff") ? "\ufeff" : "";
+  const isCrlf = old.includes("\r\n") && !/(?<!\r)\n/.test(old);
+  return bom + (isCrlf ? content.replace(/\r?\n/g, "\r\n") : content);
 }
 
 export function edit({ path, ...change }: Input<"edit">): string {

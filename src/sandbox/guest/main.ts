@@ -1,8 +1,9 @@
 // The one program that Kody starts in a sandbox. It serves the host's calls over its standard input and output.
-import { connect, createServer, Socket } from "node:net";
-import { PROXY_PORT, PROXY_SOCKET, type Reply, type Request, readFrames, writeFrame } from "../protocol.ts";
+import { Socket } from "node:net";
+import { type Reply, type Request, readFrames, writeFrame } from "../protocol.ts";
 import { edit, read, write } from "./files.ts";
 import { Transcript } from "./output.ts";
+import { Relay } from "./relay.ts";
 import { glob, grep } from "./search.ts";
 import { type Program, Shell } from "./shell.ts";
 
@@ -12,19 +13,10 @@ process.title = "kody-guest";
 const input = new Socket({ fd: 0, writable: false });
 const output = new Socket({ fd: 1, readable: false });
 const shell = new Shell();
+const relay = new Relay();
 const programs = new Map<number, Program>();
 
 const reply = (message: Reply, body?: Uint8Array) => writeFrame(output, message, body);
-
-/** The sandbox has no network but its loopback, so programs reach the proxy's socket through this port. */
-function relayProxy(): Promise<void> {
-  const relay = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
-    const proxy = connect({ path: PROXY_SOCKET, allowHalfOpen: true });
-    client.on("error", () => proxy.destroy()).pipe(proxy);
-    proxy.on("error", () => client.destroy()).pipe(client);
-  });
-  return new Promise((resolve) => relay.listen(PROXY_PORT, "127.0.0.1", resolve));
-}
 
 async function follow(id: number, program: Program) {
   programs.set(id, program);
@@ -45,7 +37,7 @@ async function serve(request: Request, body: Buffer) {
     case "start":
       process.chdir(request.cwd);
       shell.env = request.env;
-      if (request.proxy) await relayProxy();
+      if (request.proxy) await relay.offerProxy();
       return {};
     case "read":
       return { text: read(request.input) };
@@ -58,6 +50,7 @@ async function serve(request: Request, body: Buffer) {
     case "glob":
       return { text: await glob(shell, request.input) };
     case "exec": {
+      relay.forward(request.forward);
       const transcript = new Transcript(request.maxOutput);
       const end = await follow(id, shell.run(request, body, { stdout: (chunk) => transcript.add(chunk) }));
       return { ...end, text: transcript.finish() };
@@ -65,6 +58,7 @@ async function serve(request: Request, body: Buffer) {
     case "capture":
       return follow(id, shell.run(request, body, streams));
     case "connect":
+      relay.forward(request.forward);
       return follow(
         id,
         shell.connect(request, streams, () => reply({ id, type: "started" })),

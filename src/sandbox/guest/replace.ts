@@ -176,6 +176,7 @@ const COMPARED_LENGTH = 160;
 const SHOWN_LINES = 30;
 
 function describeNearest(text: string, wanted: string): string {
+  if (wanted.includes(toBytes("\ufffd"))) return "\ufffd stands for bytes that are not UTF-8. Choose text without it.";
   const comparable = (line: string) => bare(line).slice(0, COMPARED_LENGTH);
   const lines = text.split("\n");
   const candidates = lines.map(comparable);
