@@ -95,8 +95,7 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
 
   function admit(request: SeenRequest, wire: Wire): void {
     const { provider, model, headers, body } = request;
-    const key =
-      request.protocol === "messages" ? headers["x-api-key"] : String(headers.authorization).replace("Bearer ", "");
+    const key = headers["x-api-key"] ?? String(headers.authorization).replace("Bearer ", "");
     demand(!provider || key === keyOf(provider), `Incorrect API key provided: ${key}`, 401);
     const conversation = wire.read(body, { provider, model, strict: provider !== "" });
     const history = conversation.messages;
