@@ -71,18 +71,18 @@ export class Caller {
       this.options.onNotice(`${this.target.spec} does not take this reasoning effort, so it uses its default.`);
       return true;
     }
-    const numbers = (fault.detail.replace(/^\d{3} /, "").match(/\b\d+\b/g) ?? []).map(Number);
     if (fault.kind === "output-cap" && cap > smallestCap) {
+      const numbers = (fault.detail.match(/\b\d+\b/g) ?? []).map(Number);
       this.modelCap = numbers.find((it) => it >= smallestCap && it < cap) ?? Math.max(smallestCap, cap / 2);
       return true;
     }
     if (fault.kind !== "overflow") return false;
     this.window = fault.window ?? this.window;
-    // Providers that count the cap against the window quote it, beside the total or the input's size.
-    if (!numbers.includes(cap) || !fault.window) return false;
-    const largest = Math.max(0, ...numbers.filter((it) => it !== cap && it !== fault.window));
-    const isTotal = largest > fault.window && /you requested|total of/i.test(fault.detail);
-    const input = isTotal ? largest - cap : largest;
+    // Providers that count the cap against the window quote the total, or the sum that gives it.
+    const [, total, inputAlone] = /requested(?: about| a total of)? (\d+)|(\d+) \+ \d+ > /i.exec(fault.detail) ?? [];
+    const quotesInput = /(?:has|contains(?: at least)?) (\d+) input tokens/.exec(fault.detail)?.[1];
+    const input = Number(inputAlone ?? quotesInput ?? Number(total) - cap);
+    if (!fault.window || Number.isNaN(input)) return false;
     // Half the room, so that the next turns fit as well.
     const lowered = Math.floor(Math.min(cap, fault.window - input) / 2);
     if (lowered < smallestCap) return false;

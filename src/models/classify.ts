@@ -78,7 +78,7 @@ const capTooHigh = /max_(completion_|output_)?tokens.*(too large|less than|at mo
 const noEffort =
   /reasoning[_.]effort|reasoningEffort|output_config|\beffort\b|adaptive thinking|budget_tokens|thinking\.type|not support thinking/i;
 const windowSize =
-  /maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|with (\d+) maximum context|context limit: \d+ \+ \d+ > (\d+)|tokens allowed \((\d+)\)|"n_ctx":(\d+)/;
+  /maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|with (\d+) maximum context|context limit: \d+ \+ \d+ > (\d+)|tokens allowed \((\d+)\)|"n_ctx":(\d+)|Request too large.*?Limit (\d+)/;
 
 function askedWait(headers: Headers | undefined, body: string): number | undefined {
   const header = headers?.get("retry-after") ?? "";
@@ -95,12 +95,13 @@ function kindOf(status: number, body: string, waitMs: number | undefined): Fault
   // Out of money comes as 400, 402, 429 or 500. A 402 that names a wait is OpenRouter's passing one.
   if (status === 402) return waitMs ? "rate-limit" : "quota";
   if (noMoney.test(body)) return "quota";
-  if (status === 429) return "rate-limit";
+  // A request above the account's tokens a minute will never fit, however long we wait.
+  if (status === 429) return /Request too large/.test(body) ? "overflow" : "rate-limit";
   if (status === 413 || tooLong.test(body)) return "overflow";
   if (status >= 500 || status === 408 || status === 409 || status === 498) return "outage";
   if (status === 401 || badKey.test(body)) return "bad-key";
-  // A router also answers 404 when no host takes this request's parameters, which says nothing of other runs.
-  if (/No endpoints found that/i.test(body)) return "rejected";
+  // These come as 404, yet are about this request's parameters or history and say nothing of other runs.
+  if (/No endpoints found that|Item with id/i.test(body)) return "rejected";
   if (status === 404 || noModel.test(body)) return "unknown-model";
   if (status === 403) return "forbidden";
   if (capTooHigh.test(body)) return "output-cap";

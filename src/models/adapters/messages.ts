@@ -155,17 +155,17 @@ async function readStream(stream: AsyncIterable<unknown>, onEvent: () => void): 
   };
 }
 
+class AnthropicClient extends Anthropic {
+  constructor({ baseURL, apiKey }: Endpoint) {
+    super({ ...clientOptions, baseURL, apiKey, streamIdleTimeout: null, openTelemetry: false });
+    // The SDK would send the process's ANTHROPIC_CUSTOM_HEADERS to any host.
+    this._options.defaultHeaders = undefined;
+  }
+}
+
 /** Anthropic's Messages API, with prompt caching. */
-export function createAdapter({ baseURL, apiKey }: Endpoint): Adapter {
-  // Left undefined, `authToken` is read from the process's ANTHROPIC_AUTH_TOKEN and sent to any host.
-  const client = new Anthropic({
-    ...clientOptions,
-    baseURL,
-    apiKey,
-    authToken: null,
-    streamIdleTimeout: null,
-    openTelemetry: false,
-  });
+export function createAdapter(endpoint: Endpoint): Adapter {
+  const client = new AnthropicClient(endpoint);
   return async (attempt) => {
     const options = { body: writeRequest(attempt), stream: true, signal: attempt.signal };
     return readStream(await client.post<AsyncIterable<unknown>>("/v1/messages", options), attempt.onEvent);
