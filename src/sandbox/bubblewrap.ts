@@ -1,4 +1,5 @@
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { once } from "node:events";
 import { rename, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
@@ -26,6 +27,7 @@ export interface Launcher {
 /** The descriptor on which bubblewrap reports the sandbox's first process. */
 export const INFO_FD = 3;
 const STAGE = "/tmp";
+/** Any flag of V8's own would void Node's built-in code cache, which costs 10 ms at each start. */
 const GUEST_FLAGS = ["--v8-pool-size=1"];
 
 /** Starts the guest in a new sandbox. Nothing secret is in its arguments or environment, which others can read. */
@@ -64,12 +66,19 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
   // The guest gets its children's environment in its first call: NODE_EXTRA_CA_CERTS alone would double its start.
   const options = { env: { PATH: view.env.PATH }, cwd: "/", stdio: Array<"pipe">(INFO_FD + 1).fill("pipe") };
   const report = ["--info-fd", `${INFO_FD}`];
-  if (!staged) return spawn(bwrap, [...report, ...sandbox], { ...options, uid: SANDBOX_USER, gid: SANDBOX_USER });
+  if (!staged) return started(bwrap, [...report, ...sandbox], { ...options, uid: SANDBOX_USER, gid: SANDBOX_USER });
+  const inner = contains("/usr", bwrap) ? bwrap : reach(bwrap);
   const dropRoot = ["setpriv", `--reuid=${SANDBOX_USER}`, `--regid=${SANDBOX_USER}`, "--clear-groups"];
   // A dying parent may not signal another user's child, but the end of a PID namespace takes everything with it.
   const stage = [...report, "--die-with-parent", "--unshare-pid", "--dev-bind", "/", "/"];
   const stageMounts = ["--tmpfs", STAGE, "--proc", `${STAGE}/proc`, ...staging];
-  return spawn(bwrap, [...stage, ...stageMounts, ...dropRoot, bwrap, ...sandbox], options);
+  return started(bwrap, [...stage, ...stageMounts, ...dropRoot, inner, ...sandbox], options);
+}
+
+async function started(program: string, args: string[], options: SpawnOptions): Promise<ChildProcess> {
+  const child = spawn(program, args, options);
+  await once(child, "spawn");
+  return child;
 }
 
 /** The sandbox's root folder as the host sees it, given the process that bubblewrap reported. */

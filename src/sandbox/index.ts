@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join, resolve } from "node:path";
+import type { Logger } from "pino";
 import { KodyError } from "../errors.ts";
 import { type Launcher, rootOf } from "./bubblewrap.ts";
 import { makeDirectory, remove } from "./folders.ts";
@@ -66,7 +67,7 @@ export async function createSandboxHost(options: SandboxHostOptions): Promise<Sa
     hasOverlay: launcher.overlay,
     makeDirectory,
     remove,
-    open: (sandbox) => track((forget) => openSandbox(sandbox, { launcher, folder, registries, forget })),
+    open: (sandbox) => track((forget) => openSandbox(sandbox, { launcher, folder, registries, log, forget })),
     openNetwork: (network) =>
       track(async (forget) => {
         const proxy = createProxy(network, { upstreamFor, isRegistry: (target) => registries.includes(target) });
@@ -88,22 +89,27 @@ export async function createSandboxHost(options: SandboxHostOptions): Promise<Sa
 async function inspectMachine({ environment, dataDir, hide = [], limits }: SandboxHostOptions, folder: HostFolder) {
   const existing = async (paths: string[]) =>
     (await Promise.all(paths.map(resolvePath))).filter((path) => path !== undefined);
+  const { PRIVATE_KEY_PATH, KODY_SERVER_CONFIG } = environment;
+  const own = [dataDir, ".env", PRIVATE_KEY_PATH ?? "", KODY_SERVER_CONFIG ?? ""].filter(Boolean);
   // What is missing now stays on the list: set-up writes .env and the key while Kody runs.
-  const secret = await Promise.all([dataDir, ...hide].map(async (path) => (await resolvePath(path)) ?? resolve(path)));
+  const secret = await Promise.all([...own, ...hide].map(async (path) => (await resolvePath(path)) ?? resolve(path)));
   const toolchains = await findToolchains(environment, secret);
   const view = await buildSystemView(join(folder.path, "etc"), environment, toolchains);
   const hidden = [...new Set([...secret, ...(await existing(toolchains.credentialFiles))])];
   return { toolchains, launcher: await probe({ view, limits, hidden }, join(folder.path, "probe")) };
 }
 
+interface Services {
+  launcher: Launcher;
+  folder: HostFolder;
+  registries: Registries;
+  log: Logger;
+  forget(): void;
+}
+
 async function openSandbox(
   { mounts: given, network, env }: SandboxOptions,
-  {
-    launcher,
-    folder,
-    registries,
-    forget,
-  }: { launcher: Launcher; folder: HostFolder; registries: Registries; forget(): void },
+  { launcher, folder, registries, log, forget }: Services,
 ): Promise<Sandbox> {
   const own: Mount[] = ["/tmp", HOME_PATH, WORKSPACE_PATH]
     .filter((path) => !given.some(({ target }) => target === path))
@@ -113,7 +119,7 @@ async function openSandbox(
   const writable = mounts.flatMap((mount) =>
     mount.mode === "read" ? [] : "scratch" in mount ? mount.scratch : mount.source,
   );
-  const watchdog = new Watchdog(launcher.limits, writable);
+  const watchdog = new Watchdog(launcher.limits, writable, log);
   const settings = {
     env: { ...launcher.view.env, ...(network && PROXY_ENV), ...env },
     cwd: WORKSPACE_PATH,

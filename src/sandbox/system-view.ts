@@ -109,6 +109,8 @@ export async function buildSystemView(
     PAGER: "cat",
     GIT_EDITOR: "true",
     GIT_TERMINAL_PROMPT: "0",
+    // The cache and the workspace are separate mounts, so uv could only warn that it cannot link them.
+    UV_LINK_MODE: "copy",
   };
   for (const name of CA_VARIABLES) {
     const path = environment[name];

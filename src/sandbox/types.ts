@@ -131,6 +131,6 @@ export interface SandboxHostOptions {
   dataDir: string;
   limits: ServerConfig["sandbox"];
   log: Logger;
-  /** Files and folders that no sandbox may see, even under a system folder. `dataDir` always is one. */
+  /** What no sandbox may see even under a system folder, besides `dataDir`, `.env`, the private key and server config. */
   hide?: readonly string[];
 }

@@ -1,5 +1,6 @@
 import { readdir, readFile, statfs } from "node:fs/promises";
 import { execa } from "execa";
+import type { Logger } from "pino";
 import type { ServerConfig } from "../config/server-config.ts";
 import type { Connection } from "./connection.ts";
 
@@ -17,13 +18,15 @@ const DISK_SLACK_BYTES = MB;
 export class Watchdog {
   readonly #limits: ServerConfig["sandbox"];
   readonly #folders: string[];
+  readonly #log: Logger;
   /** The most that the folders can hold now, going by what their file system has lost since they were measured. */
   #mostBytes = 0;
   #allowedBytes: number;
   #freeBytes: number | undefined;
   #measuredAt = Date.now();
 
-  constructor(limits: ServerConfig["sandbox"], writableFolders: string[]) {
+  constructor(limits: ServerConfig["sandbox"], writableFolders: string[], log: Logger) {
+    this.#log = log;
     this.#limits = limits;
     this.#folders = writableFolders;
     this.#allowedBytes = limits.diskMb * MB;
@@ -31,7 +34,12 @@ export class Watchdog {
 
   async watch(connection: Connection, root: string): Promise<void> {
     const { memoryMb, diskMb } = this.#limits;
-    await this.#isOverDisk().catch(() => {});
+    await Promise.all([this.#isOverDisk(), readdir(root)]).catch((err) => {
+      this.#log.warn(
+        { err },
+        "Cannot watch a sandbox's memory and disk. In a container, run Kody as an ordinary user.",
+      );
+    });
     const repeat = (isOver: () => Promise<boolean>, reason: string) => {
       const timer = setTimeout(async () => {
         // A look that fails is one at a sandbox that is ending.

@@ -67,8 +67,12 @@ test("toolchains under a home folder work, read-only and without what lies besid
     }
     const bins = [".pyenv/shims", ".cargo/bin", "sdk/go/bin", ".local/bin", "bin", "."].map((bin) => join(home, bin));
     return {
-      environment: { PATH: `${bins.join(":")}:/usr/bin`, SSL_CERT_FILE: join(home, "ca.pem") },
-      hide: [join(home, "sdk/go/kody"), join(home, "sdk/go/key.pem")],
+      environment: {
+        PATH: `${bins.join(":")}:/usr/bin`,
+        SSL_CERT_FILE: join(home, "ca.pem"),
+        PRIVATE_KEY_PATH: join(home, "sdk/go/key.pem"),
+      },
+      hide: [join(home, "sdk/go/kody")],
     };
   });
   const sandbox = await host.open({ mounts: [] });
@@ -97,8 +101,19 @@ test("a mounted folder does not show the data folder inside it", async () => {
   );
 });
 
-test("a copy-on-write view keeps its changes to itself and for its next sandbox", async () => {
-  const { host, dataDir } = await hostForTest();
+/** Puts a bubblewrap on PATH that has no overlays, as before 0.11. */
+async function withoutOverlay(root) {
+  const { stdout: real } = await execa("sh", ["-c", "command -v bwrap"]);
+  await put(join(root, "bin/bwrap"), `#!/bin/sh\ncase "$*" in *--overlay*) exit 1;; esac\nexec ${real} "$@"\n`, 0o755);
+  return { environment: { PATH: `${root}/bin:/usr/bin` } };
+}
+
+test.each([
+  ["at its best", undefined],
+  ["as a copy", withoutOverlay],
+])("a copy-on-write view, %s, keeps its changes to itself and for its next sandbox", async (_name, configure) => {
+  const { host, dataDir } = await hostForTest(configure);
+  if (configure) expect(host.hasOverlay).toBe(false);
   const source = join(dataDir, "base");
   await host.makeDirectory(source);
   const runOnce = async (mount, command) => {
@@ -121,7 +136,6 @@ test("a machine that cannot make namespaces is told the fix", async () => {
       "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n",
       0o755,
     );
-    await execa("chmod", ["755", root]);
     onTestFinished(() => remove(root));
     return { environment: { PATH: `${root}/bin:/usr/bin` } };
   });

@@ -143,6 +143,17 @@ test("closing ends every process and removes the sandbox's own folders", async (
   await expect(output("true")).rejects.toThrow("closed");
 });
 
+test("a sandbox that has used up its processes is restarted, as no command could free them", async () => {
+  const small = await hostForTest(async () => ({ limits: { ...limits, processes: 40 } }));
+  const limited = await small.host.open({ mounts: [] });
+  const greedy =
+    'setInterval(() => child_process.spawn("sleep", ["300"], { stdio: "ignore" }).on("error", () => {}), 1)';
+  await limited.exec(`node -e '${greedy}' &`, patient);
+  const next = async () => (await limited.exec("true", patient)).output;
+  await expect.poll(next, { timeout: 30_000 }).toContain("restarted because it reached its limit on processes");
+  expect(await limited.exec("echo free", patient)).toMatchObject({ output: "free\n" });
+});
+
 test("a sandbox is held to its limits", async () => {
   const small = await hostForTest(async () => ({ limits: { ...limits, memoryMb: 100, diskMb: 8 } }));
   const limited = await small.host.open({ mounts: [] });

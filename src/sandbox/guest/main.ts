@@ -1,4 +1,5 @@
 // The one program that Kody starts in a sandbox. It serves the host's calls over its standard input and output.
+import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { type Reply, type Request, readFrames, writeFrame } from "../protocol.ts";
 import { edit, read, write } from "./files.ts";
@@ -78,6 +79,11 @@ readFrames(input, Number.POSITIVE_INFINITY, async (message, body) => {
     const result = await serve(request, body);
     if (result) reply({ id: request.id, type: "done", text: "", exitCode: 0, timedOut: false, ...result });
   } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EAGAIN") {
+      // No command can start, not even one that would end the others. The host will start a fresh sandbox.
+      writeSync(2, "it reached its limit on processes");
+      process.exit(1);
+    }
     reply({ id: request.id, type: "failed", message: error instanceof Error ? error.message : String(error) });
   }
 });

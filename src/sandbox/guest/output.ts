@@ -1,4 +1,5 @@
 import { appendFileSync, mkdtempSync } from "node:fs";
+import { StringDecoder } from "node:string_decoder";
 
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 const MAX_LINE_LENGTH = 2000;
@@ -6,12 +7,12 @@ const MAX_LINE_LENGTH = 2000;
 /** A command's output, of which only the head and the tail stay in memory. All of a long one goes to a file. */
 export class Transcript {
   readonly #limit: number;
-  readonly #decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  readonly #decoder = new StringDecoder();
   #head = "";
   #tail = "";
   #length = 0;
   /** What the file still lacks. */
-  #unsaved: Buffer[] = [];
+  readonly #unsaved: Buffer[] = [];
   #savedBytes = 0;
   #path: string | undefined;
   #isComplete = true;
@@ -21,12 +22,13 @@ export class Transcript {
   }
 
   add(chunk: Buffer): void {
-    this.#unsaved.push(chunk);
-    this.#addText(this.#decoder.decode(chunk, { stream: true }));
+    this.#addText(this.#decoder.write(chunk));
+    if (this.#length <= this.#limit) this.#unsaved.push(Buffer.from(chunk));
+    else this.#save(chunk);
   }
 
   finish(): string {
-    this.#addText(this.#decoder.decode());
+    this.#addText(this.#decoder.end());
     if (this.#length <= this.#limit) return this.#head;
     // Errors and totals come last, so the tail gets the larger part. Both cuts prefer the end of a line.
     const headLength = Math.floor(this.#limit / 3);
@@ -42,10 +44,10 @@ export class Transcript {
     this.#head += text.slice(0, this.#limit - this.#head.length);
     this.#tail += text;
     if (this.#tail.length > 2 * this.#limit) this.#tail = this.#tail.slice(-this.#limit);
-    if (this.#length > this.#limit) this.#save(Buffer.concat(this.#unsaved.splice(0)));
   }
 
-  #save(bytes: Buffer): void {
+  #save(chunk: Buffer): void {
+    const bytes = this.#unsaved.length > 0 ? Buffer.concat([...this.#unsaved.splice(0), chunk]) : chunk;
     if (this.#savedBytes + bytes.length > MAX_KEPT_BYTES) this.#isComplete = false;
     if (!this.#isComplete) return;
     try {

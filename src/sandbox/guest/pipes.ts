@@ -21,21 +21,27 @@ export class Pipes {
   readonly #buffer = Buffer.allocUnsafe(PIPE_BYTES);
   #made = 0;
 
+  /** A chunk is valid only during the call: one buffer serves every read, so that long output leaves no garbage. */
   async open(onData: (chunk: Buffer) => void): Promise<Pipe> {
     const path = this.#idle.pop() ?? (await this.#make());
     const readFd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     const writeFd = openSync(path, constants.O_WRONLY);
-    const reader = new Socket({ fd: readFd, writable: false }).on("data", onData);
+    let isFinished = false;
+    const callback = (length: number) => {
+      if (!isFinished) onData(this.#buffer.subarray(0, length));
+      return true;
+    };
+    const options = { fd: readFd, writable: false, onread: { buffer: this.#buffer, callback } };
+    const reader = new Socket(options).resume();
     return {
       writeFd,
       finish: () => {
         closeSync(writeFd);
-        reader.off("data", onData);
+        isFinished = true;
         if (this.#drain(readFd, onData)) {
           reader.destroy();
           this.#idle.push(path);
         } else {
-          reader.resume();
           rmSync(path, { force: true });
         }
       },
@@ -52,7 +58,7 @@ export class Pipes {
         return false; // Empty, and a background process still holds it.
       }
       if (length === 0) return true;
-      onData(Buffer.from(this.#buffer.subarray(0, length)));
+      onData(this.#buffer.subarray(0, length));
       total += length;
     }
     return false;

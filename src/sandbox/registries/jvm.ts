@@ -1,5 +1,5 @@
 import { readdir } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { PROXY_PORT } from "../protocol.ts";
 import { readJarEntry } from "./jar.ts";
 import { type Manager, redirecting, urlsIn } from "./manager.ts";
@@ -15,7 +15,7 @@ function elements(xml: string, name: string): string[] {
 async function readFromJars(program: string | undefined, jarName: RegExp, entry: string): Promise<string> {
   if (!program) return "";
   const lib = join(dirname(program), "../lib");
-  const jars = (await readdir(lib)).filter((name) => jarName.test(name));
+  const jars = (await readdir(lib, { recursive: true })).filter((name) => jarName.test(basename(name)));
   return (await Promise.all(jars.map((name) => readJarEntry(join(lib, name), entry)))).join("\n");
 }
 
@@ -82,7 +82,11 @@ export const gradle: Manager = async ({ find }) => ({
   async defaults() {
     const program = await find("gradle");
     const constantsOf = async (name: string) =>
-      urlsIn((await readFromJars(program, /^gradle-core/, `org/gradle/api/${name}.class`)).replace(/[^!-~]/g, " "));
+      urlsIn(
+        (
+          await readFromJars(program, /^gradle-(core-api|dependency-management)-\d/, `org/gradle/api/${name}.class`)
+        ).replace(/[^!-~]/g, " "),
+      );
     const portalFile = "com/gradle/develocity-gradle-plugin/3.17/develocity-gradle-plugin-3.17.jar";
     return [
       ...(await constantsOf("artifacts/ArtifactRepositoryContainer")).map(repository),
