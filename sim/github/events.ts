@@ -19,7 +19,7 @@ export function emit(hub: Hub, repo: Repo, by: Account, event: string, payload: 
     repository: repoView(hub, repo),
     ...payload,
     sender: userView(hub, by),
-    installation: { id: installation.id, ...{ node_id: nodeId("Installation", installation.id) } },
+    installation: { id: installation.id, node_id: nodeId("Installation", installation.id) },
   });
 }
 

@@ -50,6 +50,8 @@ export class Hub {
   readonly faults = new Faults();
   readonly limits = new RateLimits(() => this.nowMs());
   readonly webhooks = new Webhooks(this);
+  /** Where sign-in may return to. Until a manifest says, anywhere. */
+  callbackUrls: string[] | undefined;
   clockOffsetMs = 0;
   readonly #accounts = new Map<string, Account>();
   // Past 2^31, as GitHub's comment ids are.

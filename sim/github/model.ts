@@ -188,6 +188,8 @@ export interface CheckRun {
   detailsUrl: string | undefined;
   output: { title?: string; summary?: string; text?: string };
   annotations: Annotation[];
+  /** What the Actions job of the same id printed. */
+  log: string;
   startedAt: string;
   completedAt: string | null;
 }

@@ -1,9 +1,13 @@
 import type { commentView, issueView } from "./views/issues.ts";
 import type { briefPullView } from "./views/pulls.ts";
+import type { reviewCommentView, reviewView } from "./views/reviews.ts";
 
 type Comment = ReturnType<typeof commentView>;
 type Issue = ReturnType<typeof issueView>;
 type Pull = ReturnType<typeof briefPullView>;
+type Review = ReturnType<typeof reviewView>;
+type ReviewComment = ReturnType<typeof reviewCommentView>;
+type InlineComment = { path: string; line: number; body: string; side?: string; start_line?: number };
 
 type Content = string | Uint8Array;
 
@@ -219,6 +223,39 @@ export class Repository {
   async diff(number: number): Promise<string> {
     const path = `/repos/${this.fullName}/pulls/${number}`;
     return (await this.person.fetch("GET", path, undefined, "application/vnd.github.diff")).text();
+  }
+
+  review(number: number, review: { event?: string; body?: string; comments?: InlineComment[] }): Promise<Review> {
+    return this.request("POST", `/pulls/${number}/reviews`, { event: "COMMENT", ...review });
+  }
+
+  reviews(number: number): Promise<Review[]> {
+    return this.list(`/pulls/${number}/reviews`);
+  }
+
+  async commentInline(number: number, comment: InlineComment): Promise<ReviewComment> {
+    const { head } = await this.pull(number);
+    return this.request("POST", `/pulls/${number}/comments`, { commit_id: head.sha, ...comment });
+  }
+
+  inlineComments(number: number): Promise<ReviewComment[]> {
+    return this.list(`/pulls/${number}/comments`);
+  }
+
+  /** Gives the commit that the base branch then points to. */
+  async merge(number: number, method = "merge"): Promise<string> {
+    return (await this.request<{ sha: string }>("PUT", `/pulls/${number}/merge`, { merge_method: method })).sha;
+  }
+
+  /** Classic protection, which an admin's own pushes and merges pass. */
+  async protect(branch: string, rules: { checks?: string[]; strict?: boolean; approvals?: number } = {}) {
+    const { checks, strict = false, approvals } = rules;
+    await this.request("PUT", `/branches/${encodeURIComponent(branch)}/protection`, {
+      required_status_checks: checks ? { strict, contexts: checks } : null,
+      required_pull_request_reviews: approvals === undefined ? null : { required_approving_review_count: approvals },
+      enforce_admins: false,
+      restrictions: null,
+    });
   }
 
   async setStatus(sha: string, state: string, details: { context?: string; description?: string } = {}): Promise<void> {

@@ -28,7 +28,7 @@ export interface Route {
 }
 
 function patternOf(name: string): string {
-  if (/_(id|number)$/.test(name) && name !== "client_id") return "\\d+";
+  if (/_(id|number)$/.test(name)) return "\\d+";
   return ["path", "ref", "branch", "basehead", "tag"].includes(name) ? ".*" : "[^/]+";
 }
 
@@ -36,7 +36,9 @@ function patternOf(name: string): string {
 export function route(spec: string, handle: Route["handle"]): Route {
   const [method = "", template = ""] = spec.split(" ");
   const source = template.replace(/\{(\w+)\}/g, (_, name) => `(?<${name}>${patternOf(name)})`);
-  return { method, template, pattern: new RegExp(`^${source}$`), handle };
+  // An empty path, which names the root folder, may come without its slash.
+  const pattern = new RegExp(`^${source.replace("/(?<path>", "(?:/|$)(?<path>")}$`);
+  return { method, template, pattern, handle };
 }
 
 /** A route below `/repos/{owner}/{repo}`, with what the App and what a person need in order to call it. */

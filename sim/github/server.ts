@@ -59,10 +59,10 @@ async function answerApi(hub: Hub, routes: Route[], incoming: Incoming): Promise
   const route = routes.find((candidate) => candidate.method === method && candidate.pattern.test(path));
   const resource = path === "/graphql" ? "graphql" : "core";
   let actor = { kind: "anonymous" } as Actor;
-  let body: unknown;
+  const body = parseBody(incoming);
 
   const reply = await withFaults(hub, incoming, async () => {
-    body = parseBody(incoming);
+    if (body instanceof Refusal) throw body;
     if ((headers["x-github-api-version"] ?? apiVersion) !== apiVersion) {
       throw new Refusal(400, `The simulator speaks version ${apiVersion} of the API only.`);
     }
@@ -123,7 +123,7 @@ function parseBody({ content, headers }: Incoming): unknown {
   try {
     return JSON.parse(text);
   } catch {
-    throw new Refusal(400, "Problems parsing JSON");
+    return new Refusal(400, "Problems parsing JSON");
   }
 }
 

@@ -27,7 +27,7 @@ export interface Delivery extends Message {
 
 export interface Payload {
   action?: string;
-  installation?: { id: number };
+  installation?: { id: number; node_id?: string };
   repository?: { id: number };
   [key: string]: unknown;
 }

@@ -68,20 +68,28 @@ function load(name) {
   return { document, follow, check };
 }
 
-const rest = once(() => load("@octokit/openapi"));
+const rest = once(() => {
+  const description = load("@octokit/openapi");
+  const { schemas } = description.document.components;
+  // GitHub gives null here for an outdated comment or one on a whole file, as its webhooks' description says.
+  for (const name of ["line", "original_line"]) schemas["pull-request-review-comment"].properties[name].nullable = true;
+  // An installation's account is described as a user and an enterprise at once. It is one or the other.
+  schemas.installation.properties.account = { anyOf: schemas.installation.properties.account.allOf };
+  return description;
+});
 const webhooks = once(() => load("@octokit/openapi-webhooks"));
-const graphqlSchema = once(() => {
+export const publishedSchema = once(() => {
   const path = join(dirname(require.resolve("@octokit/openapi/package.json")), "../graphql-schema/schema.json");
   return buildClientSchema(JSON.parse(readFileSync(path, "utf8")), { assumeValid: true });
 });
 
 /** The simulator's own routes, and GitHub's web pages, which the descriptions leave out. */
-const undescribed = /^\/(_sim|login|settings|organizations|apps)\//;
+const undescribed = /^\/(_sim|login|settings|organizations|apps|github-apps)\//;
 
 function checkGraphql({ byApp, body, reply }) {
   if (!byApp) return [];
   try {
-    const errors = validate(graphqlSchema(), parse(body.query)).map(({ message }) => message);
+    const errors = validate(publishedSchema(), parse(body.query)).map(({ message }) => message);
     const unknown = errors.length === 0 && reply?.errors && !("data" in reply);
     return unknown ? [`the simulator could not run this document: ${reply.errors[0].message}`] : errors;
   } catch (error) {

@@ -1,3 +1,4 @@
+import { checkResults, ensureSuite } from "../checks.ts";
 import { emit, emitChange } from "../events.ts";
 import type { Hub } from "../hub.ts";
 import { type Account, hasRole, pullsOf, type Repo } from "../model.ts";
@@ -65,17 +66,6 @@ function brokenRule(repo: Repo, by: Account, ref: string, sha: string): Objectio
   return missing ? objection(`Required status check "${missing}" is expected.`) : undefined;
 }
 
-/** The latest result under each name, of statuses and check runs alike. */
-export function checkResults(repo: Repo, sha: string): Map<string, "passed" | "failed" | "pending"> {
-  const statuses = repo.statuses.filter((status) => status.sha === sha).map((it) => [it.context, it.state] as const);
-  const runs = repo.suites.filter((suite) => suite.sha === sha).flatMap((suite) => suite.runs);
-  const results = [...statuses, ...runs.map((run) => [run.name, run.conclusion ?? "pending"] as const)];
-  const passes = ["success", "neutral", "skipped"];
-  return new Map(
-    results.map(([name, state]) => [name, state === "pending" ? state : passes.includes(state) ? "passed" : "failed"]),
-  );
-}
-
 /** A workflow file that a new commit changes. GitHub lets through one that some branch already has as it is. */
 function newWorkflow(repo: Repo, sha: string): string | undefined {
   const { objects } = repo;
@@ -101,6 +91,10 @@ export async function moveRef(hub: Hub, repo: Repo, by: Account, ref: string, af
   const push = pushView(hub, repo, by, ref, before, after);
   writeRef(repo, ref, after);
   emit(hub, repo, by, "push", push);
+  // GitHub opens a suite for each App that may write checks, whether or not it ever fills it.
+  if (branch && after !== noSha && hub.installationOf(repo)?.permissions.checks === "write") {
+    ensureSuite(hub, repo, hub.app, after);
+  }
 
   const events: Promise<void>[] = [];
   for (const pull of [repo, repo.parent].flatMap((it) => (it ? pullsOf(it) : []))) {

@@ -7,9 +7,9 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { execa } from "execa";
 import { afterAll, afterEach, beforeAll, expect, onTestFinished } from "vitest";
-import { startGitHub } from "../../sim/github/index.ts";
-import { person } from "../../sim/github/person.ts";
-import { validateTraffic } from "../support/openapi.ts";
+import { startGitHub } from "../../../sim/github/index.ts";
+import { person } from "../../../sim/github/person.ts";
+import { validateTraffic } from "../../support/openapi.ts";
 
 export function jwt(github, claims = {}, key = github.env.PRIVATE_KEY) {
   const now = Math.floor(Date.now() / 1000);
@@ -18,7 +18,10 @@ export function jwt(github, claims = {}, key = github.env.PRIVATE_KEY) {
   return `${signed}.${createSign("RSA-SHA256").update(signed).sign(key, "base64url")}`;
 }
 
-/** One simulator for a file, with a receiver for its webhooks. All its traffic must fit GitHub's descriptions. */
+/** Each route that has answered with success, and each event that was sent. */
+export const exercised = new Set();
+
+/** One simulator for an area, with a receiver for its webhooks. All its traffic must fit GitHub's descriptions. */
 export function useGitHub() {
   let owners = 0;
   let contract: ReturnType<typeof validateTraffic>;
@@ -58,6 +61,9 @@ export function useGitHub() {
     await once(receiver.listen(0, "127.0.0.1"), "listening");
     sim.github = await startGitHub({ webhookUrl: `http://127.0.0.1:${receiver.address().port}` });
     contract = validateTraffic(sim.github);
+    sim.github.observe(({ kind, event, method, route, status }) => {
+      if (kind === "webhook" || status < 400) exercised.add(event ?? `${method} ${route}`);
+    });
   });
   afterEach(() => {
     sim.github.faults.clear();

@@ -1,0 +1,69 @@
+import { checkResults } from "./checks.ts";
+import { contains } from "./git/history.ts";
+import { mergedTree } from "./git/merge.ts";
+import { branchTip } from "./git/storage.ts";
+import { hasRole, type Pull, type Review } from "./model.ts";
+
+export const baseTip = ({ issue, base }: Pull) => branchTip(issue.repo, base.ref) ?? base.sha;
+
+/** Each reviewer's latest review that approves or requests changes. */
+export function verdicts(pull: Pull): Review[] {
+  const deciding = pull.reviews.filter(({ state }) => state !== "PENDING" && state !== "COMMENTED");
+  return [...new Map(deciding.map((review) => [review.user, review])).values()].filter(
+    ({ state }) => state !== "DISMISSED",
+  );
+}
+
+export function reviewDecision(pull: Pull): "APPROVED" | "CHANGES_REQUESTED" | "REVIEW_REQUIRED" | null {
+  const { repo } = pull.issue;
+  const needed = repo.protections.get(pull.base.ref)?.approvals;
+  const counted = verdicts(pull).filter(({ user }) => user.type === "Bot" || hasRole(repo, user, "write"));
+  if (counted.some(({ state }) => state === "CHANGES_REQUESTED")) return "CHANGES_REQUESTED";
+  if (!needed) return null;
+  return counted.length >= needed ? "APPROVED" : "REVIEW_REQUIRED";
+}
+
+/** What the base branch's protection holds against a merge, in GitHub's words. */
+export function blocker(pull: Pull): { state: "blocked" | "behind"; message: string } | undefined {
+  const { repo } = pull.issue;
+  const rules = repo.protections.get(pull.base.ref);
+  if (!rules) return undefined;
+  if (rules.strict && rules.requiredChecks.length > 0 && !contains(repo.objects, pull.head.sha, baseTip(pull))) {
+    return { state: "behind", message: `Required status check "${rules.requiredChecks[0]}" is expected.` };
+  }
+  const results = checkResults(repo, pull.head.sha);
+  const check = rules.requiredChecks.find((name) => results.get(name) !== "passed");
+  if (check) {
+    const condition = { failed: "failing", pending: "in progress", passed: "expected" }[results.get(check) ?? "passed"];
+    return { state: "blocked", message: `Required status check "${check}" is ${condition}.` };
+  }
+  const decision = rules.approvals === undefined ? null : reviewDecision(pull);
+  if (decision === "CHANGES_REQUESTED")
+    return { state: "blocked", message: "Changes were requested by reviewers with write access." };
+  if (decision !== "REVIEW_REQUIRED") return undefined;
+  const reviews = rules.approvals === 1 ? "review is" : "reviews are";
+  return {
+    state: "blocked",
+    message: `At least ${rules.approvals} approving ${reviews} required by reviewers with write access.`,
+  };
+}
+
+/** As on GitHub, the first time of asking after either side has moved only starts the computation. */
+export async function askMergeState(pull: Pull) {
+  const { repo, closed } = pull.issue;
+  const commits = `${baseTip(pull)} ${pull.head.sha}`;
+  const askedBefore = pull.mergeAskedFor === commits;
+  pull.mergeAskedFor = commits;
+  if (closed || !askedBefore) return "unknown";
+  if (!(await mergedTree(repo, baseTip(pull), pull.head.sha))) return "dirty";
+  const allPassed = [...checkResults(repo, pull.head.sha).values()].every((result) => result === "passed");
+  return blocker(pull)?.state ?? (allPassed ? "clean" : "unstable");
+}
+
+/** The issues that a text's closing keywords name. */
+export function closedBy({ issue }: Pull, text = issue.body) {
+  const mentions = [...text.matchAll(/\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+#(\d+)/gi)];
+  return [...new Set(mentions.flatMap(([, number]) => issue.repo.issues[Number(number) - 1] ?? []))].filter(
+    (it) => !it.pull,
+  );
+}

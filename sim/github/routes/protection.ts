@@ -1,0 +1,121 @@
+import { z } from "zod";
+import { branchTip } from "../git/storage.ts";
+import { fullName, type Protection } from "../model.ts";
+import { created, found, noContent } from "../reply.ts";
+import { input, paged, param, type RepoCall, repoRoute } from "../route.ts";
+
+const named = z.array(z.object({ context: z.string() })).default([]);
+
+const classicSchema = z.object({
+  required_status_checks: z
+    .object({ strict: z.boolean().default(false), contexts: z.array(z.string()).default([]), checks: named })
+    .nullish(),
+  required_pull_request_reviews: z.object({ required_approving_review_count: z.int().default(1) }).nullish(),
+  enforce_admins: z.boolean().nullish(),
+  allow_force_pushes: z.boolean().nullish(),
+});
+
+const rulesetSchema = z.object({
+  name: z.string(),
+  enforcement: z.enum(["active", "disabled", "evaluate"]),
+  conditions: z.object({
+    ref_name: z.object({ include: z.array(z.string().regex(/^(~DEFAULT_BRANCH|refs\/heads\/[^*]+)$/)) }),
+  }),
+  rules: z.array(
+    z.object({
+      type: z.enum(["pull_request", "required_status_checks", "non_fast_forward", "deletion"]),
+      parameters: z
+        .object({
+          required_approving_review_count: z.int().default(0),
+          required_status_checks: named,
+          strict_required_status_checks_policy: z.boolean().default(false),
+        })
+        .prefault({}),
+    }),
+  ),
+});
+
+function classicView(call: RepoCall) {
+  const stored = call.repo.protections.get(param(call, "branch"));
+  const rules = found(!stored?.rulesetId && stored, "Branch not protected");
+  const url = call.url.href;
+  const contexts = rules.requiredChecks;
+  const checks = contexts.map((context) => ({ context, app_id: null }));
+  const reviews = { dismiss_stale_reviews: false, require_code_owner_reviews: false };
+  return {
+    url,
+    required_status_checks:
+      contexts.length > 0 ? { url, contexts_url: url, strict: rules.strict, contexts, checks } : undefined,
+    required_pull_request_reviews:
+      rules.approvals === undefined ? undefined : { url, ...reviews, required_approving_review_count: rules.approvals },
+    enforce_admins: { url, enabled: rules.enforceAdmins },
+    allow_force_pushes: { enabled: rules.allowForcePushes },
+  };
+}
+
+function ruleViews({ requiredChecks, strict, approvals, allowForcePushes }: Protection) {
+  const checks = {
+    required_status_checks: requiredChecks.map((context) => ({ context })),
+    strict_required_status_checks_policy: strict,
+  };
+  const reviews = {
+    required_approving_review_count: approvals,
+    ...{ dismiss_stale_reviews_on_push: false, require_code_owner_review: false },
+    ...{ require_last_push_approval: false, required_review_thread_resolution: false },
+  };
+  return [
+    { type: "deletion" },
+    ...(allowForcePushes ? [] : [{ type: "non_fast_forward" }]),
+    ...(approvals === undefined ? [] : [{ type: "pull_request", parameters: reviews }]),
+    ...(requiredChecks.length === 0 ? [] : [{ type: "required_status_checks", parameters: checks }]),
+  ];
+}
+
+/** A branch has classic protection or one ruleset: whichever was set last. */
+export const protectionRoutes = [
+  repoRoute("GET /branches/{branch}/protection", "administration:read", "admin", classicView),
+  repoRoute("PUT /branches/{branch}/protection", "administration:write", "admin", (call) => {
+    const branch = param(call, "branch");
+    found(branchTip(call.repo, branch), "Branch not found");
+    const { required_status_checks: required, ...given } = input(call, classicSchema);
+    call.repo.protections.set(branch, {
+      requiredChecks: required ? [...required.contexts, ...required.checks.map(({ context }) => context)] : [],
+      strict: required?.strict ?? false,
+      approvals: given.required_pull_request_reviews?.required_approving_review_count,
+      enforceAdmins: given.enforce_admins ?? false,
+      allowForcePushes: given.allow_force_pushes ?? false,
+    });
+    return classicView(call);
+  }),
+  repoRoute("DELETE /branches/{branch}/protection", "administration:write", "admin", (call) => {
+    found(call.repo.protections.delete(param(call, "branch")), "Branch not protected");
+    return noContent();
+  }),
+
+  repoRoute("POST /rulesets", "administration:write", "admin", (call) => {
+    const { hub, repo } = call;
+    const { name, enforcement, conditions, rules } = input(call, rulesetSchema);
+    const rule = (type: string) => rules.find((candidate) => candidate.type === type)?.parameters;
+    const id = hub.nextId();
+    for (const ref of enforcement === "active" ? conditions.ref_name.include : []) {
+      repo.protections.set(ref === "~DEFAULT_BRANCH" ? repo.defaultBranch : ref.slice("refs/heads/".length), {
+        requiredChecks: rule("required_status_checks")?.required_status_checks.map(({ context }) => context) ?? [],
+        strict: rule("required_status_checks")?.strict_required_status_checks_policy ?? false,
+        approvals: rule("pull_request")?.required_approving_review_count,
+        enforceAdmins: true,
+        allowForcePushes: !rule("non_fast_forward"),
+        rulesetId: id,
+      });
+    }
+    return created({ id, name, enforcement, source: fullName(repo) });
+  }),
+  repoRoute("GET /rules/branches/{branch}", "metadata:read", "read", (call) => {
+    const rules = call.repo.protections.get(param(call, "branch"));
+    const source = {
+      ruleset_source_type: "Repository",
+      ruleset_source: fullName(call.repo),
+      ruleset_id: rules?.rulesetId,
+    };
+    return paged(call, rules?.rulesetId ? ruleViews(rules) : [], (rule) => ({ ...rule, ...source }));
+  }),
+];
