@@ -12,7 +12,7 @@ const START_DEADLINE_MS = 60_000;
 const NAMESPACE_HINT = [
   "Kody needs Linux with unprivileged user namespaces.",
   "On Ubuntu 23.10 and later, AppArmor restricts them: give /usr/bin/bwrap a profile with the `userns` rule, or run `sysctl kernel.apparmor_restrict_unprivileged_userns=0`.",
-  "In Docker, pass `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`.",
+  "In Docker, pass `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined` and run Kody as an ordinary user.",
   "Elsewhere, check that `user.max_user_namespaces` is above 0 and that `kernel.unprivileged_userns_clone`, if present, is 1.",
 ].join(" ");
 

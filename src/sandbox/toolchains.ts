@@ -63,7 +63,8 @@ export async function findProgram(path: string, program: string): Promise<string
 
 /** Works out from PATH which folders hold toolchains. It starts no program, so it takes a few milliseconds. */
 export async function findToolchains(environment: Environment, hidden: readonly string[]): Promise<HostToolchains> {
-  const home = (await resolvePath(environment.HOME ?? homedir())) ?? "/root";
+  const namedHome = environment.HOME || homedir();
+  const home = (await resolvePath(namedHome)) ?? namedHome;
   const cargoHome = environment.CARGO_HOME ?? join(home, ".cargo");
   const personal = [
     home,
