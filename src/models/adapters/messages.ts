@@ -156,6 +156,8 @@ async function readStream(stream: AsyncIterable<unknown>, onEvent: () => void): 
 }
 
 class AnthropicClient extends Anthropic {
+  declare private _options: { defaultHeaders?: unknown };
+
   constructor({ baseURL, apiKey }: Endpoint) {
     super({ ...clientOptions, baseURL, apiKey, streamIdleTimeout: null, openTelemetry: false });
     // The SDK would send the process's ANTHROPIC_CUSTOM_HEADERS to any host.
