@@ -2,7 +2,7 @@ import type { ObjectStore } from "./git/objects.ts";
 
 export type Permissions = Record<string, "read" | "write">;
 
-export const roles = ["none", "read", "triage", "write", "maintain", "admin"] as const;
+const roles = ["none", "read", "triage", "write", "maintain", "admin"] as const;
 export type Role = (typeof roles)[number];
 
 export interface Account {
@@ -194,7 +194,7 @@ export interface CheckRun {
   completedAt: string | null;
 }
 
-export interface Annotation {
+interface Annotation {
   path: string;
   start_line: number;
   end_line: number;

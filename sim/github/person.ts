@@ -29,7 +29,7 @@ interface CheckOptions {
   log?: string;
 }
 
-export class RequestFailure extends Error {
+class RequestFailure extends Error {
   constructor(
     request: string,
     readonly status: number,

@@ -138,6 +138,7 @@ async function withFaults(hub: Hub, { method, path, credential }: Incoming, run:
     return refusalFor(fault).reply;
   } catch (error) {
     if (error instanceof Refusal) return error.reply;
+    if (error instanceof URIError) return new Refusal(400, "The path has a broken percent escape.").reply;
     return new Refusal(500, `The simulator failed: ${error instanceof Error ? error.stack : error}`).reply;
   }
 }

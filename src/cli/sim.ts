@@ -1,6 +1,6 @@
-import { once } from "node:events";
-import { rename, writeFile } from "node:fs/promises";
-import { startGitHub } from "../../sim/github/index.ts";
+import { readFile, realpath, rename, stat, writeFile } from "node:fs/promises";
+import { parse } from "dotenv";
+import { type SimulatedGitHub, startGitHub } from "../../sim/github/index.ts";
 import { KodyError, toFailure } from "../errors.ts";
 
 interface SimOptions {
@@ -21,30 +21,44 @@ export async function runSim({ port, webhookUrl, writeEnv }: SimOptions): Promis
     const message = `The simulator could not start: ${toFailure(cause).message}`;
     throw new KodyError("input", message, { hint: "Choose a free port with --port.", cause });
   });
+  let stop = () => {};
+  const stopped = new Promise<void>((resolve) => {
+    stop = resolve;
+  });
+  process.once("SIGINT", stop).once("SIGTERM", stop);
   try {
-    const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
     if (writeEnv) await writeSettings(writeEnv, github.env);
     console.log(`A simulated GitHub is listening at ${github.url}`);
     if (writeEnv) console.log(`Its settings for kody serve are in ${writeEnv}`);
     await stopped;
   } finally {
+    process.off("SIGINT", stop).off("SIGTERM", stop);
     await github.close();
   }
 }
 
-/** The file appears whole, so a script can wait for it. */
-async function writeSettings(path: string, env: Record<string, string>): Promise<void> {
-  // Probot reads a key in base64 too, and then no value needs quotes, whatever reads the file.
-  const values = { ...env, PRIVATE_KEY: Buffer.from(env.PRIVATE_KEY ?? "").toString("base64") };
-  const text = Object.entries(values).map(([name, value]) => `${name}=${value}\n`);
-  const draft = `${path}.${process.pid}`;
+/** Keeps the file's other lines, such as a model's key. The file appears whole, so a script can wait for it. */
+export async function writeSettings(path: string, env: SimulatedGitHub["env"]): Promise<void> {
+  // In base64, which Kody and Probot read too, the key needs no quotes, whatever reads the file.
+  const values = { ...env, PRIVATE_KEY: Buffer.from(env.PRIVATE_KEY).toString("base64") };
+  const hint = "Give --write-env another file, in a folder that exists and is writable.";
   try {
-    await writeFile(draft, text.join(""), { mode: 0o600 });
-    await rename(draft, path);
+    const existing = await stat(path).catch(() => undefined);
+    if (existing && !existing.isFile()) throw new Error("it is not a file");
+    const text = existing ? await readFile(path, "utf8") : "";
+    const before = parse(text);
+    const isOurs = before.APP_ID === env.APP_ID;
+    const taken = Object.keys(values).find((name) => before[name]);
+    if (taken && !isOurs) throw new Error(`it already sets ${taken}, and not for the simulator`);
+
+    const kept = (text ? text.trimEnd().split("\n") : []).filter(
+      (line) => !Object.hasOwn(values, line.replace(/=.*/s, "")),
+    );
+    const lines = [...kept, ...Object.entries(values).map(([name, value]) => `${name}=${value}`)];
+    const target = existing ? await realpath(path) : path;
+    await writeFile(`${target}.${process.pid}`, `${lines.join("\n")}\n`, { mode: 0o600 });
+    await rename(`${target}.${process.pid}`, target);
   } catch (cause) {
-    throw new KodyError("input", `Could not write ${path}: ${toFailure(cause).message}`, {
-      hint: "Give --write-env a file in a folder that exists and is writable.",
-      cause,
-    });
+    throw new KodyError("input", `Could not write ${path}: ${toFailure(cause).message}`, { hint, cause });
   }
 }

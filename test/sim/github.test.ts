@@ -5,9 +5,14 @@ import { allRoutes } from "../../sim/github/routes/index.ts";
 import { exercised } from "./github/setup.ts";
 
 // One test file, so that GitHub's descriptions load once and the last test can see what all the others did.
-describe.each(["app", "ci", "contract", "git", "issues", "pages", "pulls", "repos"])("%s", async (area) => {
-  await import(`./github/${area}.ts`);
-});
+describe("the App", () => import("./github/app.ts"));
+describe("repositories", () => import("./github/repos.ts"));
+describe("git", () => import("./github/git.ts"));
+describe("issues", () => import("./github/issues.ts"));
+describe("pull requests", () => import("./github/pulls.ts"));
+describe("CI", () => import("./github/ci.ts"));
+describe("web pages", () => import("./github/pages.ts"));
+describe("the validator", () => import("./github/contract.ts"));
 
 test("the tests above held every route and every event against GitHub's descriptions", () => {
   const routes = allRoutes().map(({ method, template }) => `${method} ${template}`);

@@ -1,7 +1,7 @@
 import type { Commit, ObjectStore } from "./objects.ts";
 
 /** The tips and all that they descend from. */
-export function ancestry(objects: ObjectStore, tips: string[]): Set<string> {
+function ancestry(objects: ObjectStore, tips: string[]): Set<string> {
   const seen = new Set(tips);
   for (const sha of seen) for (const parent of objects.commit(sha).parents) seen.add(parent);
   return seen;

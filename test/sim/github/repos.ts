@@ -50,6 +50,7 @@ test("a file is replaced or deleted only by someone who names its blob", async (
   expect(tree.map(({ path }) => path)).toEqual(["a.txt", "docs", "docs/b.md"]);
   await kody.request("DELETE", "/contents/docs/b.md", { message: "Remove", sha: file.sha });
   expect(await repo.read("docs/b.md")).toBeUndefined();
+  await expect(repo.request("GET", "/contents/%zz")).rejects.toThrow("400");
 });
 
 test("refs follow git's rules, and move backwards only by force", async () => {
