@@ -6,18 +6,26 @@ export const countTokens = (value: unknown) => Math.ceil(JSON.stringify(value).l
 
 export const inputTokens = ({ system, tools, messages }: SeenRequest) => countTokens([system, tools, messages]);
 
-/** A provider's prompt cache: an earlier request counts as cached where this one begins with it, unchanged. */
+/** A provider's prompt cache: the previous turn's request counts as cached if this one begins with it, unchanged. */
 export function createPromptCache(): (request: SeenRequest) => number {
   const sizes = new LRUCache<string, number>({ max: 50_000 });
   return (request) => {
     if (request.protocol === "messages" && !JSON.stringify(request.body).includes('"cache_control":')) return 0;
-    let prefix = digest(request.provider, request.model, request.system, request.tools);
-    let cached = 0;
-    for (const message of request.messages) {
-      prefix = digest(prefix, message);
-      cached = sizes.get(prefix) ?? cached;
-    }
-    sizes.set(prefix, inputTokens(request));
+    const { provider, model, system, tools, messages } = request;
+    const keyOf = (prefix: unknown[]) => digest(provider, model, system, tools, prefix);
+    const cached =
+      sizes.get(
+        keyOf(
+          messages.slice(
+            0,
+            Math.max(
+              0,
+              messages.findLastIndex(({ role }) => role === "assistant"),
+            ),
+          ),
+        ),
+      ) ?? 0;
+    sizes.set(keyOf(messages), inputTokens(request));
     return cached;
   };
 }

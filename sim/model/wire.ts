@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { z } from "zod";
 import type { Answer, Conversation, SeenMessage, SeenResult } from "./script.ts";
 
@@ -50,7 +50,7 @@ export function demand(condition: unknown, message: string, status?: number): as
   if (!condition) throw new Refusal(message, status);
 }
 
-export const digest = (...parts: unknown[]) => createHash("sha1").update(JSON.stringify(parts)).digest("hex");
+export const digest = (...parts: unknown[]) => hash("sha1", JSON.stringify(parts));
 
 export const randomId = (prefix: string, length: number) =>
   prefix + randomBytes(length).toString("hex").slice(0, length);
