@@ -8,6 +8,8 @@ import { type Git, megabytes } from "./process.ts";
 import type { Change, GitReader, TreeEntry } from "./types.ts";
 
 const MAX_FILE_BYTES = 5 * 2 ** 20;
+/** About half a million files. */
+const MAX_LISTING_BYTES = 64 * 2 ** 20;
 /** Roughly what a path with its details takes in memory. */
 const ROW_BYTES = 220;
 
@@ -19,7 +21,10 @@ export function createReader(git: Git, objectsPath: string, remember: Remember):
   const entries = (treeish: string) =>
     remember(
       `entries ${treeish}`,
-      async () => parseEntries(await run(["ls-tree", "-r", "-z", checkId(treeish)])),
+      async () =>
+        parseEntries(
+          (await git(["ls-tree", "-r", "-z", checkId(treeish)], { maxBytes: MAX_LISTING_BYTES })).stdout.toString(),
+        ),
       (listing) => listing.size * ROW_BYTES,
     );
 

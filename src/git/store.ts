@@ -50,7 +50,7 @@ export async function createStore({ folder, mirror, remote, environment, remembe
 
     async exportPack(wanted, known) {
       const input = [...wanted.map(checkId), ...known.map((id) => `^${checkId(id)}`), ""].join("\n");
-      return (await git(["pack-objects", "--revs", "--local", "--stdout", "-q"], { input })).stdout;
+      return (await git(["pack-objects", "--revs", "--stdout", "-q"], { input })).stdout;
     },
 
     async commit({ tree, parents, message, author, date }) {
@@ -90,6 +90,11 @@ export async function createStore({ folder, mirror, remote, environment, remembe
         .filter(([, , , path = ""]) => wanted.has(Buffer.from(path, "latin1").toString()))
         .map(([, mode, id, path]) => `${mode} ${id}\t${path}\0`);
       return editTree(treeish, Buffer.from(rows.join(""), "latin1"));
+    },
+
+    async mergeTree(ours, theirs) {
+      const output = await line(["merge-tree", "--write-tree", checkId(ours), checkId(theirs)], { accept: [1] });
+      return checkId(output.slice(0, 40));
     },
 
     push: (push) => pushBranch({ git, store: reader, mirror, remote }, push),

@@ -65,7 +65,9 @@ export interface RunStore extends GitReader {
   writeFiles(treeish: string, files: Record<string, string>): Promise<string>;
   /** A tree like `treeish`, with these paths as `source` has them, or gone if it has none. */
   restoreFiles(treeish: string, source: string, paths: string[]): Promise<string>;
-  /** A pack of what these commits and trees hold beyond `known` ones and the mirror's objects. */
+  /** The tree that git makes of two commits by itself, with markers where they conflict. */
+  mergeTree(ours: string, theirs: string): Promise<string>;
+  /** A pack of what these commits and trees hold beyond `known` ones. */
   exportPack(wanted: string[], known: string[]): Promise<Buffer>;
   /**
    * Fast-forwards a branch, and only from `expected` (null: the branch must not exist). Returns once the remote has

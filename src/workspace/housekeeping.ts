@@ -1,0 +1,110 @@
+import { readFile, stat, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { execa } from "execa";
+import type { Logger } from "pino";
+import {
+  ignoring,
+  moveToTrash,
+  namesIn,
+  repositoriesFolder,
+  repositoryFolders,
+  runIdOf,
+  trashFolder,
+} from "../git/folders.ts";
+import type { SandboxHost } from "../sandbox/types.ts";
+
+/** A file in a run's folder that names the snapshot under its views. */
+export const USES_SNAPSHOT = "snapshot";
+
+/** A run touches a mirror or snapshot a moment before it leaves its mark, so what was just used counts as in use. */
+const JUST_USED_MS = 10 * 60_000;
+/** Longer than any set-up may take. */
+const ABANDONED_AFTER_MS = 2 * 60 * 60_000;
+
+export type Housekeeping = ReturnType<typeof createHousekeeping>;
+
+export function createHousekeeping(dataDir: string, host: SandboxHost, log: Logger) {
+  // One removal at a time, so that they take little from the runs.
+  let removals = Promise.resolve();
+
+  function removeLater(path: string): void {
+    removals = removals
+      .then(() => host.remove(path))
+      .catch((error) => log.warn({ err: error, path }, "Could not remove a folder; the next sweep tries again"));
+  }
+
+  /** The folder is out of the way when this resolves, and its files go in the background. */
+  async function discard(folder: string): Promise<void> {
+    // On a full disk even the trash folder cannot be made.
+    const moved = await moveToTrash(dataDir, folder).catch(() => folder);
+    if (moved) removeLater(moved);
+  }
+
+  const repositories = async () =>
+    (await namesIn(repositoriesFolder(dataDir))).map((id) => repositoryFolders(dataDir, id));
+  const pathsIn = async (folder: string) => (await namesIn(folder)).map((name) => join(folder, name));
+  const isSnapshot = (path: string) => !basename(path).includes(".");
+
+  async function sweep(isLive: (runId: string) => Promise<boolean>): Promise<void> {
+    for (const path of await pathsIn(trashFolder(dataDir))) removeLater(path);
+    for (const { root, runs, stores, snapshots } of await repositories()) {
+      for (const path of [...(await pathsIn(runs)), ...(await pathsIn(stores))]) {
+        if (!(await isLive(runIdOf(basename(path))))) await discard(path);
+      }
+      for (const path of [...(await pathsIn(root)), ...(await pathsIn(snapshots))]) {
+        if (!isSnapshot(path) && (await idleMs(path)) > ABANDONED_AFTER_MS) await discard(path);
+      }
+    }
+    await removals;
+  }
+
+  async function enforceQuota(megabytes: number): Promise<void> {
+    const items = [];
+    for (const folders of await repositories()) {
+      for (const path of [folders.mirror, ...(await pathsIn(folders.snapshots)).filter(isSnapshot)]) {
+        const kilobytes = await (path === folders.mirror ? measure(path) : measureOnce(path));
+        items.push({ folders, path, kilobytes, idle: await idleMs(path) });
+      }
+    }
+    let excess = items.reduce((sum, { kilobytes }) => sum + kilobytes, 0) - megabytes * 1024;
+    for (const { folders, path, kilobytes } of items.sort((a, b) => b.idle - a.idle)) {
+      if (excess <= 0) break;
+      if ((await isBorrowed(folders, path)) || (await idleMs(path)) < JUST_USED_MS) continue;
+      await discard(path);
+      excess -= kilobytes;
+    }
+    await removals;
+  }
+
+  async function isBorrowed(folders: ReturnType<typeof repositoryFolders>, path: string): Promise<boolean> {
+    const runs = await pathsIn(folders.runs);
+    if (path === folders.mirror) {
+      const isBuilding = !(await namesIn(folders.snapshots)).every(isSnapshot);
+      return isBuilding || runs.length > 0 || (await namesIn(folders.stores)).length > 0;
+    }
+    const used = runs.map((run) => readFile(join(run, USES_SNAPSHOT), "utf8").catch(ignoring("ENOENT")));
+    return (await Promise.all(used)).includes(basename(path));
+  }
+
+  return { discard, sweep, enforceQuota, idle: () => removals };
+}
+
+async function idleMs(path: string): Promise<number> {
+  const stats = await stat(path).catch(ignoring("ENOENT"));
+  return stats ? Date.now() - stats.mtimeMs : 0;
+}
+
+async function measure(path: string): Promise<number> {
+  const { stdout } = await execa("du", ["-sk", "--", path], { reject: false });
+  return Number.parseInt(stdout, 10) || 0;
+}
+
+/** A snapshot never changes. Its size is kept a level down, so that writing it does not count as a use. */
+async function measureOnce(snapshot: string): Promise<number> {
+  const record = join(snapshot, "layers", "kilobytes");
+  const known = Number(await readFile(record, "utf8").catch(ignoring("ENOENT")));
+  if (known) return known;
+  const kilobytes = await measure(snapshot);
+  await writeFile(record, String(kilobytes)).catch(ignoring("ENOENT", "ENOSPC"));
+  return kilobytes;
+}

@@ -1,0 +1,29 @@
+import type { Files, Stack } from "./stack.ts";
+
+// Each set-up also compiles, to fill the caches. That part may fail: the task could be to repair the build.
+
+export function detectGo(files: Files): Stack | undefined {
+  if (!files.has("go.mod")) return undefined;
+  const download = files.has("vendor/modules.txt") ? "" : "go mod download && ";
+  return { setup: `${download}{ go vet ./... || true; }`, typecheck: "go vet ./...", test: "go test ./..." };
+}
+
+export function detectCargo(files: Files): Stack | undefined {
+  if (!files.has("Cargo.toml")) return undefined;
+  return {
+    setup: "cargo fetch && { cargo test --workspace --no-run || true; }",
+    test: "cargo test --workspace",
+    lint: ["clippy.toml", ".clippy.toml"].some(files.has) ? "cargo clippy --workspace" : undefined,
+    format: ["rustfmt.toml", ".rustfmt.toml"].some(files.has) ? "cargo fmt --all --check" : undefined,
+  };
+}
+
+export function detectJava(files: Files): Stack | undefined {
+  if (files.has("pom.xml")) {
+    // The machine's own Maven, since the wrapper downloads one past any mirror that the operator set.
+    return { setup: "mvn -B -ntp -q --fail-never -DskipTests test", test: "mvn -B -ntp test" };
+  }
+  if (!["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"].some(files.has)) return undefined;
+  const gradle = `${files.has("gradlew") ? "bash gradlew" : "gradle"} --no-daemon --console=plain`;
+  return { setup: `${gradle} help && { ${gradle} testClasses || true; }`, test: `${gradle} test` };
+}

@@ -1,0 +1,98 @@
+import { z } from "zod";
+import { type Files, parseOrNothing, type Stack } from "./stack.ts";
+
+const texts = z.record(z.string(), z.string().catch("")).catch({});
+const manifestSchema = z.object({
+  name: z.string().catch(""),
+  version: z.string().catch(""),
+  packageManager: z.string().catch(""),
+  scripts: texts,
+  dependencies: texts,
+  devDependencies: texts,
+  optionalDependencies: texts,
+  peerDependencies: texts,
+  workspaces: z.unknown().optional(),
+});
+
+export function parseManifest(text: string): z.output<typeof manifestSchema> {
+  return manifestSchema.safeParse(parseOrNothing(JSON.parse, text)).data ?? manifestSchema.parse({});
+}
+
+const managers = {
+  pnpm: {
+    lockfiles: ["pnpm-lock.yaml"],
+    locked: "pnpm install --frozen-lockfile",
+    loose: "pnpm install --no-lockfile",
+  },
+  yarn: { lockfiles: ["yarn.lock"], locked: "yarn install --frozen-lockfile", loose: "yarn install --no-lockfile" },
+  bun: {
+    lockfiles: ["bun.lock", "bun.lockb"],
+    locked: "bun install --frozen-lockfile",
+    loose: "bun install --no-save",
+  },
+  npm: {
+    lockfiles: ["package-lock.json", "npm-shrinkwrap.json"],
+    locked: "npm ci --no-audit --no-fund",
+    loose: "npm install --no-package-lock --no-audit --no-fund",
+  },
+};
+const managerNames = ["pnpm", "yarn", "bun", "npm"] as const;
+
+const placeholder = /no tests? specified|^(echo [^&|;]*(&& exit \d)?|exit \d|true|:)?$/i;
+const rewrites = /--(write|fix|apply)(?![\w-]*dry)|\b(prettier|biome)\b[^&|;]* -w\b|\bdprint fmt\b/;
+const onlyChecks = /--check|--list-different|\bprettier\b[^&|;]* -[cl]\b|\b(biome (format|check|ci)|dprint check)\b/;
+const neverEnds = /--watch(All)?(?![\w=-])/;
+const installsHooks = /^(is-ci \|\| )?(npx )?(husky|simple-git-hooks|lefthook)\b[^&;]*$/;
+
+export async function detectNode(files: Files): Promise<Stack | undefined> {
+  if (!files.has("package.json")) return undefined;
+  const manifest = parseManifest(await files.read("package.json"));
+  const { scripts, dependencies, devDependencies, optionalDependencies, peerDependencies } = manifest;
+  const isLocked = (name: keyof typeof managers) => managers[name].lockfiles.some(files.has);
+  const manager =
+    managerNames.find((name) => manifest.packageManager.startsWith(`${name}@`)) ??
+    managerNames.find(isLocked) ??
+    (files.has("pnpm-workspace.yaml") ? "pnpm" : "npm");
+
+  const packages = { ...dependencies, ...devDependencies, ...optionalDependencies, ...peerDependencies };
+  const needsInstall =
+    Object.keys(packages).length > 0 ||
+    manifest.workspaces !== undefined ||
+    files.has("pnpm-workspace.yaml") ||
+    ["preinstall", "install", "postinstall"].some((name) => name in scripts);
+  const isModernYarn = manager === "yarn" && (files.has(".yarnrc.yml") || /^yarn@[2-9]/.test(manifest.packageManager));
+  const install = isModernYarn
+    ? `yarn install ${isLocked("yarn") ? "--immutable" : "--no-immutable"}`
+    : managers[manager][isLocked(manager) ? "locked" : "loose"];
+
+  /** The command for the first of these scripts that only checks. */
+  function gate(names: string[], fits: (body: string) => boolean = () => true): string | undefined {
+    const name = names.find((name) => {
+      const body = expand(name, scripts);
+      return !placeholder.test(body) && !rewrites.test(body) && !neverEnds.test(body) && fits(body);
+    });
+    return name && (name === "test" && manager !== "bun" ? `${manager} test` : `${manager} run ${name}`);
+  }
+
+  return {
+    setup: needsInstall ? install : undefined,
+    build: scripts.prepare && !installsHooks.test(scripts.prepare) ? `${manager} run prepare` : undefined,
+    typecheck: gate(["typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "tsc"]),
+    test: gate(["test", "test:unit", "test:ci"]),
+    lint: gate(["lint", "lint:check"]),
+    format:
+      gate(["format:check", "format-check", "check:format", "check-format", "fmt:check", "prettier:check"]) ??
+      gate(["format", "fmt", "prettier"], (body) => onlyChecks.test(body)),
+  };
+}
+
+/** A script's text, followed by that of the scripts that it calls. */
+function expand(name: string, scripts: Record<string, string>): string {
+  const names = new Set([name]);
+  for (const each of names) {
+    for (const [, called = ""] of (scripts[each] ?? "").matchAll(/\b(?:npm|pnpm|yarn|bun) (?:run )?([\w:.-]+)/g)) {
+      if (Object.hasOwn(scripts, called)) names.add(called);
+    }
+  }
+  return [...names].map((each) => scripts[each]?.trim() ?? "").join(" && ");
+}

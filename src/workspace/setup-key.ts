@@ -1,0 +1,34 @@
+import { createHash } from "node:crypto";
+import type { TreeEntry } from "../git/types.ts";
+import { pathsNamedIn } from "./shell.ts";
+
+/** Raised when a snapshot's layout changes, so that older ones are never read. */
+const SNAPSHOT_FORMAT = 1;
+
+/** Lockfiles, manifests, package-manager config, patches and version pins, at any depth. */
+const setupFile = new RegExp(
+  `(^|/)(${[
+    String.raw`package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?`,
+    String.raw`\.npmrc|\.yarnrc(\.yml)?|\.?pnpmfile\.[cm]?js|bunfig\.toml|\.yarn/(releases|plugins)/.*|patches/.*`,
+    String.raw`pyproject\.toml|setup\.(py|cfg)|(uv|poetry)\.(lock|toml)|Pipfile(\.lock)?|pip\.conf`,
+    String.raw`[^/]*(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*`,
+    String.raw`go\.(mod|sum|work|work\.sum)|Cargo\.(toml|lock)|\.cargo/config(\.toml)?|rust-toolchain(\.toml)?`,
+    String.raw`pom\.xml|\.mvn/.*|[^/]*\.gradle(\.kts)?|gradle(-wrapper)?\.properties|gradle\.lockfile|[^/]*\.versions\.toml`,
+    String.raw`Gemfile(\.lock)?|composer\.(json|lock)|\.gitmodules|\.(nvmrc|node-version|python-version|tool-versions)`,
+  ].join("|")})$`,
+);
+
+/** The files that decide what an install gives, with the scripts that the command names and the submodules' commits. */
+export function setupInputs(entries: ReadonlyMap<string, TreeEntry>, setup = ""): Map<string, string> {
+  const named = new Set(pathsNamedIn(setup));
+  const inputs = new Map<string, string>();
+  for (const [path, { mode, id }] of entries) {
+    if (mode === "160000" || named.has(path) || setupFile.test(path)) inputs.set(path, id);
+  }
+  return inputs;
+}
+
+export function setupKey(entries: ReadonlyMap<string, TreeEntry>, setup: string | undefined, toolchains = ""): string {
+  const parts = [SNAPSHOT_FORMAT, setup, toolchains, [...setupInputs(entries, setup)]];
+  return createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 32);
+}

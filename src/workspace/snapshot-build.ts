@@ -1,0 +1,139 @@
+import { join } from "node:path";
+import { z } from "zod";
+import { KodyError } from "../errors.ts";
+import type { Sandbox, SandboxHost } from "../sandbox/types.ts";
+import { preparationFailure, runCommand } from "./commands.ts";
+import { kindOfOutput } from "./outputs.ts";
+import { setupInputs } from "./setup-key.ts";
+import { joinPaths, splitPaths } from "./shell.ts";
+import type { SetupSource } from "./types.ts";
+import { checked, View } from "./view.ts";
+
+export const manifestSchema = z.object({
+  /** The tree that set-up ran on. */
+  tree: z.string(),
+  outputs: z.array(z.string()),
+  /** The outputs that may have been made from source files, and so hold for `tree` alone. */
+  built: z.array(z.string()),
+  /** Whether set-up read files that the key does not cover. */
+  readSources: z.boolean(),
+  /** Whether the `nested` layer holds anything. */
+  hasNested: z.boolean(),
+  /** The hosts that set-up reached. */
+  hosts: z.array(z.string()),
+});
+
+export type Manifest = z.infer<typeof manifestSchema>;
+
+/** All that is kept of set-up's home folder. */
+const packageCaches = [
+  ...[".cache", ".npm/_cacache", ".local/share/pnpm/store", ".yarn/berry", ".bun/install/cache"],
+  ...[".local/share/uv/python", "go/pkg", ".cargo/registry", ".cargo/git"],
+  ...[".m2/repository", ".m2/wrapper", ".gradle/caches", ".gradle/wrapper", ".gradle/jdks"],
+];
+
+const DRAFT = "/kody/draft";
+const SEAL_OPTIONS = { timeoutMs: 30 * 60_000, maxBytes: 2 ** 20 };
+/** A nested output with more files than this costs too much to copy into each view. */
+const MAX_COPIED_FILES = 1000;
+
+/**
+ * Runs set-up on the default branch and sorts what it left into layers under `folder`:
+ * - `files` lies under each view's checkout, copy-on-write;
+ * - `nested` is copied in, since a tracked folder that also lay in `files` could not be renamed;
+ * - `built` is copied in only where it is not stale;
+ * - `caches` lies under each view's home folder.
+ */
+export async function buildSnapshot(
+  host: SandboxHost,
+  folder: string,
+  source: SetupSource & { command: string; signal: AbortSignal },
+): Promise<Manifest> {
+  const { mirror, trustedCommit, command, secrets, signal } = source;
+  const [tree, entries] = await Promise.all([mirror.treeOf(trustedCommit), mirror.entries(trustedCommit)]);
+  const position = { branch: "setup", parents: [trustedCommit], tree: trustedCommit };
+  const hosts: string[] = [];
+  await host.makeDirectory(folder);
+  const view = new View({ host, folder, mirror, mounts: source.mounts });
+  const network = await host.openNetwork({
+    hosts: source.hosts,
+    allowPublic: true,
+    onReached: (name) => hosts.push(name),
+  });
+  let read: string[];
+  try {
+    const sandbox = await view.enter({ network, secrets });
+    // Access times show which files set-up reads. `.git/config` is read on purpose, to show that they are kept.
+    const tracked = "{ git ls-files -z; printf '.git/config\\0'; } | xargs -0";
+    await view.checkOut(position, { after: [`${tracked} touch -ahc -d @1 --`, "read -r <.git/config"] });
+    const result = await runCommand(sandbox, { name: "setup", command }, signal);
+    if (!result.passed) throw preparationFailure(result, "the default branch", secrets);
+    read = splitPaths(
+      (await view.script([`${tracked} stat --printf '%X %n\\0' -- | sed -zn '/^1 /!s/^[0-9]* //p'`])).stdout,
+    );
+    await view.findOutputs(position);
+  } finally {
+    await view.close();
+    await network.close();
+  }
+
+  const inputs = setupInputs(entries, command);
+  const readSources = !read.includes(".git/config") || read.some((path) => entries.has(path) && !inputs.has(path));
+  const ofKind = (kind: string) => view.outputs.filter((path) => kindOfOutput(path, entries) === kind);
+  const built = readSources ? ofKind("built") : [];
+  const dependencies = [...ofKind("dependency"), ...(readSources ? [] : ofKind("built"))];
+
+  // A new sandbox, in which none of set-up's processes are left.
+  const sandbox = await host.open({ mounts: [{ mode: "write", source: folder, target: DRAFT }] });
+  try {
+    const hasNested = await sortIntoLayers(sandbox, dependencies, built);
+    await refuseSecrets(sandbox, secrets);
+    return { tree, outputs: view.outputs, built, readSources, hasNested, hosts };
+  } finally {
+    await sandbox.close();
+  }
+}
+
+async function sortIntoLayers(sandbox: Sandbox, dependencies: string[], built: string[]): Promise<boolean> {
+  const script = `set -e; cd ${DRAFT}; mkdir files nested built caches
+    while IFS= read -rd '' layer && IFS= read -rd '' path; do
+      from=work/$path
+      if [ $layer = caches ]; then from=home/$path; fi
+      if [ ! -e "$from" ] && [ ! -L "$from" ]; then continue; fi
+      if [[ $layer = files && $path = */* ]] &&
+        [ "$(find "$from" | head -n ${MAX_COPIED_FILES} | wc -l)" -lt ${MAX_COPIED_FILES} ]; then layer=nested; fi
+      to=$layer/$path
+      mkdir -p "\${to%/*}"
+      mv -T "$from" "$to"
+    done
+    chmod -R u+rwX work home git; rm -rf work home git
+    ls -A nested`;
+  const moves = Object.entries({ files: dependencies, built, caches: packageCaches }).flatMap(([layer, paths]) =>
+    paths.flatMap((path) => [layer, path.replace(/\/$/, "")]),
+  );
+  return checked(await sandbox.capture(script, { ...SEAL_OPTIONS, stdin: joinPaths(moves) })).stdout.length > 0;
+}
+
+async function refuseSecrets(sandbox: Sandbox, secrets: Record<string, string>): Promise<void> {
+  const script = `cd ${DRAFT}; chmod -R u+rX .; cat >/tmp/secret
+    { grep -rlaF -D skip -f /tmp/secret .; find . -printf '%p %l\\n' | grep -aF -f /tmp/secret; } | head -n 1`;
+  for (const [name, value] of Object.entries(secrets)) {
+    // grep reads lines, so a secret of several is found by its longest.
+    const [line = value] = value.split(/\r?\n/).sort((a, b) => b.length - a.length);
+    const forms = new Set([line, encodeURIComponent(line), Buffer.from(value).toString("base64")]);
+    const { stdout } = checked(await sandbox.capture(script, { ...SEAL_OPTIONS, stdin: [...forms].join("\n") }));
+    if (stdout.length === 0) continue;
+    const path = [...forms].reduce((text, form) => text.replaceAll(form, "***"), stdout.toString().trim());
+    throw new KodyError(
+      "setup",
+      `Set-up left the secret ${name} in ${path.replace(/^\.\/\w+\//, "")}, where the agent could read it.`,
+      {
+        hint: "Change `setup` in kody.config.json so that it removes the file, or reads the secret from its environment.",
+      },
+    );
+  }
+}
+
+export function layerPath(snapshotFolder: string, layer: "files" | "nested" | "built" | "caches" | ""): string {
+  return join(snapshotFolder, "layers", layer);
+}

@@ -1,0 +1,173 @@
+import { readdir, utimes } from "node:fs/promises";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { repositoryFolders } from "../../src/git/folders.ts";
+import { createWorkshops } from "../../src/workspace/index.ts";
+import { createShop, log, sandboxHost } from "./shop.ts";
+
+/** Stands in for an install: each time that it runs, it leaves another stamp. */
+const install = `mkdir -p node_modules/dep src/a/node_modules ~/.cache; cp yarn.lock node_modules/dep/version
+  cat /proc/sys/kernel/random/uuid | tee ~/.cache/stamp ~/private src/a/node_modules/stamp > node_modules/stamp`;
+const files = { "yarn.lock": "1\n", "src/a/index.js": "good\n" };
+
+describe("gates", () => {
+  test("all run, on exactly the tree, without what was ignored or held back", async () => {
+    const quality = { typecheck: "test -f local.log", testUnit: 'test "$CI$(cat a)" = 1new', lint: "test -f .env" };
+    const { bash, gates, workshop } = await (await createShop({ a: "old", ".gitignore": "*.log" }, { quality })).work();
+    workshop.prepareGates();
+    await bash("echo new > a; touch local.log .env");
+    expect(await gates()).toEqual(["typecheck failed", "test passed", "lint failed"]);
+  });
+
+  test("see nothing that an earlier round left", async () => {
+    const { gates, workshop } = await (
+      await createShop(files, { quality: { testUnit: "mkdir made ~/made /tmp/made" } })
+    ).work();
+    workshop.prepareGates();
+    expect([await gates(), await gates()]).toEqual([["test passed"], ["test passed"]]);
+  });
+
+  test("run the tree's npm script, with its hooks", async () => {
+    const manifest = (scripts) => JSON.stringify({ scripts: { test: "node --test", ...scripts } });
+    const shop = await createShop({
+      "package.json": manifest(),
+      "a.test.js": "process.exit(process.env.npm_lifecycle_event === 'test' ? 0 : 1)",
+    });
+    const { bash, gates } = await shop.work();
+    expect(await gates()).toEqual(["test passed"]);
+    await bash(`echo '${manifest({ pretest: "exit 1" })}' > package.json`);
+    expect(await gates()).toEqual(["test failed"]);
+  });
+
+  test("stop with the run, whose work can still be saved", async () => {
+    const { bash, gates, stop, workspace, activities } = await (
+      await createShop(files, { quality: { testUnit: "sleep 600" } })
+    ).work();
+    await bash("echo x > x");
+    const running = expect(gates()).rejects.toThrow("cancelled");
+    await expect.poll(() => activities, { timeout: 30_000 }).toContain("Running the test gate");
+    stop.abort(new Error("cancelled"));
+    await running;
+    expect(await workspace.checkpoint()).toBeDefined();
+  });
+
+  const compile = "mkdir -p dist; cp src/a/* dist";
+  test.each([
+    ["set-up alone", { setup: compile }],
+    ["a build", { setup: compile, build: compile }],
+    ["set-up, beside a build of something else", { setup: compile, build: "true" }],
+  ])("cannot pass on stale output of %s", async (_, settings) => {
+    const shop = await createShop(
+      { ...files, "src/a/other.js": "", ".gitignore": "dist" },
+      { ...settings, quality: { testUnit: "grep good dist/index.js" } },
+    );
+    const { bash, gates } = await shop.work();
+    for (const [change, result] of [
+      ["echo still good > src/a/index.js", "test passed"],
+      ["echo broken > src/a/index.js", "test failed"],
+      ["rm src/a/index.js", "test failed"],
+    ]) {
+      await bash(`test -f dist/index.js; ${change}`);
+      expect((await gates()).at(-1)).toBe(result);
+    }
+  });
+});
+
+describe("snapshots", () => {
+  test("are built once for runs that ask together, in two workers, and again for a new key", async () => {
+    const shop = await createShop(files, { setup: install });
+    const second = createWorkshops({ dataDir: shop.dataDir, sandboxHost, log });
+    onTestFinished(() => second.close());
+    const stamp = async (options) => (await shop.startRun(options)).open().bash("cat node_modules/stamp");
+    const stamps = await Promise.all([{}, {}, { from: second }, { from: second }].map(stamp));
+    expect(new Set(stamps).size).toBe(1);
+    expect(await stamp({ trustedCommit: await shop.commit({ "src/b.js": "" }) })).toBe(stamps[0]);
+    expect(await stamp({ trustedCommit: await shop.commit({ "yarn.lock": "2\n" }) })).not.toBe(stamps[0]);
+  });
+
+  test("keep caches and no other home files, and nothing that a run writes", async () => {
+    const shop = await createShop(files, { setup: install, quality: { testUnit: "test -f src/a/node_modules/stamp" } });
+    const stamps = "node_modules/stamp src/a/node_modules/stamp ~/.cache/stamp";
+    const first = await shop.work();
+    const before = await first.bash(`test ! -e ~/private; cat ${stamps}`);
+    await first.bash(`echo spoiled | tee ${stamps} README.md`);
+    expect(await first.changed()).toEqual(["README.md"]);
+    expect(await first.gates()).toEqual(["test passed"]);
+    expect(await (await shop.work()).bash(`git status -s; cat ${stamps}`)).toBe(before);
+  });
+
+  test("let a folder be renamed and a dependency be upgraded", async () => {
+    const shop = await createShop(files, { setup: install, quality: { testUnit: "grep 2 node_modules/dep/version" } });
+    const { bash, gates, changed } = await shop.work();
+    await bash("git mv src/a src/b; echo 2 > yarn.lock");
+    expect(await changed()).toEqual(["src/b/index.js", "yarn.lock"]);
+    expect(await gates()).toEqual(["setup passed", "test passed"]);
+  });
+
+  test("keep set-up's output out of the commit, also on a branch with another key", async () => {
+    const shop = await createShop(files, {
+      setup: "mkdir env; cp yarn.lock env/x; touch env/$(cat yarn.lock)-only made-$(cat yarn.lock)",
+    });
+    const branch = await shop.commit({ "yarn.lock": "2\n" });
+    await shop.mirror.ensure(branch);
+    const { bash, changed } = (await shop.startRun()).open({ parents: [branch] });
+    expect(await bash("ls env; git add -f .")).toBe("2-only\nx");
+    expect(await changed()).toEqual([]);
+  });
+
+  test("give secrets to set-up and trusted views alone", async () => {
+    const settings = { setup: 'test -n "$TOKEN"', quality: { testUnit: 'test -z "$TOKEN"' } };
+    const shop = await createShop(files, settings, { TOKEN: "s3cret-value" });
+    const { bash, gates, workshop } = await shop.work();
+    expect(await bash("echo [$TOKEN]")).toBe("[]");
+    expect(await gates()).toEqual(["test passed"]);
+    const seen = (trusted) =>
+      workshop.withView(
+        { commit: shop.head, trusted },
+        async (sandbox) => (await sandbox.exec("printf %s $TOKEN ''", { timeoutMs: 60_000 })).output,
+      );
+    expect([await seen(true), await seen(false)]).toEqual(["s3cret-value", ""]);
+  });
+
+  test.each([
+    ["echo $TOKEN > .npmrc", /left the secret TOKEN in \.npmrc/],
+    ["mkdir ~/.cache; ln -s $TOKEN ~/.cache/link", /left the secret TOKEN/],
+    ["echo no access with $TOKEN; false", /failed on the default branch:\nno access with \*\*\*/],
+  ])("are refused after `%s`", async (setup, message) => {
+    const shop = await createShop(files, { setup }, { TOKEN: "s3cret-value" });
+    const error = await (await shop.work()).workspace.sandbox().catch((thrown) => thrown);
+    expect(error).toMatchObject({
+      code: "setup",
+      message: expect.stringMatching(message),
+      hint: expect.stringContaining("`setup`"),
+    });
+    expect(error.message).not.toContain("s3cret");
+    expect(await readdir(repositoryFolders(shop.dataDir, 1).snapshots)).toEqual([]);
+  });
+});
+
+test("clean-up takes what dead runs left and what exceeds the quota, and spares live runs", async () => {
+  const shop = await createShop(files, { setup: install });
+  const { root, runs, stores, snapshots, mirror } = repositoryFolders(shop.dataDir, 1);
+  const [live, dead] = [await shop.work(), await shop.work()];
+  await Promise.all([live.bash("true"), dead.bash("true")]);
+  await shop.workshops.sweep(async (runId) => runId === live.runId);
+  expect([await readdir(runs), await readdir(stores)]).toEqual(Array(2).fill([expect.stringContaining(live.runId)]));
+
+  for (const path of [mirror, join(snapshots, (await readdir(snapshots))[0])]) await utimes(path, 1, 1);
+  await shop.workshops.enforceQuota(0);
+  await live.bash("git log; cat node_modules/stamp");
+
+  await live.workshop.close();
+  await live.store.close();
+  await shop.workshops.enforceQuota(100);
+  expect(await readdir(snapshots)).toHaveLength(1);
+  await shop.workshops.enforceQuota(0);
+  expect([await readdir(snapshots), await readdir(runs), await readdir(join(shop.dataDir, "trash"))]).toEqual([
+    [],
+    [],
+    [],
+  ]);
+  expect(await readdir(root)).not.toContain("mirror");
+  await (await shop.work()).bash("git log; cat node_modules/stamp");
+});
