@@ -6,6 +6,7 @@ import type { View } from "./view.ts";
 import { OWN_GIT, stageEverything, withCheckoutIndex } from "./view-git.ts";
 
 const ID_LINE_BYTES = 41;
+const notAdded = /^(?:error: (?:unable to index file )?|warning: could not open directory )'(.*)'/gm;
 
 export interface Capture {
   tree: string;
@@ -47,7 +48,7 @@ export async function captureTree(
   });
   const tree = stdout.subarray(0, ID_LINE_BYTES).toString().trim();
   if (!isObjectId(tree)) throw new KodyError("sandbox", "The sandbox did not answer with a tree.", { retryable: true });
-  const unreadable = [...stderr.matchAll(/^error: unable to index file '(.*)'$/gm)].map(([, path = ""]) => path);
+  const unreadable = [...new Set([...stderr.matchAll(notAdded)].map(([, path = ""]) => path))];
   return { tree, pack: stdout.subarray(ID_LINE_BYTES), unreadable };
 }
 

@@ -5,12 +5,13 @@ import { pino } from "pino";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { parseRepoConfig } from "../../src/config/repo-config.ts";
 import { createSandboxHost } from "../../src/sandbox/index.ts";
+import type { SandboxHost } from "../../src/sandbox/types.ts";
 import { createWorkshops, detectProject } from "../../src/workspace/index.ts";
 import { createOrigin } from "../git/origin.ts";
 
 export const log = pino({ level: "silent" });
-export let sandboxHost;
-let hostDir;
+export let sandboxHost: SandboxHost;
+let hostDir: string;
 
 beforeAll(async () => {
   hostDir = await mkdtemp(join(tmpdir(), "kody-host-"));
