@@ -1,0 +1,44 @@
+import { z } from "zod";
+import type { GitHubApp } from "./app.ts";
+import { linkParameter, parseAnswer } from "./transport.ts";
+
+const PATH = "/app/hook/deliveries";
+
+const deliverySchema = z.object({
+  // Ids have 19 digits, more than a number holds.
+  id: z.union([z.bigint(), z.number()]).transform(String),
+  guid: z.string(),
+  delivered_at: z.string().transform(Date.parse),
+  status_code: z.number(),
+  event: z.string(),
+  action: z.string().nullable(),
+});
+
+export type Delivery = z.infer<typeof deliverySchema>;
+
+/** The App's webhook deliveries since a time, oldest first, that no attempt got through. */
+export async function listMissedDeliveries(app: GitHubApp, since: number): Promise<Delivery[]> {
+  const attempts: Delivery[] = [];
+  let cursor: string | undefined;
+  do {
+    const { data, link } = await app.request({
+      method: "GET",
+      path: PATH,
+      query: { per_page: 100, ...(cursor && { cursor }) },
+    });
+    const page = parseAnswer(z.array(deliverySchema), data, PATH);
+    attempts.push(...page.filter((attempt) => attempt.delivered_at >= since));
+    cursor = page.some((attempt) => attempt.delivered_at < since) ? undefined : linkParameter(link, "next", "cursor");
+  } while (cursor);
+
+  const settled = new Set(
+    attempts.filter(({ status_code }) => status_code >= 200 && status_code < 300).map(({ guid }) => guid),
+  );
+  return attempts.reverse().filter(({ guid }) => !settled.has(guid) && settled.add(guid));
+}
+
+export async function readDeliveryPayload(app: GitHubApp, delivery: Delivery): Promise<unknown> {
+  const path = `${PATH}/${delivery.id}`;
+  const { data } = await app.request({ method: "GET", path });
+  return parseAnswer(z.object({ request: z.object({ payload: z.unknown() }) }), data, path).request.payload;
+}

@@ -1,0 +1,177 @@
+import type { LRUCache } from "lru-cache";
+import { z } from "zod";
+import { KodyError } from "../errors.ts";
+import { statusOf, wasRefused } from "./failure.ts";
+import { fullName, type RepoRef, type User } from "./schemas.ts";
+import {
+  type Answer,
+  type Call,
+  linkParameter,
+  type Method,
+  parseAnswer,
+  type Query,
+  type Transport,
+  withRetries,
+} from "./transport.ts";
+
+const MOST_PAGES = 100;
+const PAGES_AT_ONCE = 5;
+
+/** Keeps one installation's writes within GitHub's limits, across all workers. */
+export interface WritePacer {
+  /** Counts a write and gives 0, or gives the milliseconds until it may be sent. */
+  take(installationId: number): Promise<number>;
+  /** GitHub asked for a pause. */
+  pause(installationId: number, ms: number): Promise<void>;
+}
+
+interface Connection {
+  transport: Transport;
+  answers: LRUCache<string, Answer>;
+  pacer: WritePacer;
+  serverUrl: string;
+  redact(text: string): string;
+  token(options: { renew: boolean }): Promise<string>;
+  identity(): Promise<{ login: string }>;
+  commitEmail(api: RepoApi): Promise<string>;
+  beforeWrite?(): Promise<void>;
+}
+
+const graphqlAnswerSchema = z.object({
+  data: z.unknown().optional(),
+  errors: z.array(z.object({ message: z.string(), type: z.string().optional() })).optional(),
+});
+
+/** GitHub's API for one repository. A path is relative to the repository, unless it starts with a slash. */
+export class RepoApi {
+  constructor(
+    readonly repo: RepoRef,
+    private readonly connection: Connection,
+  ) {}
+
+  /** The same client, with a check that must pass before every write. */
+  guardedBy(beforeWrite: () => Promise<void>): RepoApi {
+    return new RepoApi(this.repo, { ...this.connection, beforeWrite });
+  }
+
+  get webUrl(): string {
+    return `${this.connection.serverUrl}/${fullName(this.repo)}`;
+  }
+
+  get remote() {
+    return { url: `${this.webUrl}.git`, token: this.connection.token };
+  }
+
+  redact(text: string): string {
+    return this.connection.redact(text);
+  }
+
+  async isKody(user: User): Promise<boolean> {
+    return user.type === "Bot" && user.login === (await this.connection.identity()).login;
+  }
+
+  async commitAuthor(): Promise<{ name: string; email: string }> {
+    return { name: (await this.connection.identity()).login, email: await this.connection.commitEmail(this) };
+  }
+
+  async get<T>(path: string, schema: z.ZodType<T>, query?: Query): Promise<T> {
+    return parseAnswer(schema, (await this.read(path, query)).data, path);
+  }
+
+  /** Like `get`, but what is not there is undefined. */
+  async find<T>(path: string, schema: z.ZodType<T>, query?: Query): Promise<T | undefined> {
+    return this.get(path, schema, query).catch((error) => {
+      if (statusOf(error) !== 404) throw error;
+      return undefined;
+    });
+  }
+
+  /** Every page of a list, up to 10,000 items. `page` parses one page into its items. */
+  async list<T>(path: string, page: z.ZodType<T[]>, query: Query = {}): Promise<T[]> {
+    const readPage = (number: number) => this.read(path, { ...query, per_page: 100, page: number });
+    const first = await readPage(1);
+    const items = parseAnswer(page, first.data, path);
+    const last = Math.min(MOST_PAGES, Number(linkParameter(first.link, "last", "page") ?? 1));
+    for (let next = 2; next <= last; next += PAGES_AT_ONCE) {
+      const numbers = Array.from({ length: Math.min(PAGES_AT_ONCE, last - next + 1) }, (_, index) => next + index);
+      for (const answer of await Promise.all(numbers.map(readPage)))
+        items.push(...parseAnswer(page, answer.data, path));
+    }
+    return items;
+  }
+
+  /** A write that does no harm when it is sent twice. */
+  async send(method: Exclude<Method, "GET">, path: string, body?: object): Promise<unknown> {
+    return withRetries(() => this.write({ method, path, body }));
+  }
+
+  /** A write that must not happen twice. When an attempt's fate is unknown, `look` says whether it took effect. */
+  async create<T>(path: string, body: object, schema: z.ZodType<T>, look: () => Promise<T | undefined>): Promise<T> {
+    let inDoubt = false;
+    return withRetries(async (previous) => {
+      inDoubt ||= previous !== undefined && !wasRefused(previous);
+      const existing = inDoubt ? await look() : undefined;
+      return existing ?? parseAnswer(schema, await this.write({ method: "POST", path, body }), path);
+    });
+  }
+
+  /** A query, or a mutation that does no harm when it is sent twice. */
+  async graphql<T>(query: string, variables: object, schema: z.ZodType<T>): Promise<T> {
+    const call: Call = { method: "POST", path: "/graphql", body: { query, variables } };
+    return withRetries(async () => {
+      const answer = /^\s*mutation\b/.test(query) ? await this.write(call) : (await this.call(call)).data;
+      const { data, errors } = parseAnswer(graphqlAnswerSchema, answer, call.path);
+      if (!errors?.length) return parseAnswer(schema, data, call.path);
+      const limited = errors.some((error) => error.type === "RATE_LIMITED");
+      throw new KodyError("github", `GitHub refused a GraphQL request: ${errors[0]?.message}`, {
+        ...(limited && { retryable: true, retryAfterMs: 60_000 }),
+      });
+    });
+  }
+
+  /** Conditional, since an answer of 304 costs nothing of the rate limit and is never stale. */
+  private async read(path: string, query?: Query): Promise<Answer> {
+    const key = `${this.repo.id} ${path} ${JSON.stringify(query)}`;
+    const known = this.connection.answers.get(key);
+    const headers = known?.etag ? { "if-none-match": known.etag } : undefined;
+    try {
+      const answer = await withRetries(() => this.call({ method: "GET", path, query, headers }));
+      if (answer.etag) this.connection.answers.set(key, answer);
+      return answer;
+    } catch (error) {
+      if (known && statusOf(error) === 304) return known;
+      throw error;
+    }
+  }
+
+  private async write(call: Call): Promise<unknown> {
+    const { pacer, beforeWrite, redact } = this.connection;
+    const { installationId } = this.repo;
+    const [waitMs] = await Promise.all([pacer.take(installationId), beforeWrite?.()]);
+    if (waitMs > 0) {
+      const message = "This installation has used GitHub's allowance of writes for now.";
+      throw new KodyError("github", message, { retryable: true, retryAfterMs: waitMs });
+    }
+    const body =
+      call.body &&
+      JSON.parse(JSON.stringify(call.body, (_, value) => (typeof value === "string" ? redact(value) : value)));
+    try {
+      return (await this.call({ ...call, body })).data;
+    } catch (error) {
+      if (error instanceof KodyError && error.retryAfterMs) await pacer.pause(installationId, error.retryAfterMs);
+      throw error;
+    }
+  }
+
+  private async call(call: Call): Promise<Answer> {
+    const { transport, token } = this.connection;
+    const root = `/repos/${fullName(this.repo)}`;
+    const path = call.path.startsWith("/") ? call.path : call.path ? `${root}/${call.path}` : root;
+    try {
+      return await transport({ ...call, path }, await token({ renew: false }));
+    } catch (error) {
+      if (statusOf(error) !== 401) throw error;
+      return transport({ ...call, path }, await token({ renew: true }));
+    }
+  }
+}
