@@ -1,0 +1,113 @@
+import { chmod, mkdir, open } from "node:fs/promises";
+import { connect } from "node:net";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { execa } from "execa";
+import type { Logger } from "pino";
+import type { Environment } from "../config/environment.ts";
+import { KodyError } from "../errors.ts";
+
+const SOCKET = "redis.sock";
+const RESTART_DELAY_MS = 1000;
+
+const serverOptions = {
+  port: "0",
+  unixsocket: SOCKET,
+  unixsocketperm: "700",
+  // A command counts as received only once it is on the disk.
+  appendonly: "yes",
+  appendfsync: "always",
+  save: "",
+  "maxmemory-policy": "noeviction",
+};
+
+/** Redis ends when its standard input closes, so that it never outlives Kody, even after `kill -9`. */
+const supervised = `
+  server=$(command -v redis-server || command -v valkey-server) || exit 127
+  exec 3<&0
+  "$server" "$@" & pid=$!
+  { read -r _ <&3; kill "$pid"; } >/dev/null 2>&1 &
+  wait "$pid"`;
+
+/** Runs Redis on a socket in the data folder, and starts it again if it ends. */
+export async function startPrivateRedis(options: { dataDir: string; environment: Environment; log: Logger }) {
+  const folder = join(options.dataDir, "redis");
+  await mkdir(folder, { recursive: true });
+  await chmod(folder, 0o700);
+  // A socket's path may have 107 bytes at most. Through an open folder, the data folder's length does not matter.
+  const handle = await open(folder);
+  const socket = `/proc/self/fd/${handle.fd}/${SOCKET}`;
+  const args = Object.entries(serverOptions).flatMap(([name, value]) => [`--${name}`, value]);
+
+  const launch = () =>
+    execa("sh", ["-c", supervised, "redis", ...args], {
+      cwd: folder,
+      env: { PATH: options.environment.PATH },
+      extendEnv: false,
+      // Its own process group: Ctrl-C must reach Kody first, which still has checkpoints to store.
+      detached: true,
+      all: true,
+      reject: false,
+    });
+
+  await waitUntilFree(socket, options.dataDir);
+  let server = launch();
+  await waitUntilListening(socket, server);
+
+  let stopping = false;
+  const watching = (async () => {
+    for (;;) {
+      const { all } = await server;
+      if (!stopping) {
+        options.log.error({ output: all.slice(-2000) }, "Kody's own Redis ended; starting it again");
+        server.stdin.end();
+        await delay(RESTART_DELAY_MS);
+      }
+      if (stopping) return;
+      server = launch();
+    }
+  })();
+
+  return {
+    url: `unix://${socket}`,
+    async stop() {
+      stopping = true;
+      server.stdin.end();
+      await watching;
+      await handle.close();
+    },
+  };
+}
+
+function isListening(socket: string): Promise<boolean> {
+  return new Promise((resolve) => {
+    const probe = connect(socket, () => {
+      probe.destroy();
+      resolve(true);
+    }).on("error", () => resolve(false));
+  });
+}
+
+/** The Redis of a Kody that was just killed needs a moment to end. Two on one folder would ruin its files. */
+async function waitUntilFree(socket: string, dataDir: string): Promise<void> {
+  for (let tries = 0; await isListening(socket); tries++) {
+    if (tries === 100) {
+      throw new KodyError("settings", `KODY_DATA_DIR: another Kody is using ${dataDir}.`, {
+        hint: "To run several processes, give them all one REDIS_URL.",
+      });
+    }
+    await delay(30);
+  }
+}
+
+async function waitUntilListening(socket: string, server: Promise<{ exitCode?: number; all: string }>): Promise<void> {
+  while (!(await isListening(socket))) {
+    const ended = await Promise.race([server, delay(10)]);
+    if (!ended) continue;
+    const reason =
+      ended.exitCode === 127 ? "neither redis-server nor valkey-server is installed." : ended.all.slice(-1000);
+    throw new KodyError("settings", `REDIS_URL is not set, and Kody cannot start its own Redis: ${reason}`, {
+      hint: "Install Redis (script/bootstrap does), or set REDIS_URL.",
+    });
+  }
+}

@@ -1,0 +1,18 @@
+import { Redis } from "ioredis";
+import type { Logger } from "pino";
+
+/** Commands wait for a connection without limit, as BullMQ needs. Callers that must answer set their own deadline. */
+export function connectRedis(url: string, log: Logger): Redis {
+  const options = { maxRetriesPerRequest: null, retryStrategy: (attempt: number) => Math.min(attempt * 50, 1000) };
+  const socket = url.match(/^unix:\/\/(.+)$/)?.[1];
+  const redis = socket ? new Redis({ ...options, path: socket }) : new Redis(url, options);
+  let reported = false;
+  redis.on("error", (err) => {
+    if (!reported) log.error({ err }, "Redis cannot be reached; trying again");
+    reported = true;
+  });
+  redis.on("ready", () => {
+    reported = false;
+  });
+  return redis;
+}

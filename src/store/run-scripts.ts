@@ -1,0 +1,148 @@
+import { retention } from "./keys.ts";
+
+// Every change of a run's status is one script, so that a crash cannot leave the run, its task's list and the indexes
+// at odds. ioredis resends a command whose answer was lost, so each script is also safe to run twice.
+
+/** ARGV[1] is the run's id in every script. */
+const prelude = `
+  local id = ARGV[1]
+  local run = 'kody:run:' .. id
+  local status, task, repo = unpack(redis.call('HMGET', run, 'status', 'task', 'repo'))
+  local now = redis.call('TIME')
+  now = now[1] * 1000 + math.floor(now[2] / 1000)
+  local kept = { run .. ':journal', run .. ':packs', run .. ':patch', run .. ':mail', run .. ':discussion' }
+
+  local function taskKey(part) return 'kody:task:' .. task .. ':' .. part end
+  local function holdsLease(token) return task and redis.call('GET', taskKey('lease')) == token end
+  local function isOneOf(list) return status and string.find(list, status, 1, true) end
+
+  local function setStatus(next)
+    if status then redis.call('ZREM', 'kody:runs:status:' .. status, id) end
+    redis.call('ZADD', 'kody:runs:status:' .. next, redis.call('HGET', run, 'createdAt'), id)
+    redis.call('HSET', run, 'status', next)
+    redis.call('PUBLISH', 'kody:changed', id)
+    status = next
+  end
+
+  local function enqueue()
+    setStatus('queued')
+    if not redis.call('LPOS', taskKey('list'), id) and redis.call('RPUSH', taskKey('list'), id) == 1 then
+      redis.call('SET', taskKey('latest'), id, 'PX', ${retention.task})
+    end
+    redis.call('ZADD', taskKey('live'), 'NX', now, id)
+    redis.call('SADD', 'kody:repo:' .. repo .. ':live', id)
+  end
+
+  local function requeue()
+    redis.call('HINCRBY', run, 'epoch', 1)
+    redis.call('HSET', run, 'strikes', 0)
+    redis.call('HDEL', run, 'wait', 'end', 'endedAt')
+    redis.call('PERSIST', run)
+    for _, key in ipairs(kept) do redis.call('PERSIST', key) end
+    enqueue()
+  end
+
+  local function awaitReport()
+    redis.call('ZADD', 'kody:runs:unreported', now, id .. ':' .. redis.call('HGET', run, 'epoch'))
+  end
+
+  local function finish(endStatus, result)
+    setStatus(endStatus)
+    redis.call('HSET', run, 'end', result, 'endedAt', now)
+    redis.call('HDEL', run, 'wait')
+    redis.call('LREM', taskKey('list'), 0, id)
+    redis.call('ZREM', taskKey('live'), id)
+    redis.call('SREM', 'kody:repo:' .. repo .. ':live', id)
+    redis.call('PEXPIRE', run, ${retention.run})
+    for _, key in ipairs(kept) do redis.call('PEXPIRE', key, ${retention.journal}) end
+    awaitReport()
+  end
+`;
+
+/** format, task, repository id, request, discussion */
+export const create = `${prelude}
+  if status then return 0 end
+  task, repo = ARGV[3], ARGV[4]
+  redis.call('HSET', run, 'format', ARGV[2], 'id', id, 'task', task, 'repo', repo, 'request', ARGV[5],
+    'epoch', 0, 'strikes', 0, 'mailCount', 0, 'createdAt', now, 'progress', '{}')
+  redis.call('SET', run .. ':discussion', ARGV[6])
+  redis.call('ZADD', 'kody:runs:all', now, id)
+  enqueue()
+  return 1`;
+
+/** token, lease in ms */
+export const claim = `${prelude}
+  if not isOneOf('queued running') or redis.call('LINDEX', taskKey('list'), 0) ~= id then return 'not-due' end
+  if holdsLease(ARGV[2]) then return 'claimed' end
+  if not redis.call('SET', taskKey('lease'), ARGV[2], 'NX', 'PX', ARGV[3]) then return 'busy' end
+  redis.call('HINCRBY', run, 'strikes', 1)
+  redis.call('HSETNX', run, 'startedAt', now)
+  redis.call('SET', taskKey('latest'), id, 'PX', ${retention.task})
+  setStatus('running')
+  return 'claimed'`;
+
+/** token, lease in ms. Gives the count of mail, or -1 once the lease is lost. */
+export const renew = `${prelude}
+  if not holdsLease(ARGV[2]) then return -1 end
+  redis.call('PEXPIRE', taskKey('lease'), ARGV[3])
+  return tonumber(redis.call('HGET', run, 'mailCount'))`;
+
+/** token, the entry's index, entry, pack or '' */
+export const append = `${prelude}
+  if not holdsLease(ARGV[2]) then return 0 end
+  if redis.call('LLEN', run .. ':journal') > tonumber(ARGV[3]) then return 1 end
+  redis.call('RPUSH', run .. ':journal', ARGV[4])
+  if ARGV[5] ~= '' then redis.call('RPUSH', run .. ':packs', ARGV[5]) end
+  redis.call('HSET', run, 'strikes', 1)
+  redis.call('PUBLISH', 'kody:changed', id)
+  return 1`;
+
+/** token, progress */
+export const saveProgress = `${prelude}
+  if not holdsLease(ARGV[2]) then return 0 end
+  redis.call('HSET', run, 'progress', ARGV[3])
+  redis.call('PUBLISH', 'kody:changed', id)
+  return 1`;
+
+/** token, patch */
+export const savePatch = `${prelude}
+  if not holdsLease(ARGV[2]) then return 0 end
+  redis.call('SET', run .. ':patch', ARGV[3])
+  return 1`;
+
+/** token, progress, next status, the end or the wait, mail seen, a flag: keeps its task (parked) or is no strike (queued) */
+export const release = `${prelude}
+  if not holdsLease(ARGV[2]) then return 0 end
+  redis.call('DEL', taskKey('lease'))
+  redis.call('HSET', run, 'progress', ARGV[3])
+  if ARGV[4] == 'queued' then
+    if ARGV[7] == '1' then redis.call('HINCRBY', run, 'strikes', -1) end
+    setStatus('queued')
+  elseif ARGV[4] ~= 'parked' then
+    finish(ARGV[4], ARGV[5])
+  elseif redis.call('HGET', run, 'mailCount') ~= ARGV[6] then
+    -- What it waits for may have come since it last looked.
+    requeue()
+  else
+    setStatus('parked')
+    redis.call('HSET', run, 'wait', ARGV[5])
+    if ARGV[7] ~= '1' then redis.call('LREM', taskKey('list'), 0, id) end
+    awaitReport()
+  end
+  return 1`;
+
+/** statuses that take it, the mail's id or '', mail, '1' to wake a run that is parked or has ended */
+export const deliver = `${prelude}
+  if ARGV[3] ~= '' and redis.call('HEXISTS', run .. ':mail', ARGV[3]) == 1 then return 1 end
+  if not isOneOf(ARGV[2]) then return 0 end
+  if ARGV[3] ~= '' then redis.call('HSET', run .. ':mail', ARGV[3], ARGV[4]) end
+  redis.call('HINCRBY', run, 'mailCount', 1)
+  redis.call('PUBLISH', 'kody:mail', id)
+  if ARGV[5] == '1' and not isOneOf('queued running') then requeue() end
+  return 1`;
+
+/** end status, end. For a run that no worker holds. */
+export const endIdle = `${prelude}
+  if not isOneOf('queued parked') then return 0 end
+  finish(ARGV[2], ARGV[3])
+  return 1`;
