@@ -45,7 +45,7 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
     role,
     schedule,
     phase: file.phase,
-    actionStem: file.actionStem ?? stemOf(file.name ?? name),
+    actionStem: file.actionStem ?? actionStemOf(file.name ?? name),
     targets,
     inputs,
     agent: agentSettings(file, files, findings),
@@ -82,7 +82,7 @@ function checkFolder(name: string, files: ProfileFiles): string | undefined {
   return stray && `${stray} is outside the profile's folder`;
 }
 
-function stemOf(name: string): string {
+export function actionStemOf(name: string): string {
   return canonicalCommand(name) === "implement" ? "RUN" : name.toUpperCase().replace(/[^A-Z0-9]+/g, "_");
 }
 

@@ -1,0 +1,105 @@
+import { findMention, interpret, type Meaning, type Mention } from "../../command/index.ts";
+import type { RepoConfig } from "../../config/repo-config.ts";
+import { within } from "../../deadline.ts";
+import { KodyError } from "../../errors.ts";
+import { canWrite } from "../../github/lookups.ts";
+import { listComments } from "../../github/posts.ts";
+import { inlineCode } from "../../github/safe-text.ts";
+import type { Comment, User } from "../../github/schemas.ts";
+import { sections } from "../../state/markdown.ts";
+import { type Catalog, defaultBranchTip } from "../catalog.ts";
+import { wasDelivered } from "../controls.ts";
+import type { CommandEvent } from "../events.ts";
+import type { WorkerServices } from "../services.ts";
+import { idOf, openTask } from "../tasks.ts";
+import { control } from "./control.ts";
+import { type Command, react, reply } from "./conversation.ts";
+import { hearProse, queueCommand } from "./queue-command.ts";
+
+/** A first clone can take minutes, and the person should not wonder meanwhile whether they were heard. */
+const REACT_AT_THE_LATEST_MS = 400;
+const LIKELY_WRITERS = ["OWNER", "MEMBER", "COLLABORATOR"];
+
+/** Decides what a comment means and who may say it, then acts on it or queues it. */
+export async function dispatchCommand(
+  services: WorkerServices,
+  event: CommandEvent,
+  isLastTry: boolean,
+): Promise<void> {
+  const { github, mirrors, catalogs } = services;
+  const { repo, sender, source } = event;
+  const api = github.forRepo(repo);
+  const heard = { services, api, event };
+  const { slug } = await github.identity();
+  const mention = source.type === "label" ? { before: "", after: "" } : findMention(event.body, ["kody", slug]);
+  if (!mention || (await api.isKody(sender))) return;
+
+  const tip = lazy(() => defaultBranchTip(api));
+  const comments = lazy<Comment[]>(() => listComments(api, event.subject.number));
+  // An association proves nothing, but says whether reading ahead is likely to be worth it.
+  if (LIKELY_WRITERS.includes(event.association)) for (const read of [tip, comments]) read().catch(() => {});
+  const isBot = sender.type === "Bot";
+  if (!isBot && !(await canWrite(api, sender.login))) return react(heard, "confused");
+
+  let allowed = !isBot;
+  let reaction: Promise<void> | undefined;
+  try {
+    const loading = tip().then((commit) => catalogs.at(repo.id, mirrors.open(repo.id, api.remote), commit));
+    if (allowed && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late") reaction = react(heard, "eyes");
+    const catalog = await loading;
+    allowed = mayCommand(catalog.config, sender, event.association);
+    if (!allowed) return isBot ? undefined : await react(heard, "confused");
+
+    const meaning = meaningOf(mention, event, catalog);
+    if (meaning.kind === "thanks") return await react(heard, "+1");
+    if (meaning.kind === "invalid") return await reply(heard, `⚠️ ${meaning.message}`);
+    if (meaning.kind === "suggestion") {
+      return await reply(
+        heard,
+        `There is no command ${inlineCode(meaning.typed)}. Did you mean \`@kody ${meaning.suggestion}\`? \`@kody help\` lists them all.`,
+      );
+    }
+    if (!event.late) reaction ??= react(heard, "eyes");
+    const task = await openTask(services, api, event.subject, comments);
+    const live = await services.store.runs.liveOfTask(idOf(task));
+    if (!(await wasDelivered(services, idOf(task), live, event.id)))
+      await act({ ...heard, catalog, task, live, comments }, meaning);
+  } catch (error) {
+    if (!allowed || !(error instanceof Error) || (!isLastTry && !(error instanceof KodyError && !error.retryable)))
+      throw error;
+    await reply(heard, sections(`⚠️ ${error.message}`, error instanceof KodyError && error.hint));
+  } finally {
+    await reaction;
+  }
+}
+
+/** The config can narrow who may give commands, and can admit bots, which have no permission to look up. */
+export function mayCommand({ access }: RepoConfig, sender: User, association: string): boolean {
+  const bare = (login: string) => login.toLowerCase().replace(/\[bot\]$/, "");
+  if (sender.type === "Bot") return access.allowedBots.some((login) => bare(login) === bare(sender.login));
+  return access.allowedAssociations?.some((allowed) => allowed === association) ?? true;
+}
+
+function meaningOf(mention: Mention, { subject }: CommandEvent, { profiles, broken, config }: Catalog): Meaning {
+  // A broken profile keeps its name, so that using it gives the reason and does not read as prose.
+  const anyText = [{ name: "text", flag: "--text", type: "string", bindsCommentRest: true } as const];
+  const unusable = [...broken.keys()].map((name) => ({ name, inputs: anyText, targets: [subject.type] }));
+  return interpret(mention, {
+    on: subject.type,
+    profiles: [...profiles.values(), ...unusable],
+    aliases: config.aliases,
+  });
+}
+
+function act(command: Command, meaning: Extract<Meaning, { kind: "control" | "command" | "prose" }>): Promise<void> {
+  if (meaning.kind === "control") return control(command, meaning);
+  return meaning.kind === "command" ? queueCommand(command, meaning, "command") : hearProse(command, meaning);
+}
+
+function lazy<T>(load: () => Promise<T>): () => Promise<T> {
+  let loaded: Promise<T> | undefined;
+  return () => {
+    loaded ??= load();
+    return loaded;
+  };
+}

@@ -1,0 +1,73 @@
+import { z } from "zod";
+import { grantsFor } from "../../config/server-config.ts";
+import { fullName, issueSchema } from "../../github/schemas.ts";
+import { detectProject } from "../../workspace/index.ts";
+import { defaultBranchTip } from "../catalog.ts";
+import { cancelRuns } from "../controls.ts";
+import type { EventOf } from "../events.ts";
+import type { WorkerServices } from "../services.ts";
+import { taskNumberOf } from "../tasks.ts";
+import { syncThread } from "../thread.ts";
+
+/** Events that start no run. */
+
+/** The repositories that each installation has used Kody in, so that their files can be found when it goes. */
+export const installationKind = { name: "installation", schema: z.array(z.number()), keptMs: 0 };
+
+export async function cancelOnClose(
+  services: WorkerServices,
+  { repo, subject, sender, id }: EventOf<"closed">,
+): Promise<void> {
+  const api = services.github.forRepo(repo);
+  const live = await services.store.runs.liveOfTask({
+    repoId: repo.id,
+    number: await taskNumberOf(services, api, subject),
+  });
+  // Kody closes both when it merges, and that run must live to report it.
+  if (live.length === 0 || (await api.isKody(sender))) return;
+  // An event can be late, so what counts is whether it is closed now.
+  if ((await api.get(`issues/${subject.number}`, issueSchema)).state === "open") return;
+  const reason = `\`${sender.login}\` closed the ${subject.type === "pr" ? "pull request" : "issue"}.`;
+  await cancelRuns(services, live, { id, by: sender.login }, reason);
+}
+
+export function rebuildStateComment(
+  services: WorkerServices,
+  { repo, number }: EventOf<"state-touched">,
+): Promise<void> {
+  return syncThread(services, services.github.forRepo(repo), { repoId: repo.id, number }, { comment: "rebuild" });
+}
+
+/** Fetches the new commit and rebuilds the set-up snapshot if its key changed, so that the next run starts warm. */
+export async function warmUp(services: WorkerServices, { repo }: EventOf<"default-branch-moved">): Promise<void> {
+  const { store, github, mirrors, catalogs, workshops, settings, log } = services;
+  if (!(await store.records(installationKind).get(repo.installationId))?.includes(repo.id)) return;
+  const api = github.forRepo(repo);
+  const mirror = mirrors.open(repo.id, api.remote);
+  const { commit, config, configError } = await catalogs.at(repo.id, mirror, await defaultBranchTip(api));
+  if (configError) return;
+  const { hosts, mounts, secrets } = grantsFor(settings.serverConfig, fullName(repo));
+  const project = await detectProject(mirror, commit, config);
+  workshops
+    .warm({ repoId: repo.id, mirror, trustedCommit: commit, project, hosts, mounts, secrets })
+    .catch((err) => log.info({ err }, "could not refresh the set-up snapshot; the next run will say why"));
+}
+
+export async function forgetAccess(
+  services: WorkerServices,
+  { installationId, repoIds, id }: EventOf<"access-lost">,
+): Promise<void> {
+  const { store } = services;
+  const installations = store.records(installationKind);
+  const lost = repoIds ?? (await installations.get(installationId)) ?? [];
+  for (const repoId of lost) {
+    await cancelRuns(
+      services,
+      await store.runs.liveOfRepo(repoId),
+      { id, by: "GitHub" },
+      "Kody lost its access to this repository.",
+    );
+    await store.removals.add(repoId);
+  }
+  await installations.update(installationId, (known = []) => known.filter((repoId) => !lost.includes(repoId)));
+}

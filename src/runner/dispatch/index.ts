@@ -1,0 +1,70 @@
+import { toFailure } from "../../errors.ts";
+import { fullName } from "../../github/schemas.ts";
+import { DAY_MS, parseStored } from "../../store/keys.ts";
+import { type Event, eventSchema } from "../events.ts";
+import type { WorkerServices } from "../services.ts";
+import { dispatchCommand } from "./command.ts";
+import { cancelOnClose, forgetAccess, installationKind, rebuildStateComment, warmUp } from "./housekeeping.ts";
+
+/** A command outlasts any outage shorter than this. */
+const TRY_FOR_MS = DAY_MS;
+/** A fault in Kody itself will not mend, and would hold up the thread's later commands. */
+const TRY_OWN_FAULT_FOR_MS = 60_000;
+const LONGEST_PAUSE_MS = 60_000;
+
+/** Acts on a thread's events in order. Gives the delay after which to call again, if one of them must wait. */
+export function drainThread(services: WorkerServices, thread: string): Promise<number | undefined> {
+  const { inbox, locks } = services.store;
+  return locks.with(`inbox:${thread}`, async () => {
+    for (let text = await inbox.peek(thread); text !== undefined; text = await inbox.peek(thread)) {
+      const againInMs = await tryEvent(services, parseStored(eventSchema, JSON.parse(text), "event"));
+      if (againInMs !== undefined) return againInMs;
+      await inbox.remove(thread, text);
+    }
+    return undefined;
+  });
+}
+
+async function tryEvent(shared: WorkerServices, event: Event): Promise<number | undefined> {
+  const log = shared.log.child({
+    delivery: event.delivery,
+    repository: "repo" in event ? fullName(event.repo) : undefined,
+  });
+  const services = { ...shared, log };
+  try {
+    await dispatch(services, event, false);
+  } catch (error) {
+    const err = toFailure(error);
+    const age = Date.now() - event.receivedAt;
+    const isWorthRetry = err.retryable && age < (err.code === "internal" ? TRY_OWN_FAULT_FOR_MS : TRY_FOR_MS);
+    log.warn({ err, kind: event.kind }, isWorthRetry ? "an event must wait" : "gave up on an event");
+    if (isWorthRetry) return err.retryAfterMs ?? Math.min(Math.max(age / 4, 250), LONGEST_PAUSE_MS);
+    // Once more, and this time the person is told what went wrong.
+    if (err.retryable) await dispatch(services, event, true).catch(() => {});
+  }
+  return undefined;
+}
+
+async function dispatch(services: WorkerServices, event: Event, isLastTry: boolean): Promise<void> {
+  if (event.kind === "access-lost") return forgetAccess(services, event);
+  if (!(await services.github.serves(event.repo.owner))) {
+    services.log.info("ignored an event: the repository's owner is not in KODY_ALLOWED_OWNERS");
+    return;
+  }
+  switch (event.kind) {
+    case "command":
+      await Promise.all([noteUse(services, event), dispatchCommand(services, event, isLastTry)]);
+      return;
+    case "closed":
+      return cancelOnClose(services, event);
+    case "state-touched":
+      return rebuildStateComment(services, event);
+    case "default-branch-moved":
+      return warmUp(services, event);
+  }
+}
+
+async function noteUse({ store }: WorkerServices, { repo }: Extract<Event, { kind: "command" }>): Promise<void> {
+  const add = (known: number[] = []) => (known.includes(repo.id) ? known : [...known, repo.id]);
+  await Promise.all([store.records(installationKind).update(repo.installationId, add), store.removals.cancel(repo.id)]);
+}

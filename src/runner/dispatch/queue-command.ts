@@ -1,0 +1,95 @@
+import type { RunOptions } from "../../command/arguments.ts";
+import type { Args } from "../../command/inputs.ts";
+import { KodyError } from "../../errors.ts";
+import type { Profile } from "../../profile/types.ts";
+import type { RunRequest } from "../../store/run-record.ts";
+import { profileFrom } from "../catalog.ts";
+import { replyToRun, sayToRun } from "../controls.ts";
+import { createTrust, readDiscussion } from "../discussion.ts";
+import { startRun } from "../start.ts";
+import { type Command, placeOf } from "./conversation.ts";
+
+type Asked = { name: string; args: Args; text: string } & RunOptions;
+
+export async function queueCommand(command: Command, asked: Asked, trigger: RunRequest["trigger"]): Promise<void> {
+  const { services, api, event, catalog, task, live } = command;
+  const { subject, source, sender } = event;
+  const profile = profileFrom(catalog, asked.name);
+  // A label and a comment that ask for the same thing together are one request.
+  const isTwin = ({ request }: (typeof live)[number]) =>
+    trigger === "label" || (request.trigger === "label" && request.command === profile.name && !asked.text);
+  if (live.some(isTwin)) return;
+  if (!subject.open && profile.preflight.some(({ script }) => script === "runFlow")) {
+    throw new KodyError("input", `This ${subject.type === "pr" ? "pull request" : "issue"} is closed.`, {
+      hint: "Reopen it, then repeat the command.",
+    });
+  }
+
+  const target = targetOf(command, profile);
+  const discussion = await readDiscussion({
+    subject,
+    comments: await command.comments(),
+    trust: createTrust(api, { [sender.login]: sender.type !== "Bot" }),
+    limits: catalog.config.issueContext,
+    asOf: Date.parse(event.at),
+    before: source.type === "comment" ? source.id : undefined,
+  });
+  const where =
+    source.type === "inline" && asked.text
+      ? `About ${source.path}${source.line ? `, line ${source.line}` : ""}:\n`
+      : "";
+  await startRun(services, {
+    cause: event.id,
+    profile,
+    discussion,
+    request: {
+      repo: event.repo,
+      task: task.number,
+      title: subject.title,
+      args: { ...asked.args, ...target },
+      // In an issue's own body, the text is the issue, and the agent reads that anyway.
+      text: source.type === "issue" ? "" : where + asked.text,
+      model: asked.model,
+      budget: asked.budget,
+      by: sender.login,
+      trigger,
+      place: placeOf(event),
+      commit: catalog.commit,
+      delivery: event.delivery,
+    },
+  });
+}
+
+/** A command for pull requests goes from an issue to the task's pull request, and the reverse. */
+function targetOf({ event: { subject }, task }: Command, profile: Profile): Args {
+  if (profile.targets.includes(subject.type)) return { [subject.type]: subject.number };
+  if (subject.type === "issue" && task.pr) return { pr: task.pr };
+  if (subject.type === "pr" && task.number !== subject.number) return { issue: task.number };
+  const message =
+    subject.type === "issue"
+      ? `\`${profile.name}\` works on a pull request, and this issue has none yet.`
+      : `\`${profile.name}\` works on an issue, and this pull request was not opened for one by Kody.`;
+  const hint = subject.type === "issue" ? "`@kody implement` opens one." : "`@kody help` lists what works here.";
+  throw new KodyError("input", message, { hint });
+}
+
+/** Prose answers the open question, else joins the active run, else goes to the default command. */
+export async function hearProse(command: Command, prose: { text: string } & RunOptions): Promise<void> {
+  const { services, event, catalog, live } = command;
+  const actor = { id: event.id, by: event.sender.login };
+  const { text } = prose;
+  if (text && event.source.type !== "issue") {
+    const asking = live.findLast(({ wait }) => wait?.kind === "answer");
+    if (asking && (await replyToRun(services, asking, actor, { text }))) return;
+    const active =
+      live.find(({ status }) => status === "running") ??
+      live.find(({ status, wait }) => status === "queued" || wait?.kind === "cooldown");
+    if (active && !event.late && (await sayToRun(services, active, actor, { text, event: JSON.stringify(event) })))
+      return;
+  }
+  const { defaultImplementation, defaultPrImplementation } = catalog.config;
+  const name = event.subject.type === "pr" ? defaultPrImplementation : defaultImplementation;
+  const rest = profileFrom(catalog, name).inputs.find((input) => input.bindsCommentRest);
+  const trigger = event.source.type === "label" ? "label" : text ? "prose" : "command";
+  await queueCommand(command, { ...prose, name, args: rest && text ? { [rest.name]: text } : {} }, trigger);
+}

@@ -1,0 +1,70 @@
+import { z } from "zod";
+import { repoRefSchema, subjectSchema, userSchema } from "../github/schemas.ts";
+
+const envelope = z.object({
+  format: z.literal(1),
+  /** What carried it: a comment, a review or a delivery. An identity is acted on once. */
+  id: z.string(),
+  delivery: z.string(),
+  receivedAt: z.number(),
+});
+
+const inRepo = envelope.extend({ repo: repoRefSchema, sender: userSchema });
+
+const commandEventSchema = inRepo.extend({
+  kind: z.literal("command"),
+  /** The issue or pull request, as it stood when the command was given. */
+  subject: subjectSchema,
+  body: z.string(),
+  association: z.string(),
+  /** GitHub's time, to the second. */
+  at: z.string(),
+  source: z.discriminatedUnion("type", [
+    z.object({ type: z.literal("comment"), id: z.number() }),
+    z.object({ type: z.literal("issue") }),
+    z.object({ type: z.literal("label") }),
+    z.object({ type: z.literal("review"), id: z.number(), nodeId: z.string() }),
+    z.object({
+      type: z.literal("inline"),
+      id: z.number(),
+      thread: z.number(),
+      path: z.string(),
+      line: z.number().nullish(),
+    }),
+  ]),
+  /** Prose that came too late for the run it was meant for. */
+  late: z.boolean().optional(),
+});
+
+/** A webhook, cut down to what dispatch needs. */
+export const eventSchema = z.discriminatedUnion("kind", [
+  commandEventSchema,
+  inRepo.extend({ kind: z.literal("closed"), subject: subjectSchema }),
+  inRepo.extend({ kind: z.literal("state-touched"), number: z.number() }),
+  inRepo.extend({ kind: z.literal("pull-updated"), subject: subjectSchema, head: z.string() }),
+  inRepo.extend({
+    kind: z.literal("reviewed"),
+    subject: subjectSchema,
+    association: z.string(),
+    review: z.object({ id: z.number(), state: z.string(), body: z.string() }),
+  }),
+  inRepo.extend({ kind: z.literal("ci"), sha: z.string(), failed: z.boolean() }),
+  inRepo.extend({ kind: z.literal("default-branch-moved") }),
+  /** Without `repoIds`, the whole installation. */
+  envelope.extend({
+    kind: z.literal("access-lost"),
+    installationId: z.number(),
+    repoIds: z.array(z.number()).optional(),
+  }),
+]);
+
+export type Event = z.infer<typeof eventSchema>;
+export type EventOf<Kind extends Event["kind"]> = Extract<Event, { kind: Kind }>;
+export type CommandEvent = EventOf<"command">;
+
+/** Events of one thread are dispatched in order; different threads do not wait for each other. */
+export function threadOf(event: Event): string {
+  if (event.kind === "access-lost") return `installation-${event.installationId}`;
+  if (event.kind === "state-touched") return `${event.repo.id}#${event.number}`;
+  return `${event.repo.id}#${"subject" in event ? event.subject.number : event.kind}`;
+}

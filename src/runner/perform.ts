@@ -1,0 +1,176 @@
+import { once } from "node:events";
+import type { Logger } from "pino";
+import { within } from "../deadline.ts";
+import { hasCode, KodyError, toFailure } from "../errors.ts";
+import { fullName } from "../github/schemas.ts";
+import type { Lease, Release } from "../store/lease.ts";
+import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
+import { heardKeys } from "./agent-session.ts";
+import { type Attempt, pendingTakeover } from "./attempt.ts";
+import { profileFrom } from "./catalog.ts";
+import { cancelled, stopFor, stoppedShort } from "./endings.ts";
+import { executeProfile } from "./execute.ts";
+import { Halt } from "./halt.ts";
+import { Mailbox } from "./mailbox.ts";
+import { keepPatch, openAttempt } from "./open-attempt.ts";
+import { report, resultKey } from "./report.ts";
+import type { WorkerServices } from "./services.ts";
+import { steps } from "./steps/index.ts";
+import { Interruption, supervise } from "./supervise.ts";
+import { serveTakeover } from "./takeover.ts";
+import { recordResult } from "./tasks.ts";
+
+/** Attempts in a row that get no further, whether they crash or fail. */
+const MOST_STRIKES = 6;
+const LONGEST_BACKOFF_MS = 60_000;
+const LEASE_POLL_MS = 250;
+/** After an abort: for a checkpoint in flight to be stored, then for a request in flight to land. */
+const CHECKPOINT_GRACE_MS = 700;
+const UNWIND_GRACE_MS = { cancel: 300, other: 5000 };
+
+type Result = End | Halt | KodyError | Interruption;
+
+/** Works on a run until it ends, parks or must be handed back. Gives the delay after which to call again, if any. */
+export async function performRun(
+  services: WorkerServices,
+  job: { run: string; epoch: number },
+  stopping: AbortSignal,
+): Promise<number | undefined> {
+  const { store, settings, scheduler } = services;
+  if (stopping.aborted) return 0;
+  const run = await store.runs.get(job.run);
+  if (!run) return undefined;
+  const lease = run.epoch === job.epoch ? await store.runs.claim(run, settings.leaseMs) : "not-due";
+  if (lease === "busy") return LEASE_POLL_MS;
+
+  let cleanUp: Promise<void> | undefined;
+  if (lease !== "not-due") {
+    const log = services.log.child({
+      run: run.id,
+      repository: fullName(run.request.repo),
+      delivery: run.request.delivery,
+    });
+    try {
+      const done = await work(services, { ...run, startedAt: run.startedAt ?? Date.now() }, lease, stopping, log);
+      cleanUp = done.cleanUp;
+      if ("againInMs" in done.release) {
+        await cleanUp;
+        return done.release.againInMs;
+      }
+    } catch (error) {
+      if (!hasCode(error, "lease-lost")) throw error;
+      log.warn("lost the lease");
+      return LEASE_POLL_MS;
+    }
+  }
+  await report(services, { id: job.run, epoch: job.epoch });
+  await scheduler.advance(taskOf(run.request));
+  await cleanUp;
+  return undefined;
+}
+
+async function work(services: WorkerServices, run: RunRecord, lease: Lease, stopping: AbortSignal, log: Logger) {
+  const mailbox = new Mailbox(services.store.runs, run.id);
+  const supervisor = supervise({ services, runId: run.id, lease, mailbox, stopping });
+  const { signal } = supervisor;
+  const teardown = new AbortController();
+  let attempt: Attempt | undefined;
+  const close = async () => {
+    supervisor.stop();
+    attempt?.progress.stop();
+    teardown.abort(signal.reason);
+    await attempt?.checkout.close().catch((err) => log.warn({ err }, "could not remove a run's files"));
+  };
+
+  async function execute(): Promise<End | Halt> {
+    const opened = await openAttempt({ services, run, lease, mailbox, supervisor, teardown: teardown.signal, log });
+    if (signal.aborted) opened.progress.stop();
+    signal.throwIfAborted();
+    attempt = opened;
+    if (mailbox.cancellation()) throw new Interruption("cancel");
+    if (run.strikes >= MOST_STRIKES) {
+      throw new KodyError("internal", `The run was cut off ${run.strikes} times in a row without getting any further.`);
+    }
+    if (run.strikes === 0 && !isPolling(opened)) opened.progress.announce();
+    const handedOver = await serveTakeover(opened);
+    if (handedOver) return handedOver;
+    supervisor.interruptWhen(() => opened.checkout.isWritable && pendingTakeover(opened) !== undefined);
+    const profile = profileFrom(opened.catalog, run.request.command);
+    const result = await executeProfile(opened, { profile, args: run.request.args, scope: "", steps });
+    await opened.journal.flush();
+    return result;
+  }
+
+  try {
+    log.info({ command: run.request.command }, "working on a run");
+    const execution = execute().catch((error): Result => (error instanceof Interruption ? error : toFailure(error)));
+    let result = await Promise.race([execution, once(signal, "abort").then(() => undefined)]);
+    attempt?.progress.stop();
+    if (attempt) await within(CHECKPOINT_GRACE_MS, attempt.journal.flush()).catch(() => {});
+    if (result === undefined || (signal.aborted && result instanceof Error)) {
+      teardown.abort(signal.reason);
+      result = signal.reason instanceof Interruption ? signal.reason : toFailure(signal.reason);
+      await within(
+        result instanceof Interruption && result.kind === "cancel" ? UNWIND_GRACE_MS.cancel : UNWIND_GRACE_MS.other,
+        execution,
+      );
+    }
+    if (hasCode(result, "lease-lost")) throw result;
+    if (result instanceof KodyError) log.warn({ err: result }, "a run failed");
+
+    const patch = attempt ? await keepPatch(attempt, lease).catch(() => "") : "";
+    const release = decide(services, run, result, mailbox, patch);
+    settleProgress(run, attempt, release);
+    if ("end" in release)
+      await recordResult(services, run.request, {
+        key: resultKey(run),
+        command: run.request.command,
+        end: release.end,
+      });
+    supervisor.stop();
+    await lease.release(release, run.progress);
+    log.info({ end: "end" in release ? release.end.type : undefined }, "let go of a run");
+    return { release, cleanUp: close() };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+/** A run that only woke to look at CI or a cool-down again has nothing new to announce. */
+function isPolling({ journal }: Attempt): boolean {
+  return journal.all("step", "memo", "agent", "retried").at(-1)?.type === "memo";
+}
+
+function decide(services: WorkerServices, run: RunRecord, result: Result, mailbox: Mailbox, patch: string): Release {
+  if (!(result instanceof Error || result instanceof Halt)) return { end: result };
+  const stop = (how: Parameters<typeof stoppedShort>[2]) => ({ end: stoppedShort(services, run, how, patch) });
+  const cancellation = mailbox.cancellation();
+  if (cancellation) return stop(cancelled(cancellation.reason));
+  if (result instanceof Interruption) return { againInMs: 0, blameless: true };
+
+  if (result instanceof Halt) {
+    const { why } = result;
+    if ("wait" in why) return { wait: why.wait, mailSeen: mailbox.count };
+    return "stop" in why
+      ? stop({ status: "failed", stoppedBy: "limit", ...why.stop })
+      : { againInMs: 0, blameless: true };
+  }
+  // A wait that GitHub asked for is nobody's fault.
+  if (result.retryAfterMs !== undefined && result.code === "github")
+    return { againInMs: result.retryAfterMs, blameless: true };
+  if (!result.retryable || run.strikes + 1 >= MOST_STRIKES) return stop(stopFor(result));
+  return { againInMs: Math.min(500 * 2 ** run.strikes, LONGEST_BACKOFF_MS), blameless: false };
+}
+
+function settleProgress({ progress }: RunRecord, attempt: Attempt | undefined, release: Release): void {
+  progress.activity = undefined;
+  if (attempt && attempt.mailbox.count > 0) {
+    const heard = heardKeys(attempt);
+    progress.heard = attempt.mailbox.all("say").flatMap(({ id }) => (heard.includes(id) ? [id] : []));
+  }
+  if (!("end" in release)) return;
+  for (const step of progress.steps.filter(({ status }) => status === "running")) {
+    Object.assign(step, { status: release.end.status === "failed" ? "failed" : "pending", endedAt: Date.now() });
+  }
+}

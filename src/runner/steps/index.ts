@@ -1,0 +1,22 @@
+import type { StepCatalog } from "../plan.ts";
+import { agent, composePrompt, parseAgentResult, postAgentComment, skipAgent } from "./agent.ts";
+import { runFlow } from "./branch.ts";
+import { commitAndPush } from "./commit.ts";
+import { postIssueComment } from "./conclude.ts";
+import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, setLifecycleLabel } from "./context.ts";
+import { approval, takeover, waitForSignal } from "./people.ts";
+import { ensurePr } from "./pull-request.ts";
+import { verifySteps } from "./verify.ts";
+
+const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, runFlow];
+
+const conversation = [composePrompt, skipAgent, agent, parseAgentResult, postAgentComment];
+
+const delivery = [...verifySteps, commitAndPush, ensurePr, postIssueComment];
+
+const people = [approval, waitForSignal, takeover];
+
+/** Every step that a profile can list, built in or not. */
+export const steps: StepCatalog = new Map(
+  [...context, ...conversation, ...delivery, ...people].map((step) => [step.name, step]),
+);
