@@ -1,2 +1,49 @@
 #!/usr/bin/env node
-export {};
+import { readFile } from "node:fs/promises";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { parse } from "dotenv";
+import type { Environment } from "../config/environment.ts";
+import { KodyError } from "../errors.ts";
+
+/** As in Probot, a variable that is set wins over the same one in `.env`. */
+async function readEnvironment(): Promise<Environment> {
+  const file = await readFile(".env").catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ENOENT") return "";
+    throw new KodyError("settings", `.env cannot be read: ${error.message}`);
+  });
+  return { ...parse(file), ...process.env };
+}
+
+function port(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) < 65_536) return Number(text);
+  throw new InvalidArgumentError("A port is a number from 0 to 65535.");
+}
+
+// Each command imports its own code, so that none pays for another's.
+const program = new Command("kody").description(
+  "A self-hosted GitHub App that turns a comment into a checked pull request",
+);
+
+program
+  .command("serve")
+  .description("run the service")
+  .addOption(new Option("--role <role>", "which part to run").choices(["all", "web", "worker"]).default("all"))
+  .action(async ({ role }) => (await import("./serve.ts")).serve(await readEnvironment(), role));
+
+program
+  .command("sim")
+  .description("run a simulated GitHub")
+  .option("--port <number>", "the port to listen on", port)
+  .option("--webhook-url <url>", "where to send webhooks")
+  .option("--write-env <path>", "write the settings that `kody serve` needs to this file")
+  .action(async (options) => (await import("./sim.ts")).runSim(options));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof KodyError)) throw error;
+  console.error([error.message, error.hint].filter(Boolean).join("\n"));
+  process.exitCode = 1;
+}
+// A connection that is still being retried must not keep a finished command alive.
+process.stdout.write("", () => process.exit());

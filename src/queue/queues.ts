@@ -1,0 +1,77 @@
+import { randomUUID } from "node:crypto";
+import { Queue } from "bullmq";
+import type { Logger } from "pino";
+import { z } from "zod";
+import { fullName } from "../github/schemas.ts";
+import { threadOf } from "../runner/events.ts";
+import type { Scheduler } from "../runner/services.ts";
+import type { Store } from "../store/index.ts";
+
+export const QUEUE_PREFIX = "kody:queue";
+/** BullMQ's lowest priority. */
+const LAST = 2 ** 21 - 1;
+
+// A job says only where to look. What there is to do stands in the store, so a job that runs twice does no harm.
+export const intakeJobSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("dispatch"), thread: z.string() }),
+  z.object({ type: z.literal("wake"), run: z.string(), epoch: z.number() }),
+  z.object({ type: z.literal("sweep") }),
+]);
+export const runJobSchema = z.object({ run: z.string(), epoch: z.number() });
+
+export type IntakeJob = z.infer<typeof intakeJobSchema>;
+export type RunJob = z.infer<typeof runJobSchema>;
+
+/** Two queues, so that a reaction or a `cancel` never waits behind a long run. */
+export function openQueues(store: Store, log: Logger) {
+  const options = {
+    connection: store.redis,
+    prefix: QUEUE_PREFIX,
+    streams: { events: { maxLen: 100 } },
+    defaultJobOptions: { removeOnComplete: { count: 200 }, removeOnFail: { count: 200 } },
+  };
+  const intake = new Queue<IntakeJob>("intake", options);
+  const runs = new Queue<RunJob>("runs", options);
+  for (const queue of [intake, runs]) queue.on("error", (err) => log.debug({ err }, "queue error"));
+
+  const dispatchThread = async (thread: string, name = "dispatch") => {
+    await intake.add(name, { type: "dispatch", thread }, { jobId: randomUUID() });
+  };
+
+  const scheduler: Scheduler = {
+    async accept(event) {
+      const thread = threadOf(event);
+      // Sent together, in this order, on one connection: the event is there when the job looks for it.
+      await Promise.all([store.inbox.add(thread, event.id, JSON.stringify(event)), dispatchThread(thread, event.kind)]);
+    },
+
+    async advance(task) {
+      const [run, busy] = await Promise.all([store.runs.head(task), store.runs.countLiveOfRepo(task.repoId)]);
+      if (!run || run.status === "parked") return;
+      const name = `${run.request.command} ${fullName(run.request.repo)}#${task.number}`;
+      // The more a repository already has under way, the further back its next run stands.
+      const priority = Math.min(Math.max(busy, 1), LAST);
+      await runs.add(name, { run: run.id, epoch: run.epoch }, { jobId: `${run.id}-${run.epoch}`, priority });
+    },
+
+    async wakeLater({ id, epoch, wait }) {
+      if (!wait) return;
+      const delay = Math.max(0, Math.min(wait.until, wait.recheckAt ?? wait.until) - Date.now());
+      await intake.add(
+        "wake",
+        { type: "wake", run: id, epoch },
+        { jobId: `wake-${id}-${epoch}`, delay, removeOnFail: true },
+      );
+    },
+  };
+
+  return {
+    intake,
+    runs,
+    scheduler,
+    dispatchThread,
+    close: () => Promise.all([intake.close(), runs.close()]),
+  };
+}
+
+export type Queues = ReturnType<typeof openQueues>;

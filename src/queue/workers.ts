@@ -1,0 +1,78 @@
+import { setMaxListeners } from "node:events";
+import { DelayedError, type Job, Worker } from "bullmq";
+import { drainThread } from "../runner/dispatch/index.ts";
+import { performRun } from "../runner/perform.ts";
+import type { WorkerServices } from "../runner/services.ts";
+import { wake } from "../runner/waits.ts";
+import { intakeJobSchema, QUEUE_PREFIX, type Queues, runJobSchema } from "./queues.ts";
+import { sweep } from "./sweep.ts";
+
+/** Dispatch mostly waits for GitHub. */
+const INTAKE_CONCURRENCY = 64;
+const AFTER_FAULT_MS = 2000;
+
+/** Gives the milliseconds after which the same job should run again, if it should. */
+type Work = (data: unknown) => Promise<number | undefined>;
+
+export async function startWorkers(services: WorkerServices, queues: Queues, receiveMissed: () => Promise<void>) {
+  const { settings, store, log } = services;
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+
+  const intakeWork: Work = async (data) => {
+    const job = intakeJobSchema.parse(data);
+    if (job.type === "dispatch") return drainThread(services, job.thread);
+    if (job.type === "wake") await wake(services, job.run, job.epoch);
+    else await sweep(services, queues, receiveMissed);
+    return undefined;
+  };
+  const runWork: Work = (data) => performRun(services, runJobSchema.parse(data), stopping.signal);
+
+  function start(queue: string, concurrency: number, work: Work): Worker {
+    const processor = async (job: Job, token?: string) => {
+      const againInMs = await work(job.data).catch((err) => {
+        log.error({ err, job: job.name }, "a job broke off, and will run again");
+        return AFTER_FAULT_MS;
+      });
+      if (againInMs === undefined) return;
+      await job.moveToDelayed(Date.now() + againInMs, token);
+      throw new DelayedError();
+    };
+    const worker = new Worker(queue, processor, {
+      connection: store.redis,
+      prefix: QUEUE_PREFIX,
+      concurrency,
+      lockDuration: settings.leaseMs,
+      stalledInterval: settings.leaseMs / 3,
+      // A run counts its own attempts, and says so in its thread when it gives up.
+      maxStalledCount: Number.MAX_SAFE_INTEGER,
+      runRetryDelay: 500,
+    });
+    return worker.on("error", (err) => log.warn({ err, queue }, "worker error"));
+  }
+
+  const workers = [start("intake", INTAKE_CONCURRENCY, intakeWork), start("runs", settings.concurrency, runWork)];
+  await Promise.all(workers.map((worker) => worker.waitUntilReady()));
+
+  // Every worker asks for a sweep at start and at each tick; those that fall together become one job.
+  const askForSweep = (ttl?: number) =>
+    queues.intake.add(
+      "sweep",
+      { type: "sweep" },
+      { deduplication: { id: ttl ? "tick" : "start", ttl }, removeOnComplete: true },
+    );
+  await askForSweep();
+  const ticks = setInterval(() => {
+    if (store.redis.status === "ready") askForSweep(Math.ceil(settings.sweepMs * 0.9)).catch(() => {});
+  }, settings.sweepMs);
+
+  return {
+    /** Running runs store their checkpoints and go back to the queue. */
+    async stop() {
+      clearInterval(ticks);
+      const closed = workers.map((worker) => worker.close());
+      stopping.abort();
+      await Promise.all(closed);
+    },
+  };
+}
