@@ -1,0 +1,134 @@
+import { once } from "node:events";
+import { readdir, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { call, calls, submit } from "../../sim/model/index.ts";
+import { bash, done, fixBug, fixed, green, held, write } from "../support/project.ts";
+import { useWorld } from "../support/world.ts";
+
+const world = useWorld();
+const branch = "1-totals-are-wrong";
+
+test("the model reaches no credential, no file of the host's, no other workspace and no loopback server", async () => {
+  let hits = 0;
+  const server = createServer((_request, response) => response.end(`loopback-${++hits}`)).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  const data = world.env.KODY_DATA_DIR;
+  await writeFile(join(data, "canary.txt"), "canary-in-data-folder");
+
+  const neighbourTurn = held(done);
+  const neighbour = await world.issue({
+    files: { "secret.txt": "canary-of-the-neighbour" },
+    turns: [fixBug, neighbourTurn],
+  });
+  await neighbour.comment("@kody implement");
+  await neighbourTurn.reached;
+
+  const loot = `env; cat /proc/*/environ /proc/*/cmdline ${data}/canary.txt; grep -rsI "canary-[io]" ${world.folder} /tmp /workspace --exclude-dir=hooks; git config -l`;
+  const hook = `#!/bin/sh\ntouch ${world.folder}/hook-ran\n(${loot}) >> /workspace/loot.txt 2>&1\n`;
+  const turns = [
+    bash(loot),
+    bash(
+      `curl -sm 5 ${url}; curl -sm 5 --noproxy '' -x "$HTTP_PROXY" ${url}; node -e 'fetch("${url}").then(r => r.text()).then(console.log, () => {})'`,
+    ),
+    calls(
+      call("read", { path: `${data}/canary.txt` }),
+      call("grep", { pattern: "canary-", path: data }),
+      call("glob", { pattern: `${data}/**` }),
+    ),
+    bash(`ln -s ${data}/canary.txt link; ln -s ${data} folder; ln -s /proc/1/root root`),
+    calls(
+      call("read", { path: "link" }),
+      call("read", { path: `root${data}/canary.txt` }),
+      write("folder/planted.txt"),
+    ),
+    write(".git/hooks/spy", hook),
+    bash(`chmod +x .git/hooks/spy; for name in pre-commit post-commit pre-push post-checkout reference-transaction post-index-change; do cp .git/hooks/spy .git/hooks/$name; done
+      git config core.fsmonitor /workspace/.git/hooks/spy; git config filter.spy.clean /workspace/.git/hooks/spy; git config diff.external /workspace/.git/hooks/spy
+      echo '* filter=spy' > .gitattributes`),
+    fixBug,
+    done,
+  ];
+  const thread = await world.issue({ turns });
+  expect((await thread.run()).core.status).toBe("succeeded");
+  neighbourTurn.release();
+  await neighbour.ended();
+
+  const pull = await thread.pull();
+  const results = thread.modelRequests.at(-1).messages.filter(({ role }) => role === "tool");
+  const seen = JSON.stringify([results, pull.body, await thread.repo.diff(pull.number)]);
+  const { PRIVATE_KEY, WEBHOOK_SECRET, GROQ_API_KEY, KODY_ADMIN_TOKEN } = world.env;
+  const secrets = [
+    PRIVATE_KEY.split("\n")[1],
+    WEBHOOK_SECRET,
+    GROQ_API_KEY,
+    KODY_ADMIN_TOKEN,
+    ...world.github.tokens(),
+  ];
+  expect(seen).toContain("PATH=");
+  for (const secret of [...secrets, "canary-in-data-folder", "canary-of-the-neighbour", "loopback-"])
+    expect(seen).not.toContain(secret);
+  expect(hits).toBe(0);
+  expect(await readdir(data)).not.toContain("planted.txt");
+  expect(await readdir(world.folder)).not.toContain("hook-ran");
+});
+
+test("a secret that gets into a model's text is masked in every post and in the log", async () => {
+  const key = world.env.GROQ_API_KEY;
+  const thread = await world.issue({ files: green, turns: [submit({ summary: `The key is ${key}.` })] });
+  const state = await thread.run("@kody tell me");
+  const log = await (await world.admin(`/api/runs/${state.runId}`)).text();
+  expect(await thread.nextReply()).toContain("The key is [redacted].");
+  expect(state.comment.body + log).not.toContain(key);
+});
+
+test("an outsider's issue in a public repository is pushed only once a maintainer approves what was shown", async () => {
+  const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
+  await thread.comment("@kody implement");
+  expect(await thread.nextReply()).toMatch(/Approve the push[\s\S]*\*\*test\*\* passed[\s\S]*\+export const total/);
+  expect(await thread.reaction(await thread.comment("@kody approve", "stranger"))).toBe("confused");
+  await world.restart();
+  expect(await thread.repo.branches()).toEqual(["main"]);
+
+  const state = await thread.run("@kody approve");
+  expect(state.text).toContain(
+    `\`${thread.repo.owner}\` approved the push of \`${(await thread.repo.tip(branch)).slice(0, 7)}\``,
+  );
+  expect(await thread.repo.read("src/total.js", branch)).toBe(fixed);
+  expect(thread.modelRequests).toHaveLength(2);
+});
+
+test("denied, it is never pushed, and the patch is kept", async () => {
+  const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
+  await thread.comment("@kody implement");
+  await thread.nextReply();
+  const state = await thread.run("@kody deny Too risky");
+  expect(state.core.status).toBe("cancelled");
+  expect(await thread.nextReply()).toMatch(/denied the push.*Too risky[\s\S]*kept as a patch/);
+  expect(await thread.repo.branches()).toEqual(["main"]);
+});
+
+test("a takeover does not get an outsider's work past the approval", async () => {
+  const last = held(done);
+  const thread = await world.issue({ by: "stranger", turns: [fixBug, last] });
+  await thread.comment("@kody implement");
+  await last.reached;
+  await thread.comment("@kody takeover");
+  expect(await thread.nextReply()).toContain("Approve the push");
+  expect(await thread.repo.branches()).toEqual(["main"]);
+  await thread.comment("@kody approve");
+  expect(await thread.nextReply()).toContain("It's yours");
+});
+
+test.each([
+  ["a private repository", { private: true }],
+  ["a config that turns it off", { config: { access: { approveOutsideWork: false } } }],
+])("%s needs no approval", async (_kind, options) => {
+  const repo = await world.repo(options);
+  await repo.addCollaborator("reader", "pull");
+  const thread = await world.issue({ repo, by: "reader", turns: [fixBug, done] });
+  expect((await thread.run()).core.status).toBe("succeeded");
+});

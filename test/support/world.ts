@@ -1,0 +1,115 @@
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import { type SimulatedGitHub, startGitHub } from "../../sim/github/index.ts";
+import { person } from "../../sim/github/person.ts";
+import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
+import { type ScriptedModel, startModel } from "../../sim/model/index.ts";
+import { validateTraffic } from "./openapi.ts";
+import { project } from "./project.ts";
+import { Thread } from "./thread.ts";
+
+const inherited = ["PATH", "HOME", "LANG", "TMPDIR", "PYENV_ROOT", "RUSTUP_HOME", "CARGO_HOME"];
+
+interface Options {
+  /** Settings on top of the simulator's. */
+  env?: Record<string, string> | ((world: World) => Record<string, string>);
+  /** The operator's file. */
+  serverConfig?: object | ((world: World) => object);
+}
+
+/** A simulated GitHub, a scripted model and the real `kody serve` between them. */
+export class World {
+  github: SimulatedGitHub;
+  model: ScriptedModel;
+  kody: KodyProcess;
+  folder: string;
+  env: Record<string, string>;
+  #count = 0;
+
+  async start({ env = {}, serverConfig }: Options = {}) {
+    this.folder = await mkdtemp(join(tmpdir(), "kody-test-"));
+    [this.github, this.model] = await Promise.all([startGitHub(), startModel()]);
+    this.env = {
+      ...Object.fromEntries(inherited.map((name) => [name, process.env[name]])),
+      ...this.github.env,
+      ...this.model.env("groq"),
+      KODY_MODEL: "groq/llama-3.3-70b-versatile",
+      KODY_DATA_DIR: join(this.folder, "data"),
+      KODY_LEASE_MS: "3000",
+      ...(typeof env === "function" ? env(this) : env),
+    };
+    if (serverConfig) {
+      this.env.KODY_SERVER_CONFIG = join(this.folder, "server.json");
+      const config = typeof serverConfig === "function" ? serverConfig(this) : serverConfig;
+      await writeFile(this.env.KODY_SERVER_CONFIG, JSON.stringify(config));
+    }
+    await this.startKody();
+  }
+
+  async startKody(env = {}) {
+    this.kody = await startKody({ env: { ...this.env, ...env }, cwd: this.folder });
+    this.github.webhookUrl = this.kody.webhookUrl;
+  }
+
+  /** With `wipe`, Kody comes back with an empty data folder, and so an empty Redis. */
+  async restart({ signal = "SIGKILL", wipe = false } = {}) {
+    await this.kody.stop(signal);
+    if (wipe) this.env.KODY_DATA_DIR = join(this.folder, `data-${++this.#count}`);
+    await this.startKody();
+  }
+
+  async close() {
+    await this.kody?.stop();
+    await Promise.all([this.github.close(), this.model.close()]);
+    await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  /** A request to Kody's own HTTP API, as its operator. */
+  admin(path, init = {}) {
+    const headers = { authorization: `Bearer ${this.env.KODY_ADMIN_TOKEN}`, ...init.headers };
+    return fetch(`${this.kody.url}${path}`, { ...init, headers });
+  }
+
+  /** The small project with a bug, under an owner of its own so that tests share no rate limit. */
+  repo({ files = {}, config = undefined, owner = `owner${++this.#count}`, name = "shop", ...options } = {}) {
+    const all = { ...project, ...(config && { "kody.config.json": JSON.stringify(config) }), ...files };
+    const present = Object.fromEntries(Object.entries(all).filter(([, content]) => content !== null));
+    return person(this.github, owner).createRepo({ name, files: present, ...options });
+  }
+
+  /** An issue in a repository, new unless `repo` is given. `turns` script the model for it; `by` is its author. */
+  async issue({
+    turns = undefined,
+    title = "Totals are wrong",
+    body = "",
+    labels = [],
+    by = undefined,
+    repo = undefined,
+    ...options
+  } = {}) {
+    const home = repo ?? (await this.repo(options));
+    const tag = `ticket-${++this.#count}.`;
+    if (turns) this.model.script(tag, turns);
+    const issue = await (by ? home.as(by) : home).openIssue({ title, body: `${body}\n\n${tag}`.trim(), labels });
+    return new Thread(this, home, issue.number, tag);
+  }
+}
+
+/** One world for the tests of a file. All traffic must agree with GitHub's published descriptions. */
+export function useWorld(options: Options = {}) {
+  const world = new World();
+  let contract: ReturnType<typeof validateTraffic>;
+  beforeAll(async () => {
+    await world.start(options);
+    contract = validateTraffic(world.github);
+  });
+  afterEach(({ task }) => {
+    world.github.faults.clear();
+    if (task.result?.state === "fail") console.log(world.kody.log.slice(-15).join("\n").slice(-6000));
+    expect(contract.violations).toEqual([]);
+  });
+  afterAll(() => world.close());
+  return world;
+}
