@@ -1,0 +1,96 @@
+import { z } from "zod";
+import { KodyError } from "../../errors.ts";
+import { getPull } from "../../github/pulls.ts";
+import { inlineCode } from "../../github/safe-text.ts";
+import { discussionSchema, discussionTokens } from "../discussion.ts";
+import { defineFact } from "../fact.ts";
+import type { branchFact } from "../facts.ts";
+import type { StepRun } from "../step.ts";
+import { loadDiscussion } from "./context.ts";
+
+const tipSchema = z.object({ ref: z.string(), sha: z.string() });
+
+const prSchema = z.object({
+  discussion: discussionSchema,
+  number: z.number(),
+  url: z.string(),
+  nodeId: z.string(),
+  draft: z.boolean(),
+  /** Whether Kody opened it. */
+  isOwn: z.boolean(),
+  isFork: z.boolean(),
+  /** As the remote has them now. Both commits are in the mirror. */
+  head: tipSchema,
+  base: tipSchema,
+  mergeBase: z.string(),
+});
+
+export type Pr = z.infer<typeof prSchema>;
+
+export const prFact = defineFact("pr", prSchema, ({ discussion, head, base }) => ({
+  pr: { ...discussionTokens(discussion), state: "open", headRefName: head.ref, baseRefName: base.ref },
+}));
+
+/** The open pull request that the command is about: its argument, else the task's. */
+export async function loadPull(run: StepRun): Promise<Pr> {
+  const { api, checkout, profile } = run;
+  const number = Number(run.args.pr ?? (await run.task()).pr);
+  if (!number) {
+    throw new KodyError("input", `\`${profile.name}\` works on a pull request, and this task has none.`, {
+      hint: "`@kody implement` opens one.",
+    });
+  }
+  const [pull, discussion] = await Promise.all([getPull(api, number), loadDiscussion(run, number)]);
+  if (pull.state !== "open") {
+    throw new KodyError("input", `Pull request #${number} is ${pull.merged_at ? "merged" : "closed"}.`, {
+      hint: pull.merged_at ? "For more work, comment on an open issue." : "Reopen it, then repeat the command.",
+    });
+  }
+  // A fork's branch may have the same name as one here, so its commits come from the pull request's own ref.
+  const isFork = pull.head.repo?.id !== api.repo.id;
+  const headRef = isFork ? `refs/pull/${number}/head` : `refs/heads/${pull.head.ref}`;
+  const baseRef = `refs/heads/${pull.base.ref}`;
+  const { [headRef]: head, [baseRef]: base } = await checkout.mirror.fetch([headRef, baseRef]);
+  const mergeBase = head && base && (await checkout.mirror.mergeBase(head, base));
+  if (!head || !base || !mergeBase) {
+    throw new KodyError("input", `The branches of pull request #${number} are gone, or share no history.`);
+  }
+  return {
+    discussion,
+    number,
+    url: pull.html_url,
+    nodeId: pull.node_id,
+    draft: pull.draft,
+    isOwn: await api.isKody(pull.user),
+    isFork,
+    head: { ref: pull.head.ref, sha: head },
+    base: { ref: pull.base.ref, sha: base },
+    mergeBase,
+  };
+}
+
+/** Checks out the pull request so that nothing can be pushed, whatever the model does. */
+export function checkOutToRead({ checkout }: StepRun, pr: Pr): void {
+  checkout.open({ branch: pr.isFork ? `pull/${pr.number}` : pr.head.ref, commit: pr.head.sha });
+}
+
+/** Checks out the pull request's branch for work, and gives the `branch` fact. */
+export function checkOutToPush(run: StepRun, pr: Pr): z.infer<typeof branchFact.schema> {
+  const { checkout, config, request } = run;
+  const { ref: name, sha: tip } = pr.head;
+  if (pr.isFork) {
+    throw new KodyError("input", `Pull request #${pr.number} comes from a fork, which Kody cannot push to.`, {
+      hint: "`@kody review` works on forks, and suggests changes that the author can accept.",
+    });
+  }
+  if ([request.repo.defaultBranch, config.git.defaultBranch, config.release.releaseBranch].includes(name)) {
+    throw new KodyError("input", `The head of this pull request is ${inlineCode(name)}, which Kody never pushes to.`, {
+      hint: "Open an issue for the change, so that it gets a branch and a pull request of its own.",
+    });
+  }
+  // An earlier step, such as `syncFlow`, may have checked it out already.
+  const { place } = checkout;
+  if (place?.branch !== name || place.remote !== tip) checkout.open({ branch: name, commit: tip, remote: tip });
+  const pull = { number: pr.number, url: pr.url, draft: pr.draft };
+  return { name, tip, base: pr.base.ref, baseCommit: pr.mergeBase, pull };
+}
