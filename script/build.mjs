@@ -17,4 +17,12 @@ await Promise.all([
   }),
   // One file with its libraries inside: it is all of Kody that a sandbox sees.
   build({ ...forNode, entryPoints: ["src/sandbox/guest/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
+  build({
+    entryPoints: ["web/style.css", "web/icon.svg"],
+    outdir: "dist/web",
+    bundle: true,
+    minify: true,
+    loader: { ".svg": "copy" },
+    logLevel: "warning",
+  }),
 ]);

@@ -6,6 +6,7 @@ import { within } from "../deadline.ts";
 import type { Queues } from "../queue/queues.ts";
 import type { Services } from "../runner/services.ts";
 import { requireAdmin } from "./admin.ts";
+import { assetRoutes } from "./assets.ts";
 import { runsApi } from "./runs-api.ts";
 import { webhookRoute } from "./webhooks.ts";
 
@@ -34,6 +35,7 @@ export function createServer({ services, queues, servesWeb, isUp }: Options): Fa
   });
   if (!servesWeb) return server;
 
+  server.register(assetRoutes);
   server.register((scope) => webhookRoute(scope, services));
   server.register(async (scope) => {
     requireAdmin(scope, services.settings.adminToken);
