@@ -107,7 +107,7 @@ async function start(settings: Settings, role: Role, log: Logger, onStop: OnStop
 async function equipWorker(services: Services, onStop: OnStop): Promise<WorkerServices> {
   const { settings, log } = services;
   const { dataDir, environment } = settings;
-  const hide = [resolve(".env"), settings.app.privateKeyPath, settings.serverConfigPath].filter(
+  const hide = [resolve(".env"), settings.settingsDir, settings.app.privateKeyPath, settings.serverConfigPath].filter(
     (path) => path !== undefined,
   );
   const sandboxHost = await createSandboxHost({
@@ -133,7 +133,12 @@ async function equipWorker(services: Services, onStop: OnStop): Promise<WorkerSe
 
 function secretsIn({ app, adminToken, redisUrl, serverConfig }: Settings): string[] {
   const granted = Object.values(serverConfig.repositories).flatMap(({ secrets }) => Object.values(secrets));
-  return [app.privateKey, app.webhookSecret, adminToken, redisUrl && new URL(redisUrl).password, ...granted].flatMap(
-    (secret) => secret || [],
-  );
+  return [
+    app.privateKey,
+    app.webhookSecret,
+    app.clientSecret,
+    adminToken,
+    redisUrl && new URL(redisUrl).password,
+    ...granted,
+  ].flatMap((secret) => secret || []);
 }

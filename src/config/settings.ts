@@ -1,8 +1,9 @@
 import { createPrivateKey } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { z } from "zod";
 import { describeIssues, KodyError } from "../errors.ts";
+import { storedAdminToken } from "./admin-token.ts";
 import type { Environment } from "./environment.ts";
 import { parseJsonc } from "./jsonc.ts";
 import { type ServerConfig, serverConfigSchema } from "./server-config.ts";
@@ -30,6 +31,7 @@ const serviceVariables = z.object({
     .url({ protocol: /^(rediss?|unix)$/, error: "must start with redis://, rediss:// or unix://" })
     .optional(),
   KODY_DATA_DIR: z.string().default(".kody-data"),
+  KODY_SETTINGS_DIR: z.string().optional(),
   KODY_PUBLIC_URL: webUrl.optional(),
   KODY_CONCURRENCY: whole(1, 1000).default(4),
   KODY_ADMIN_TOKEN: z.string().optional(),
@@ -46,6 +48,8 @@ const appVariables = z.object({
   PRIVATE_KEY: z.string().optional(),
   PRIVATE_KEY_PATH: z.string().optional(),
   WEBHOOK_SECRET: required("the webhook secret from the App's page"),
+  GITHUB_CLIENT_ID: z.string().optional(),
+  GITHUB_CLIENT_SECRET: z.string().optional(),
 });
 
 export interface AppCredentials {
@@ -53,6 +57,9 @@ export interface AppCredentials {
   privateKey: string;
   privateKeyPath: string | undefined;
   webhookSecret: string;
+  /** With both of these, people can sign in with GitHub. */
+  clientId: string | undefined;
+  clientSecret: string | undefined;
 }
 
 export interface Settings {
@@ -64,9 +71,11 @@ export interface Settings {
   serverUrl: string;
   redisUrl: string | undefined;
   dataDir: string;
+  /** Holds what Kody stores of its own settings. */
+  settingsDir: string;
   publicUrl: string | undefined;
   concurrency: number;
-  adminToken: string | undefined;
+  adminToken: string;
   /** In lower case; `*` admits every owner. Undefined stands for the App's owner. */
   allowedOwners: string[] | undefined;
   leaseMs: number;
@@ -83,12 +92,15 @@ export async function readSettings(environment: Environment): Promise<Settings> 
   const variables = parseVariables(serviceVariables.extend(appVariables.shape), environment);
   const serverConfigPath = variables.KODY_SERVER_CONFIG && resolve(variables.KODY_SERVER_CONFIG);
   const privateKeyPath = variables.PRIVATE_KEY_PATH && resolve(variables.PRIVATE_KEY_PATH);
+  const settingsDir = resolve(variables.KODY_SETTINGS_DIR ?? join(variables.KODY_DATA_DIR, "settings"));
   return {
     app: {
       id: Number(variables.APP_ID),
       privateKey: await readPrivateKey(variables.PRIVATE_KEY, privateKeyPath),
       privateKeyPath,
       webhookSecret: variables.WEBHOOK_SECRET,
+      clientId: variables.GITHUB_CLIENT_ID,
+      clientSecret: variables.GITHUB_CLIENT_SECRET,
     },
     host: variables.HOST,
     port: variables.PORT,
@@ -97,9 +109,10 @@ export async function readSettings(environment: Environment): Promise<Settings> 
     serverUrl: variables.GITHUB_SERVER_URL,
     redisUrl: variables.REDIS_URL,
     dataDir: resolve(variables.KODY_DATA_DIR),
+    settingsDir,
     publicUrl: variables.KODY_PUBLIC_URL,
     concurrency: variables.KODY_CONCURRENCY,
-    adminToken: variables.KODY_ADMIN_TOKEN,
+    adminToken: variables.KODY_ADMIN_TOKEN ?? (await storedAdminToken(settingsDir)),
     allowedOwners: variables.KODY_ALLOWED_OWNERS?.toLowerCase().match(/[^\s,@]+/g) ?? undefined,
     leaseMs: variables.KODY_LEASE_MS,
     sweepMs: variables.KODY_SWEEP_MS,
