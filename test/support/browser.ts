@@ -1,5 +1,5 @@
 import { execa } from "execa";
-import { chromium } from "playwright-core";
+import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 
 export async function launchBrowser() {
@@ -14,7 +14,7 @@ export async function launchBrowser() {
  * that page throws, breaks its content security policy or asks for anything from another machine.
  */
 export function useBrowser() {
-  let browser;
+  let browser: Browser;
   beforeAll(async () => {
     browser = await launchBrowser();
   });
