@@ -107,6 +107,7 @@ async function sortIntoLayers(sandbox: Sandbox, dependencies: string[], built: s
       mv -T "$from" "$to"
     done
     chmod -R u+rwX work home git; rm -rf work home git
+    sync -f .
     ls -A nested`;
   const moves = Object.entries({ files: dependencies, built, caches: packageCaches }).flatMap(([layer, paths]) =>
     paths.flatMap((path) => [layer, path.replace(/\/$/, "")]),

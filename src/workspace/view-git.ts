@@ -95,5 +95,14 @@ export function writeIgnoreRules(rules: string[]): string {
 /** Runs git on the checkout's own index, and still under Kody's config. */
 export const withCheckoutIndex = `GIT_INDEX_FILE=${WORKSPACE_PATH}/.git/index git`;
 
-/** Exit code 1 means that some files could not be read; git names them and adds the rest. */
-export const stageEverything = "git add --all --ignore-errors || [ $? = 1 ]";
+/**
+ * Stages every change. A plain `git add --all` would store each file anew that was checked out in the same second as
+ * the index, so it is kept for long lists and for when git refuses a name. Its exit code 1 means that some files could
+ * not be read; it names them and adds the rest.
+ */
+export const stageEverything = `git ls-files -z --modified --others --exclude-standard >${OWN_GIT}/changed
+  mapfile -d '' paths <${OWN_GIT}/changed
+  if [ \${#paths[@]} -gt 0 ]; then
+    { [ \${#paths[@]} -le 200 ] && git --literal-pathspecs add --all -- "\${paths[@]}" 2>/dev/null; } ||
+      git add --all --ignore-errors || [ $? = 1 ]
+  fi`;

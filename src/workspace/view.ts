@@ -114,7 +114,7 @@ export class View {
       [
         // A fetched submodule stays as plain files, since its git folder goes with the checkout's.
         `while IFS= read -rd '' path; do find "./$path" -name .git -prune -exec rm -rf {} + || true; done`,
-        "git ls-files -z --others --directory --no-empty-directory",
+        "git ls-files -z --others --directory",
       ],
       joinPaths(submodules),
     );

@@ -1,11 +1,11 @@
-import { posix } from "node:path";
 import { hasCode, KodyError } from "../errors.ts";
 import { checkId, checkRef } from "../git/names.ts";
-import { type Sandbox, WORKSPACE_PATH } from "../sandbox/types.ts";
+import type { Sandbox } from "../sandbox/types.ts";
 import { captureTree, unmergedPaths } from "./capture.ts";
 import { filesWithMarkers, undoneChanges } from "./conflicts.ts";
 import { applyPathPolicy } from "./policy.ts";
 import { quote } from "./shell.ts";
+import { Touches } from "./touches.ts";
 import type { Candidate, Checkpoint, Workshop, WorkshopOptions, Workspace } from "./types.ts";
 import type { View } from "./view.ts";
 import { initCheckoutGit, OWN_GIT, type Position, stageEverything, withCheckoutIndex } from "./view-git.ts";
@@ -30,11 +30,7 @@ export class AgentWorkspace implements Workspace {
   private saved: Omit<Checkpoint, "pack">;
   /** The pack that leads from `saved` to `position`, if one capture did. */
   private step: Buffer | undefined;
-
-  /** Paths given to the `write` tool since the last capture. */
-  private readonly written = new Set<string>();
-  /** Whether the files can differ from `position`. Once a process has run, they always can. */
-  private touched: "no" | "by a tool" | "by a process" = "no";
+  private readonly touches = new Touches();
 
   constructor(views: Views, options: WorkshopOptions, { branch, parents, tree, unsettled = [] }: Start) {
     this.views = views;
@@ -51,7 +47,9 @@ export class AgentWorkspace implements Workspace {
     return (await this.ready).sandbox;
   }
 
-  checkpoint(): Promise<Checkpoint | undefined> {
+  async checkpoint(): Promise<Checkpoint | undefined> {
+    // A workspace that never opened holds no work.
+    if (!(await this.ready.catch(() => undefined))) return undefined;
     return this.inTurn(async (view) => {
       await this.capture(view);
       const now = { parents: this.position.parents, tree: this.position.tree, unsettled: this.unsettled };
@@ -140,7 +138,7 @@ export class AgentWorkspace implements Workspace {
       // What they did to tracked files, such as rewriting a lockfile, is not the agent's work.
       await view.script([`git read-tree -u --reset ${tree}`, await view.ignoreOutputs(start)]);
     }
-    return { view, sandbox: this.watch(await view.enter(access)) };
+    return { view, sandbox: this.touches.watch(await view.enter(access)) };
   }
 
   /** Shell that shows restored work as the agent left it: not staged, or in a merge with its open conflicts. */
@@ -158,31 +156,6 @@ export class AgentWorkspace implements Workspace {
     return [`printf '%s\\0' ${rows.map(quote).join(" ")} | ${withCheckoutIndex} update-index -z --index-info`];
   }
 
-  /** The sandbox, telling this workspace of every call that can change a file. */
-  private watch(sandbox: Sandbox): Sandbox {
-    const byTool = async (call: Promise<string>, path?: string) =>
-      call.finally(() => {
-        if (this.touched === "no") this.touched = "by a tool";
-        const relative = path && posix.relative(WORKSPACE_PATH, posix.resolve(WORKSPACE_PATH, path));
-        if (relative && !/^(\.\.|\.git)\/|\0/.test(relative)) this.written.add(relative);
-      });
-    const byProcess = <T>(call: Promise<T>) => {
-      this.touched = "by a process";
-      return call;
-    };
-    return {
-      read: (input) => sandbox.read(input),
-      grep: (input) => sandbox.grep(input),
-      glob: (input) => sandbox.glob(input),
-      write: (input) => byTool(sandbox.write(input), input.path),
-      edit: (input) => byTool(sandbox.edit(input)),
-      exec: (command, options) => byProcess(sandbox.exec(command, options)),
-      capture: (command, options) => byProcess(sandbox.capture(command, options)),
-      connect: (argv, env) => byProcess(sandbox.connect(argv, env)),
-      close: () => sandbox.close(),
-    };
-  }
-
   private inTurn<T>(work: (view: View) => Promise<T>): Promise<T> {
     const result = this.queue.then(async () => work((await this.ready).view));
     this.queue = result.catch(() => {});
@@ -191,12 +164,10 @@ export class AgentWorkspace implements Workspace {
 
   /** Brings `position` up to date with the files, and their objects into the store. */
   private async capture(view: View): Promise<void> {
-    if (this.touched === "no") return;
-    if (this.touched === "by a tool") this.touched = "no";
+    const written = this.touches.take();
+    if (!written) return;
     const { store } = this.options;
     const before = this.position;
-    const written = [...this.written];
-    this.written.clear();
     try {
       const { tree, pack, unreadable } = await this.mending(view, () => captureTree(view, before, written));
       this.unreadable = unreadable;
@@ -207,7 +178,7 @@ export class AgentWorkspace implements Workspace {
         this.position = { ...before, tree };
       }
     } catch (error) {
-      if (this.touched === "no") this.touched = "by a tool";
+      this.touches.mark();
       // Kody's index may hold what was refused, and the agent may yet ignore or remove it.
       if (hasCode(error, "limit")) await view.script([`git read-tree --reset ${before.tree}`]);
       throw error;
@@ -257,7 +228,7 @@ export class AgentWorkspace implements Workspace {
     ]);
     this.position = position;
     this.step = undefined;
-    if (this.touched === "no") this.touched = "by a tool";
+    this.touches.mark();
     await this.capture(view);
     const marked = new Set(await filesWithMarkers(store, this.position.tree, position.parents));
     this.unsettled = [...((await unmergedPaths(view)) ?? [])].filter((path) => !marked.has(path));

@@ -39,6 +39,12 @@ describe("the checkout", () => {
     expect(await changed()).toEqual(["README.md"]);
   });
 
+  test("follows a file that becomes a folder, the reverse, and an edit of the same size at once", async () => {
+    const { bash, changed } = await (await createShop({ a: "a", "b/c": "c", "[d]": "1" })).work();
+    await bash("printf 2 > '[d]'; rm -r a b; mkdir a; echo x > a/x; echo y > b");
+    expect(await changed()).toEqual(["[d]", "a", "a/x", "b", "b/c"]);
+  });
+
   test("refuses work that is too large, and recovers once it is ignored", async () => {
     const { bash, workspace, changed } = await (await createShop()).work();
     await bash("head -c 53000000 /dev/urandom > big");

@@ -5,7 +5,11 @@ import type { Files, Stack } from "./stack.ts";
 export function detectGo(files: Files): Stack | undefined {
   if (!files.has("go.mod")) return undefined;
   const download = files.has("vendor/modules.txt") ? "" : "go mod download && ";
-  return { setup: `${download}{ go vet ./... || true; }`, typecheck: "go vet ./...", test: "go test ./..." };
+  return {
+    setup: `${download}{ go vet ./...; go test -exec true ./... || true; }`,
+    typecheck: "go vet ./...",
+    test: "go test ./...",
+  };
 }
 
 export function detectCargo(files: Files): Stack | undefined {
