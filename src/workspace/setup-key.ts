@@ -10,6 +10,8 @@ const setupFile = new RegExp(
   `(^|/)(${[
     String.raw`package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?`,
     String.raw`\.npmrc|\.yarnrc(\.yml)?|\.?pnpmfile\.[cm]?js|bunfig\.toml|\.yarn/(releases|plugins)/.*|patches/.*`,
+    // Prisma's install step generates its client into node_modules.
+    String.raw`[^/]*\.prisma`,
     String.raw`pyproject\.toml|setup\.(py|cfg)|(uv|poetry)\.(lock|toml)|Pipfile(\.lock)?|pip\.conf`,
     String.raw`[^/]*(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*`,
     String.raw`go\.(mod|sum|work|work\.sum)|Cargo\.(toml|lock)|\.cargo/config(\.toml)?|rust-toolchain(\.toml)?`,

@@ -115,6 +115,21 @@ describe("snapshots", () => {
     expect(await changed()).toEqual([]);
   });
 
+  test.each([
+    ["that set-up fetched", { setup: "cd lib/sub; git init -q; touch file; git add file; git commit -qm x" }, "file"],
+    ["that cannot be fetched", {}, ""],
+  ])("keep a submodule %s out of the changes", async (_, settings, listing) => {
+    const shop = await createShop(
+      { ".gitmodules": '[submodule "sub"]\n\tpath = lib/sub\n\turl = /absent\n' },
+      settings,
+    );
+    await shop.git("update-index", "--add", "--cacheinfo", `160000,${"1".repeat(40)},lib/sub`);
+    const trustedCommit = await shop.commit({ "lib/a.js": "" });
+    const { bash, changed } = (await shop.startRun({ trustedCommit })).open();
+    expect(await bash("ls lib/sub; git status -s; echo x > lib/a.js")).toBe(listing);
+    expect(await changed()).toEqual(["lib/a.js"]);
+  });
+
   test("give secrets to set-up and trusted views alone", async () => {
     const settings = { setup: 'test -n "$TOKEN"', quality: { testUnit: 'test -z "$TOKEN"' } };
     const shop = await createShop(files, settings, { TOKEN: "s3cret-value" });
