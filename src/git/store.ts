@@ -11,7 +11,7 @@ import { pushBranch } from "./push.ts";
 import { createReader } from "./reader.ts";
 import type { Mirror, Remote, RunStore } from "./types.ts";
 
-export const MAX_PACK_BYTES = 50 * 2 ** 20;
+const MAX_PACK_BYTES = 50 * 2 ** 20;
 /** A pack's header and checksum, with no object between them. */
 const EMPTY_PACK_BYTES = 32;
 
