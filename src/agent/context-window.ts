@@ -7,7 +7,7 @@ import { BYTES_PER_TOKEN, clip, estimateTokens, oneLine } from "./text.ts";
 import type { AgentTask, EntryOf } from "./types.ts";
 
 // Shares of the window. One turn's output on top of a full history still leaves room to ask for a summary.
-const FULL = 0.75;
+const FULL = 0.7;
 const TURN_OUTPUT = 0.15;
 
 // In tokens.
