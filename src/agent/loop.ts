@@ -55,7 +55,7 @@ class Loop {
 
   async run(): Promise<AgentEnd> {
     try {
-      this.#answerLostCalls();
+      await this.#answerLostCalls();
       for (;;) {
         const end = this.#prepareTurn() ?? (await this.#takeTurn().catch((error) => this.#unlessStopped(error)));
         if (end) return end;
@@ -70,10 +70,14 @@ class Loop {
     if (!this.#limits.signal.aborted) throw error;
   }
 
-  #answerLostCalls(): void {
+  async #answerLostCalls(): Promise<void> {
     const { latest } = this.#conversation;
     if (!latest || latest.results || latest.reply.message.calls.length === 0) return;
     const lost = latest.reply.message.calls.filter((call) => !this.#endings.includes(call));
+    if (this.#task.mayRerun?.(lost)) {
+      await this.#runCalls(latest.reply).catch((error) => this.#unlessStopped(error));
+      return;
+    }
     this.#answer(latest.reply, {
       results: new Map(lost.map((call) => [call, lostInCrash(call)])),
       touchedFiles: false,

@@ -2,6 +2,7 @@ import { z } from "zod";
 import {
   assistantMessageSchema,
   type Models,
+  type ToolCall,
   type ToolSpec,
   toolResultSchema,
   type Usage,
@@ -77,6 +78,8 @@ export interface AgentTask {
   /** `submit`, and `ask` if allowed, are added by the loop. */
   tools: Tool[];
   mayAsk: boolean;
+  /** Whether calls that a crash left without results may run again. Otherwise the model is told that they were cut off. */
+  mayRerun?(calls: ToolCall[]): boolean;
   /** The JSON Schema of `submit`'s arguments. */
   resultSchema: Record<string, unknown>;
   /** Reads a result from a reply with no call in it, before JSON is looked for there. */

@@ -16,6 +16,8 @@ import { expired, park, waitForReply } from "./waits.ts";
 /** The longest that a run waits, in one stretch, for any of its models to come back. */
 const MODEL_WAIT_MS = DAY_MS;
 
+const fileTools = ["read", "write", "edit", "grep", "glob"];
+
 /** One profile's conversation with its agent, for as many rounds as its steps ask for. */
 export class AgentSession {
   private started: Promise<{ conversation: Conversation; models: Models; tools: Tool[] }> | undefined;
@@ -45,6 +47,10 @@ export class AgentSession {
       system: systemPrompt(profile),
       tools,
       mayAsk: profile.agent.tools.includes("ask") && attempt.request.place !== undefined,
+      // The files are back at the last checkpoint, so a rerun leaves them as one run would have.
+      mayRerun: (calls) =>
+        calls.every(({ name }) => fileTools.includes(name)) ||
+        attempt.journal.all("agent", "checkpointing").at(-1)?.type === "checkpointing",
       resultSchema: profile.resultSchema,
       resultFromText: readMarkers,
       limits: {
@@ -145,6 +151,7 @@ export class AgentSession {
       record: (entry, { touchedFiles }) => {
         const ms = Date.now() - this.lastRecordAt;
         this.lastRecordAt += ms;
+        if (touchedFiles) journal.append({ type: "checkpointing" });
         journal.appendWith(
           { type: "agent", scope: this.scope, entry, ms },
           touchedFiles ? checkout.checkpoint() : undefined,

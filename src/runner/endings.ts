@@ -9,7 +9,7 @@ import { runLink, type Services } from "./services.ts";
 const PATCH_SHOWN = 30_000;
 const REASON_IN_STATE = 1500;
 
-interface Stop {
+export interface Stop {
   status: End["status"];
   stoppedBy: NonNullable<End["stoppedBy"]>;
   reason: string;

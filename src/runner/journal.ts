@@ -48,6 +48,8 @@ const bodySchema = z.discriminatedUnion("type", [
     commit: z.string(),
     remote: z.string().nullable().optional(),
   }),
+  /** A turn's calls have all ended. Their results follow, once the checkpoint that belongs with them is taken. */
+  z.object({ type: z.literal("checkpointing") }),
   z.object({ type: z.literal("checkout-closed") }),
   z.object({ type: z.literal("checkpoint"), checkpoint: checkpointSchema.optional() }),
   /** The work now builds on this commit from the remote. `remote` says that it is the branch's tip. */
@@ -103,7 +105,10 @@ export class Journal {
           hint: "Add generated files to .gitignore, or split the task.",
         });
       }
-      await this.lease.append(this.stored++, text, pack);
+      await this.lease.append(this.stored++, text, {
+        pack,
+        isProgress: entry.type === "step" || entry.type === "agent",
+      });
     });
     this.writing.catch(this.onFailure);
   }

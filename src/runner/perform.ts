@@ -8,9 +8,9 @@ import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
 import { heardKeys } from "./agent-session.ts";
 import { type Attempt, pendingTakeover } from "./attempt.ts";
 import { profileFrom } from "./catalog.ts";
-import { cancelled, stopFor, stoppedShort } from "./endings.ts";
+import { decide, MOST_STRIKES, type Result } from "./decide.ts";
 import { executeProfile } from "./execute.ts";
-import { Halt } from "./halt.ts";
+import type { Halt } from "./halt.ts";
 import { Mailbox } from "./mailbox.ts";
 import { keepPatch, openAttempt } from "./open-attempt.ts";
 import { report, resultKey } from "./report.ts";
@@ -20,15 +20,11 @@ import { Interruption, supervise } from "./supervise.ts";
 import { serveTakeover } from "./takeover.ts";
 import { recordResult } from "./tasks.ts";
 
-/** Attempts in a row that get no further, whether they crash or fail. */
-const MOST_STRIKES = 6;
-const LONGEST_BACKOFF_MS = 60_000;
 const LEASE_POLL_MS = 250;
+const NOTICEABLE_WAIT_MS = 10_000;
 /** After an abort: for a checkpoint in flight to be stored, then for a request in flight to land. */
 const CHECKPOINT_GRACE_MS = 700;
 const UNWIND_GRACE_MS = { cancel: 300, other: 5000 };
-
-type Result = End | Halt | KodyError | Interruption;
 
 /** Works on a run until it ends, parks or must be handed back. Gives the delay after which to call again, if any. */
 export async function performRun(
@@ -119,7 +115,10 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
     if (result instanceof KodyError) log.warn({ err: result }, "a run failed");
 
     const patch = attempt ? await keepPatch(attempt, lease).catch(() => "") : "";
-    const release = decide(services, run, result, mailbox, patch);
+    const release = decide(result, { services, run, mailbox, patch, strikes: lease.earlierStrikes + 1 });
+    if (result instanceof KodyError && "againInMs" in release && release.againInMs > NOTICEABLE_WAIT_MS) {
+      attempt?.progress.notice(`Held up, and will try again: ${result.message}`);
+    }
     settleProgress(run, attempt, release);
     if ("end" in release)
       await recordResult(services, run.request, {
@@ -140,27 +139,6 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
 /** A run that only woke to look at CI or a cool-down again has nothing new to announce. */
 function isPolling({ journal }: Attempt): boolean {
   return journal.all("step", "memo", "agent", "retried").at(-1)?.type === "memo";
-}
-
-function decide(services: WorkerServices, run: RunRecord, result: Result, mailbox: Mailbox, patch: string): Release {
-  if (!(result instanceof Error || result instanceof Halt)) return { end: result };
-  const stop = (how: Parameters<typeof stoppedShort>[2]) => ({ end: stoppedShort(services, run, how, patch) });
-  const cancellation = mailbox.cancellation();
-  if (cancellation) return stop(cancelled(cancellation.reason));
-  if (result instanceof Interruption) return { againInMs: 0, blameless: true };
-
-  if (result instanceof Halt) {
-    const { why } = result;
-    if ("wait" in why) return { wait: why.wait, mailSeen: mailbox.count };
-    return "stop" in why
-      ? stop({ status: "failed", stoppedBy: "limit", ...why.stop })
-      : { againInMs: 0, blameless: true };
-  }
-  // A wait that GitHub asked for is nobody's fault.
-  if (result.retryAfterMs !== undefined && result.code === "github")
-    return { againInMs: result.retryAfterMs, blameless: true };
-  if (!result.retryable || run.strikes + 1 >= MOST_STRIKES) return stop(stopFor(result));
-  return { againInMs: Math.min(500 * 2 ** run.strikes, LONGEST_BACKOFF_MS), blameless: false };
 }
 
 function settleProgress({ progress }: RunRecord, attempt: Attempt | undefined, release: Release): void {

@@ -22,7 +22,8 @@ export async function webhookRoute(server: FastifyInstance, services: Services):
     privateKey: app.privateKey,
     secret: app.webhookSecret,
     baseUrl: apiUrl,
-    log: services.log,
+    // Probot logs a failure with the whole payload, which holds what people wrote in private repositories.
+    log: services.log.child({}, { redact: { paths: ["event", "err.event", "err.aggregateErrors"], remove: true } }),
   });
   probot.on(webhookNames, async ({ name, id, payload }) => {
     const outcome = await within(STORE_DEADLINE_MS, receive(services, { name, id, payload })).catch((error) => {

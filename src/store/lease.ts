@@ -19,12 +19,16 @@ export function leaseLost(): KodyError {
 /** One worker's right to work on a task. Every write to the run goes through it, and fails once it is lost. */
 export class Lease {
   readonly token = randomUUID();
+  /** Attempts before this one since the run last got any further. */
+  earlierStrikes: number;
 
   constructor(
     private readonly redis: Redis,
     private readonly run: RunRecord,
     readonly ms: number,
-  ) {}
+  ) {
+    this.earlierStrikes = run.strikes;
+  }
 
   async check(): Promise<void> {
     const holder = await this.redis.get(key("task", taskKey(taskOf(this.run.request)), "lease"));
@@ -39,8 +43,13 @@ export class Lease {
   }
 
   /** An entry and its pack are stored together or not at all. */
-  append(index: number, entry: string, pack?: Buffer): Promise<void> {
-    return this.write(scripts.append, index, entry, pack ?? "");
+  async append(
+    index: number,
+    entry: string,
+    { pack, isProgress }: { pack?: Buffer; isProgress: boolean },
+  ): Promise<void> {
+    await this.write(scripts.append, index, entry, pack ?? "", Number(isProgress));
+    if (isProgress) this.earlierStrikes = 0;
   }
 
   saveProgress(progress: Progress): Promise<void> {

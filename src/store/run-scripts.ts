@@ -87,13 +87,13 @@ export const renew = `${prelude}
   redis.call('PEXPIRE', taskKey('lease'), ARGV[3])
   return tonumber(redis.call('HGET', run, 'mailCount'))`;
 
-/** token, the entry's index, entry, pack or '' */
+/** token, the entry's index, entry, pack or '', '1' if it is progress */
 export const append = `${prelude}
   if not holdsLease(ARGV[2]) then return 0 end
   if redis.call('LLEN', run .. ':journal') > tonumber(ARGV[3]) then return 1 end
   redis.call('RPUSH', run .. ':journal', ARGV[4])
   if ARGV[5] ~= '' then redis.call('RPUSH', run .. ':packs', ARGV[5]) end
-  redis.call('HSET', run, 'strikes', 1)
+  if ARGV[6] == '1' then redis.call('HSET', run, 'strikes', 1) end
   redis.call('PUBLISH', 'kody:changed', id)
   return 1`;
 

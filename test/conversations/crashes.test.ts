@@ -1,0 +1,209 @@
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { join } from "node:path";
+import { execa } from "execa";
+import { Redis } from "ioredis";
+import { expect, onTestFinished, test } from "vitest";
+import { startKody } from "../../sim/kody-process.ts";
+import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
+import { planSteps } from "../../src/runner/plan.ts";
+import { steps } from "../../src/runner/steps/index.ts";
+import { bash, done, fixBug, fixed, held, write } from "../support/project.ts";
+import { useRedis } from "../support/shared-redis.ts";
+import { useWorld } from "../support/world.ts";
+
+const redis = useRedis();
+const world = useWorld({ env: () => ({ REDIS_URL: redis.url, KODY_LEASE_MS: "1500" }) });
+const branch = "1-totals-are-wrong";
+const patience = { timeout: 30_000 };
+
+const isRunning = async (marker) => (await execa("pgrep", ["-f", marker], { reject: false })).exitCode === 0;
+
+function redisClient() {
+  const client = new Redis(redis.url);
+  onTestFinished(() => client.disconnect());
+  return client;
+}
+
+/** Stands between Kody and Redis. Once a command with `trigger` in it has passed, it lets nothing more through. */
+async function tripwire() {
+  const wire = { trigger: undefined, tripped: false, onTrip: () => {} };
+  const server = createServer((client) => {
+    const upstream = connect(redis.port, "127.0.0.1");
+    for (const socket of [client, upstream]) socket.on("error", () => {});
+    client.on("close", () => upstream.end());
+    upstream.on("data", (data) => wire.tripped || client.write(data));
+    client.on("data", (data) => {
+      if (wire.tripped) return;
+      upstream.write(data);
+      if (!wire.trigger || !data.includes(wire.trigger)) return;
+      wire.tripped = true;
+      wire.onTrip();
+    });
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  return {
+    url: `redis://127.0.0.1:${server.address().port}`,
+    arm: (trigger) => new Promise((onTrip) => Object.assign(wire, { trigger, tripped: false, onTrip })),
+  };
+}
+
+test("killed at every step boundary, and each time back with an empty data folder, a run comes to the same end", {
+  timeout: 240_000,
+}, async () => {
+  const ids = planSteps((await loadBuiltIns()).get("implement"), steps).map(({ id }) => id);
+  const wire = await tripwire();
+  const thread = await world.issue({ turns: [fixBug, bash("echo ran >> count.txt"), done] });
+  await world.kody.stop();
+
+  for (const [index, id] of ids.entries()) {
+    const tripped = wire.arm(`"type":"step","scope":"","step":"${id}"`);
+    await world.startKody({ REDIS_URL: wire.url, KODY_DATA_DIR: join(world.folder, `boundary-${index}`) });
+    if (index === 0) await thread.comment("@kody implement");
+    await tripped;
+    await world.kody.stop("SIGKILL");
+  }
+  await world.startKody();
+
+  const state = await thread.ended();
+  const { head } = await thread.pull();
+  expect(state.core).toMatchObject({ status: "succeeded", attempts: { implement: 1 } });
+  expect(await thread.stateComments()).toHaveLength(1);
+  expect(await thread.repo.read("src/total.js", branch)).toBe(fixed);
+  expect(await thread.repo.read("count.txt", branch)).toBe("ran\n");
+  expect((await thread.repo.request("GET", `/git/commits/${head.sha}`)).parents).toMatchObject([
+    { sha: await thread.repo.tip("main") },
+  ]);
+  expect(await thread.repo.labels(1)).toEqual(["kody:done"]);
+  const { log } = await (await world.admin(`/api/runs/${state.runId}`)).json();
+  expect(log.filter(({ type }) => type === "step").map(({ step }) => step)).toEqual(ids);
+});
+
+test.each([
+  ["SIGKILL", "30011"],
+  ["SIGTERM", "30012"],
+])(
+  "after %s in mid-command, another worker goes on with no turn repeated, and no process is left",
+  async (signal, seconds) => {
+    const thread = await world.issue({ turns: [fixBug, bash(`sleep ${seconds}`), done] });
+    await thread.comment("@kody implement");
+    await expect.poll(() => isRunning(`^sleep ${seconds}`), patience).toBe(true);
+    await thread.repo.push("main", { "NEWER.md": "A commit on the base does not block a resume.\n" });
+    await thread.settled();
+    const { exitCode } = await world.kody.stop(signal);
+    await expect.poll(() => isRunning(`^sleep ${seconds}`), patience).toBe(false);
+    await world.restart({ wipe: true });
+
+    expect((await thread.ended()).core.status).toBe("succeeded");
+    expect(exitCode).toBe(signal === "SIGTERM" ? 0 : undefined);
+    expect(thread.modelRequests.map(({ turn }) => turn)).toEqual([0, 1, 2]);
+    expect(thread.modelRequests[2].results[0].output).toMatch(/interrupted, outcome unknown/i);
+    expect(JSON.stringify(thread.modelRequests[2].messages.slice(-2))).toMatch(/background processes/i);
+    expect(await thread.repo.read("src/total.js", branch)).toBe(fixed);
+  },
+);
+
+test("a turn that had ended but whose checkpoint was lost is run again, with no second request for it", async () => {
+  const wire = await tripwire();
+  const thread = await world.issue({
+    turns: [bash("sed -i 's/a - b/a + b/' src/total.js; echo ran >> count.txt"), done],
+  });
+  await world.kody.stop();
+  const tripped = wire.arm('"type":"checkpointing"');
+  await world.startKody({ REDIS_URL: wire.url });
+  await thread.comment("@kody implement");
+  await tripped;
+  await world.restart();
+
+  expect((await thread.ended()).core.status).toBe("succeeded");
+  expect(thread.modelRequests.filter(({ turn }) => turn === 0)).toHaveLength(1);
+  expect(await thread.repo.read("count.txt", branch)).toBe("ran\n");
+});
+
+test("a worker that was frozen and lost its lease writes nothing more", async () => {
+  const stale = held(write("STALE.md"));
+  const thread = await world.issue({ turns: [fixBug, stale, done] });
+  await thread.comment("@kody implement");
+  await stale.reached;
+  const { runId } = await thread.shows("Running");
+  await expect.poll(async () => (await world.admin(`/api/runs/${runId}`)).text(), patience).toContain('"checkpoint"');
+  process.kill(world.kody.pid, "SIGSTOP");
+  onTestFinished(() => void process.kill(world.kody.pid, "SIGCONT"));
+  stale.release();
+
+  thread.script([fixBug, write("FRESH.md"), done]);
+  const other = await startKody({
+    env: { ...world.env, KODY_DATA_DIR: join(world.folder, "other") },
+    cwd: world.folder,
+    role: "worker",
+  });
+  onTestFinished(() => other.stop());
+  const { comment } = await thread.ended();
+  const tip = await thread.repo.tip(branch);
+
+  process.kill(world.kody.pid, "SIGCONT");
+  await expect.poll(() => world.kody.log.join("\n"), patience).toContain("lost the lease");
+  await thread.settled();
+  expect(await thread.repo.tip(branch)).toBe(tip);
+  expect(await thread.repo.read("STALE.md", branch)).toBeUndefined();
+  expect((await thread.state()).comment.body).toBe(comment.body);
+});
+
+test("a run goes on through a restart of Redis, and webhooks get a 5xx meanwhile", async () => {
+  const last = held(done);
+  const thread = await world.issue({ turns: [fixBug, last] });
+  await thread.comment("@kody implement");
+  await last.reached;
+  await redis.kill();
+  await thread.comment("@kody status");
+  await world.github.delivered();
+  expect(world.github.deliveries.at(-1).statusCode).toBe(503);
+  expect((await fetch(`${world.kody.url}/readyz`)).status).toBe(503);
+  expect((await fetch(`${world.kody.url}/healthz`)).status).toBe(200);
+
+  expect(world.kody.log.join()).not.toContain(thread.tag);
+
+  await redis.start();
+  last.release();
+  expect((await thread.ended()).core.status).toBe("succeeded");
+  await thread.pull();
+});
+
+test("if an upgrade changed the profile's steps, the run stops, says what changed and keeps its work", async () => {
+  const last = held(done);
+  const thread = await world.issue({ turns: [fixBug, last] });
+  await thread.comment("@kody implement");
+  await last.reached;
+  const { runId } = await thread.shows("Running");
+  await world.kody.stop();
+  const client = redisClient();
+  const key = `kody:run:${runId}:journal`;
+  await client.lset(key, 1, (await client.lindex(key, 1)).replace('"loadConventions"', '"loadOldThing"'));
+  await world.startKody();
+
+  expect(await thread.nextReply()).toMatch(
+    /added: `loadConventions`; removed: `loadOldThing`[\s\S]*retry --fresh[\s\S]*\+export const total/,
+  );
+  await thread.ended();
+  last.release();
+  expect((await thread.run("@kody retry --fresh")).core.status).toBe("succeeded");
+});
+
+test("retries are finite, and an ended run's records expire", async () => {
+  const thread = await world.issue({ turns: [fixBug, done] });
+  const fault = world.github.faults.request({ effect: "error-before", method: "POST", path: /\/pulls$/, times: 1000 });
+  await thread.comment("@kody implement");
+  await fault.struck;
+  const { runId } = await thread.shows("implement");
+  // The waits between attempts add up to half an hour, so the count is moved on for them.
+  const client = redisClient();
+  await expect.poll(() => client.hget(`kody:run:${runId}`, "status"), { ...patience, interval: 10 }).toBe("queued");
+  await client.hset(`kody:run:${runId}`, "strikes", 9);
+
+  expect((await thread.ended()).core.status).toBe("failed");
+  expect(await thread.nextReply()).toMatch(/GitHub answered POST|cut off/);
+  expect(thread.modelRequests).toHaveLength(2);
+  for (const part of ["", ":journal", ":packs", ":patch"])
+    expect(await client.pttl(`kody:run:${runId}${part}`)).toBeGreaterThan(0);
+});
