@@ -28,17 +28,23 @@ export interface Source {
   code: FailureCode;
 }
 
-export function invalidFile({ file, code }: Source, problems: string[]): KodyError {
-  const shown = problems.slice(0, 20);
-  if (problems.length > shown.length) shown.push(`and ${problems.length - shown.length} more`);
-  return new KodyError(code, `${file} cannot be used:\n${shown.map((problem) => `- ${problem}`).join("\n")}`, {
-    hint: "Correct the file on the default branch. `kody check` tests a checkout before you push.",
-  });
+/** Each of its problems names a key or a line, and the fix. */
+export class InvalidFile extends KodyError {
+  constructor(
+    { file, code }: Source,
+    readonly problems: string[],
+  ) {
+    const shown = problems.slice(0, 20);
+    if (problems.length > shown.length) shown.push(`and ${problems.length - shown.length} more`);
+    super(code, `${file} cannot be used:\n${shown.map((problem) => `- ${problem}`).join("\n")}`, {
+      hint: "Correct the file on the default branch. `kody check` tests a checkout before you push.",
+    });
+  }
 }
 
 /** JSON as editors save it: a BOM, comments and trailing commas are fine, and an empty file is `{}`. */
 export function parseJsonc(text: string, source: Source): unknown {
-  const refuse = (problem: string) => invalidFile(source, [problem]);
+  const refuse = (problem: string) => new InvalidFile(source, [problem]);
   if (text.length > maxLength) throw refuse(`it is over ${maxLength} characters long; remove what Kody does not read`);
   if (text.includes("\0")) throw refuse("it holds NUL bytes, as UTF-16 does; save it as UTF-8");
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { describeIssues } from "../errors.ts";
-import { invalidFile, type Source } from "./jsonc.ts";
+import { InvalidFile, type Source } from "./jsonc.ts";
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
@@ -22,7 +22,7 @@ export function blankAsAbsent<Schema extends z.ZodType>(schema: Schema) {
 export function parseLeniently<Schema extends z.ZodType>(schema: Schema, value: unknown, source: Source) {
   const ignoredKeys: string[] = [];
   const result = schema.safeParse(keepKnown(schema, value, "", ignoredKeys), { error: explain });
-  if (!result.success) throw invalidFile(source, describeIssues(result.error));
+  if (!result.success) throw new InvalidFile(source, describeIssues(result.error));
   return { value: result.data, ignoredKeys };
 }
 

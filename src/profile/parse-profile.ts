@@ -2,7 +2,7 @@ import { CronExpressionParser } from "cron-parser";
 import { z } from "zod";
 import { controlNamed } from "../command/controls.ts";
 import { type Input, isTarget, type Target } from "../command/inputs.ts";
-import { invalidFile, parseJsonc } from "../config/jsonc.ts";
+import { InvalidFile, parseJsonc } from "../config/jsonc.ts";
 import { parseLeniently } from "../config/lenient.ts";
 import { canonicalCommand } from "../config/repo-config.ts";
 import { toFailure } from "../errors.ts";
@@ -20,7 +20,7 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
 } {
   const source = { file: `${folder.name}/profile.json`, code: "profile" } as const;
   const refusal = checkFolder(folder.name, folder.files);
-  if (refusal) throw invalidFile(source, [refusal]);
+  if (refusal) throw new InvalidFile(source, [refusal]);
 
   const name = canonicalCommand(folder.name);
   const files = Object.fromEntries(
@@ -39,12 +39,17 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
   const inputs = inputsOf(file, findings);
   const declared = inputs.map((input) => input.name).filter(isTarget);
   const targets: Target[] = declared.length === 1 ? declared : ["issue", "pr"];
+  const steps = stepsOf(file, { role, targets, files }, findings);
+  if (schedule && inputs.some(({ required }) => required)) {
+    findings.problem("schedule", "a scheduled run has no arguments; make every input optional");
+  }
   const profile: Profile = {
     name,
     describe: file.describe,
     role,
     schedule,
-    phase: file.phase,
+    scheduleWhen: file.scheduleWhen,
+    phase: file.phase ?? (steps.postflight.some(({ script }) => script === "finalizeTerminal") ? "shipped" : undefined),
     actionStem: file.actionStem ?? actionStemOf(file.name ?? name),
     targets,
     inputs,
@@ -54,14 +59,14 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
       ...install,
       checkCommand: install.checkCommand ?? `command -v ${tool.name}`,
     })),
-    ...stepsOf(file, { role, targets, files }, findings),
+    ...steps,
     inputArtifacts: file.input.artifacts,
     outputArtifacts: file.output.artifacts,
     resultSchema: resultSchemaOf(file, findings),
     children: childrenOf(file, name, findings),
     files,
   };
-  if (problems.length > 0) throw invalidFile(source, problems);
+  if (problems.length > 0) throw new InvalidFile(source, problems);
   return { profile, ignoredKeys };
 }
 

@@ -138,6 +138,7 @@ export const profileFileSchema = z.object({
     .describe("Absent: `container` with `children`, `watch` with a `schedule`, else `primitive`."),
   kind: z.string().trim().toLowerCase().optional().describe("`scheduled`, or anything else to ignore `schedule`."),
   schedule: blankAsAbsent(text).describe("When it runs by itself: five cron fields, in UTC."),
+  scheduleWhen: runWhen.describe("Paths under `config` and the values without which the schedule is off."),
   phase: oneOf(phases).optional().describe("The task's phase after a run that succeeds."),
   actionStem: text
     .regex(/^[A-Z][A-Z0-9_]*$/, "is not a stem; write one such as FIX_CI")

@@ -50,14 +50,16 @@ function composesPrompt(steps: Step[]): boolean {
 function readSteps(file: ProfileFile, list: keyof Steps, files: ProfileFiles, findings: Findings): Step[] | undefined {
   return file.scripts[list]?.flatMap(({ script, shell, timeoutSec, ...settings }, index): Step | [] => {
     const key = `scripts.${list}[${index}]`;
+    const moved = file.lifecycle && { key };
     if (shell && !script) {
       const path = findFile(files, shell, `${key}.shell`, findings);
-      return path ? { shell: path, timeoutSec: timeoutSec ?? defaultShellSeconds, ...settings } : [];
+      return path ? { ...moved, shell: path, timeoutSec: timeoutSec ?? defaultShellSeconds, ...settings } : [];
     }
     if (script && !shell) {
+      if (script === "shell") findings.problem(`${key}.script`, 'is no name of a step; write {"shell": "file.sh"}');
       if (timeoutSec) findings.problem(`${key}.timeoutSec`, "is for shell steps only; remove it");
       refuseUnsupported(script, `${key}.script`, findings);
-      return { script, ...settings };
+      return { ...moved, script, ...settings };
     }
     findings.problem(key, 'needs exactly one of "script" and "shell"');
     return [];

@@ -13,6 +13,8 @@ export type RunWhen = Record<string, Value | null | (Value | null)[]>;
 interface StepSettings {
   with: Record<string, unknown>;
   runWhen?: RunWhen;
+  /** Where profile.json has it, if a lifecycle moved it. */
+  key?: string;
 }
 
 export type Step =
@@ -82,6 +84,8 @@ export interface Profile {
   role: "primitive" | "orchestrator" | "watch" | "utility" | "container";
   /** Five cron fields in UTC, for a profile that runs by itself. */
   schedule?: string;
+  /** The config values without which the schedule is off. */
+  scheduleWhen?: RunWhen;
   phase?: Phase;
   /** `RUN` in `RUN_COMPLETED`. */
   actionStem: string;

@@ -112,7 +112,8 @@ async function runStep(run: StepRun, { step, options }: PlannedStep) {
 export function contextOf(run: StepRun) {
   const data = run.view();
   const outcome = run.find(outcomeFact);
-  const output = { exitCode: outcome?.status === "failed" ? 1 : 0, prUrl: data.prUrl, reason: outcome?.payload.reason };
+  const exitCode = outcome?.status === "failed" ? outcome.payload.exitCode || 1 : 0;
+  const output = { exitCode, prUrl: data.prUrl, reason: outcome?.payload.reason };
   return { args: run.args, config: run.config, data, output, skipAgent: run.find(skipAgentFact) };
 }
 

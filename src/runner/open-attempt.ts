@@ -125,6 +125,7 @@ export async function openAttempt({
         project,
         config: catalog.config,
         hosts: grants.hosts,
+        trustedHosts: grants.githubToken ? [new URL(services.settings.apiUrl).host] : [],
         mounts: grants.mounts,
         secrets: grants.secrets,
         signal: teardown,

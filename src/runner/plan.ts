@@ -1,6 +1,7 @@
-import { describeIssues, KodyError } from "../errors.ts";
+import { InvalidFile } from "../config/jsonc.ts";
+import { describeIssues } from "../errors.ts";
 import type { Profile } from "../profile/types.ts";
-import { promptFact } from "./facts.ts";
+import { alwaysDone } from "./always-done.ts";
 import type { Step } from "./step.ts";
 
 export type StepCatalog = ReadonlyMap<string, Step>;
@@ -22,6 +23,8 @@ interface Listed {
   runWhen?: PlannedStep["runWhen"];
 }
 
+const showNoAnswer = ["parseAgentResult", "recordOutcome", "notifyTerminal", "setLifecycleLabel", "advanceFlow"];
+
 /** A profile's steps in order, checked so that a wrong profile fails at load, before any spend. */
 export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
   const planned: PlannedStep[] = [];
@@ -30,6 +33,7 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
 
   function add(listed: Listed): void {
     const step = steps.get(listed.name);
+    if (!step && alwaysDone.has(listed.name)) return;
     if (!step)
       return void problems.push(`${listed.key}: Kody has no step \`${listed.name}\`; docs/steps.md lists them`);
     const options = step.with.safeParse(listed.with ?? {});
@@ -49,32 +53,36 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
 
   function addAll(phase: "preflight" | "postflight"): void {
     for (const [index, entry] of profile[phase].entries()) {
-      const shared = { key: `scripts.${phase}[${index}]`, runWhen: entry.runWhen };
-      if (entry.script) add({ ...shared, name: entry.script, with: entry.with });
-      else
-        add({
-          ...shared,
-          name: "shell",
-          id: entry.shell,
-          with: { file: entry.shell, values: entry.with, timeoutSec: entry.timeoutSec },
-        });
+      const shared = { key: entry.key ?? `scripts.${phase}[${index}]`, runWhen: entry.runWhen };
+      if (entry.script) {
+        add({ ...shared, name: entry.script, with: entry.with });
+        continue;
+      }
+      // After a failure, preflight goes on through its shell steps and no further.
+      const stopsOnFailure = phase === "preflight" && profile.preflight[index + 1]?.script !== undefined;
+      const script = { file: entry.shell, values: entry.with, timeoutSec: entry.timeoutSec, stopsOnFailure };
+      add({ ...shared, name: "shell", id: entry.shell, with: script });
     }
   }
 
   addAll("preflight");
-  const neverAgent = profile.preflight.some(
-    ({ script, runWhen = {} }) => script === "skipAgent" && Object.keys(runWhen).length === 0,
-  );
   if (profile.role === "container") add({ key: "children", name: "children", with: {} });
-  else if (given.has(promptFact.name) && !neverAgent) add({ key: "scripts.preflight", name: "agent", with: {} });
+  else if (runsAgent(profile)) add({ key: "scripts.preflight", name: "agent", with: {} });
+  // An answer that was paid for is shown even if the profile lists no step for that.
+  const listed = profile.postflight.flatMap(({ script }) => (script && !alwaysDone.has(script) ? script : []));
+  const isUnshown = runsAgent(profile) && listed.every((name) => showNoAnswer.includes(name));
+  const unlisted = { key: "scripts.postflight", with: {} };
+  if (isUnshown && !listed.includes("parseAgentResult")) add({ ...unlisted, name: "parseAgentResult" });
   addAll("postflight");
+  if (isUnshown) add({ ...unlisted, name: "postAgentComment" });
 
   if (problems.length === 0) return planned;
-  throw new KodyError(
-    "profile",
-    `${profile.name}/profile.json cannot be used:\n${problems.map((problem) => `- ${problem}`).join("\n")}`,
-    {
-      hint: "Correct the file on the default branch. `kody check` tests a checkout before you push.",
-    },
+  throw new InvalidFile({ file: `${profile.name}/profile.json`, code: "profile" }, problems);
+}
+
+export function runsAgent({ role, preflight }: Profile): boolean {
+  const isSkipped = preflight.some(
+    ({ script, runWhen = {} }) => script === "skipAgent" && Object.keys(runWhen).length === 0,
   );
+  return role !== "container" && !isSkipped && preflight.some(({ script }) => script === "composePrompt");
 }

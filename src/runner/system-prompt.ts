@@ -1,4 +1,7 @@
+import { describeSkills } from "../agent/tools/index.ts";
 import type { Profile } from "../profile/types.ts";
+import { skillsOf } from "./agent-tools.ts";
+import { profileFolder } from "./profile-sandbox.ts";
 
 const shared = `You are Kody, a software engineer working for a GitHub repository's maintainers. The repository is checked out in your working directory, in a sandbox with no credentials and no network except package registries.
 
@@ -8,5 +11,8 @@ Make independent tool calls in the same turn. Claim only what you have seen for 
 
 /** The same bytes on every request of a run, so that providers can cache it. */
 export function systemPrompt(profile: Profile): string {
-  return [shared, profile.agent.systemPromptAppend?.trim()].filter(Boolean).join("\n\n");
+  const skills = describeSkills(skillsOf(profile));
+  const scripts =
+    skills && profile.agent.tools.includes("bash") && `Skills' files are in ${profileFolder(profile)}/skills.`;
+  return [shared, skills, scripts, profile.agent.systemPromptAppend?.trim()].filter(Boolean).join("\n\n");
 }

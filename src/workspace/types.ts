@@ -101,6 +101,8 @@ export interface WorkshopOptions extends SetupSource {
   runId: string;
   store: RunStore;
   config: RepoConfig;
+  /** Open to trusted views alone, even at a private address. */
+  trustedHosts?: readonly string[];
   /** Stops installs and gates. Checkpoints still work after it, so that a stopped run keeps its work. */
   signal: AbortSignal;
   onRefusedHost(host: string): void;

@@ -145,10 +145,10 @@ export class Views {
   }
 
   private async openAccess(reach: Reach): Promise<Access> {
-    const { hosts, config, secrets, onRefusedHost } = this.options;
+    const { hosts, trustedHosts = [], config, secrets, onRefusedHost } = this.options;
     const reached = reach === "install" ? ((await this.snapshot())?.hosts ?? []) : [];
     const options: NetworkOptions = {
-      hosts,
+      hosts: reach === "trusted" ? [...hosts, ...trustedHosts] : hosts,
       publicHosts: [...config.network.hosts, ...reached],
       allowPublic: reach === "trusted",
       onRefused: onRefusedHost,

@@ -116,7 +116,8 @@ export const parseAgentResult = defineStep({
   gives: { result: resultFact, outcome: outcomeFact },
   async run(run) {
     const reply = run.find(replyFact);
-    if (reply) return readReply(run, reply);
+    const failed = run.find(outcomeFact)?.status === "failed";
+    if (reply) return { ...readReply(run, reply), ...(failed && { outcome: undefined }) };
     const notRun: End = { status: "succeeded", type: "AGENT_NOT_RUN", payload: {}, headline: "Done." };
     return { outcome: run.find(outcomeFact) ?? notRun };
   },
@@ -131,6 +132,8 @@ export const postAgentComment = defineStep({
     const [result, outcome] = [run.find(resultFact), run.find(outcomeFact)];
     if (!result || outcome?.status !== "succeeded") return undefined;
     const text = result.summary || `\`\`\`json\n${JSON.stringify(run.find(replyFact), null, 2)}\n\`\`\``;
+    // A scheduled run has no thread. Its answer is on its page.
+    if (!run.request.place) return { outcome: { ...outcome, comment: sections(text, outcome.comment) } };
     const { url } = await run.say(
       "answer",
       sections(heading && `## ${renderTemplate(heading, { args: run.args })}`, text),

@@ -3,9 +3,10 @@ import { sections } from "../../state/markdown.ts";
 import { describeFailures, describeGates, describeHeldBack } from "../../state/pull-request-text.ts";
 import type { End } from "../../store/run-record.ts";
 import { showPatch } from "../endings.ts";
-import { checksFact, outcomeFact, pullFact, pushedFact, resultFact } from "../facts.ts";
+import { checksFact, outcomeFact, pullFact, pushedFact, resultFact, skipAgentFact } from "../facts.ts";
 import { defineStep, type StepRun } from "../step.ts";
 import { actionType } from "./agent.ts";
+import { shellFact } from "./shell/index.ts";
 
 /** One result, from which the action, the status, the labels and the comment all follow. */
 async function conclude(run: StepRun): Promise<End> {
@@ -52,6 +53,9 @@ async function conclude(run: StepRun): Promise<End> {
       : undefined;
     return { ...earlier, payload, headline, comment };
   }
+
+  // A script that decided against the agent has given the result.
+  if (run.find(shellFact) && run.find(skipAgentFact) && !heldBack) return { ...earlier, payload };
 
   // Prose may be a question, and a second request may find the work done. A plain order that changed nothing has failed.
   const isFine = (run.request.trigger === "prose" || pull !== undefined) && !heldBack;

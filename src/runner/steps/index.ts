@@ -4,8 +4,10 @@ import { runFlow } from "./branch.ts";
 import { commitAndPush } from "./commit.ts";
 import { postIssueComment } from "./conclude.ts";
 import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, setLifecycleLabel } from "./context.ts";
+import { notifyTerminal, recordOutcome } from "./outcome.ts";
 import { approval, takeover, waitForSignal } from "./people.ts";
 import { ensurePr } from "./pull-request.ts";
+import { shell } from "./shell/index.ts";
 import { verifySteps } from "./verify.ts";
 
 const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, runFlow];
@@ -16,7 +18,9 @@ const delivery = [...verifySteps, commitAndPush, ensurePr, postIssueComment];
 
 const people = [approval, waitForSignal, takeover];
 
+const scripting = [shell, recordOutcome, notifyTerminal];
+
 /** Every step that a profile can list, built in or not. */
 export const steps: StepCatalog = new Map(
-  [...context, ...conversation, ...delivery, ...people].map((step) => [step.name, step]),
+  [...context, ...conversation, ...delivery, ...people, ...scripting].map((step) => [step.name, step]),
 );
