@@ -50,6 +50,8 @@ export async function startKody({ env, cwd, role = "all" }: Options) {
     pid: child.pid,
     /** Its latest output. */
     log,
+    /** Rejects, with its output, when it exits. */
+    ended,
     /** Resolves when it has exited. */
     async stop(signal: NodeJS.Signals = "SIGTERM") {
       child.kill(signal);

@@ -31,6 +31,15 @@ program
   .action(async ({ role }) => (await import("./serve.ts")).serve(await readEnvironment(), role));
 
 program
+  .command("demo")
+  .description("watch Kody fix a bug on a simulated GitHub, with no account and no key")
+  .option("--repo <path>", "work on a copy of this git checkout instead, and leave a patch")
+  .option("--task <text>", "what to do in that repository")
+  .action(async (options) => {
+    process.exitCode = await (await import("./demo.ts")).demo(process.env, await readEnvironment(), options);
+  });
+
+program
   .command("sim")
   .description("run a simulated GitHub")
   .option("--port <number>", "the port to listen on", port)

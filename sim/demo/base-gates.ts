@@ -1,0 +1,44 @@
+import { pino } from "pino";
+import type { Environment } from "../../src/config/environment.ts";
+import { parseRepoConfig } from "../../src/config/repo-config.ts";
+import { serverConfigSchema } from "../../src/config/server-config.ts";
+import { createMirrors } from "../../src/git/index.ts";
+import { createSandboxHost } from "../../src/sandbox/index.ts";
+import { createWorkshops, detectProject } from "../../src/workspace/index.ts";
+import type { GateResult } from "../../src/workspace/types.ts";
+import type { Repository } from "../github/person.ts";
+
+interface Options {
+  repo: Repository;
+  commit: string;
+  dataDir: string;
+  environment: Environment;
+  signal: AbortSignal;
+}
+
+/** A run checks its base only when its own gates fail, so the demo does that itself, in the same way. */
+export async function runBaseGates({ repo, commit, dataDir, environment, signal }: Options): Promise<GateResult[]> {
+  const log = pino({ level: "silent" });
+  const limits = serverConfigSchema.parse({}).sandbox;
+  const sandboxHost = await createSandboxHost({ environment, dataDir, limits, log });
+  const workshops = createWorkshops({ dataDir, sandboxHost, log });
+  try {
+    const { url, login } = repo.person;
+    const remote = { url: `${url}/${repo.fullName}.git`, token: async () => login };
+    const mirror = createMirrors({ dataDir, environment }).open(1, remote);
+    await mirror.ensure(commit);
+    const { config } = parseRepoConfig(undefined);
+    const workshop = workshops.open({
+      ...{ runId: "base", repoId: 1, trustedCommit: commit, mirror, config, signal },
+      ...{ hosts: [], mounts: [], secrets: {}, onRefusedHost() {}, onActivity() {} },
+      store: await mirror.openStore("base"),
+      project: await detectProject(mirror, commit, config),
+    });
+    return await workshop
+      .runGates({ tree: await mirror.treeOf(commit), parent: commit })
+      .finally(() => workshop.close());
+  } finally {
+    await workshops.close();
+    await sandboxHost.close();
+  }
+}

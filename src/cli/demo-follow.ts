@@ -1,0 +1,77 @@
+import { createInterface } from "node:readline/promises";
+import { setTimeout as delay } from "node:timers/promises";
+import type { Stage } from "../../sim/demo/stage.ts";
+import type { Repository } from "../../sim/github/person.ts";
+import { KodyError } from "../errors.ts";
+import { journalEntrySchema } from "../runner/journal.ts";
+import type { RunRecord } from "../store/run-record.ts";
+import type { Screen } from "./demo-screen.ts";
+import { plain } from "./terminal.ts";
+
+const POLL_MS = 50;
+
+interface Watch {
+  stage: Stage;
+  repo: Repository;
+  issue: number;
+  screen: Screen;
+  /** Whether there is a person who can answer the run's questions. */
+  isInteractive: boolean;
+  signal: AbortSignal;
+}
+
+/** Gives the command, and shows the run until it has ended or waits for a person who is not there. */
+export async function followRun(watch: Watch): Promise<RunRecord> {
+  const { stage, repo, issue, screen, signal } = watch;
+  const { id } = await startRun(watch);
+  let shown = 0;
+  let waitSeen = "";
+  for (; ; await delay(POLL_MS, undefined, { signal })) {
+    const run = await stage.runs.get(id);
+    if (!run) throw new KodyError("storage", "The run is gone from Redis.");
+    const entries = await stage.runs.journal(id, journalEntrySchema, shown);
+    shown += entries.length;
+    for (const entry of entries) screen.entry(entry, run);
+
+    const isReported = !(await stage.runs.unreported(Number.MAX_SAFE_INTEGER)).some((other) => other.id === id);
+    if (!isReported) continue;
+    if (run.end) return run;
+    const { wait } = run;
+    if (!wait || waitSeen === `${wait.key} ${wait.since}`) continue;
+    waitSeen = `${wait.key} ${wait.since}`;
+    screen.line(`Waiting for ${plain(wait.label)}.`);
+    if (wait.kind === "cooldown") continue;
+    if (!watch.isInteractive) return run;
+    screen.post("kody[bot]", wait.comment ?? wait.label);
+    await repo.comment(issue, `@kody ${await askForReply(signal)}`);
+  }
+}
+
+async function startRun({ stage, repo, issue, screen, signal }: Watch): Promise<RunRecord> {
+  const command = await repo.comment(issue, "@kody implement");
+  screen.line("You comment “@kody implement”.");
+  screen.gap();
+  for (; ; await delay(POLL_MS, undefined, { signal })) {
+    const [comments, reactions] = await Promise.all([repo.comments(issue), repo.reactions(command)]);
+    const [run] = await stage.runs.recent(1);
+    if (run) return run;
+    const reply = comments.find(({ user }) => user.type === "Bot");
+    if (reply) throw new KodyError("config", `Kody did not start a run:\n${plain(reply.body)}`);
+    if (reactions.includes("confused")) {
+      throw new KodyError("config", "`access` in kody.config.json does not let the repository's owner give commands.");
+    }
+  }
+}
+
+async function askForReply(signal: AbortSignal): Promise<string> {
+  // Without `terminal`, Ctrl-C stays a signal.
+  const lines = createInterface({ input: process.stdin, output: process.stdout, terminal: false });
+  try {
+    for (;;) {
+      const reply = (await lines.question("  Your reply: @kody ", { signal })).trim();
+      if (reply) return reply;
+    }
+  } finally {
+    lines.close();
+  }
+}
