@@ -67,6 +67,20 @@ export async function pushBranch(
   });
 }
 
+export async function deleteBranch(
+  { git, mirror, remote }: { git: Git; mirror: Mirror; remote: Remote },
+  { branch, expected }: Parameters<RunStore["deleteBranch"]>[0],
+): Promise<void> {
+  const ref = checkRef(`refs/heads/${branch}`);
+  const lease = `--force-with-lease=${ref}:${checkId(expected)}`;
+  const result = await transfer(git, remote, ["push", lease, "--", remote.url, `:${ref}`]);
+  if (result.exitCode === 0) return;
+  const tip = (await mirror.fetch([ref]))[ref];
+  if (tip === undefined) return;
+  if (tip !== expected) throw new KodyError("branch-moved", describeMove(branch, expected, tip));
+  throw transferFailure(`delete ${branch}`, result);
+}
+
 function describeMove(branch: string, expected: string | null, tip: string | undefined): string {
   if (tip === undefined) return `The branch ${branch} was deleted while Kody worked.`;
   if (expected === null) return `Someone created the branch ${branch} while Kody worked.`;

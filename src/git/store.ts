@@ -7,7 +7,7 @@ import type { Remember } from "./cache.ts";
 import { removeFolder, uniqueName } from "./folders.ts";
 import { checkId } from "./names.ts";
 import { type Git, type GitOptions, gitFailure, gitIn, megabytes } from "./process.ts";
-import { pushBranch } from "./push.ts";
+import { deleteBranch, pushBranch } from "./push.ts";
 import { createReader } from "./reader.ts";
 import type { Mirror, Remote, RunStore } from "./types.ts";
 
@@ -98,6 +98,8 @@ export async function createStore({ folder, mirror, remote, environment, remembe
     },
 
     push: (push) => pushBranch({ git, store: reader, mirror, remote }, push),
+
+    deleteBranch: (deletion) => deleteBranch({ git, mirror, remote }, deletion),
 
     close: () => removeFolder(folder),
   };

@@ -74,6 +74,8 @@ export interface RunStore extends GitReader {
    * the commit, also if it already had. Fails with `branch-moved`, `permission` or `push-rejected`.
    */
   push(push: { branch: string; commit: string; expected: string | null }): Promise<void>;
+  /** Deletes a branch, and only while its tip is `expected`. One that is gone is no error. */
+  deleteBranch(deletion: { branch: string; expected: string }): Promise<void>;
   /** Removes the store's files. */
   close(): Promise<void>;
 }

@@ -109,6 +109,19 @@ describe("pushes", () => {
     expect(await git("branch", "--list", "work")).toBe("");
   });
 
+  test("delete a branch only at the tip that was seen, and may be repeated", async () => {
+    const { head, commitOn, store, git } = await withStore();
+    const commit = await commitOn(head, { a: "a" });
+    await store.push({ branch: "work", commit, expected: null });
+    await expect(store.deleteBranch({ branch: "work", expected: head })).rejects.toMatchObject({
+      code: "branch-moved",
+    });
+    expect(await git("rev-parse", "work")).toBe(commit);
+    await store.deleteBranch({ branch: "work", expected: commit });
+    await store.deleteBranch({ branch: "work", expected: commit });
+    expect(await git("branch", "--list", "work")).toBe("");
+  });
+
   test("never rewrite history", async () => {
     const { head, commitOn, store, git } = await withStore();
     const first = await commitOn(head, { a: "a" });
