@@ -60,7 +60,8 @@ export async function executeProfile(attempt: Attempt, execution: Execution): Pr
     payload: {},
     headline: "Done.",
   } as const;
-  return { ...((facts.get(outcomeFact) as End | undefined) ?? done), phase: profile.phase };
+  const end: End = (facts.get(outcomeFact) as End | undefined) ?? done;
+  return { ...end, phase: profile.phase ?? end.phase };
 }
 
 /** An upgrade of Kody can change a built-in profile under a run, whose journal then no longer fits. */

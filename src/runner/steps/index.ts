@@ -7,6 +7,7 @@ import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, se
 import { notifyTerminal, recordOutcome } from "./outcome.ts";
 import { approval, takeover, waitForSignal } from "./people.ts";
 import { ensurePr } from "./pull-request.ts";
+import { releaseSteps } from "./release/index.ts";
 import { shell } from "./shell/index.ts";
 import { verifySteps } from "./verify.ts";
 
@@ -22,5 +23,5 @@ const scripting = [shell, recordOutcome, notifyTerminal];
 
 /** Every step that a profile can list, built in or not. */
 export const steps: StepCatalog = new Map(
-  [...context, ...conversation, ...delivery, ...people, ...scripting].map((step) => [step.name, step]),
+  [...context, ...conversation, ...delivery, ...people, ...releaseSteps, ...scripting].map((step) => [step.name, step]),
 );
