@@ -116,7 +116,9 @@ async function tryToMerge(run: StepRun, release: Release, pull: ReleasePull): Pr
     return new Halt({ stop: { status: "cancelled", reason: `#${number} was closed without being merged.`, hint } });
   }
   await expectVersion(run, head.sha, release.version);
-  const ci = await awaitCi(run, { key: "release", sha: head.sha, baseBranch: release.base });
+  // A review can start CI again, days after the first wait's deadline.
+  const timeoutMs = run.journal.memo({ ...run.at, key: verdictKey(head.sha) }) && WAIT_FOR_PERSON_MS;
+  const ci = await awaitCi(run, { key: "release", sha: head.sha, baseBranch: release.base, timeoutMs });
   if (ci instanceof Halt) return ci;
   if (await catchUp(run, release, pull)) return undefined;
   if (ci.verdict === "failed" || ci.verdict === "timeout") throw ciFailure(ci, pull);

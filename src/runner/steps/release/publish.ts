@@ -75,7 +75,7 @@ export const publishRelease = defineReleaseStep({
         const failure = await runReleaseCommand(run, sandbox, "publishCommand", { VERSION: version });
         if (!failure) return "`release.publishCommand` succeeded.";
         const hint =
-          "Kody has made no GitHub release and no deploy pull request. Check what the command did before it ended. `@kody retry` runs it again; if you have published by hand, write `@kody signal done` first.";
+          "Kody has made no GitHub release and no deploy pull request. Check what the command did before it ended. `@kody retry` runs it again; if you have published by hand, write `@kody signal done` first. After a change to the config, write `@kody release-publish` instead.";
         return new Halt({ stop: { reason: failure, hint } });
       };
       return runUnrepeatable(run, "publish", "`release.publishCommand`", publish, "A person confirmed the publish.");
