@@ -4,8 +4,10 @@ import { matchesRunWhen } from "../profile/view.ts";
 import { type End, type RunRequest, taskOf } from "../store/run-record.ts";
 import { AgentSession } from "./agent-session.ts";
 import { type Attempt, keyAt, pendingTakeover } from "./attempt.ts";
+import { profileFrom } from "./catalog.ts";
 import type { Fact } from "./fact.ts";
 import { outcomeFact, skipAgentFact } from "./facts.ts";
+import { commandsWithin } from "./flow-commands.ts";
 import { Halt } from "./halt.ts";
 import { type PlannedStep, planSteps, type StepCatalog } from "./plan.ts";
 import type { StepRun } from "./step.ts";
@@ -24,6 +26,7 @@ export async function executeProfile(attempt: Attempt, execution: Execution): Pr
   const { profile, scope } = execution;
   const { journal, progress } = attempt;
   const plan = planSteps(profile, execution.steps);
+  if (scope === "") commandsWithin(profile, (name) => profileFrom(attempt.catalog, name));
   begin(attempt, execution, plan);
   const facts = new Map<Fact, unknown>();
   const agent = new AgentSession(attempt, profile, scope);
@@ -86,7 +89,8 @@ function begin({ journal, progress }: Attempt, { profile, scope }: Execution, pl
   if (!before) journal.append({ type: "began", scope, steps });
   // A flow's checklist has a line for each child, not for each of their steps.
   const rows = plan.map(({ id, step }) => ({ id: `${scope}${id}`, label: scope === "" ? step.label : undefined }));
-  progress.expect(rows, scope === "" ? undefined : "children");
+  const known = progress.current.steps;
+  progress.expect(rows, scope === "" ? undefined : known[known.findIndex(({ id }) => `${id}/` === scope) + 1]?.id);
 }
 
 async function runStep(run: StepRun, { step, options }: PlannedStep) {

@@ -25,6 +25,10 @@ interface Listed {
 
 const showNoAnswer = ["parseAgentResult", "recordOutcome", "notifyTerminal", "setLifecycleLabel", "advanceFlow"];
 
+export function lists({ preflight, postflight }: Profile, step: string): boolean {
+  return [...preflight, ...postflight].some(({ script }) => script === step);
+}
+
 /** A profile's steps in order, checked so that a wrong profile fails at load, before any spend. */
 export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
   const planned: PlannedStep[] = [];
@@ -65,6 +69,12 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
     }
   }
 
+  /** A step that the profile needs, and need not list. */
+  function imply(name: string, key: string): void {
+    if (!lists(profile, name)) add({ key, name, with: {} });
+  }
+
+  if (profile.inputArtifacts.length > 0) imply("resolveArtifacts", "input.artifacts");
   addAll("preflight");
   if (profile.role === "container") add({ key: "children", name: "children", with: {} });
   else if (runsAgent(profile)) add({ key: "scripts.preflight", name: "agent", with: {} });
@@ -73,8 +83,18 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
   const isUnshown = runsAgent(profile) && listed.every((name) => showNoAnswer.includes(name));
   const unlisted = { key: "scripts.postflight", with: {} };
   if (isUnshown && !listed.includes("parseAgentResult")) add({ ...unlisted, name: "parseAgentResult" });
+  const isTable = lists(profile, "startFlow");
+  if (isTable) imply("enterFlow", "scripts.postflight");
   addAll("postflight");
   if (isUnshown) add({ ...unlisted, name: "postAgentComment" });
+  if (isTable) imply("leaveFlow", "scripts.postflight");
+  if (profile.outputArtifacts.length > 0) imply("persistArtifacts", "output.artifacts");
+
+  // Children and steps share one set of names, in the journal and for `retry --from`.
+  for (const [index, { exec }] of profile.children.entries()) {
+    if (planned.some(({ id }) => id === exec))
+      problems.push(`children[${index}].exec: "${exec}" is also a step of this container; rename the command`);
+  }
 
   if (problems.length === 0) return planned;
   throw new InvalidFile({ file: `${profile.name}/profile.json`, code: "profile" }, problems);

@@ -1,6 +1,8 @@
 import { toFailure } from "../errors.ts";
+import { sections } from "../state/markdown.ts";
 import { isLive, type RunRecord, taskOf } from "../store/run-record.ts";
 import { type CommandEvent, eventSchema } from "./events.ts";
+import { moveFlowOn } from "./move-flow.ts";
 import { runLink, type Services } from "./services.ts";
 import { recordResult, shownWork } from "./tasks.ts";
 import { say, syncThread } from "./thread.ts";
@@ -36,10 +38,11 @@ async function tellThread(services: Services, run: RunRecord): Promise<void> {
     const task = await recordResult(services, request, { key: resultKey(run), command: request.command, end });
     await supersedeWaits(services, run, shownWork(task));
   }
+  const flowNews = end && (await moveFlowOn(services, run, end));
   await services.scheduler.wakeLater(run);
   if (run.status !== "cancelled" && !agentWaits.includes(wait?.kind ?? "")) await passOnUnheard(services, run);
 
-  const text = end?.comment ?? wait?.comment;
+  const text = sections(end?.comment ?? wait?.comment, flowNews);
   const key = wait ? `${run.id} ${wait.key} ${wait.since}` : resultKey(run);
   try {
     if (text && request.place)

@@ -3,6 +3,7 @@ import { KodyError } from "../errors.ts";
 import { findOwn, listComments } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { type Comment, pullSchema, type RepoRef, type Subject } from "../github/schemas.ts";
+import { readShownArtifact } from "../state/artifact-comment.ts";
 import { reduce } from "../state/reducer.ts";
 import { hasStateBlock, readStateBlock } from "../state/state-block.ts";
 import { newTaskRecord, readTaskMarker, type TaskRecord, taskKind, taskMarker } from "../state/task-record.ts";
@@ -111,7 +112,7 @@ async function fillArtifacts(api: RepoApi, artifacts: TaskState["artifacts"], co
       comments.filter(({ id }) => id === artifact.commentId),
       () => true,
     );
-    const content = artifact.content ?? shown?.body;
+    const content = artifact.content ?? (shown && readShownArtifact(shown.body));
     if (content !== undefined) filled[name] = { ...artifact, content };
   }
   return filled;

@@ -32,6 +32,24 @@ export const runRequestSchema = z.object({
   /** The default branch's commit when the command was given. */
   commit: z.string(),
   delivery: z.string().optional(),
+  /** Set when another run queued this one. */
+  flow: z
+    .object({
+      /** The run that began the chain. */
+      id: z.string(),
+      /** How many commands the chain has queued. */
+      hops: z.number(),
+      /** The orchestrator that decides what follows each of them. */
+      table: z.object({ command: z.string(), args: argsSchema }).optional(),
+      /** For a run of that orchestrator: the result to decide on. */
+      result: z
+        .object({
+          command: z.string(),
+          action: z.object({ type: z.string(), payload: z.record(z.string(), z.unknown()), timestamp: z.string() }),
+        })
+        .optional(),
+    })
+    .optional(),
 });
 
 export type RunRequest = z.infer<typeof runRequestSchema>;

@@ -1,6 +1,14 @@
 import type { StepCatalog } from "../plan.ts";
 import { agent, composePrompt, parseAgentResult, postAgentComment, skipAgent } from "./agent.ts";
+import {
+  persistArtifacts,
+  postPlanComment,
+  postResearchComment,
+  requirePlanDeviations,
+  resolveArtifacts,
+} from "./artifacts.ts";
 import { runFlow } from "./branch.ts";
+import { children, loadPlanPolicy } from "./children.ts";
 import { commitAndPush } from "./commit.ts";
 import { postIssueComment } from "./conclude.ts";
 import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, setLifecycleLabel } from "./context.ts";
@@ -9,6 +17,7 @@ import { approval, takeover, waitForSignal } from "./people.ts";
 import { ensurePr } from "./pull-request.ts";
 import { releaseSteps } from "./release/index.ts";
 import { shell } from "./shell/index.ts";
+import { tableSteps } from "./tables.ts";
 import { verifySteps } from "./verify.ts";
 
 const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, runFlow];
@@ -17,11 +26,17 @@ const conversation = [composePrompt, skipAgent, agent, parseAgentResult, postAge
 
 const delivery = [...verifySteps, commitAndPush, ensurePr, postIssueComment];
 
+const artifacts = [resolveArtifacts, persistArtifacts, postPlanComment, postResearchComment, requirePlanDeviations];
+
+const flows = [children, loadPlanPolicy, ...tableSteps];
+
 const people = [approval, waitForSignal, takeover];
 
 const scripting = [shell, recordOutcome, notifyTerminal];
 
 /** Every step that a profile can list, built in or not. */
 export const steps: StepCatalog = new Map(
-  [...context, ...conversation, ...delivery, ...people, ...releaseSteps, ...scripting].map((step) => [step.name, step]),
+  [...context, ...conversation, ...delivery, ...artifacts, ...flows, ...people, ...releaseSteps, ...scripting].map(
+    (step) => [step.name, step],
+  ),
 );

@@ -1,0 +1,45 @@
+import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
+import { discussionSchema } from "./discussion.ts";
+import { withFlow } from "./flow-state.ts";
+import type { Services } from "./services.ts";
+import { runIdFor } from "./start.ts";
+import { getTask, updateTask } from "./tasks.ts";
+
+/**
+ * What the end of a run means for its flow. A table's command hands its action back to the table, and a flow with
+ * nothing left to run leaves the task's state. It is safe to repeat. Gives a line for the thread if a flow broke off.
+ */
+export async function moveFlowOn(services: Services, run: RunRecord, end: End): Promise<string | undefined> {
+  const { store, scheduler } = services;
+  const { request } = run;
+  const { flow } = request;
+  const active = (await getTask(services, taskOf(request)))?.state.flow;
+  const table = flow?.result ? undefined : flow?.table;
+  const isReplaced = active !== undefined && active.id !== flow?.id;
+  const stopped = end.stoppedBy !== undefined || end.status === "superseded";
+
+  if (flow && table && !isReplaced && !stopped) {
+    const action = {
+      type: end.type,
+      payload: end.payload,
+      timestamp: new Date(run.endedAt ?? Date.now()).toISOString(),
+    };
+    // The id follows from the hop, so a result that is reported twice is routed once.
+    await store.runs.create(
+      runIdFor(request.repo.id, `${flow.id} hop ${flow.hops}`),
+      { ...request, ...table, flow: { ...flow, result: { command: request.command, action } } },
+      await store.runs.discussion(run.id, discussionSchema.nullable()),
+    );
+    await scheduler.advance(taskOf(request));
+  }
+
+  if (active && (active.id === run.id || active.id === flow?.id)) {
+    const live = await store.runs.liveOfTask(taskOf(request));
+    if (!live.some((other) => other.id === active.id || other.request.flow?.id === active.id))
+      await updateTask(services, request, (task) =>
+        task.state.flow?.id === active.id ? withFlow(task, undefined) : task,
+      );
+  }
+  if (!table || !stopped || isReplaced) return undefined;
+  return `The flow \`${table.command}\` ends here${end.stoppedBy ? `, unless \`@kody retry\` finishes \`${request.command}\`` : ""}.`;
+}
