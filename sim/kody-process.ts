@@ -2,7 +2,6 @@ import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
 import { execa } from "execa";
 import { z } from "zod";
-import type { Environment } from "../src/config/environment.ts";
 import { KodyError } from "../src/errors.ts";
 import { packagePath } from "../src/paths.ts";
 
@@ -11,7 +10,7 @@ const listeningSchema = z.object({ msg: z.literal("Kody is listening"), url: z.s
 
 interface Options {
   /** All of its environment. It listens on a free loopback port unless this says otherwise. */
-  env: Environment;
+  env: NodeJS.ProcessEnv;
   /** Its working folder, which should hold no `.env`. */
   cwd: string;
   role?: "all" | "web" | "worker";

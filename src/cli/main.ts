@@ -36,7 +36,7 @@ program
   .option("--repo <path>", "work on a copy of this git checkout instead, and leave a patch")
   .option("--task <text>", "what to do in that repository")
   .action(async (options) => {
-    process.exitCode = await (await import("./demo.ts")).demo(process.env, await readEnvironment(), options);
+    process.exitCode = await (await import("./demo/index.ts")).demo(process.env, await readEnvironment(), options);
   });
 
 program

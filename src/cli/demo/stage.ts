@@ -2,15 +2,15 @@ import { chmod, mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pino } from "pino";
-import type { Environment } from "../../src/config/environment.ts";
-import { isModelVariable, settingNames, withoutEmpty } from "../../src/config/variables.ts";
-import { remove } from "../../src/sandbox/folders.ts";
-import { openStore } from "../../src/store/index.ts";
-import { startPrivateRedis } from "../../src/store/private-redis.ts";
-import { startGitHub } from "../github/index.ts";
-import { startKody } from "../kody-process.ts";
-import { startModel } from "../model/index.ts";
-import { sample, sampleTurns } from "./sample.ts";
+import { sample, sampleTurns } from "../../../sim/demo/sample.ts";
+import { startGitHub } from "../../../sim/github/index.ts";
+import { startKody } from "../../../sim/kody-process.ts";
+import { startModel } from "../../../sim/model/index.ts";
+import type { Environment } from "../../config/environment.ts";
+import { isModelVariable, settingNames, withoutEmpty } from "../../config/variables.ts";
+import { remove } from "../../sandbox/folders.ts";
+import { openStore } from "../../store/index.ts";
+import { startPrivateRedis } from "../../store/private-redis.ts";
 
 const SCRIPTED_MODEL = "scripted/demo";
 

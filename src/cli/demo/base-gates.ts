@@ -1,12 +1,12 @@
 import { pino } from "pino";
-import type { Environment } from "../../src/config/environment.ts";
-import { parseRepoConfig } from "../../src/config/repo-config.ts";
-import { serverConfigSchema } from "../../src/config/server-config.ts";
-import { createMirrors } from "../../src/git/index.ts";
-import { createSandboxHost } from "../../src/sandbox/index.ts";
-import { createWorkshops, detectProject } from "../../src/workspace/index.ts";
-import type { GateResult } from "../../src/workspace/types.ts";
-import type { Repository } from "../github/person.ts";
+import type { Repository } from "../../../sim/github/person.ts";
+import type { Environment } from "../../config/environment.ts";
+import { parseRepoConfig } from "../../config/repo-config.ts";
+import { serverConfigSchema } from "../../config/server-config.ts";
+import { createMirrors } from "../../git/index.ts";
+import { createSandboxHost } from "../../sandbox/index.ts";
+import { createWorkshops, detectProject } from "../../workspace/index.ts";
+import type { GateResult } from "../../workspace/types.ts";
 
 interface Options {
   repo: Repository;

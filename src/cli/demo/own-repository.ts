@@ -2,12 +2,12 @@ import { lstat, readFile, realpath, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { execa } from "execa";
-import type { Environment } from "../../src/config/environment.ts";
-import { parseRepoConfig, repoConfigFile } from "../../src/config/repo-config.ts";
-import { KodyError } from "../../src/errors.ts";
-import { gitIn } from "../../src/git/process.ts";
-import { contains } from "../../src/sandbox/folders.ts";
-import type { Person, Repository } from "../github/person.ts";
+import type { Person, Repository } from "../../../sim/github/person.ts";
+import type { Environment } from "../../config/environment.ts";
+import { parseRepoConfig, repoConfigFile } from "../../config/repo-config.ts";
+import { KodyError } from "../../errors.ts";
+import { gitIn } from "../../git/process.ts";
+import { contains } from "../../sandbox/folders.ts";
 
 const isEnvFile = (path: string) => basename(path).startsWith(".env");
 

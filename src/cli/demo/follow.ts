@@ -1,12 +1,12 @@
 import { createInterface } from "node:readline/promises";
 import { setTimeout as delay } from "node:timers/promises";
-import type { Stage } from "../../sim/demo/stage.ts";
-import type { Repository } from "../../sim/github/person.ts";
-import { KodyError } from "../errors.ts";
-import { journalEntrySchema } from "../runner/journal.ts";
-import type { RunRecord } from "../store/run-record.ts";
-import type { Screen } from "./demo-screen.ts";
-import { plain } from "./terminal.ts";
+import type { Repository } from "../../../sim/github/person.ts";
+import { KodyError } from "../../errors.ts";
+import { journalEntrySchema } from "../../runner/journal.ts";
+import type { RunRecord } from "../../store/run-record.ts";
+import { plain } from "../terminal.ts";
+import type { Screen } from "./screen.ts";
+import type { Stage } from "./stage.ts";
 
 const POLL_MS = 50;
 

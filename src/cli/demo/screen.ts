@@ -1,11 +1,11 @@
 import type { Nodes } from "mdast";
 import { fromMarkdown } from "mdast-util-from-markdown";
-import { describeCall } from "../agent/text.ts";
-import type { JournalEntry } from "../runner/journal.ts";
-import { duration } from "../state/figures.ts";
-import type { RunRecord } from "../store/run-record.ts";
-import type { GateResult } from "../workspace/types.ts";
-import { plain, type Terminal } from "./terminal.ts";
+import { describeCall } from "../../agent/text.ts";
+import type { JournalEntry } from "../../runner/journal.ts";
+import { duration } from "../../state/figures.ts";
+import type { RunRecord } from "../../store/run-record.ts";
+import type { GateResult } from "../../workspace/types.ts";
+import { plain, type Terminal } from "../terminal.ts";
 
 const FAILURE_LINES = 12;
 const DIFF_LINES = 300;
