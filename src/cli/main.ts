@@ -40,6 +40,12 @@ program
   });
 
 program
+  .command("check")
+  .description("check a checkout's kody.config.json and profiles")
+  .argument("[dir]", "the repository's root", ".")
+  .action(async (dir) => (await import("./check.ts")).check(dir));
+
+program
   .command("sim")
   .description("run a simulated GitHub")
   .option("--port <number>", "the port to listen on", port)

@@ -8,7 +8,7 @@ import { canonicalCommand } from "../config/repo-config.ts";
 import { toFailure } from "../errors.ts";
 import { agentSettings } from "./agent-settings.ts";
 import { childrenOf } from "./children.ts";
-import { leavesFolder, maxProfileFiles, maxProfileSize } from "./files.ts";
+import { leavesFolder } from "./files.ts";
 import { type ProfileFile, profileFileSchema } from "./schema.ts";
 import { stepsOf } from "./steps.ts";
 import type { Findings, Profile, ProfileFiles } from "./types.ts";
@@ -79,10 +79,6 @@ function checkFolder(name: string, files: ProfileFiles): string | undefined {
     return `"${name}" is a reserved word; rename the folder`;
   }
   if (!Object.hasOwn(files, "profile.json")) return 'it is missing; add it, if only as {"describe": "What this does"}';
-  const texts = Object.values(files);
-  if (texts.length > maxProfileFiles || texts.reduce((size, text) => size + text.length, 0) > maxProfileSize) {
-    return `its folder holds more than ${maxProfileFiles} files or ${maxProfileSize} characters; move some out`;
-  }
   const stray = Object.keys(files).find(leavesFolder);
   return stray && `${stray} is outside the profile's folder`;
 }

@@ -33,7 +33,9 @@ export function stepsOf(
     preflight: readSteps(file, "preflight", profile.files, findings),
     postflight: readSteps(file, "postflight", profile.files, findings),
   };
-  const hasPrompt = Object.keys(profile.files).some((path) => /^(prompt|prompts\/.+)\.md$/.test(path));
+  const prompts = Object.keys(profile.files).filter((path) => /^(prompt|prompts\/.+)\.md$/.test(path));
+  for (const path of prompts) findFile(profile.files, path, "prompt.md", findings);
+  const hasPrompt = prompts.length > 0;
   const steps = file.lifecycle
     ? aroundPullRequest(own, file, profile.targets, findings)
     : withDefaults(own, profile.role, hasPrompt);

@@ -6,6 +6,7 @@ import { fullName } from "../github/schemas.ts";
 import { threadOf } from "../runner/events.ts";
 import type { Scheduler } from "../runner/services.ts";
 import type { Store } from "../store/index.ts";
+import { setSchedules, tickSchema } from "./schedules.ts";
 
 export const QUEUE_PREFIX = "kody:queue";
 /** BullMQ's lowest priority. */
@@ -16,6 +17,7 @@ export const intakeJobSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("dispatch"), thread: z.string() }),
   z.object({ type: z.literal("wake"), run: z.string(), epoch: z.number() }),
   z.object({ type: z.literal("sweep") }),
+  tickSchema,
 ]);
 export const runJobSchema = z.object({ run: z.string(), epoch: z.number() });
 
@@ -53,6 +55,8 @@ export function openQueues(store: Store, log: Logger) {
       const priority = Math.min(Math.max(busy, 1), LAST);
       await runs.add(name, { run: run.id, epoch: run.epoch }, { jobId: `${run.id}-${run.epoch}`, priority });
     },
+
+    setSchedules: (repoId, schedules) => setSchedules(intake, store, repoId, schedules),
 
     async wakeLater({ id, epoch, wait }) {
       if (!wait) return;

@@ -5,6 +5,7 @@ import { performRun } from "../runner/perform.ts";
 import type { WorkerServices } from "../runner/services.ts";
 import { wake } from "../runner/waits.ts";
 import { intakeJobSchema, QUEUE_PREFIX, type Queues, runJobSchema } from "./queues.ts";
+import { tickEvent } from "./schedules.ts";
 import { sweep } from "./sweep.ts";
 
 /** Dispatch mostly waits for GitHub. */
@@ -12,17 +13,18 @@ const INTAKE_CONCURRENCY = 64;
 const AFTER_FAULT_MS = 2000;
 
 /** Gives the milliseconds after which the same job should run again, if it should. */
-type Work = (data: unknown) => Promise<number | undefined>;
+type Work = (data: unknown, jobId: string) => Promise<number | undefined>;
 
 export async function startWorkers(services: WorkerServices, queues: Queues, receiveMissed: () => Promise<void>) {
   const { settings, store, log } = services;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
 
-  const intakeWork: Work = async (data) => {
+  const intakeWork: Work = async (data, jobId) => {
     const job = intakeJobSchema.parse(data);
     if (job.type === "dispatch") return drainThread(services, job.thread);
     if (job.type === "wake") await wake(services, job.run, job.epoch);
+    else if (job.type === "tick") await services.scheduler.accept(tickEvent(job, jobId));
     else await sweep(services, queues, receiveMissed);
     return undefined;
   };
@@ -30,7 +32,7 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
 
   function start(queue: string, concurrency: number, work: Work): Worker {
     const processor = async (job: Job, token?: string) => {
-      const againInMs = await work(job.data).catch((err) => {
+      const againInMs = await work(job.data, job.id ?? "").catch((err) => {
         log.error({ err, job: job.name }, "a job broke off, and will run again");
         return AFTER_FAULT_MS;
       });

@@ -1,58 +1,86 @@
 import { LRUCache } from "lru-cache";
+import { InvalidFile, type Source } from "../config/jsonc.ts";
 import { canonicalCommand, parseRepoConfig, type RepoConfig, repoConfigFile } from "../config/repo-config.ts";
-import { KodyError } from "../errors.ts";
-import type { GitReader, Mirror } from "../git/types.ts";
+import { KodyError, toFailure } from "../errors.ts";
+import type { Mirror } from "../git/types.ts";
 import { branchTip } from "../github/lookups.ts";
 import type { RepoApi } from "../github/repo-api.ts";
-import type { Profile } from "../profile/types.ts";
+import { REPO_PROFILES_FOLDER } from "../profile/folders.ts";
+import type { Profile, ProfileFiles } from "../profile/types.ts";
+import { type RepoFiles, readRepoFiles } from "./repo-files.ts";
 
-export const REPO_PROFILES_FOLDER = ".kody/executables";
+const CACHED_CHARACTERS = 100_000_000;
+/** Roughly what a catalog takes besides the text of its own profiles. */
+const BASE_SIZE = 200_000;
 
-/** A repository's config and commands at one commit. What is wrong with one of them breaks no other. */
-export interface Catalog {
-  commit: string;
+/** A repository's config and commands. What is wrong with one of them breaks no other. */
+export interface Contents {
   /** The defaults, when there is a `configError`. */
   config: RepoConfig;
-  configError: KodyError | undefined;
+  configError: InvalidFile | undefined;
   profiles: ReadonlyMap<string, Profile>;
-  broken: ReadonlyMap<string, KodyError>;
+  broken: ReadonlyMap<string, InvalidFile>;
+  /** The repository's own files, as `kody check` reports them. */
+  sources: { file: string; profile?: Profile; problems: string[]; ignoredKeys: string[] }[];
 }
 
-interface Options {
+export interface Catalog extends Contents {
+  commit: string;
+}
+
+interface Loader {
   builtIns: ReadonlyMap<string, Profile>;
-  /** Parses a profile's folder and checks its steps. Throws a `KodyError`. */
-  loadProfile(name: string, files: Record<string, string>): { profile: Profile };
+  /** Parses a profile's folder and checks its steps. */
+  loadProfile(name: string, files: ProfileFiles): { profile: Profile; ignoredKeys: string[] };
 }
 
-export function createCatalogs({ builtIns, loadProfile }: Options) {
-  async function read(git: GitReader, commit: string): Promise<Catalog> {
-    const [configText, folders] = await Promise.all([git.readFile(commit, repoConfigFile), readFolders(git, commit)]);
-    const config = orFault(() => parseRepoConfig(configText).config);
-    const profiles = new Map(builtIns);
-    const broken = new Map<string, KodyError>();
-    for (const [folder, files] of folders) {
-      const name = canonicalCommand(folder);
-      const profile = orFault(() => loadProfile(name, files).profile);
-      profiles.delete(name);
-      if (profile instanceof KodyError) broken.set(name, profile);
-      else profiles.set(name, profile);
+export function loadContents({ config: text, folders }: RepoFiles, { builtIns, loadProfile }: Loader): Contents {
+  const sources: Contents["sources"] = [];
+  function load<Text, Loaded extends { ignoredKeys: string[]; profile?: Profile }>(
+    source: Source,
+    content: Text | InvalidFile,
+    parse: (content: Text) => Loaded,
+  ): Loaded | InvalidFile {
+    try {
+      if (content instanceof InvalidFile) throw content;
+      const loaded = parse(content);
+      sources.push({ file: source.file, profile: loaded.profile, problems: [], ignoredKeys: loaded.ignoredKeys });
+      return loaded;
+    } catch (error) {
+      const problems = error instanceof InvalidFile ? error.problems : [toFailure(error).message];
+      sources.push({ file: source.file, problems, ignoredKeys: [] });
+      return new InvalidFile(source, problems);
     }
-    const configError = config instanceof KodyError ? config : undefined;
-    return {
-      commit,
-      config: config instanceof KodyError ? parseRepoConfig(undefined).config : config,
-      configError,
-      profiles,
-      broken,
-    };
   }
 
+  const parsed =
+    text === undefined ? parseRepoConfig(text) : load({ file: repoConfigFile, code: "config" }, text, parseRepoConfig);
+  const profiles = new Map(builtIns);
+  const broken = new Map<string, InvalidFile>();
+  for (const [folder, content] of folders) {
+    const name = canonicalCommand(folder);
+    const file = `${REPO_PROFILES_FOLDER}/${folder}/profile.json`;
+    const loaded = load({ file, code: "profile" }, content, (files: ProfileFiles) => loadProfile(name, files));
+    profiles.delete(name);
+    if (loaded instanceof InvalidFile) broken.set(name, loaded);
+    else profiles.set(name, loaded.profile);
+  }
+  if (!(parsed instanceof InvalidFile))
+    return { config: parsed.config, configError: undefined, profiles, broken, sources };
+  return { config: parseRepoConfig(undefined).config, configError: parsed, profiles, broken, sources };
+}
+
+export function createCatalogs(loader: Loader) {
   const cache = new LRUCache<string, Catalog, { mirror: Mirror; commit: string }>({
-    max: 500,
+    maxSize: CACHED_CHARACTERS,
+    sizeCalculation: ({ sources }) =>
+      sources
+        .flatMap(({ profile }) => Object.values(profile?.files ?? {}))
+        .reduce((sum, text) => sum + text.length, BASE_SIZE),
     ignoreFetchAbort: true,
     fetchMethod: async (_key, _stale, { context: { mirror, commit } }) => {
       await mirror.ensure(commit);
-      return read(mirror, commit);
+      return { ...loadContents(await readRepoFiles(mirror, commit), loader), commit };
     },
   });
 
@@ -81,23 +109,4 @@ export function profileFrom(catalog: Catalog, name: string): Profile {
   throw new KodyError("config", `There is no command \`${name}\` in this repository.`, {
     hint: "`@kody help` lists the commands.",
   });
-}
-
-async function readFolders(git: GitReader, commit: string): Promise<Map<string, Record<string, string>>> {
-  const folders = new Map<string, Record<string, string>>();
-  for (const path of await git.listFiles(commit, REPO_PROFILES_FOLDER)) {
-    const [name = "", ...rest] = path.slice(REPO_PROFILES_FOLDER.length + 1).split("/");
-    const text = rest.length > 0 ? await git.readFile(commit, path) : undefined;
-    if (text !== undefined) folders.set(name, { ...folders.get(name), [rest.join("/")]: text });
-  }
-  return folders;
-}
-
-function orFault<T>(load: () => T): T | KodyError {
-  try {
-    return load();
-  } catch (error) {
-    if (error instanceof KodyError) return error;
-    throw error;
-  }
 }

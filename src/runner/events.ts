@@ -50,6 +50,8 @@ export const eventSchema = z.discriminatedUnion("kind", [
   }),
   inRepo.extend({ kind: z.literal("ci"), sha: z.string(), failed: z.boolean() }),
   inRepo.extend({ kind: z.literal("default-branch-moved") }),
+  /** It is time for the scheduled profile of that name. */
+  envelope.extend({ kind: z.literal("tick"), repo: repoRefSchema, command: z.string() }),
   /** Without `repoIds`, the whole installation. */
   envelope.extend({
     kind: z.literal("access-lost"),

@@ -1,11 +1,12 @@
+import { InvalidFile } from "../config/jsonc.ts";
 import { packagePath } from "../paths.ts";
-import { readProfileFolders } from "../profile/files.ts";
+import { readProfileFolders } from "../profile/folders.ts";
 import { parseProfile } from "../profile/parse-profile.ts";
 import type { Profile, ProfileFiles } from "../profile/types.ts";
 import { planSteps } from "./plan.ts";
 import { steps } from "./steps/index.ts";
 
-/** A profile whose steps exist and fit together. Throws a `KodyError` that lists what is wrong. */
+/** A profile whose steps exist and fit together. Throws an `InvalidFile` that lists what is wrong. */
 export function loadProfile(name: string, files: ProfileFiles): { profile: Profile; ignoredKeys: string[] } {
   const loaded = parseProfile({ name, files });
   planSteps(loaded.profile, steps);
@@ -13,6 +14,10 @@ export function loadProfile(name: string, files: ProfileFiles): { profile: Profi
 }
 
 export async function loadBuiltIns(): Promise<Map<string, Profile>> {
-  const folders = await readProfileFolders(packagePath("profiles"));
-  return new Map([...folders].map(([name, files]) => [name, loadProfile(name, files).profile]));
+  const builtIns = new Map<string, Profile>();
+  for (const [name, files] of await readProfileFolders(packagePath("profiles"))) {
+    if (files instanceof InvalidFile) throw files;
+    builtIns.set(name, loadProfile(name, files).profile);
+  }
+  return builtIns;
 }

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import type { Settings } from "../config/settings.ts";
 import type { Mirrors } from "../git/types.ts";
 import type { GitHubApp } from "../github/app.ts";
+import type { RepoRef } from "../github/schemas.ts";
 import type { ModelCatalog } from "../models/index.ts";
 import type { SandboxHost } from "../sandbox/types.ts";
 import type { Store } from "../store/index.ts";
@@ -18,6 +19,8 @@ export interface Scheduler {
   advance(task: TaskId): Promise<void>;
   /** Sets a parked run's timer. */
   wakeLater(run: RunRecord): Promise<void>;
+  /** Makes these the repository's only schedules: cron fields by command. */
+  setSchedules(repoId: number, schedules: { repo: RepoRef; command: string; cron: string }[]): Promise<void>;
 }
 
 /** What every process has. */

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { readProfileFolders } from "../../src/profile/files.ts";
+import { readProfileFolders } from "../../src/profile/folders.ts";
 import { parseMarkerReply } from "../../src/profile/marker-reply.ts";
 import { parseProfile } from "../../src/profile/parse-profile.ts";
 import { profileFileSchema } from "../../src/profile/schema.ts";

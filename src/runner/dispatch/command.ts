@@ -10,6 +10,7 @@ import { sections } from "../../state/markdown.ts";
 import { type Catalog, defaultBranchTip } from "../catalog.ts";
 import { wasDelivered } from "../controls.ts";
 import type { CommandEvent } from "../events.ts";
+import { startSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
 import { idOf, openTask } from "../tasks.ts";
 import { control } from "./control.ts";
@@ -49,6 +50,8 @@ export async function dispatchCommand(
     const catalog = await loading;
     allowed = mayCommand(catalog.config, sender, event.association);
     if (!allowed) return isBot ? undefined : await react(heard, "confused");
+
+    await startSchedules(services, repo, catalog);
 
     const meaning = meaningOf(mention, event, catalog);
     if (meaning.kind === "thanks") return await react(heard, "+1");

@@ -3,8 +3,10 @@ import { fullName } from "../../github/schemas.ts";
 import { DAY_MS, parseStored } from "../../store/keys.ts";
 import { type Event, eventSchema } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
+import { checkPull } from "./check-pull.ts";
 import { dispatchCommand } from "./command.ts";
-import { cancelOnClose, forgetAccess, installationKind, rebuildStateComment, warmUp } from "./housekeeping.ts";
+import { cancelOnClose, forgetAccess, noteUse, rebuildStateComment, warmUp } from "./housekeeping.ts";
+import { followDefaultBranch, startScheduledRun } from "./schedules.ts";
 
 /** A command outlasts any outage shorter than this. */
 const TRY_FOR_MS = DAY_MS;
@@ -53,18 +55,18 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
   }
   switch (event.kind) {
     case "command":
-      await Promise.all([noteUse(services, event), dispatchCommand(services, event, isLastTry)]);
+      await Promise.all([noteUse(services, event.repo), dispatchCommand(services, event, isLastTry)]);
       return;
     case "closed":
       return cancelOnClose(services, event);
     case "state-touched":
       return rebuildStateComment(services, event);
     case "default-branch-moved":
-      return warmUp(services, event);
+      await Promise.all([warmUp(services, event), followDefaultBranch(services, event.repo)]);
+      return;
+    case "pull-updated":
+      return checkPull(services, event);
+    case "tick":
+      return startScheduledRun(services, event);
   }
-}
-
-async function noteUse({ store }: WorkerServices, { repo }: Extract<Event, { kind: "command" }>): Promise<void> {
-  const add = (known: number[] = []) => (known.includes(repo.id) ? known : [...known, repo.id]);
-  await Promise.all([store.records(installationKind).update(repo.installationId, add), store.removals.cancel(repo.id)]);
 }

@@ -18,6 +18,7 @@ import { ensurePr } from "./pull-request.ts";
 import { releaseSteps } from "./release/index.ts";
 import { shell } from "./shell/index.ts";
 import { tableSteps } from "./tables.ts";
+import { watchStalePrsFlow } from "./stale-pulls.ts";
 import { verifySteps } from "./verify.ts";
 
 const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, runFlow];
@@ -32,7 +33,7 @@ const flows = [children, loadPlanPolicy, ...tableSteps];
 
 const people = [approval, waitForSignal, takeover];
 
-const scripting = [shell, recordOutcome, notifyTerminal];
+const scripting = [shell, recordOutcome, notifyTerminal, watchStalePrsFlow];
 
 /** Every step that a profile can list, built in or not. */
 export const steps: StepCatalog = new Map(

@@ -1,0 +1,54 @@
+import { z } from "zod";
+import { repoConfigFile } from "../../config/repo-config.ts";
+import { renderPost } from "../../github/posts.ts";
+import { getPull } from "../../github/pulls.ts";
+import { fenced } from "../../github/safe-text.ts";
+import { REPO_PROFILES_FOLDER } from "../../profile/folders.ts";
+import type { EventOf } from "../events.ts";
+import { findingsOf, formatFinding, hasErrors, summarize } from "../findings.ts";
+import type { WorkerServices } from "../services.ts";
+import { noteUse } from "./housekeeping.ts";
+
+const CHECK_NAME = "kody check";
+/** GitHub takes 65,535 bytes, and a character can be three. */
+const SUMMARY_LIMIT = 20_000;
+
+const filesSchema = z.array(z.object({ filename: z.string(), previous_filename: z.string().optional() }));
+const checkRunSchema = z.object({ id: z.number() });
+
+const isKodyFile = (path = "") => path === repoConfigFile || path.startsWith(`${REPO_PROFILES_FOLDER}/`);
+
+/** `kody check` as a check run, once for each head. The head's files are parsed, and nothing in them runs. */
+export async function checkPull(
+  services: WorkerServices,
+  { repo, subject, head }: EventOf<"pull-updated">,
+): Promise<void> {
+  const { github, mirrors, catalogs, store, settings } = services;
+  const api = github.forRepo(repo);
+  const files = await api.list(`pulls/${subject.number}/files`, filesSchema);
+  if (!files.some((file) => isKodyFile(file.filename) || isKodyFile(file.previous_filename))) return;
+  if ((await getPull(api, subject.number)).head.sha !== head) return;
+
+  async function look() {
+    const query = { check_name: CHECK_NAME, app_id: settings.app.id };
+    const page = await api.get(`commits/${head}/check-runs`, z.object({ check_runs: z.array(checkRunSchema) }), query);
+    return page.check_runs[0];
+  }
+
+  await noteUse(services, repo);
+  await store.locks.with(`check:${repo.id}:${head}`, async () => {
+    if (await look()) return;
+    const findings = findingsOf(await catalogs.at(repo.id, mirrors.open(repo.id, api.remote), head));
+    const errorsFirst = findings.toSorted((a, b) => Number(b.level === "error") - Number(a.level === "error"));
+    const text =
+      findings.length > 0 ? fenced(errorsFirst.map(formatFinding).join("\n")) : "Kody will use its defaults.";
+    const checkRun = {
+      name: CHECK_NAME,
+      head_sha: head,
+      status: "completed",
+      conclusion: hasErrors(findings) ? "failure" : "success",
+      output: { title: summarize(findings), summary: renderPost(api, { text }, SUMMARY_LIMIT) },
+    };
+    await api.create("check-runs", checkRun, checkRunSchema, look);
+  });
+}

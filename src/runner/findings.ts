@@ -1,0 +1,109 @@
+import { controlNamed } from "../command/controls.ts";
+import { canonicalCommand, type RepoConfig } from "../config/repo-config.ts";
+import { parseSpec, presetFor, providerName, providerVariables } from "../models/providers.ts";
+import type { Profile } from "../profile/types.ts";
+import type { Contents } from "./catalog.ts";
+
+/** One thing that `kody check` says about a file. Only an error fails the check. */
+export interface Finding {
+  file: string;
+  level: "error" | "warning" | "ignored" | "ok";
+  text: string;
+}
+
+/** A key, and the name that stands under it. */
+type Use = [key: string, name: string | undefined];
+
+export function findingsOf(contents: Contents): Finding[] {
+  const commands = [...contents.profiles.keys(), ...contents.broken.keys()];
+  const unknown = (uses: Use[]) =>
+    uses.flatMap(([key, name]) =>
+      name === undefined || commands.includes(canonicalCommand(name))
+        ? []
+        : `${key}: there is no command "${name}"; add a profile of that name, or use one that \`@kody help\` lists`,
+    );
+
+  return contents.sources.flatMap(({ file, profile, problems, ignoredKeys }) => {
+    const say = (level: Finding["level"], texts: string[]) => texts.map((text) => ({ file, level, text }));
+    if (problems.length > 0) return say("error", problems);
+    const errors = profile ? unknown(commandsRunBy(profile)) : [];
+    const warnings = profile
+      ? unknownProviders([["claudeCode.model", providerOf(profile.agent.model)]])
+      : [...unknown(commandsIn(contents.config)), ...unknownProviders(providersIn(contents.config))];
+    return [
+      ...say("error", errors),
+      ...say("warning", warnings),
+      ...say("ignored", ignoredKeys.length > 0 ? [ignoredKeys.join(", ")] : []),
+      ...say("ok", errors.length > 0 ? [] : [profile ? describeCommand(profile) : "it loads"]),
+    ];
+  });
+}
+
+export function formatFinding({ file, level, text }: Finding): string {
+  return `${file}: ${level}: ${text}`;
+}
+
+export function hasErrors(findings: Finding[]): boolean {
+  return findings.some(({ level }) => level === "error");
+}
+
+export function summarize(findings: Finding[]): string {
+  const counts = (["error", "warning"] as const).map((level) => {
+    const { length } = findings.filter((finding) => finding.level === level);
+    return `${length || "no"} ${level}${length === 1 ? "" : "s"}`;
+  });
+  return `Found ${counts.join(" and ")}`;
+}
+
+function describeCommand({ name, targets, schedule }: Profile): string {
+  const places = targets.map((target) => (target === "pr" ? "pull requests" : "issues")).join(" and ");
+  return `@kody ${name}, on ${places}${schedule ? `, and by itself at "${schedule}" UTC` : ""}`;
+}
+
+function commandsRunBy({ children, preflight, postflight }: Profile): Use[] {
+  const handedOn = [...preflight, ...postflight].flatMap(({ script, with: options }): Use[] => {
+    const option = script === "startFlow" ? "entry" : script === "dispatch" ? "next" : undefined;
+    return option ? [[`scripts (${script}).with.${option}`, String(options[option])]] : [];
+  });
+  return [...children.map(({ exec }, index): Use => [`children[${index}].exec`, exec]), ...handedOn];
+}
+
+function commandsIn(config: RepoConfig): Use[] {
+  const { agent, aliases } = config;
+  return [
+    ["defaultImplementation", config.defaultImplementation],
+    ["defaultPrImplementation", config.defaultPrImplementation],
+    ["onPullRequest", config.onPullRequest],
+    ...Object.entries(aliases).map(([alias, name]): Use => [`aliases.${alias}`, controlNamed(name) ? undefined : name]),
+    ...(["perImplementation", "perImplementationReasoningEffort"] as const).flatMap((key) =>
+      Object.keys(agent[key]).map((name): Use => [`agent.${key}.${name}`, name]),
+    ),
+  ];
+}
+
+function providersIn({ agent }: RepoConfig): Use[] {
+  // An entry of `automaticModels` gives its `spec` a provider of its own.
+  const provider = (model: string | undefined) =>
+    agent.automaticModels.some(({ spec }) => spec === model) ? undefined : providerOf(model);
+  return [
+    ["agent.model", provider(agent.model)],
+    ...Object.entries(agent.perImplementation).map(
+      ([name, model]): Use => [`agent.perImplementation.${name}`, provider(model)],
+    ),
+    ...agent.automaticModels.map(
+      (entry, index): Use => [`agent.automaticModels[${index}].provider`, providerName(entry.provider)],
+    ),
+  ];
+}
+
+function providerOf(model: string | undefined): string | undefined {
+  return model && parseSpec(model)?.provider;
+}
+
+function unknownProviders(uses: Use[]): string[] {
+  return uses.flatMap(([key, provider]) =>
+    provider === undefined || presetFor(provider)
+      ? []
+      : `${key}: Kody knows no provider "${provider}"; correct it, or have the operator set ${providerVariables(provider).baseURL}`,
+  );
+}

@@ -1,0 +1,65 @@
+import { z } from "zod";
+import { findOwn, type Place, renderPost } from "../../github/posts.ts";
+import { inlineCode } from "../../github/safe-text.ts";
+import { issueSchema, userSchema } from "../../github/schemas.ts";
+import { bullets, sections } from "../../state/markdown.ts";
+import { DAY_MS } from "../../store/keys.ts";
+import { outcomeFact } from "../facts.ts";
+import { defineStep, type StepRun } from "../step.ts";
+import { actionType } from "./agent.ts";
+
+const MOST_LISTED = 100;
+const ISSUE_MARKER = "<!-- kody:stale-prs -->";
+
+const pullsSchema = z.array(
+  z.object({ number: z.number(), title: z.string(), user: userSchema, updated_at: z.string() }),
+);
+
+export const watchStalePrsFlow = defineStep({
+  name: "watchStalePrsFlow",
+  describe: "Reports the open pull requests that have been idle for the config's `watch.staleDays`.",
+  gives: { outcome: outcomeFact },
+  async run(run) {
+    const { staleDays } = run.config.watch;
+    const idle = (await run.api.list("pulls", pullsSchema, { state: "open" }))
+      .map((pull) => ({ ...pull, days: Math.floor((Date.now() - Date.parse(pull.updated_at)) / DAY_MS) }))
+      .filter(({ days }) => days >= staleDays)
+      .sort((a, b) => b.days - a.days || a.number - b.number);
+    const subject = idle.length === 1 ? "1 pull request has" : `${idle.length || "No"} pull requests have`;
+    const headline = `${subject} been idle for ${daysText(staleDays)} or more.`;
+    const rows = idle
+      .slice(0, MOST_LISTED)
+      .map(
+        ({ number, title, user, days }) =>
+          `#${number} ${inlineCode(title)} by ${inlineCode(user.login)}, ${daysText(days)}`,
+      );
+    const more = idle.length > MOST_LISTED && `These are the ${MOST_LISTED} that have been idle longest.`;
+
+    // A person who asks gets an answer. A schedule with nothing to report stays quiet.
+    const place = run.request.place ?? (idle.length > 0 ? await reportIssue(run) : undefined);
+    if (place) await run.say("report", sections(headline, bullets(rows), more), place);
+    return {
+      outcome: {
+        status: "succeeded",
+        type: actionType(run, "COMPLETED"),
+        payload: { idle: idle.length },
+        headline,
+      } as const,
+    };
+  },
+});
+
+const daysText = (days: number) => `${days} day${days === 1 ? "" : "s"}`;
+
+/** The issue that the config names, else one of Kody's own. */
+async function reportIssue({ api, config, services }: StepRun): Promise<Place> {
+  if (config.watch.reportIssueNumber) return { number: config.watch.reportIssueNumber };
+  const { login } = await services.github.identity();
+  const look = async () =>
+    findOwn(api, await api.list("issues", z.array(issueSchema), { state: "open", creator: login }), (body) =>
+      body.includes(ISSUE_MARKER),
+    );
+  const text = "Kody lists idle pull requests here. `watch.stalePrs` in kody.config.json turns this on and off.";
+  const issue = { title: "Idle pull requests", body: renderPost(api, { text, trailer: ISSUE_MARKER }) };
+  return { number: ((await look()) ?? (await api.create("issues", issue, issueSchema, look))).number };
+}
