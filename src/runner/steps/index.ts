@@ -17,8 +17,8 @@ import { approval, takeover, waitForSignal } from "./people.ts";
 import { ensurePr } from "./pull-request.ts";
 import { releaseSteps } from "./release/index.ts";
 import { shell } from "./shell/index.ts";
-import { tableSteps } from "./tables.ts";
 import { watchStalePrsFlow } from "./stale-pulls.ts";
+import { tableSteps } from "./tables.ts";
 import { verifySteps } from "./verify.ts";
 
 const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, runFlow];
