@@ -6,6 +6,7 @@ import type { WorkerServices } from "../services.ts";
 import { checkPull } from "./check-pull.ts";
 import { dispatchCommand } from "./command.ts";
 import { cancelOnClose, forgetAccess, noteUse, rebuildStateComment, warmUp } from "./housekeeping.ts";
+import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
 import { followDefaultBranch, startScheduledRun } from "./schedules.ts";
 
 /** A command outlasts any outage shorter than this. */
@@ -57,6 +58,8 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
     case "command":
       await Promise.all([noteUse(services, event.repo), dispatchCommand(services, event, isLastTry)]);
       return;
+    case "reviewed":
+      return fixOnReview(services, event);
     case "closed":
       return cancelOnClose(services, event);
     case "state-touched":
@@ -65,7 +68,8 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
       await Promise.all([warmUp(services, event), followDefaultBranch(services, event.repo)]);
       return;
     case "pull-updated":
-      return checkPull(services, event);
+      await checkPull(services, event);
+      return runOnPullRequest(services, event);
     case "tick":
       return startScheduledRun(services, event);
   }

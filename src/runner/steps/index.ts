@@ -12,10 +12,14 @@ import { children, loadPlanPolicy } from "./children.ts";
 import { commitAndPush } from "./commit.ts";
 import { postIssueComment } from "./conclude.ts";
 import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, setLifecycleLabel } from "./context.ts";
+import { fixFlow } from "./fix/load.ts";
+import { answerThreads, requireFeedbackActions } from "./fix/reply.ts";
 import { notifyTerminal, recordOutcome } from "./outcome.ts";
 import { approval, takeover, waitForSignal } from "./people.ts";
 import { ensurePr } from "./pull-request.ts";
 import { releaseSteps } from "./release/index.ts";
+import { reviewFlow } from "./review/load.ts";
+import { postReviewResult } from "./review/post.ts";
 import { shell } from "./shell/index.ts";
 import { watchStalePrsFlow } from "./stale-pulls.ts";
 import { tableSteps } from "./tables.ts";
@@ -31,13 +35,23 @@ const artifacts = [resolveArtifacts, persistArtifacts, postPlanComment, postRese
 
 const flows = [children, loadPlanPolicy, ...tableSteps];
 
+const reviewing = [reviewFlow, postReviewResult, fixFlow, requireFeedbackActions, answerThreads];
+
 const people = [approval, waitForSignal, takeover];
 
 const scripting = [shell, recordOutcome, notifyTerminal, watchStalePrsFlow];
 
 /** Every step that a profile can list, built in or not. */
 export const steps: StepCatalog = new Map(
-  [...context, ...conversation, ...delivery, ...artifacts, ...flows, ...people, ...releaseSteps, ...scripting].map(
-    (step) => [step.name, step],
-  ),
+  [
+    ...context,
+    ...conversation,
+    ...delivery,
+    ...artifacts,
+    ...flows,
+    ...reviewing,
+    ...people,
+    ...releaseSteps,
+    ...scripting,
+  ].map((step) => [step.name, step]),
 );

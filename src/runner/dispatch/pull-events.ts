@@ -1,0 +1,119 @@
+import { z } from "zod";
+import { findMention, interpret } from "../../command/index.ts";
+import { repoConfigFile } from "../../config/repo-config.ts";
+import { KodyError } from "../../errors.ts";
+import { canWrite } from "../../github/lookups.ts";
+import { listComments } from "../../github/posts.ts";
+import type { RepoApi } from "../../github/repo-api.ts";
+import type { User } from "../../github/schemas.ts";
+import { sections } from "../../state/markdown.ts";
+import { type Catalog, defaultBranchTip, profileFrom } from "../catalog.ts";
+import { createTrust, readDiscussion } from "../discussion.ts";
+import type { EventOf } from "../events.ts";
+import type { WorkerServices } from "../services.ts";
+import { startRun } from "../start.ts";
+import { idOf, openTask } from "../tasks.ts";
+import { say } from "../thread.ts";
+import { mayCommand } from "./command.ts";
+
+/** Commands that start by themselves when a pull request is reviewed or pushed to. */
+
+type PullEvent = EventOf<"reviewed" | "pull-updated">;
+
+const standingSchema = z.object({ state: z.string(), author_association: z.string() });
+
+/** A request for changes on Kody's own pull request starts `fix`. */
+export async function fixOnReview(services: WorkerServices, event: EventOf<"reviewed">): Promise<void> {
+  const { repo, subject, sender, review } = event;
+  const api = services.github.forRepo(repo);
+  if (review.state !== "changes_requested" || !subject.open || !(await api.isKody(subject.author))) return;
+  if (!(await mightCommand(api, sender))) return;
+  const catalog = await catalogOf(services, api);
+  const { config, profiles } = catalog;
+  if (!config.autoFix.reviews || !mayCommand(config, sender, event.association)) return;
+
+  // A command in the review's body comes as an event of its own.
+  const mention = findMention(review.body, ["kody", (await services.github.identity()).slug]);
+  const vocabulary = { on: "pr", profiles: [...profiles.values()], aliases: config.aliases } as const;
+  if (mention && interpret(mention, vocabulary).kind !== "thanks") return;
+  await startUnasked(services, event, catalog, { name: "fix", cause: event.id });
+}
+
+/** Runs the config's `onPullRequest`. Kody's own pushes never do, so a command that pushes cannot start itself. */
+export async function runOnPullRequest(services: WorkerServices, event: EventOf<"pull-updated">): Promise<void> {
+  const { repo, subject, sender, head } = event;
+  const api = services.github.forRepo(repo);
+  if ((await api.isKody(sender)) || !(await mightBeConfigured(api))) return;
+  // Someone with no rights here may still push to the fork that a writer's pull request comes from.
+  const people = (await api.isKody(subject.author)) ? [sender] : [subject.author, sender];
+  for (const person of people) if (!(await mightCommand(api, person))) return;
+
+  const [catalog, pull] = await Promise.all([
+    catalogOf(services, api),
+    api.get(`pulls/${subject.number}`, standingSchema),
+  ]);
+  const { config } = catalog;
+  // GitHub gives only the author's association. Any other writer is at least a collaborator.
+  const isAllowed = (person: User) =>
+    mayCommand(config, person, person.login === subject.author.login ? pull.author_association : "COLLABORATOR");
+  if (!config.onPullRequest || pull.state !== "open" || !people.every(isAllowed)) return;
+  await startUnasked(services, event, catalog, { name: config.onPullRequest, cause: `pull ${subject.number} ${head}` });
+}
+
+/** A bot has no permission to look up; the config decides on it. */
+async function mightCommand(api: RepoApi, user: User): Promise<boolean> {
+  return user.type === "Bot" || canWrite(api, user.login);
+}
+
+/** Every push to every pull request comes here, and is no reason to clone a repository that has not asked for it. */
+async function mightBeConfigured(api: RepoApi): Promise<boolean> {
+  const file = await api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() }));
+  return /onPullRequest/i.test(Buffer.from(file?.content ?? "", "base64").toString());
+}
+
+async function catalogOf({ catalogs, mirrors }: WorkerServices, api: RepoApi): Promise<Catalog> {
+  return catalogs.at(api.repo.id, mirrors.open(api.repo.id, api.remote), await defaultBranchTip(api));
+}
+
+async function startUnasked(
+  services: WorkerServices,
+  { repo, subject, sender, receivedAt, delivery }: PullEvent,
+  catalog: Catalog,
+  { name, cause }: { name: string; cause: string },
+): Promise<void> {
+  const api = services.github.forRepo(repo);
+  const place = { number: subject.number };
+  try {
+    const profile = profileFrom(catalog, name);
+    if (!profile.targets.includes("pr")) throw new KodyError("config", "It works on issues, not on pull requests.");
+    const comments = await listComments(api, subject.number);
+    const task = await openTask(services, api, subject, async () => comments);
+    // A run reads the pull request when it starts, so one that still waits for its turn covers this event too.
+    const live = await services.store.runs.liveOfTask(idOf(task));
+    if (live.some(({ request, startedAt }) => !startedAt && request.command === profile.name && !request.text)) return;
+
+    const limits = catalog.config.issueContext;
+    await startRun(services, {
+      cause,
+      profile,
+      discussion: await readDiscussion({ subject, comments, trust: createTrust(api), limits, asOf: receivedAt }),
+      request: {
+        repo,
+        task: task.number,
+        title: subject.title,
+        args: { pr: subject.number },
+        text: "",
+        by: sender.login,
+        trigger: "automatic",
+        place,
+        commit: catalog.commit,
+        delivery,
+      },
+    });
+  } catch (error) {
+    if (!(error instanceof KodyError) || error.retryable) throw error;
+    // Once for each fault, however many pushes meet it.
+    const text = sections(`⚠️ **\`${name}\` could not start by itself.** ${error.message}`, error.hint);
+    await say(services, api, `unasked ${subject.number} ${text}`, place, { text });
+  }
+}
