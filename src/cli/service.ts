@@ -92,6 +92,7 @@ async function start(settings: Settings, role: Role, log: Logger, onStop: OnStop
   // This waits for Redis, however long that takes. Meanwhile webhooks get a 5xx and /readyz says no.
   const working = markFirstUse(services).then(async () => {
     const workers = worker && (await startWorkers(worker, queues, () => receiveMissed(services)));
+    if (workers) onStop(store.workers.announce(settings.concurrency));
     isUp = true;
     return workers;
   });

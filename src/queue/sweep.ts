@@ -23,7 +23,6 @@ export async function sweep(services: Services, queues: Queues, receiveMissed: (
     async "unreported runs"() {
       for (const run of await store.runs.unreported(Date.now() - REPORT_GRACE_MS)) await report(services, run);
     },
-    "old runs": () => store.runs.trimIndexes(),
   };
   await Promise.all(
     Object.entries(parts).map(([part, work]) => work().catch((err) => log.warn({ err }, `could not sweep ${part}`))),

@@ -115,7 +115,10 @@ export class AgentSession {
       profile: { name: profile.name, ...profile.agent },
       flag: mailbox.all("retry").findLast((retry) => retry.model)?.model ?? request.model,
       onNotice: (text) => progress.notice(text),
-      onSwitch: ({ from, to, reason }) => progress.notice(`Switched from \`${from}\` to \`${to}\`: ${reason}`),
+      onSwitch: ({ from, to, reason }) => {
+        progress.notice(`Switched from \`${from}\` to \`${to}\`: ${reason}`);
+        services.store.statistics.countFallback(from, to, reason).catch(() => {});
+      },
     });
     if (checkout.isWritable) {
       const missing = await missingToolchains(await checkout.project(), services.sandboxHost);

@@ -34,11 +34,11 @@ export class Meter {
     if (progress.models.at(-1) !== model) progress.models = [...progress.models, model].slice(-10);
     if (usage.usd === null) {
       progress.metered.tokens += usage.input - 0.9 * usage.cached + usage.output;
-      return;
+    } else {
+      progress.metered.usd += usage.usd;
+      this.spentToday += usage.usd;
     }
-    progress.metered.usd += usage.usd;
-    this.spentToday += usage.usd;
-    spend.add(repoId, usage.usd).then(
+    spend.add(repoId, model, usage).then(
       (total) => {
         this.spentToday = Math.max(this.spentToday, total);
       },

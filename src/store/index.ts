@@ -7,8 +7,11 @@ import { Notifications } from "./notifications.ts";
 import { Records } from "./records.ts";
 import { connectRedis } from "./redis.ts";
 import { Removals } from "./removals.ts";
+import { RunIndex } from "./run-index.ts";
 import { Runs } from "./runs.ts";
 import { Spend } from "./spend.ts";
+import { Statistics } from "./statistics.ts";
+import { Workers } from "./workers.ts";
 import { WriteBudget } from "./write-budget.ts";
 
 /** All that Kody's processes share. */
@@ -19,6 +22,9 @@ export function openStore(url: string, settings: Pick<Settings, "leaseMs" | "wri
     redis,
     inbox: new Inbox(redis),
     runs: new Runs(redis),
+    runIndex: new RunIndex(redis),
+    statistics: new Statistics(redis),
+    workers: new Workers(redis, settings.leaseMs),
     locks: new Locks(redis, settings.leaseMs),
     removals: new Removals(redis),
     spend: new Spend(redis),

@@ -1,4 +1,6 @@
 import { retention } from "./keys.ts";
+import { indexing } from "./run-index.ts";
+import { tallying } from "./tally-scripts.ts";
 
 // Every change of a run's status is one script, so that a crash cannot leave the run, its task's list and the indexes
 // at odds. ioredis resends a command whose answer was lost, so each script is also safe to run twice.
@@ -11,21 +13,26 @@ const prelude = `
   local now = redis.call('TIME')
   now = now[1] * 1000 + math.floor(now[2] / 1000)
   local kept = { run .. ':journal', run .. ':packs', run .. ':patch', run .. ':mail', run .. ':discussion' }
-
+  ${indexing}
+  ${tallying}
   local function taskKey(part) return 'kody:task:' .. task .. ':' .. part end
   local function holdsLease(token) return task and redis.call('GET', taskKey('lease')) == token end
   local function isOneOf(list) return status and string.find(list, status, 1, true) end
 
   local function setStatus(next)
     if status then redis.call('ZREM', 'kody:runs:status:' .. status, id) end
-    redis.call('ZADD', 'kody:runs:status:' .. next, redis.call('HGET', run, 'createdAt'), id)
     redis.call('HSET', run, 'status', next)
     redis.call('PUBLISH', 'kody:changed', id)
     status = next
+    if isOneOf('queued running parked') then
+      redis.call('ZADD', 'kody:runs:status:' .. status, redis.call('HGET', run, 'createdAt'), id)
+    end
+    indexStatus()
   end
 
   local function enqueue()
     setStatus('queued')
+    redis.call('HSET', run, 'queuedAt', now)
     if not redis.call('LPOS', taskKey('list'), id) and redis.call('RPUSH', taskKey('list'), id) == 1 then
       redis.call('SET', taskKey('latest'), id, 'PX', ${retention.task})
     end
@@ -48,6 +55,7 @@ const prelude = `
 
   local function finish(endStatus, result)
     setStatus(endStatus)
+    pcall(tallyEnd)
     redis.call('HSET', run, 'end', result, 'endedAt', now)
     redis.call('HDEL', run, 'wait')
     redis.call('LREM', taskKey('list'), 0, id)
@@ -59,14 +67,14 @@ const prelude = `
   end
 `;
 
-/** format, task, repository id, request, discussion */
+/** format, task, repository id, request, discussion, repository, command, person */
 export const create = `${prelude}
   if status then return 0 end
   task, repo = ARGV[3], ARGV[4]
   redis.call('HSET', run, 'format', ARGV[2], 'id', id, 'task', task, 'repo', repo, 'request', ARGV[5],
     'epoch', 0, 'strikes', 0, 'mailCount', 0, 'createdAt', now, 'progress', '{}')
   redis.call('SET', run .. ':discussion', ARGV[6])
-  redis.call('ZADD', 'kody:runs:all', now, id)
+  addRow(ARGV[7], ARGV[8], ARGV[9])
   enqueue()
   return 1`;
 
@@ -79,6 +87,7 @@ export const claim = `${prelude}
   redis.call('HSETNX', run, 'startedAt', now)
   redis.call('SET', taskKey('latest'), id, 'PX', ${retention.task})
   setStatus('running')
+  pcall(tallyStart)
   return 'claimed'`;
 
 /** token, lease in ms. Gives the count of mail, or -1 once the lease is lost. */
@@ -94,6 +103,7 @@ export const append = `${prelude}
   redis.call('RPUSH', run .. ':journal', ARGV[4])
   if ARGV[5] ~= '' then redis.call('RPUSH', run .. ':packs', ARGV[5]) end
   if ARGV[6] == '1' then redis.call('HSET', run, 'strikes', 1) end
+  pcall(tallyEntry, ARGV[4])
   redis.call('PUBLISH', 'kody:changed', id)
   return 1`;
 
@@ -108,6 +118,8 @@ export const saveProgress = `${prelude}
 export const savePatch = `${prelude}
   if not holdsLease(ARGV[2]) then return 0 end
   redis.call('SET', run .. ':patch', ARGV[3])
+  redis.call('HINCRBY', run, 'patchVersion', 1)
+  redis.call('PUBLISH', 'kody:changed', id)
   return 1`;
 
 /** token, progress, next status, the end or the wait, mail seen, a flag: keeps its task (parked) or is no strike (queued) */
@@ -138,6 +150,7 @@ export const deliver = `${prelude}
   if ARGV[3] ~= '' then redis.call('HSET', run .. ':mail', ARGV[3], ARGV[4]) end
   redis.call('HINCRBY', run, 'mailCount', 1)
   redis.call('PUBLISH', 'kody:mail', id)
+  redis.call('PUBLISH', 'kody:changed', id)
   if ARGV[5] == '1' and not isOneOf('queued running') then requeue() end
   return 1`;
 

@@ -1,11 +1,11 @@
 import type { Redis } from "ioredis";
 import { z } from "zod";
-import { key, parseStored, retention } from "./keys.ts";
+import { key, parseStored } from "./keys.ts";
 import { Lease } from "./lease.ts";
 import { type Mail, mailSchema } from "./mail.ts";
+import { RunIndex } from "./run-index.ts";
 import {
   type End,
-  endStatuses,
   liveStatuses,
   RUN_FORMAT,
   type RunRecord,
@@ -25,7 +25,8 @@ export class Runs {
   /** Adds a run to the end of its task's list, unless one with that id exists. */
   async create(id: string, request: RunRequest, discussion: unknown): Promise<void> {
     const record = [RUN_FORMAT, taskKey(taskOf(request)), request.repo.id, JSON.stringify(request)];
-    await this.redis.eval(scripts.create, 0, id, ...record, JSON.stringify(discussion ?? null));
+    const indexed = [JSON.stringify(request.repo), request.command, request.by];
+    await this.redis.eval(scripts.create, 0, id, ...record, JSON.stringify(discussion ?? null), ...indexed);
   }
 
   async get(id: string): Promise<RunRecord | undefined> {
@@ -70,8 +71,9 @@ export class Runs {
   }
 
   /** Newest first. */
-  async recent(count: number): Promise<RunRecord[]> {
-    return this.getMany(await this.redis.zrevrange(key("runs", "all"), 0, count - 1));
+  async recent(limit: number): Promise<RunRecord[]> {
+    const table = await new RunIndex(this.redis).read();
+    return this.getMany((await table.find({ repoIds: undefined }, { limit })).ids);
   }
 
   /** Takes the task's lease for a run whose turn it is. */
@@ -140,9 +142,8 @@ export class Runs {
     return (await this.redis.get(key("run", id, "patch"))) || undefined;
   }
 
-  /** Records expire by themselves; their places in the indexes do not. */
-  async trimIndexes(): Promise<void> {
-    const indexes = [key("runs", "all"), ...endStatuses.map((status) => key("runs", "status", status))];
-    await Promise.all(indexes.map((index) => this.redis.zremrangebyscore(index, 0, Date.now() - retention.run)));
+  /** Grows whenever the patch is saved. */
+  async patchVersion(id: string): Promise<number> {
+    return Number(await this.redis.hget(key("run", id), "patchVersion"));
   }
 }

@@ -1,5 +1,34 @@
 import type { Redis } from "ioredis";
 import { key, retention } from "./keys.ts";
+import { counting } from "./tally-scripts.ts";
+
+interface Charge {
+  input: number;
+  cached: number;
+  output: number;
+  usd: number | null;
+}
+
+/** KEYS: the day's spend. ARGV: repository id, model, input, cached and output tokens, dollars or ''. */
+const charge = `
+  local repo, model, input, cached, output = unpack(ARGV)
+  local usd = tonumber(ARGV[6])
+  local now = redis.call('TIME')[1] * 1000
+  local total = redis.call('INCRBYFLOAT', KEYS[1], usd or 0)
+  redis.call('PEXPIRE', KEYS[1], ${retention.run})
+  ${counting}
+  addTotal(input - cached, 'tokens', model, 'input')
+  addTotal(cached, 'tokens', model, 'cached')
+  addTotal(output, 'tokens', model, 'output')
+  if usd then addTotal(usd, 'cost', model) end
+  changeDay(function(figures)
+    figures.models = figures.models or {}
+    local use = figures.models[model] or { tokens = 0 }
+    use.tokens, use.at = use.tokens + input + output, now
+    if usd then use.usd = (use.usd or 0) + usd end
+    figures.models[model] = use
+  end)
+  return total`;
 
 /** Days are UTC. */
 function dayKey(repoId: number): string {
@@ -14,10 +43,8 @@ export class Spend {
     return Number(await this.redis.get(dayKey(repoId)));
   }
 
-  /** Gives the day's new total, which includes what other runs have spent. */
-  async add(repoId: number, usd: number): Promise<number> {
-    const day = dayKey(repoId);
-    const answers = await this.redis.multi().incrbyfloat(day, usd).pexpire(day, retention.run).exec();
-    return Number(answers?.[0]?.[1]);
+  /** Counts one reply of a model. Gives the day's new total, which includes what other runs have spent. */
+  async add(repoId: number, model: string, { input, cached, output, usd }: Charge): Promise<number> {
+    return Number(await this.redis.eval(charge, 1, dayKey(repoId), repoId, model, input, cached, output, usd ?? ""));
   }
 }
