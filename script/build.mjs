@@ -18,7 +18,8 @@ await Promise.all([
   // One file with its libraries inside: it is all of Kody that a sandbox sees.
   build({ ...forNode, entryPoints: ["src/sandbox/guest/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
   build({
-    entryPoints: ["web/style.css", "web/icon.svg"],
+    entryPoints: ["web/main.tsx", "web/main.css", "web/style.css", "web/icon.svg"],
+    format: "esm",
     outdir: "dist/web",
     bundle: true,
     minify: true,

@@ -1,13 +1,16 @@
-import { createBullBoard } from "@bull-board/api";
-import { BullMQAdapter } from "@bull-board/api/bullMQAdapter";
-import { FastifyAdapter } from "@bull-board/fastify";
 import Fastify, { type FastifyBaseLogger, type FastifyInstance } from "fastify";
 import { within } from "../deadline.ts";
 import type { Queues } from "../queue/queues.ts";
 import type { Services } from "../runner/services.ts";
-import { requireAdmin } from "./admin.ts";
 import { assetRoutes } from "./assets.ts";
-import { runsApi } from "./runs-api.ts";
+import { protect, requireSignIn } from "./auth/guard.ts";
+import { sendPage } from "./auth/page.ts";
+import { sessionRoutes, signInRoutes } from "./auth/sign-in.ts";
+import { createViewers } from "./auth/viewers.ts";
+import { dashboardRoutes } from "./dashboard/index.ts";
+import { answerFailures, wantsPage } from "./http.ts";
+import { metricsRoute } from "./metrics.ts";
+import { queueBoard } from "./queue-board.ts";
 import { webhookRoute } from "./webhooks.ts";
 
 const READY_DEADLINE_MS = 1000;
@@ -37,15 +40,28 @@ export function createServer({ services, queues, servesWeb, isUp }: Options): Fa
 
   server.register(assetRoutes);
   server.register((scope) => webhookRoute(scope, services));
-  server.register(async (scope) => {
-    requireAdmin(scope, services.settings.adminToken);
-    await runsApi(scope, services);
-    const board = new FastifyAdapter().setBasePath("/queues");
-    createBullBoard({
-      queues: [queues.intake, queues.runs].map((queue) => new BullMQAdapter(queue)),
-      serverAdapter: board,
-    });
-    await scope.register(board.registerPlugin(), { prefix: "/queues" });
-  });
+  server.register((scope) => signedInRoutes(scope, services, queues));
   return server;
+}
+
+/** Sign-in, and all that lies behind it. */
+async function signedInRoutes(server: FastifyInstance, services: Services, queues: Queues): Promise<void> {
+  const viewers = createViewers(services);
+  answerFailures(server, services);
+  await protect(server, services, viewers);
+  server.register((open) => signInRoutes(open, services, viewers));
+
+  server.register(async (closed) => {
+    requireSignIn(closed, viewers);
+    closed.setNotFoundHandler((request, reply) => {
+      reply.code(404);
+      // A missing asset ends up here too, without having passed the hooks.
+      if (request.viewer && wantsPage(request)) return sendPage(reply, services.settings, viewers, request.viewer);
+      return reply.send({ error: "There is nothing at this address." });
+    });
+    sessionRoutes(closed, services, viewers);
+    metricsRoute(closed, services, queues);
+    closed.register((scope) => dashboardRoutes(scope, services, viewers));
+    closed.register((scope) => queueBoard(scope, services, queues, viewers));
+  });
 }

@@ -1,0 +1,80 @@
+import { Readable } from "node:stream";
+import { setTimeout as delay } from "node:timers/promises";
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import { z } from "zod";
+import { type JournalEntry, journalEntrySchema } from "../../runner/journal.ts";
+import type { Services } from "../../runner/services.ts";
+import type { RunEvents, TranscriptEntry } from "../api-types.ts";
+import { maySee, type Viewers } from "../auth/viewers.ts";
+import { presentable } from "./presentable.ts";
+import { requestedRun, viewRun } from "./run-view.ts";
+
+/** A hint can be missed, access can be lost, and a proxy drops a silent connection. */
+const LOOK_EVERY_MS = 10_000;
+/** Changes that come closer together than this are sent as one. */
+const PAUSE_MS = 100;
+
+const positionSchema = z.coerce.number().int().min(0).catch(0);
+
+/** One run as server-sent events. An event's id is the place in the journal from which to go on. */
+export function runEventRoutes(server: FastifyInstance, services: Services, viewers: Viewers): void {
+  const { runs, notifications } = services.store;
+
+  function frame<Name extends keyof RunEvents>(name: Name, data: RunEvents[Name]): string {
+    return `event: ${name}\ndata: ${presentable(data, services.redact)}\n\n`;
+  }
+
+  async function* follow(
+    request: FastifyRequest,
+    id: string,
+    from: number,
+    closed: AbortSignal,
+  ): AsyncGenerator<string, void, void> {
+    const sent = { entries: from, view: "", patchVersion: 0 };
+    while (!closed.aborted) {
+      const changed = new AbortController();
+      const stopListening = notifications.on("changed", id, () => changed.abort());
+      try {
+        const [viewer, run] = await Promise.all([viewers.identify(request), runs.get(id)]);
+        if (!viewer || !run || !maySee(viewer, run.request.repo.id)) return yield frame("gone", true);
+        const [view, entries, patchVersion] = await Promise.all([
+          viewRun(services, run).then((current) => frame("run", current)),
+          runs.journal(id, journalEntrySchema, sent.entries),
+          runs.patchVersion(id),
+        ]);
+        const position = sent.entries + entries.length;
+        if (entries.length > 0) yield `id: ${position}\n${frame("transcript", entries.flatMap(toTranscript))}`;
+        yield view === sent.view ? ":\n\n" : view;
+        if (patchVersion !== sent.patchVersion) yield frame("patch", (await runs.patch(id)) ?? "");
+        Object.assign(sent, { entries: position, view, patchVersion });
+
+        await delay(PAUSE_MS);
+        const quietMs = Math.min(LOOK_EVERY_MS, viewers.trustMs);
+        if (!closed.aborted) await delay(quietMs, undefined, { signal: changed.signal, ref: false }).catch(() => {});
+      } finally {
+        stopListening();
+      }
+    }
+  }
+
+  server.get("/api/runs/:id/events", { exposeHeadRoute: false }, async (request, reply) => {
+    const closed = new AbortController();
+    reply.raw.on("close", () => closed.abort());
+    const { id } = await requestedRun(services, request);
+    const { from } = z.object({ from: positionSchema }).parse(request.query);
+    const position = Math.max(from, positionSchema.parse(request.headers["last-event-id"]));
+    // Without that header, nginx holds events back until its buffer is full.
+    reply.type("text/event-stream").header("x-accel-buffering", "no");
+    return Readable.from(follow(request, id, position, closed.signal), { objectMode: false });
+  });
+}
+
+function toTranscript(journalled: JournalEntry): TranscriptEntry[] {
+  const { at } = journalled;
+  if (journalled.type === "retried") return [{ type: "retried", at, scope: "" }];
+  if (journalled.type !== "agent") return [];
+  const { entry, scope } = journalled;
+  // A provider's own reasoning fields are large, and mostly encrypted.
+  const shown = entry.type === "replied" ? { ...entry, message: { ...entry.message, native: undefined } } : entry;
+  return [{ ...shown, at, scope }];
+}

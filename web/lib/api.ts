@@ -1,0 +1,85 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Boot } from "../../src/server/api-types.ts";
+
+const REFRESH_MS = 3000;
+
+export const boot: Boot = JSON.parse(document.getElementById("boot")?.textContent ?? "");
+
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status = 0,
+  ) {
+    super(message);
+  }
+}
+
+async function send<T>(path: string, init: RequestInit): Promise<T> {
+  const response = await fetch(path, init).catch(() => {
+    throw new ApiError("Kody cannot be reached.");
+  });
+  if (response.ok) return response.json();
+  if (response.status === 401)
+    location.assign(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`);
+  const { error } = await response.json().catch(() => ({ error: `Kody answered with ${response.status}.` }));
+  throw new ApiError(error, response.status);
+}
+
+export function get<T>(path: string, signal: AbortSignal): Promise<T> {
+  return send(path, { signal });
+}
+
+export function post<T>(path: string, body: object = {}): Promise<T> {
+  const headers = { "content-type": "application/json", "x-csrf-token": boot.csrfToken };
+  return send(path, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+/** A page in the background asks for nothing: browsers allow a site only a few connections. */
+export function useVisible(): boolean {
+  const [visible, setVisible] = useState(!document.hidden);
+  useEffect(() => {
+    const update = () => setVisible(!document.hidden);
+    document.addEventListener("visibilitychange", update);
+    return () => document.removeEventListener("visibilitychange", update);
+  }, []);
+  return visible;
+}
+
+/** An answer that is kept fresh. The last one stays while the next is loading, or has failed. */
+export function useFresh<T>(path: string): { data?: T; problem?: string } {
+  const [state, setState] = useState<{ data?: T; problem?: string }>({});
+  const visible = useVisible();
+  useEffect(() => {
+    if (!visible) return;
+    const left = new AbortController();
+    let timer = 0;
+    async function load() {
+      const next = await get<T>(path, left.signal).then(
+        (data) => ({ data, problem: undefined }),
+        (error: Error) => ({ problem: error.message }),
+      );
+      if (left.signal.aborted) return;
+      setState((last) => ({ ...last, ...next }));
+      timer = window.setTimeout(load, REFRESH_MS);
+    }
+    load();
+    return () => {
+      left.abort();
+      clearTimeout(timer);
+    };
+  }, [path, visible]);
+  return state;
+}
+
+/** For a button or a form: whether its request is under way, and why the last one failed. */
+export function useAction() {
+  const [state, setState] = useState<{ busy?: boolean; problem?: string }>({});
+  function act(work: () => Promise<unknown>): void {
+    setState({ busy: true });
+    work().then(
+      () => setState({}),
+      (error: Error) => setState({ problem: error.message }),
+    );
+  }
+  return { ...state, act };
+}

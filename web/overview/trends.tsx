@@ -1,0 +1,126 @@
+import type { Day, Overview, Spender } from "../../src/server/api-types.ts";
+import { dollars, duration, tokens } from "../../src/state/figures.ts";
+import { counted, whole } from "../lib/format.ts";
+import { Plot, roundUp } from "./plot.tsx";
+
+const MOST_RANKED = 6;
+
+const percent = (share: number | undefined) => (share === undefined ? "–" : `${Math.round(share * 100)}%`);
+const time = (ms: number | undefined) => (ms === undefined ? "–" : duration(ms));
+
+/** A run that a person stopped says nothing about Kody's success. */
+function successRate({ succeeded, failed }: Pick<Day, "succeeded" | "failed">): number | undefined {
+  return succeeded + failed > 0 ? succeeded / (succeeded + failed) : undefined;
+}
+
+function outcomes({ succeeded, failed, stopped }: Pick<Day, "succeeded" | "failed" | "stopped">): string {
+  return `${whole(succeeded)} ok, ${whole(failed)} failed, ${whole(stopped)} stopped`;
+}
+
+export function Trends({ overview, days: period }: { overview: Overview; days: number }) {
+  const { days, medianMsToPull, spend } = overview;
+  const sum = (part: (day: Day) => number) => days.reduce((total, day) => total + part(day), 0);
+  const all = {
+    succeeded: sum((day) => day.succeeded),
+    failed: sum((day) => day.failed),
+    stopped: sum((day) => day.stopped),
+  };
+  const hasUnpriced = spend.byModel.some(({ usd }) => usd === undefined);
+  return (
+    <>
+      <div class="heading later">
+        <h2>Trends</h2>
+        <nav class="switch push" aria-label="Period">
+          {[7, 30].map((count) => (
+            <a key={count} href={`/?days=${count}`} aria-current={count === period}>
+              {count} days
+            </a>
+          ))}
+        </nav>
+      </div>
+      <div class="plots">
+        <Plot
+          title="Runs"
+          figure={whole(all.succeeded + all.failed + all.stopped)}
+          note={outcomes(all)}
+          days={days}
+          shape="bars"
+          series={[
+            { tone: "good", value: (day) => day.succeeded },
+            { tone: "bad", value: (day) => day.failed },
+            { tone: "faint", value: (day) => day.stopped },
+          ]}
+          format={whole}
+          describe={outcomes}
+        />
+        <Plot
+          title="Success rate"
+          figure={percent(successRate(all))}
+          note="of runs that nobody stopped"
+          days={days}
+          shape="line"
+          series={[{ tone: "good", value: successRate }]}
+          top={() => 1}
+          format={percent}
+          describe={(day) => `${percent(successRate(day))} of ${counted(day.succeeded + day.failed, "run")}`}
+        />
+        <Plot
+          title="Time to pull request"
+          figure={time(medianMsToPull)}
+          note={`median of ${counted(
+            sum((day) => day.pulls),
+            "pull request",
+          )}`}
+          days={days}
+          shape="line"
+          series={[{ tone: "", value: (day) => day.medianMsToPull }]}
+          top={(ms) => (ms < 60_000 ? roundUp(ms / 1000) * 1000 : roundUp(ms / 60_000) * 60_000)}
+          format={time}
+          describe={(day) => `${time(day.medianMsToPull)}, median of ${whole(day.pulls)}`}
+        />
+        <Plot
+          title="Spend"
+          figure={dollars(sum((day) => day.usd))}
+          note={
+            hasUnpriced ? "without models of unknown price" : `${dollars(sum((day) => day.usd) / days.length)} a day`
+          }
+          days={days}
+          shape="bars"
+          series={[{ tone: "", value: (day) => day.usd }]}
+          format={dollars}
+          describe={(day) => dollars(day.usd)}
+        />
+      </div>
+      <div class="halves">
+        <Ranking title="Spend by repository" spenders={spend.byRepo} />
+        <Ranking title="Spend by model" spenders={spend.byModel} />
+      </div>
+    </>
+  );
+}
+
+function Ranking({ title, spenders }: { title: string; spenders: Spender[] }) {
+  const rest = spenders.slice(MOST_RANKED);
+  const most = spenders[0]?.usd || 1;
+  return (
+    <section class="card ranking">
+      <h3 class="muted">{title}</h3>
+      {spenders.length === 0 && <p class="muted">No model was used in these days.</p>}
+      {spenders.slice(0, MOST_RANKED).map(({ name, usd, tokens: used }) => (
+        <div key={name} class="rank">
+          <span class="clipped">{name}</span>
+          <span class="muted">{tokens(used)} tokens</span>
+          <span>{usd === undefined ? "no price" : dollars(usd)}</span>
+          <span class="track">
+            <span style={{ width: `${((usd ?? 0) / most) * 100}%` }} />
+          </span>
+        </div>
+      ))}
+      {rest.length > 0 && (
+        <p class="muted">
+          And {dollars(rest.reduce((total, { usd = 0 }) => total + usd, 0))} across {whole(rest.length)} more.
+        </p>
+      )}
+    </section>
+  );
+}

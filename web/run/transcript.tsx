@@ -1,0 +1,137 @@
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import type { ToolCall, ToolResult } from "../../src/models/types.ts";
+import type { RunView, TranscriptEntry } from "../../src/server/api-types.ts";
+import { Fold } from "../parts/fold.tsx";
+import { Empty } from "../parts/notes.tsx";
+
+/** A longer message to the agent is folded. */
+const SHORT_MESSAGE = 400;
+/** A reader this close to the end is following along. */
+const FOLLOWING_PX = 80;
+/** The argument that says most about a call, by preference. */
+const telling = ["command", "pattern", "path", "question", "summary"];
+
+export function Transcript({ entries, view: { run, messages } }: { entries: TranscriptEntry[]; view: RunView }) {
+  const rows = useMemo(() => toRows(entries), [entries]);
+  const heard = new Set(entries.map((entry) => entry.type === "told" && entry.key));
+  const unheard = messages.filter(({ id }) => !heard.has(id) && !run.progress.heard.includes(id));
+  const box = useRef<HTMLDivElement>(null);
+  const isFollowing = useRef(!run.end);
+
+  // Runs after each change of the rows.
+  useLayoutEffect(() => {
+    if (isFollowing.current) box.current?.scrollTo(0, box.current.scrollHeight);
+  }, [rows, unheard.length]);
+
+  function onScroll({ currentTarget: { scrollTop, scrollHeight, clientHeight } }: { currentTarget: Element }) {
+    isFollowing.current = scrollHeight - scrollTop - clientHeight < FOLLOWING_PX;
+  }
+
+  if (rows.length + unheard.length === 0) {
+    if (!run.end) return <Empty title="No turns yet">What the agent says and does appears here as it happens.</Empty>;
+    return (
+      <Empty title="No transcript">
+        {run.progress.turns > 0 ? "A run's transcript is kept for 14 days." : "This run used no model."}
+      </Empty>
+    );
+  }
+  return (
+    <div class="transcript" ref={box} onScroll={onScroll}>
+      {rows}
+      {unheard.map(({ id, by, text }) => (
+        <p key={id} class="told">
+          <span class="muted">
+            {by}, {run.end ? "too late for the agent to hear" : "for the agent's next turn"}:
+          </span>
+          {`\n${text}`}
+        </p>
+      ))}
+    </div>
+  );
+}
+
+function toRows(entries: TranscriptEntry[]): ComponentChildren[] {
+  const last = { model: "", scope: "" };
+  const divider = (text: string) => <p class="divider muted">{text}</p>;
+
+  function rowsOf(entry: TranscriptEntry, at: number): ComponentChildren[] {
+    switch (entry.type) {
+      case "ran":
+        return [];
+      case "retried":
+        return [divider("Retried")];
+      case "restarted":
+        return [note("New conversation", entry.reason, entry.text)];
+      case "told":
+        if (entry.key === "prompt") return [note("Prompt", "", entry.text)];
+        if (entry.aside || entry.text.length > SHORT_MESSAGE)
+          return [note("Told", entry.text.slice(0, 200), entry.text)];
+        return [<p class="told">{entry.text}</p>];
+      case "replied": {
+        const { model, message } = entry;
+        const change = model !== last.model && divider(last.model ? `Switched from ${last.model} to ${model}` : model);
+        last.model = model;
+        // Not every provider's call ids are unique beyond one turn.
+        const next = entries[at + 1]?.type === "retried" ? entries[at + 2] : entries[at + 1];
+        const results = next?.type === "ran" ? next.results : [];
+        const calls = message.calls.map((call) => (
+          <Call key={call.id} call={call} result={results.find(({ id }) => id === call.id)} />
+        ));
+        return [change, message.text.trim() && <p class="said">{message.text.trim()}</p>, calls];
+      }
+    }
+  }
+
+  return entries.flatMap((entry, at) => {
+    const child = entry.scope !== last.scope && entry.scope && divider(`Step ${entry.scope.slice(0, -1)}`);
+    last.scope = entry.scope;
+    return entry.type === "ran" ? [] : <div key={at}>{[child, ...rowsOf(entry, at)]}</div>;
+  });
+}
+
+function note(name: string, gist: string, text: string) {
+  const summary = (
+    <>
+      <strong>{name}</strong>
+      <span class="muted clipped">{gist}</span>
+    </>
+  );
+  return <Fold summary={summary}>{() => <pre>{text}</pre>}</Fold>;
+}
+
+function Call({ call, result }: { call: ToolCall; result: ToolResult | undefined }) {
+  const given = Object.entries(call.arguments);
+  const gist = [...telling.map((name) => call.arguments[name]), ...Object.values(call.arguments)].find(
+    (value) => typeof value === "string",
+  );
+  const summary = (
+    <>
+      <strong>{call.name}</strong>
+      <span class="target clipped">{gist?.slice(0, 200)}</span>
+      {result?.isError && <span class="toned bad push">failed</span>}
+    </>
+  );
+  return (
+    <Fold summary={summary}>
+      {() => (
+        <>
+          {given.map(([name, value]) => (
+            <Field key={name} name={name} text={typeof value === "string" ? value : JSON.stringify(value, null, 2)} />
+          ))}
+          {call.broken && <Field name="unreadable arguments" text={call.broken} />}
+          {result && <Field name={result.isError ? "error" : "output"} text={result.output} />}
+        </>
+      )}
+    </Fold>
+  );
+}
+
+function Field({ name, text }: { name: string; text: string }) {
+  return (
+    <div>
+      <span class="field muted">{name}</span>
+      <pre>{text}</pre>
+    </div>
+  );
+}
