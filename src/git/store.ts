@@ -93,8 +93,10 @@ export async function createStore({ folder, mirror, remote, environment, remembe
     },
 
     async mergeTree(ours, theirs) {
-      const output = await line(["merge-tree", "--write-tree", checkId(ours), checkId(theirs)], { accept: [1] });
-      return checkId(output.slice(0, 40));
+      const args = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", checkId(ours), checkId(theirs)];
+      const { stdout, exitCode } = await git(args, { accept: [1] });
+      const [tree = "", ...conflicted] = stdout.toString().split("\0").filter(Boolean);
+      return { tree: checkId(tree), isClean: exitCode === 0, conflicted };
     },
 
     push: (push) => pushBranch({ git, store: reader, mirror, remote }, push),

@@ -66,7 +66,7 @@ export interface RunStore extends GitReader {
   /** A tree like `treeish`, with these paths as `source` has them, or gone if it has none. */
   restoreFiles(treeish: string, source: string, paths: string[]): Promise<string>;
   /** The tree that git makes of two commits by itself, with markers where they conflict. */
-  mergeTree(ours: string, theirs: string): Promise<string>;
+  mergeTree(ours: string, theirs: string): Promise<{ tree: string; isClean: boolean; conflicted: string[] }>;
   /** A pack of what these commits and trees hold beyond `known` ones. */
   exportPack(wanted: string[], known: string[]): Promise<Buffer>;
   /**

@@ -61,7 +61,7 @@ export async function applyPathPolicy(store: RunStore, work: Work): Promise<Omit
   let baseline = first;
   if (second && heldBack.length > 0) {
     // What git makes of both sides' changes to a workflow is people's work, and not the agent's.
-    baseline = await store.mergeTree(first, second);
+    baseline = (await store.mergeTree(first, second)).tree;
     const merged = await store.entries(baseline);
     heldBack = heldBack.filter(({ path }) => differsFrom(merged, path));
   }

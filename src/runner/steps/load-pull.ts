@@ -4,7 +4,7 @@ import { getPull } from "../../github/pulls.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { discussionSchema, discussionTokens } from "../discussion.ts";
 import { defineFact } from "../fact.ts";
-import type { branchFact } from "../facts.ts";
+import { branchFact } from "../facts.ts";
 import type { StepRun } from "../step.ts";
 import { loadDiscussion } from "./context.ts";
 
@@ -90,7 +90,9 @@ export function checkOutToPush(run: StepRun, pr: Pr): z.infer<typeof branchFact.
   }
   // An earlier step, such as `syncFlow`, may have checked it out already.
   const { place } = checkout;
-  if (place?.branch !== name || place.remote !== tip) checkout.open({ branch: name, commit: tip, remote: tip });
+  const isOpen = place?.branch === name && place.remote === tip;
+  if (!isOpen) checkout.open({ branch: name, commit: tip, remote: tip });
+  const baseCommit = (isOpen && run.find(branchFact)?.baseCommit) || pr.mergeBase;
   const pull = { number: pr.number, url: pr.url, draft: pr.draft };
-  return { name, tip, base: pr.base.ref, baseCommit: pr.mergeBase, pull };
+  return { name, tip, base: pr.base.ref, baseCommit, pull };
 }
