@@ -43,7 +43,7 @@ const runSchema = progressSchema.extend({
   output: z.object({ title: textSchema, summary: textSchema, text: textSchema, annotations_count: z.number() }),
 });
 
-const suiteSchema = progressSchema.extend({ latest_check_runs_count: z.number() });
+const suiteSchema = progressSchema.extend({ latest_check_runs_count: z.number(), created_at: textSchema });
 
 const statusSchema = z.object({
   context: z.string(),
@@ -69,6 +69,8 @@ function judge(result: string | null): Check["state"] {
 
 const stateOf = ({ status, conclusion }: Progress) => (status === "completed" ? judge(conclusion) : "pending");
 
+const isOwn = (api: RepoApi, { app }: Progress) => api.isKody({ type: "Bot", login: `${app?.slug}[bot]` });
+
 /** CI on one commit, without Kody's own checks unless they are among the `required`. */
 export async function readCi(api: RepoApi, sha: string, required: string[] = []): Promise<Ci> {
   const [runs, suites, statuses] = await Promise.all([
@@ -76,7 +78,6 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
     api.list(`commits/${sha}/check-suites`, pages.suites),
     api.list(`commits/${sha}/status`, pages.statuses),
   ]);
-  const isOwn = ({ app }: Progress) => api.isKody({ type: "Bot", login: `${app?.slug}[bot]` });
   const newest = new Map(runs.toSorted((a, b) => a.id - b.id).map((run) => [`${run.app?.slug} ${run.name}`, run]));
 
   const checks = statuses.map(
@@ -91,7 +92,7 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
     const { id, name, app, output } = run;
     // A workflow that starts again on the same commit cancels its earlier run.
     const isReplaced = stateOf(run) === "stopped" && newest.get(`${app?.slug} ${name}`) !== run;
-    if (isReplaced || ((await isOwn(run)) && !required.includes(name))) continue;
+    if (isReplaced || ((await isOwn(api, run)) && !required.includes(name))) continue;
     const suite = run.check_suite?.id ?? 0;
     checks.push({
       name,
@@ -104,7 +105,7 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
 
   let hasEmptyWorkflow = false;
   for (const suite of suites) {
-    if (await isOwn(suite)) continue;
+    if (await isOwn(api, suite)) continue;
     const isEmpty = suite.latest_check_runs_count === 0;
     if (isEmpty && suite.status === "queued") hasEmptyWorkflow ||= suite.app?.slug === ACTIONS;
     else if (saysMoreThanItsRuns(suite, checks)) {
@@ -121,6 +122,14 @@ function saysMoreThanItsRuns(suite: Progress, checks: Check[]): boolean {
   const state = stateOf(suite);
   if (state === "passed" || (state === "stopped" && suite.conclusion !== "action_required")) return false;
   return !checks.some((check) => check.run?.suite === suite.id && check.state === state);
+}
+
+/** When a commit reached the repository: GitHub opens a suite for Kody at that moment. A fork's commit has none. */
+export async function pushedAt(api: RepoApi, sha: string): Promise<number | undefined> {
+  for (const suite of await api.list(`commits/${sha}/check-suites`, pages.suites)) {
+    if (await isOwn(api, suite)) return Date.parse(suite.created_at) || undefined;
+  }
+  return undefined;
 }
 
 const branchSchema = z.object({

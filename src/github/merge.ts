@@ -10,8 +10,11 @@ export type MergeResult =
   /** `commit` is what the base branch got. */
   | { status: "merged"; commit: string }
   | { status: "head-moved"; head: string }
-  /** `reason` is a sentence. With `needsReview`, an approval may be all that is missing. */
-  | { status: "blocked"; reason: string; needsReview: boolean };
+  /**
+   * `reason` is a sentence. With `byRule` it is the base branch's protection, which CI or people may yet satisfy, and
+   * with `needsReview` an approval may be all that is missing.
+   */
+  | { status: "blocked"; reason: string; byRule: boolean; needsReview: boolean };
 
 const standingQuery = `query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
@@ -37,7 +40,9 @@ const settingsSchema = z.object({
   allow_rebase_merge: z.boolean().default(true),
 });
 
-const blocked = (reason: string, needsReview = false): MergeResult => ({ status: "blocked", reason, needsReview });
+function blocked(reason: string, lacks?: "review" | "rule"): MergeResult {
+  return { status: "blocked", reason, byRule: lacks !== undefined, needsReview: lacks === "review" };
+}
 
 const notYet = (message: string) => new KodyError("github", message, { retryable: true });
 
@@ -49,8 +54,7 @@ export async function mergePull(
   api: RepoApi,
   { number, sha, prefer }: { number: number; sha: string; prefer: MergeMethod[] },
 ): Promise<MergeResult> {
-  const settled = () => withRetries(() => standing(api, number, sha));
-  const [before, methods] = await Promise.all([settled(), allowedMethods(api, prefer)]);
+  const [before, methods] = await Promise.all([mergeStanding(api, number, sha), allowedMethods(api, prefer)]);
   if (before) return before;
 
   let refusal = "The repository allows no way of merging.";
@@ -62,7 +66,7 @@ export async function mergePull(
     } catch (error) {
       if (!(error instanceof KodyError) || ![405, 409].includes(statusOf(error) ?? 0)) throw error;
       // A first try may have arrived although its answer did not.
-      const after = await settled();
+      const after = await mergeStanding(api, number, sha);
       if (after) return after;
       if (statusOf(error) === 409 || /base branch was modified/i.test(error.message)) throw notYet(error.message);
       refusal = error.message;
@@ -70,14 +74,18 @@ export async function mergePull(
       if (!/not allowed|be rebased|merge commits/i.test(refusal)) break;
     }
   }
-  return blocked(refusal, /approving review/i.test(refusal));
+  return blocked(refusal, /approving review/i.test(refusal) ? "review" : undefined);
 }
 
 /**
  * Undefined if nothing stands in the way. Kody asks before it tries, since GitHub lets a merge through without a word
  * when the App happens to be on a rule's bypass list.
  */
-async function standing(api: RepoApi, number: number, sha: string): Promise<MergeResult | undefined> {
+export function mergeStanding(api: RepoApi, number: number, sha: string): Promise<MergeResult | undefined> {
+  return withRetries(() => askStanding(api, number, sha));
+}
+
+async function askStanding(api: RepoApi, number: number, sha: string): Promise<MergeResult | undefined> {
   const { owner, name } = api.repo;
   const answerSchema = z.object({ repository: z.object({ pullRequest: standingSchema }) });
   const pull = (await api.graphql(standingQuery, { owner, name, number }, answerSchema)).repository.pullRequest;
@@ -99,9 +107,12 @@ async function standing(api: RepoApi, number: number, sha: string): Promise<Merg
     case "BEHIND":
       return blocked("The base branch requires it to be up to date; `@kody sync` does that.");
   }
-  if (pull.reviewDecision === "CHANGES_REQUESTED") return blocked("A reviewer has requested changes.", true);
-  if (pull.reviewDecision === "REVIEW_REQUIRED") return blocked("It needs an approving review.", true);
-  return blocked("A rule of the base branch is not met, such as a required check or an unresolved conversation.");
+  if (pull.reviewDecision === "CHANGES_REQUESTED") return blocked("A reviewer has requested changes.", "review");
+  if (pull.reviewDecision === "REVIEW_REQUIRED") return blocked("It needs an approving review.", "review");
+  return blocked(
+    "A rule of the base branch is not met, such as a required check or an unresolved conversation.",
+    "rule",
+  );
 }
 
 async function allowedMethods(api: RepoApi, prefer: MergeMethod[]): Promise<MergeMethod[]> {

@@ -140,10 +140,15 @@ export class Checkout {
     await this.save();
   }
 
-  /** Starts a merge of one of the remote's commits, and leaves it uncommitted. */
-  async merge(commit: string, prefer?: "ours" | "theirs"): Promise<{ conflicted: string[] }> {
+  /** The work is about to contain this commit of the remote's, so a worker that resumes it must fetch that too. */
+  async buildOn(commit: string): Promise<void> {
     await this.mirror.ensure(commit);
     this.record({ type: "fetched", commit, remote: false });
+  }
+
+  /** Starts a merge of one of the remote's commits, and leaves it uncommitted. */
+  async merge(commit: string, prefer?: "ours" | "theirs"): Promise<{ conflicted: string[] }> {
+    await this.buildOn(commit);
     const result = await (await this.workspace()).merge(commit, prefer);
     await this.save();
     return result;

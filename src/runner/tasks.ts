@@ -81,7 +81,7 @@ async function restoreTask(api: RepoApi, number: number, comments: Comment[]): P
   const { prUrl, branch, ...core } = block.state.core;
   const pull = await ownPull(api, number, prUrl);
   // Anyone with write access can edit the comment, so it cannot point Kody at another task's branch or pull request.
-  const ownBranch = pull?.head.ref ?? (branch?.match(/^\d+(?=-|$)/)?.[0] === String(number) ? branch : undefined);
+  const ownBranch = pull?.head.ref ?? (branch && isBranchOfTask(branch, number) ? branch : undefined);
   const state: TaskState = {
     ...block.state,
     core: { ...core, prUrl: pull?.html_url, branch: ownBranch },
@@ -136,4 +136,9 @@ export function recordResult(
 /** Changes whenever the task's pushed code or its artifacts do. */
 export function shownWork(task: TaskRecord): string {
   return JSON.stringify([task.pushed, Object.values(task.state.artifacts).map((artifact) => artifact.createdAt)]);
+}
+
+/** Whether Kody named this branch after the task's issue. A release's branch, for one, is not such a branch. */
+export function isBranchOfTask(branch: string, task: number): boolean {
+  return branch.match(/^\d+(?=-|$)/)?.[0] === String(task);
 }

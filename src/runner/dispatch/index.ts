@@ -4,6 +4,7 @@ import { DAY_MS, parseStored } from "../../store/keys.ts";
 import { type Event, eventSchema } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
 import { checkPull } from "./check-pull.ts";
+import { hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
 import { cancelOnClose, forgetAccess, noteUse, rebuildStateComment, warmUp } from "./housekeeping.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
@@ -54,12 +55,15 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
     services.log.info("ignored an event: the repository's owner is not in KODY_ALLOWED_OWNERS");
     return;
   }
+  if (event.kind === "reviewed" || event.kind === "pull-updated") await wakeWaitsOnPulls(services, event);
   switch (event.kind) {
     case "command":
       await Promise.all([noteUse(services, event.repo), dispatchCommand(services, event, isLastTry)]);
       return;
     case "reviewed":
       return fixOnReview(services, event);
+    case "ci":
+      return hearCi(services, event);
     case "closed":
       return cancelOnClose(services, event);
     case "state-touched":

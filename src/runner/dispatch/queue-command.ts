@@ -7,7 +7,9 @@ import { profileFrom } from "../catalog.ts";
 import { replyToRun, sayToRun } from "../controls.ts";
 import { createTrust, readDiscussion } from "../discussion.ts";
 import { startRun } from "../start.ts";
+import { forgetRepairs } from "./ci-events.ts";
 import { type Command, placeOf } from "./conversation.ts";
+import { headAsSeen } from "./seen-head.ts";
 
 type Asked = { name: string; args: Args; text: string } & RunOptions;
 
@@ -26,6 +28,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   }
 
   const target = targetOf(command, profile);
+  const [seen] = await Promise.all([headAsSeen(command, profile, target), forgetRepairs(services, task)]);
   const discussion = await readDiscussion({
     subject,
     comments: await command.comments(),
@@ -46,7 +49,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
       repo: event.repo,
       task: task.number,
       title: subject.title,
-      args: { ...asked.args, ...target },
+      args: { ...seen, ...asked.args, ...target },
       // In an issue's own body, the text is the issue, and the agent reads that anyway.
       text: source.type === "issue" ? "" : where + asked.text,
       model: asked.model,

@@ -9,6 +9,7 @@ import {
 } from "./artifacts.ts";
 import { runFlow } from "./branch.ts";
 import { children, loadPlanPolicy } from "./children.ts";
+import { ciSteps } from "./ci/index.ts";
 import { commitAndPush } from "./commit.ts";
 import { postIssueComment } from "./conclude.ts";
 import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, setLifecycleLabel } from "./context.ts";
@@ -23,6 +24,7 @@ import { postReviewResult } from "./review/post.ts";
 import { shell } from "./shell/index.ts";
 import { watchStalePrsFlow } from "./stale-pulls.ts";
 import { tableSteps } from "./tables.ts";
+import { upkeepSteps } from "./upkeep/index.ts";
 import { verifySteps } from "./verify.ts";
 
 const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, runFlow];
@@ -51,6 +53,8 @@ export const steps: StepCatalog = new Map(
     ...flows,
     ...reviewing,
     ...people,
+    ...ciSteps,
+    ...upkeepSteps,
     ...releaseSteps,
     ...scripting,
   ].map((step) => [step.name, step]),

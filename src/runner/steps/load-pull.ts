@@ -31,15 +31,19 @@ export const prFact = defineFact("pr", prSchema, ({ discussion, head, base }) =>
   pr: { ...discussionTokens(discussion), state: "open", headRefName: head.ref, baseRefName: base.ref },
 }));
 
-/** The open pull request that the command is about: its argument, else the task's. */
-export async function loadPull(run: StepRun): Promise<Pr> {
-  const { api, checkout, profile } = run;
+/** The pull request that the command is about: its argument, else the task's. */
+export async function pullNumber(run: StepRun): Promise<number> {
   const number = Number(run.args.pr ?? (await run.task()).pr);
-  if (!number) {
-    throw new KodyError("input", `\`${profile.name}\` works on a pull request, and this task has none.`, {
-      hint: "`@kody implement` opens one.",
-    });
-  }
+  if (number) return number;
+  throw new KodyError("input", `\`${run.profile.name}\` works on a pull request, and this task has none.`, {
+    hint: "`@kody implement` opens one.",
+  });
+}
+
+/** That pull request, which must be open. */
+export async function loadPull(run: StepRun): Promise<Pr> {
+  const { api, checkout } = run;
+  const number = await pullNumber(run);
   const [pull, discussion] = await Promise.all([getPull(api, number), loadDiscussion(run, number)]);
   if (pull.state !== "open") {
     throw new KodyError("input", `Pull request #${number} is ${pull.merged_at ? "merged" : "closed"}.`, {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { type Check, readCi, requiredChecks } from "../../../github/checks.ts";
-import type { Halt } from "../../halt.ts";
+import { watchCommit } from "../../ci-watchers.ts";
+import { Halt } from "../../halt.ts";
 import type { StepRun } from "../../step.ts";
 import { park } from "../../waits.ts";
 
@@ -28,6 +29,14 @@ interface CiWait {
 
 /** Looks at CI on one commit, and parks the run until there is a verdict. A failure to look is thrown. */
 export async function awaitCi(run: StepRun, wait: CiWait): Promise<CiVerdict | Halt> {
+  // The run signs up before it looks, so that no event falls between the two.
+  await watchCommit(run, wait.sha, "waiting");
+  const result = await look(run, wait);
+  if (!(result instanceof Halt)) await watchCommit(run, wait.sha, result.verdict === "failed" ? "saw-failure" : "done");
+  return result;
+}
+
+async function look(run: StepRun, wait: CiWait): Promise<CiVerdict | Halt> {
   const { api, config, services } = run;
   const { sha, timeoutMs = config.ci.timeoutMinutes * 60_000, settleMs = config.ci.settleSeconds * 1000 } = wait;
   const key = `ci ${wait.key} ${sha}`;

@@ -1,0 +1,25 @@
+import { KodyError } from "../errors.ts";
+import type { RepoApi } from "./repo-api.ts";
+import { fullName } from "./schemas.ts";
+
+const DOWNLOAD_TIMEOUT_MS = 120_000;
+
+/** The log of a job of GitHub Actions, as a stream of text, since it can run to hundreds of megabytes. */
+export async function openJobLog(
+  api: RepoApi,
+  { apiUrl, job, signal: stop }: { apiUrl: string; job: number; signal: AbortSignal },
+): Promise<AsyncIterable<string>> {
+  const signal = AbortSignal.any([stop, AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS)]);
+  const headers = { authorization: `Bearer ${await api.remote.token({ renew: false })}`, "user-agent": "kody" };
+  const url = `${apiUrl}/repos/${fullName(api.repo)}/actions/jobs/${job}/logs`;
+  let response = await fetch(url, { headers, redirect: "manual", signal });
+  const location = response.headers.get("location");
+  if (location) {
+    await response.body?.cancel();
+    // The link is its own credential, and its host is not GitHub's API: the token stays here.
+    response = await fetch(new URL(location, url), { signal });
+  }
+  if (response.ok && response.body) return response.body.pipeThrough(new TextDecoderStream());
+  await response.body?.cancel();
+  throw new KodyError("github", `GitHub answered ${response.status}.`, { retryable: response.status >= 500 });
+}

@@ -1,0 +1,90 @@
+import { z } from "zod";
+import { readCi } from "../../github/checks.ts";
+import type { RepoApi } from "../../github/repo-api.ts";
+import { type Pull, pullSchema, toSubject } from "../../github/schemas.ts";
+import type { TaskRecord } from "../../state/task-record.ts";
+import { retention } from "../../store/keys.ts";
+import { isLive, taskKey } from "../../store/run-record.ts";
+import { defaultBranchTip, profileFrom } from "../catalog.ts";
+import { watchersOf } from "../ci-watchers.ts";
+import { poke } from "../controls.ts";
+import type { EventOf } from "../events.ts";
+import type { WorkerServices } from "../services.ts";
+import { runIdFor, startRun } from "../start.ts";
+import { idOf, isBranchOfTask, openTask } from "../tasks.ts";
+import { say } from "../thread.ts";
+
+const MOST_REPAIRS = 3;
+
+/** The ids of the `fix-ci` runs that Kody started by itself since a person last gave the task a command. */
+const repairsKind = { name: "ci-repairs", schema: z.array(z.string()), keptMs: retention.task };
+
+export function forgetRepairs({ store }: WorkerServices, task: TaskRecord): Promise<void> {
+  return store.records(repairsKind).delete(taskKey(idOf(task)));
+}
+
+/** A review may be what a merge waits for, and a push changes the commit that a wait is about. */
+export async function wakeWaitsOnPulls(services: WorkerServices, event: EventOf<"reviewed" | "pull-updated">) {
+  const live = await services.store.runs.liveOfRepo(event.repo.id);
+  await poke(services, live, event.kind === "reviewed" ? ["review"] : ["review", "ci"]);
+}
+
+/** Wakes the runs that wait for this commit. A failure that none of them will act on may start a repair. */
+export async function hearCi(services: WorkerServices, event: EventOf<"ci">): Promise<void> {
+  const watchers = await watchersOf(services, event.repo.id, event.sha);
+  const ids = Object.keys(watchers).filter((id) => watchers[id] === "waiting");
+  const waiting = (await services.store.runs.getMany(ids)).filter(isLive);
+  await poke(services, waiting, ["ci", "review"]);
+  if (!event.failed || waiting.length > 0 || Object.values(watchers).includes("saw-failure")) return;
+
+  const api = services.github.forRepo(event.repo);
+  for (const pull of await api.get(`commits/${event.sha}/pulls`, z.array(pullSchema))) {
+    const isCurrent = pull.state === "open" && pull.head.sha === event.sha && pull.head.repo?.id === event.repo.id;
+    if (isCurrent && (await api.isKody(pull.user))) await repair(services, api, pull, event);
+  }
+}
+
+async function repair(services: WorkerServices, api: RepoApi, pull: Pull, { repo, sha, delivery }: EventOf<"ci">) {
+  const { store, mirrors, catalogs, github } = services;
+  const cause = `ci-failed ${pull.number} ${sha}`;
+  const id = runIdFor(repo.id, cause);
+  if (await store.runs.get(id)) return;
+  const task = await openTask(services, api, toSubject(pull, true));
+  if (!isBranchOfTask(pull.head.ref, task.number)) return;
+  const catalog = await catalogs.at(repo.id, mirrors.open(repo.id, api.remote), await defaultBranchTip(api));
+  if (!catalog.config.autoFix.ci) return;
+  // The event may be old, and the check may have passed on a second run.
+  if (!(await readCi(api, sha)).checks.some(({ state }) => state === "failed")) return;
+
+  const repairs = store.records(repairsKind);
+  const key = taskKey(idOf(task));
+  const earlier = await store.runs.getMany((await repairs.get(key)) ?? []);
+  const counted = earlier.filter(({ end }) => !end?.payload.nothingFailed).map((run) => run.id);
+  const place = { number: pull.number };
+  if (counted.length >= MOST_REPAIRS) {
+    const text = `⚠️ **CI still fails after ${MOST_REPAIRS} automatic repairs, so this needs a person.** Comment \`@kody fix-ci <what to try>\` to have Kody go on.`;
+    await say(services, api, `repairs used up ${counted[0]}`, place, { text });
+    return;
+  }
+
+  const profile = profileFrom(catalog, "fix-ci");
+  // A repository's own `fix-ci` may have no such input.
+  const pinned = profile.inputs.some(({ name }) => name === "head");
+  await repairs.set(key, [...counted, id]);
+  await startRun(services, {
+    cause,
+    profile,
+    request: {
+      repo,
+      task: task.number,
+      title: pull.title,
+      args: { pr: pull.number, ...(pinned && { head: sha }) },
+      text: "",
+      by: (await github.identity()).login,
+      trigger: "automatic",
+      place,
+      commit: catalog.commit,
+      delivery,
+    },
+  });
+}

@@ -1,0 +1,118 @@
+import { z } from "zod";
+import { KodyError } from "../../../errors.ts";
+import { type Check, readCi } from "../../../github/checks.ts";
+import { textSchema } from "../../../github/schemas.ts";
+import { bullets } from "../../../state/markdown.ts";
+import type { End } from "../../../store/run-record.ts";
+import { defineFact } from "../../fact.ts";
+import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
+import { defineStep, type StepRun } from "../../step.ts";
+import { actionType } from "../agent.ts";
+import { isOutside } from "../context.ts";
+import { checkOutToPush, loadPull, type Pr, prFact } from "../load-pull.ts";
+import { listNames, shortSha } from "../names.ts";
+import { describeFailedChecks } from "./failure-report.ts";
+
+const DIFF_LIMIT = 20_000;
+const DIFF_LINES = 600;
+const FILES_NAMED = 100;
+
+const failureFact = defineFact(
+  "ciFailure",
+  z.object({
+    failedRunId: z.string(),
+    failedWorkflowName: z.string(),
+    failedRunUrl: z.string(),
+    failedLogTail: z.string(),
+    prDiff: z.string(),
+  }),
+  (tokens) => tokens,
+);
+
+export const fixCiFlow = defineStep({
+  name: "fixCiFlow",
+  describe:
+    "Checks out the pull request and loads the failed checks of its head, as `failedLogTail`, `failedRunId`, `failedWorkflowName` and `failedRunUrl`, with `pr.*` and `prDiff`.",
+  label: "Read the failed checks",
+  gives: { pr: prFact, branch: branchFact, failure: failureFact, outsideText: outsideTextFact, outcome: outcomeFact },
+  async run(run) {
+    const pr = run.find(prFact) ?? (await loadPull(run));
+    const branch = checkOutToPush(run, pr);
+    const head = shortSha(pr.head.sha);
+    if (run.args.head && !pr.head.sha.startsWith(String(run.args.head).toLowerCase()))
+      return nothingToRepair(run, `The head has moved on to ${head}.`);
+
+    const checks = await ofAskedRun(run, pr, (await readCi(run.api, pr.head.sha)).checks);
+    const failed = checks.filter(({ state }) => state === "failed");
+    const [first] = failed;
+    if (!first) return nothingToRepair(run, `No check has failed on ${head}.${describeOpen(checks)}`);
+
+    const [failedLogTail, workflow, prDiff] = await Promise.all([
+      describeFailedChecks(run, failed),
+      workflowOf(run, failed.find((check) => check.run?.isActions) ?? first),
+      shortDiff(run, pr),
+    ]);
+    return { pr, branch, failure: { ...workflow, failedLogTail, prDiff }, outsideText: isOutside(pr.discussion) };
+  },
+});
+
+/** Nobody asked for an automatic run, so it ends without a comment. */
+function nothingToRepair(run: StepRun, reason: string) {
+  const headline = `There is nothing to repair. ${reason}`;
+  const outcome: End = {
+    status: "succeeded",
+    type: actionType(run, "NO_CHANGE"),
+    payload: { reason, nothingFailed: true },
+    headline,
+    comment: run.request.trigger === "automatic" ? undefined : `ℹ️ ${headline}`,
+  };
+  return { outcome, last: true } as const;
+}
+
+function describeOpen(checks: Check[]): string {
+  const sentence = (state: Check["state"], opening: string) => {
+    const names = checks.filter((check) => check.state === state).map(({ name }) => name);
+    return names.length > 0 ? ` ${opening}: ${listNames(names)}.` : "";
+  };
+  return sentence("pending", "Still running") + sentence("stopped", "Cancelled or held, and worth starting again");
+}
+
+/** `--run-id` narrows the checks to one workflow run, which must be of the present head. */
+async function ofAskedRun({ api, args }: StepRun, pr: Pr, checks: Check[]): Promise<Check[]> {
+  if (args.runId === undefined) return checks;
+  const id = String(args.runId).match(/^(?:.*\/actions\/runs\/)?(\d+)(?:[/?].*)?$/)?.[1];
+  const schema = z.object({ head_sha: z.string(), check_suite_id: z.number() });
+  const found = id ? await api.find(`actions/runs/${id}`, schema) : undefined;
+  if (found?.head_sha === pr.head.sha) return checks.filter(({ run }) => run?.suite === found.check_suite_id);
+  const problem = found
+    ? `That workflow run is of ${shortSha(found.head_sha)}, and the head is now ${shortSha(pr.head.sha)}.`
+    : "`--run-id` names no workflow run of this repository.";
+  throw new KodyError("input", problem, { hint: "`@kody fix-ci` alone takes all that fails on the head." });
+}
+
+async function workflowOf({ api }: StepRun, { name, url, run }: Check) {
+  const schema = z.object({ run_id: z.number(), workflow_name: textSchema });
+  const job = run?.isActions ? await api.find(`actions/jobs/${run.id}`, schema) : undefined;
+  return {
+    failedRunId: job ? String(job.run_id) : "",
+    failedWorkflowName: job?.workflow_name || name,
+    failedRunUrl: job ? `${api.webUrl}/actions/runs/${job.run_id}` : url,
+  };
+}
+
+/** As much of the pull request's diff as is worth its tokens, and the names of the other files. */
+async function shortDiff({ checkout: { mirror } }: StepRun, { mergeBase, head }: Pr): Promise<string> {
+  const [shown, left]: [string[], string[]] = [[], []];
+  let room = DIFF_LINES;
+  for (const { path, from, additions, deletions } of await mirror.changes(mergeBase, head.sha)) {
+    const lines = additions + deletions;
+    if (lines === 0 || lines > room) left.push(path);
+    else {
+      shown.push(path, ...(from ? [from] : []));
+      room -= lines;
+    }
+  }
+  const diff = await mirror.diff(mergeBase, head.sha, shown);
+  const cut = diff.length > DIFF_LIMIT ? `${diff.slice(0, DIFF_LIMIT)}\n[cut here]\n` : diff;
+  return left.length > 0 ? `${cut}\nFiles not shown (${left.length}):\n${bullets(left.slice(0, FILES_NAMED))}` : cut;
+}

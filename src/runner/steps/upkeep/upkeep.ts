@@ -1,0 +1,108 @@
+import { z } from "zod";
+import { inlineCode } from "../../../github/safe-text.ts";
+import { spending } from "../../../state/figures.ts";
+import { sections } from "../../../state/markdown.ts";
+import { describeFailures, describeGates, describeHeldBack } from "../../../state/pull-request-text.ts";
+import type { End } from "../../../store/run-record.ts";
+import { showPatch } from "../../endings.ts";
+import { defineFact } from "../../fact.ts";
+import { type Checks, checksFact, outcomeFact, pushedFact, resultFact } from "../../facts.ts";
+import { shortfall } from "../../gates.ts";
+import { commitMessage, commitTree } from "../../push.ts";
+import { defineStep, type StepRun } from "../../step.ts";
+import { isBranchOfTask } from "../../tasks.ts";
+import { actionType } from "../agent.ts";
+import { checkOutToPush, loadPull, type Pr, prFact } from "../load-pull.ts";
+
+/** What `sync`, `resolve` and `revert` share. Each prepares commits, and the usual steps check and push them. */
+
+const upkeepSchema = z.object({
+  /** What was done, as a sentence that holds once it is pushed. */
+  did: z.string(),
+  /** What to type if nothing was pushed. */
+  otherwise: z.string(),
+  /** Whether the pull request is the one that Kody opened for the task, and so has a body that Kody keeps current. */
+  isTaskPull: z.boolean(),
+});
+
+export type Upkeep = z.infer<typeof upkeepSchema>;
+
+export const upkeepFact = defineFact("upkeep", upkeepSchema, ({ isTaskPull }) => ({ isTaskPull }));
+
+/** The pull request is journalled, so that a step which runs again goes on with the same two commits. */
+export async function beginUpkeep(run: StepRun) {
+  const pr = run.find(prFact) ?? (await run.once("pull", prFact.schema, () => loadPull(run)));
+  const isTaskPull = pr.isOwn && isBranchOfTask(pr.head.ref, run.request.task);
+  return { pr, branch: checkOutToPush(run, pr), isTaskPull };
+}
+
+export function describeMerge({ base, head }: Pr): string {
+  return `Merged ${inlineCode(base.ref)} into ${inlineCode(head.ref)}`;
+}
+
+/** Commits a merge of the base that no model had a hand in, and goes on from there. */
+export async function commitMerge(run: StepRun, { base, head }: Pr, tree: string): Promise<void> {
+  const message = commitMessage(`chore: merge ${base.ref} into ${head.ref}`);
+  await run.checkout.buildOn(base.sha);
+  await run.checkout.moveTo(await commitTree(run, run.at, { tree, parents: [head.sha, base.sha], message }));
+}
+
+export function nothingToDo(type: string, reason: string) {
+  const outcome: End = { status: "succeeded", type, payload: { reason }, headline: reason, comment: `ℹ️ ${reason}` };
+  return { outcome, last: true } as const;
+}
+
+export function describeUpToDate({ base, head }: Pr): string {
+  return `${inlineCode(head.ref)} already has all of ${inlineCode(base.ref)}.`;
+}
+
+export function pushedOutcome(
+  run: StepRun,
+  pr: Pr,
+  work: { did: string; commit: string; checks: Checks | undefined },
+): End {
+  const { did, commit, checks } = work;
+  const problem = checks && shortfall(checks);
+  const heldBack = run.find(pushedFact)?.heldBack ?? [];
+  const headline = `${did} Pushed ${commit.slice(0, 7)}.${problem ? ` ${problem}` : ""}`;
+  return {
+    status: "succeeded",
+    type: actionType(run, "COMPLETED"),
+    payload: { ...run.find(outcomeFact)?.payload, prUrl: pr.url, commit },
+    headline,
+    comment: sections(
+      `${problem ? "⚠️" : "✅"} ${headline}`,
+      run.find(resultFact)?.summary,
+      describeGates(checks),
+      describeFailures(checks),
+      heldBack.length > 0 && describeHeldBack(heldBack),
+      `<sub>${spending(run.progress.current)}</sub>`,
+    ),
+  };
+}
+
+export async function unpushedOutcome(run: StepRun, failed: End, { otherwise }: Upkeep, checks: Checks | undefined) {
+  // Only an agent's work is worth keeping. Git makes the same merge again.
+  const patch = run.agent.hasBegun ? await run.checkout.patch() : "";
+  const comment = sections(
+    failed.comment,
+    `Nothing was pushed. ${otherwise}`,
+    checks?.conflicted.length === 0 && describeGates(checks),
+    describeFailures(checks),
+    patch && showPatch("The patch", patch),
+    `<sub>${spending(run.progress.current)}</sub>`,
+  );
+  return { ...failed, headline: `${failed.headline} Nothing was pushed.`, comment };
+}
+
+export const reportUpkeep = defineStep({
+  name: "reportUpkeep",
+  describe: "Sums up what `syncFlow`, `resolveFlow` or `revertFlow` prepared, and whether it was pushed.",
+  needs: { pr: prFact, upkeep: upkeepFact },
+  gives: { outcome: outcomeFact },
+  async run(run, { pr, upkeep }) {
+    const [commit, checks, earlier] = [run.find(pushedFact)?.commit, run.find(checksFact), run.find(outcomeFact)];
+    if (commit) return { outcome: pushedOutcome(run, pr, { did: upkeep.did, commit, checks }) };
+    return { outcome: earlier && (await unpushedOutcome(run, earlier, upkeep, checks)) };
+  },
+});
