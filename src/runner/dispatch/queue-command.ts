@@ -37,10 +37,6 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
     asOf: Date.parse(event.at),
     before: source.type === "comment" ? source.id : undefined,
   });
-  const where =
-    source.type === "inline" && asked.text
-      ? `About ${source.path}${source.line ? `, line ${source.line}` : ""}:\n`
-      : "";
   await startRun(services, {
     cause: event.id,
     profile,
@@ -51,7 +47,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
       title: subject.title,
       args: { ...seen, ...asked.args, ...target },
       // In an issue's own body, the text is the issue, and the agent reads that anyway.
-      text: source.type === "issue" ? "" : where + asked.text,
+      text: source.type === "issue" ? "" : withPlace(event, asked.text),
       model: asked.model,
       budget: asked.budget,
       by: sender.login,
@@ -61,6 +57,12 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
       delivery: event.delivery,
     },
   });
+}
+
+/** In an inline comment, "this" is the line that it stands on. */
+function withPlace({ source }: Command["event"], text: string): string {
+  if (source.type !== "inline" || !text) return text;
+  return `About ${source.path}${source.line ? `, line ${source.line}` : ""}:\n${text}`;
 }
 
 /** A command for pull requests goes from an issue to the task's pull request, and the reverse. */
@@ -87,8 +89,8 @@ export async function hearProse(command: Command, prose: { text: string } & RunO
     const active =
       live.find(({ status }) => status === "running") ??
       live.find(({ status, wait }) => status === "queued" || wait?.kind === "cooldown");
-    if (active && !event.late && (await sayToRun(services, active, actor, { text, event: JSON.stringify(event) })))
-      return;
+    const message = { text: withPlace(event, text), event: JSON.stringify(event) };
+    if (active && !event.late && (await sayToRun(services, active, actor, message))) return;
   }
   const { defaultImplementation, defaultPrImplementation } = catalog.config;
   const name = event.subject.type === "pr" ? defaultPrImplementation : defaultImplementation;
