@@ -118,7 +118,7 @@ test.each(["fix/#77", "a@b", "x+y,z", "feat(ui)", "修正/表示"])("it pushes t
 
 test("a person's push meanwhile survives, and the gates run on the merged tree", async () => {
   const turn = held(done);
-  const thread = await openPull(world, { turns: [write("notes.md"), turn, write("src/total.js", buggy), done] });
+  const thread = await openPull(world, { turns: [write("notes.md"), turn] });
   await thread.comment("@kody fix add notes");
   await turn.reached;
   const theirs = await thread.repo.push("cart", { "theirs.md": "theirs\n" });
@@ -226,8 +226,8 @@ test("a request for changes starts nothing when that is turned off, or on a pers
   await (await theirs.repo.addCollaborator("ann")).review(1, { event: "REQUEST_CHANGES", body: "Add notes." });
   await Promise.all([pull.settled(), theirs.settled()]);
 
-  const runs = await (await world.admin("/api/runs")).text();
-  const started = (thread) => runs.split(`"${thread.repo.fullName}"`).length - 1;
+  const { runs } = await (await world.admin("/api/runs")).json();
+  const started = (thread) => runs.filter((run) => JSON.stringify(run).includes(`"${thread.repo.owner}"`)).length;
   expect([started(issue), started(theirs)]).toEqual([1, 0]);
 });
 

@@ -15,6 +15,7 @@ import { startRun } from "../start.ts";
 import { idOf, openTask } from "../tasks.ts";
 import { say } from "../thread.ts";
 import { mayCommand } from "./command.ts";
+import { noteUse } from "./housekeeping.ts";
 
 /** Commands that start by themselves when a pull request is reviewed or pushed to. */
 
@@ -71,7 +72,9 @@ async function mightBeConfigured(api: RepoApi): Promise<boolean> {
   return /onPullRequest/i.test(Buffer.from(file?.content ?? "", "base64").toString());
 }
 
-async function catalogOf({ catalogs, mirrors }: WorkerServices, api: RepoApi): Promise<Catalog> {
+async function catalogOf(services: WorkerServices, api: RepoApi): Promise<Catalog> {
+  const { catalogs, mirrors } = services;
+  await noteUse(services, api.repo);
   return catalogs.at(api.repo.id, mirrors.open(api.repo.id, api.remote), await defaultBranchTip(api));
 }
 
@@ -90,7 +93,8 @@ async function startUnasked(
     const task = await openTask(services, api, subject, async () => comments);
     // A run reads the pull request when it starts, so one that still waits for its turn covers this event too.
     const live = await services.store.runs.liveOfTask(idOf(task));
-    if (live.some(({ request, startedAt }) => !startedAt && request.command === profile.name && !request.text)) return;
+    const waiting = live.filter(({ startedAt }) => !startedAt).map(({ request }) => request);
+    if (waiting.some(({ command, trigger }) => command === profile.name && trigger === "automatic")) return;
 
     const limits = catalog.config.issueContext;
     await startRun(services, {

@@ -14,6 +14,7 @@ import { commitAndPush } from "./commit.ts";
 import { postIssueComment } from "./conclude.ts";
 import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, setLifecycleLabel } from "./context.ts";
 import { fixFlow } from "./fix/load.ts";
+import { commitAndPushFix } from "./fix/push.ts";
 import { answerThreads, requireFeedbackActions } from "./fix/reply.ts";
 import { notifyTerminal, recordOutcome } from "./outcome.ts";
 import { approval, takeover, waitForSignal } from "./people.ts";
@@ -37,7 +38,7 @@ const artifacts = [resolveArtifacts, persistArtifacts, postPlanComment, postRese
 
 const flows = [children, loadPlanPolicy, ...tableSteps];
 
-const reviewing = [reviewFlow, postReviewResult, fixFlow, requireFeedbackActions, answerThreads];
+const reviewing = [reviewFlow, postReviewResult, fixFlow, requireFeedbackActions, commitAndPushFix, answerThreads];
 
 const people = [approval, waitForSignal, takeover];
 

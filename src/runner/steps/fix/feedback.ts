@@ -23,15 +23,11 @@ const feedbackSchema = z.object({
   /** In the order in which the text numbers them. */
   threads: z.array(z.object({ id: z.number(), url: z.string(), readUpTo: z.number() })),
   threadsLeftOut: z.number(),
-  isOwnPull: z.boolean(),
 });
 
 export type Feedback = z.infer<typeof feedbackSchema>;
 
-export const feedbackFact = defineFact("feedback", feedbackSchema, ({ text, isOwnPull }) => ({
-  feedback: text,
-  isOwnPull,
-}));
+export const feedbackFact = defineFact("feedback", feedbackSchema, ({ text }) => ({ feedback: text }));
 
 /** The inline thread in which this very command was given. A flow's command is not its children's. */
 export function commandThread({ request, at }: StepRun): number | undefined {
@@ -63,7 +59,7 @@ export async function collectFeedback(run: StepRun, pr: Pr): Promise<Feedback | 
 
   const bodies = [
     ...standingReviews(
-      opinions.filter((it) => it.user.type !== "Bot" && isTrusted(it)),
+      opinions.filter((it) => isTrusted(it) && !own.some(({ id }) => id === it.id)),
       pr,
     ).map((review) =>
       sections(
@@ -95,7 +91,6 @@ export async function collectFeedback(run: StepRun, pr: Pr): Promise<Feedback | 
       readUpTo: comments.at(-1)?.id ?? first.id,
     })),
     threadsLeftOut,
-    isOwnPull: pr.isOwn,
   };
 }
 

@@ -99,7 +99,7 @@ function askOf({ args: { pr, issue, ...args }, request, at }: StepRun): string {
 }
 
 function alreadyReviewed(run: StepRun, pr: Pr, review: OwnReview) {
-  const outcome = reviewOutcome(pr, review, review.record.verdict, review.opening);
+  const outcome = reviewOutcome(pr, review, review.record, review.opening);
   const comment = sections(
     `ℹ️ Commit ${review.record.commit.slice(0, 7)} has been reviewed already. ${outcome.headline}`,
     `Push a change, or say what to look at: \`@kody ${run.profile.name} <your question>\`.`,
@@ -128,7 +128,7 @@ async function diffToReview(run: StepRun, pr: Pr, last: OwnReview | undefined, f
   const diff = await promptDiff(mirror, pr, { from: since ?? pr.mergeBase, limit: DIFF_LIMIT, first });
   const note =
     since &&
-    `You reviewed this pull request at ${since}. Below is only what has changed since; \`git diff ${pr.mergeBase} HEAD\` shows all of it.`;
+    `You reviewed this pull request at ${since}. Below is only what has changed since; \`git diff ${pr.mergeBase} HEAD\` shows all of it, and your verdict is on all of it.`;
   return { ...diff, since, text: sections(note, diff.text) };
 }
 

@@ -49,7 +49,7 @@ export const postReviewResult = defineStep({
     // The push that moved the branch may have taken a fix away again.
     if (!movedTo) await resolveThreads(run, settled);
 
-    const outcome = reviewOutcome(pr, review, verdict, summary);
+    const outcome = reviewOutcome(pr, review, record, summary);
     // In the pull request's own conversation, the review is the answer.
     const { place } = run.request;
     const isElsewhere = place?.number !== pr.number || place.inlineThread !== undefined;

@@ -20,13 +20,13 @@ interface Written {
   author_association: string;
 }
 
-/** Tells what Kody or someone with write access wrote. Each author costs a request, so the likeliest are asked first. */
+/** Tells what Kody, the asker or a writer wrote. Each author costs a request, so the likeliest are looked up first. */
 export async function trustAmong(api: RepoApi, posts: Written[], asker: string): Promise<(post: Written) => boolean> {
   const isLikely = ({ user, author_association }: Written) =>
     user.login === asker || user.type === "Bot" || LIKELY_WRITERS.includes(author_association);
   const likeliestFirst = [...posts.filter(isLikely), ...posts.toReversed()];
   const authors = new Map(likeliestFirst.map(({ user }) => [user.login, user]));
-  const trust = createTrust(api);
+  const trust = createTrust(api, { [asker]: true });
   const checked = [...authors.values()].slice(0, MOST_AUTHORS_CHECKED);
   const trusted = new Set(await Promise.all(checked.map(async (user) => (await trust(user)) && user.login)));
   return ({ user }) => trusted.has(user.login);

@@ -7,7 +7,7 @@ import type { End } from "../../../store/run-record.ts";
 import type { StepRun } from "../../step.ts";
 import type { Pr } from "../load-pull.ts";
 import { linesOf, type Patch, takeWhatFits } from "./diff.ts";
-import type { Finding, Severity, Verdict } from "./findings.ts";
+import type { Finding, Severity } from "./findings.ts";
 import { markFinding, type ReviewRecord, recordMarker } from "./record.ts";
 
 /** How a review reads on GitHub. */
@@ -116,13 +116,15 @@ function describeLeftOut({ files, leftOut }: ReviewText["scope"]): string | fals
 }
 
 /** A review that finds faults has done its job, so every verdict is a success. No verdict is never a pass. */
-export function reviewOutcome(pr: Pr, review: { html_url: string }, verdict: Verdict | undefined, text: string) {
+export function reviewOutcome(pr: Pr, review: { html_url: string }, record: ReviewRecord, text: string) {
+  const { verdict, isPartial } = record;
+  const part = isPartial ? ", with some files left out" : "";
   const said = verdict ?? "CONCERNS";
   const next = said === "PASS" || pr.isFork ? "" : " `@kody fix` works through it.";
   return {
     status: "succeeded",
     type: `REVIEW_${said}`,
     payload: { verdict: said, bodyPreview: text.slice(0, LIMITS.preview), reviewUrl: review.html_url },
-    headline: `[The review](${review.html_url}) ${verdict ? `says **${verdict}**` : "gives no verdict"}.${next}`,
+    headline: `[The review](${review.html_url}) ${verdict ? `says **${verdict}**` : "gives no verdict"}${part}.${next}`,
   } satisfies End;
 }
