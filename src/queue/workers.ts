@@ -45,7 +45,7 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
       prefix: QUEUE_PREFIX,
       concurrency,
       lockDuration: settings.leaseMs,
-      stalledInterval: settings.leaseMs / 3,
+      stalledInterval: Math.ceil(settings.leaseMs / 3),
       // A run counts its own attempts, and says so in its thread when it gives up.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
       runRetryDelay: 500,

@@ -87,7 +87,7 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
     if (run.strikes >= MOST_STRIKES) {
       throw new KodyError("internal", `The run was cut off ${run.strikes} times in a row without getting any further.`);
     }
-    if (run.strikes === 0 && !isPolling(opened)) opened.progress.announce();
+    if (!isPolling(opened)) opened.progress.announce();
     const handedOver = await serveTakeover(opened);
     if (handedOver) return handedOver;
     supervisor.interruptWhen(() => opened.checkout.isWritable && pendingTakeover(opened) !== undefined);

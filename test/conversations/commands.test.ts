@@ -79,6 +79,15 @@ test("allowedAssociations narrows access and never widens it", async () => {
   expect(await thread.reaction(await thread.comment("@kody implement", "stranger"))).toBe("confused");
 });
 
+test("a command is acknowledged while the first clone is still under way", async () => {
+  const thread = await world.issue({ turns });
+  const clone = held(undefined);
+  world.github.faults.request({ effect: "delay", path: `${thread.repo.fullName}.git`, until: clone({}) });
+  expect(await thread.reaction(await thread.comment("@kody implement"))).toBe("eyes");
+  clone.release();
+  await thread.ended();
+});
+
 test("a bot counts only if the config lists it", async () => {
   const thread = await world.issue({ turns, config: { access: { allowedBots: ["Friend"] } } });
   await thread.comment("@kody implement", "helper[bot]");

@@ -1,9 +1,11 @@
+import { z } from "zod";
 import { findMention, interpret, type Meaning, type Mention } from "../../command/index.ts";
-import type { RepoConfig } from "../../config/repo-config.ts";
+import { parseRepoConfig, type RepoConfig, repoConfigFile } from "../../config/repo-config.ts";
 import { within } from "../../deadline.ts";
 import { KodyError } from "../../errors.ts";
 import { canWrite } from "../../github/lookups.ts";
 import { listComments } from "../../github/posts.ts";
+import type { RepoApi } from "../../github/repo-api.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import type { Comment, User } from "../../github/schemas.ts";
 import { sections } from "../../state/markdown.ts";
@@ -46,7 +48,8 @@ export async function dispatchCommand(
   let reaction: Promise<void> | undefined;
   try {
     const loading = tip().then((commit) => catalogs.at(repo.id, mirrors.open(repo.id, api.remote), commit));
-    if (allowed && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late") reaction = react(heard, "eyes");
+    const isSlow = allowed && !event.late && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late";
+    if (isSlow && (await looksAccepted(api, event, mention, await tip()))) reaction = react(heard, "eyes");
     const catalog = await loading;
     allowed = mayCommand(catalog.config, sender, event.association);
     if (!allowed) return isBot ? undefined : await react(heard, "confused");
@@ -73,6 +76,18 @@ export async function dispatchCommand(
     await reply(heard, sections(`⚠️ ${error.message}`, error instanceof KodyError && error.hint));
   } finally {
     await reaction;
+  }
+}
+
+/** Judges a command while the repository is still being fetched, by the one file that the API can give sooner. */
+async function looksAccepted(api: RepoApi, event: CommandEvent, mention: Mention, commit: string): Promise<boolean> {
+  try {
+    const file = await api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() }), { ref: commit });
+    const { config } = parseRepoConfig(file && Buffer.from(file.content, "base64").toString());
+    const { kind } = interpret(mention, { on: event.subject.type, profiles: [], aliases: {} });
+    return kind !== "thanks" && mayCommand(config, event.sender, event.association);
+  } catch {
+    return false;
   }
 }
 
