@@ -1,0 +1,7 @@
+import { expect, test } from "vitest";
+import { brokenPromises, runChaos } from "../../bench/chaos-run.ts";
+
+test("through kills, lost deliveries and faults, each command is carried out once", { timeout: 300_000 }, async () => {
+  const options = { seed: 1, repositories: 4, commands: 16, killEveryMs: 1500, timeoutMs: 240_000 };
+  expect(brokenPromises(await runChaos(options), options)).toEqual([]);
+});
