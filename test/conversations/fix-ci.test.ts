@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
 import { runIdFor } from "../../src/runner/start.ts";
-import { bash, fixBug, held, write } from "../support/project.ts";
+import { bash, buggy, fixBug, held, write } from "../support/project.ts";
 import { personsPull } from "../support/pulls.ts";
 import { useWorld } from "../support/world.ts";
 
@@ -68,7 +68,17 @@ describe("as a command", () => {
     expect(await repo.tip("work")).toBe(head);
   });
 
-  test("a profile on the pr-branch lifecycle works on the synced branch", async () => {
+  test("pushes no red gates to a person's pull request", async () => {
+    const turns = [write("src/total.js", buggy), ...Array(4).fill(repaired)];
+    const { thread, repo, head } = await personsPull(world, { turns });
+    await fail(repo, head);
+    expect((await thread.run("@kody fix-ci")).core.lastOutcome.type).toBe("FIX_CI_FAILED");
+    expect(await thread.nextReply()).toMatch(/Gates failed: `test`[\s\S]*Nothing was pushed/);
+    expect(await repo.tip("work")).toBe(head);
+  });
+
+  test("a profile on the pr-branch lifecycle works on the synced branch, through a restart", async () => {
+    const first = held(bash("cp src/from-base.js header.txt"));
     const profile = {
       inputs: [{ name: "pr" }],
       lifecycle: "pr-branch",
@@ -81,11 +91,15 @@ describe("as a command", () => {
         ".kody/executables/mend/prompt.md": "{{pr.body}}\n\n{{failedWorkflowName}} {{failedRunId}}: {{failedLogTail}}",
       },
       config: { testRequirements: [{ pattern: "src/**/*.js", requireSibling: "{name}.test.js" }] },
-      turns: [bash("cp src/from-base.js header.txt"), repaired],
+      turns: [first, repaired],
     });
     await repo.push("main", { "src/from-base.js": "// base\n" });
     const { check_suite } = await fail(repo, head);
-    expect((await thread.run("@kody mend")).core.lastOutcome.type).toBe("MEND_COMPLETED");
+    await thread.comment("@kody mend");
+    await first.reached;
+    await world.restart({ signal: "SIGTERM" });
+    first.release();
+    expect((await thread.ended()).core.lastOutcome.type).toBe("MEND_COMPLETED");
     expect(thread.modelRequests[0].prompt).toContain(`CI ${check_suite.id}: `);
     expect(await repo.read("header.txt", "work")).toBe("// base\n");
   });

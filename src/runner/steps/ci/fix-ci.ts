@@ -2,7 +2,6 @@ import { z } from "zod";
 import { KodyError } from "../../../errors.ts";
 import { type Check, readCi } from "../../../github/checks.ts";
 import { textSchema } from "../../../github/schemas.ts";
-import { bullets } from "../../../state/markdown.ts";
 import type { End } from "../../../store/run-record.ts";
 import { defineFact } from "../../fact.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
@@ -11,11 +10,10 @@ import { actionType } from "../agent.ts";
 import { isOutside } from "../context.ts";
 import { checkOutToPush, loadPull, type Pr, prFact } from "../load-pull.ts";
 import { listNames, shortSha } from "../names.ts";
+import { promptDiff } from "../review/diff.ts";
 import { describeFailedChecks } from "./failure-report.ts";
 
 const DIFF_LIMIT = 20_000;
-const DIFF_LINES = 600;
-const FILES_NAMED = 100;
 
 const failureFact = defineFact(
   "ciFailure",
@@ -25,6 +23,7 @@ const failureFact = defineFact(
     failedRunUrl: z.string(),
     failedLogTail: z.string(),
     prDiff: z.string(),
+    isOwnPull: z.boolean(),
   }),
   (tokens) => tokens,
 );
@@ -47,12 +46,13 @@ export const fixCiFlow = defineStep({
     const [first] = failed;
     if (!first) return nothingToRepair(run, `No check has failed on ${head}.${describeOpen(checks)}`);
 
-    const [failedLogTail, workflow, prDiff] = await Promise.all([
+    const [failedLogTail, workflow, diff] = await Promise.all([
       describeFailedChecks(run, failed),
       workflowOf(run, failed.find((check) => check.run?.isActions) ?? first),
-      shortDiff(run, pr),
+      promptDiff(run.checkout.mirror, pr, { from: pr.mergeBase, limit: DIFF_LIMIT }),
     ]);
-    return { pr, branch, failure: { ...workflow, failedLogTail, prDiff }, outsideText: isOutside(pr.discussion) };
+    const failure = { ...workflow, failedLogTail, prDiff: diff.text, isOwnPull: pr.isOwn };
+    return { pr, branch, failure, outsideText: isOutside(pr.discussion) };
   },
 });
 
@@ -98,21 +98,4 @@ async function workflowOf({ api }: StepRun, { name, url, run }: Check) {
     failedWorkflowName: job?.workflow_name || name,
     failedRunUrl: job ? `${api.webUrl}/actions/runs/${job.run_id}` : url,
   };
-}
-
-/** As much of the pull request's diff as is worth its tokens, and the names of the other files. */
-async function shortDiff({ checkout: { mirror } }: StepRun, { mergeBase, head }: Pr): Promise<string> {
-  const [shown, left]: [string[], string[]] = [[], []];
-  let room = DIFF_LINES;
-  for (const { path, from, additions, deletions } of await mirror.changes(mergeBase, head.sha)) {
-    const lines = additions + deletions;
-    if (lines === 0 || lines > room) left.push(path);
-    else {
-      shown.push(path, ...(from ? [from] : []));
-      room -= lines;
-    }
-  }
-  const diff = await mirror.diff(mergeBase, head.sha, shown);
-  const cut = diff.length > DIFF_LIMIT ? `${diff.slice(0, DIFF_LIMIT)}\n[cut here]\n` : diff;
-  return left.length > 0 ? `${cut}\nFiles not shown (${left.length}):\n${bullets(left.slice(0, FILES_NAMED))}` : cut;
 }

@@ -1,0 +1,70 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { openJobLog } from "../../src/github/job-log.ts";
+import { excerptLog } from "../../src/runner/steps/ci/log-excerpt.ts";
+
+async function* stream(...chunks) {
+  yield* chunks;
+}
+
+test("a short log is kept whole, without times, colours and Actions' clean-up", async () => {
+  const lines = [
+    "npm test",
+    "\u001b[31mexpected 5\u001b[0m",
+    "##[error]exit code 1",
+    "Post job cleanup.",
+    "git config",
+  ];
+  const log = lines.map((line) => `2025-01-01T10:00:00.0000000Z ${line}\r\n`).join("");
+  expect(await excerptLog(stream(log), 5000)).toBe("npm test\nexpected 5\n##[error]exit code 1");
+});
+
+test("a failure far from the end is found, and tests that pass are not taken for one", async () => {
+  const passing = "  ✓ reports an error\n".repeat(5000);
+  const excerpt = await excerptLog(
+    stream(passing, "AssertionError: 2 is not 5\n  at total.js:1\n", passing, "1 failed"),
+    5000,
+  );
+  expect(excerpt).toMatch(/^\[lines left out: 5000\]\nAssertionError: 2 is not 5\n {2}at total.js:1\n[\s\S]*1 failed$/);
+});
+
+test("a line longer than any string is cut as it comes", async () => {
+  const megabyte = "x".repeat(2 ** 20);
+  const excerpt = await excerptLog(stream(...Array(600).fill(megabyte), "\nend"), 5000);
+  expect(excerpt).toBe(`${"x".repeat(1000)}\nend`);
+});
+
+test("an excerpt keeps to its limit and to the log's end, wherever the chunks break", async () => {
+  const line = fc.constantFrom("error", "a plain line", "", "FAIL ".repeat(300));
+  const property = fc.asyncProperty(
+    fc.array(line, { maxLength: 300, size: "max" }),
+    fc.nat(5000),
+    async (lines, cut) => {
+      const log = [...lines, "last"].join("\n");
+      const excerpt = await excerptLog(stream(log.slice(0, cut), log.slice(cut)), 5000);
+      expect(excerpt).toBe(await excerptLog(stream(log), 5000));
+      expect(excerpt.length).toBeLessThan(5100);
+      expect(excerpt).toMatch(/last$/);
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 50 });
+});
+
+test("the token does not follow the redirect, even to the same host", async () => {
+  const tokens = [];
+  const server = createServer((request, response) => {
+    tokens.push(request.headers.authorization);
+    if (request.url.endsWith("/jobs/7/logs")) response.writeHead(302, { location: "/storage" });
+    response.end("\uFEFFthe log");
+  }).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+
+  const api = { repo: { owner: "o", name: "r" }, remote: { token: async () => "secret" } };
+  const apiUrl = `http://127.0.0.1:${server.address().port}`;
+  const log = await openJobLog(api, { apiUrl, job: 7, signal: new AbortController().signal });
+  expect(await excerptLog(log, 5000)).toBe("the log");
+  expect(tokens).toEqual(["Bearer secret", undefined]);
+});
