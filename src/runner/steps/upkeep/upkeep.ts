@@ -84,9 +84,10 @@ export function pushedOutcome(
 export async function unpushedOutcome(run: StepRun, failed: End, { otherwise }: Upkeep, checks: Checks | undefined) {
   // Only an agent's work is worth keeping. Git makes the same merge again.
   const patch = run.agent.hasBegun ? await run.checkout.patch() : "";
+  const next = checks?.redOnBase.length ? "Mend the base first, or merge it in by hand." : otherwise;
   const comment = sections(
     failed.comment,
-    `Nothing was pushed. ${otherwise}`,
+    `Nothing was pushed. ${next}`,
     checks?.conflicted.length === 0 && describeGates(checks),
     describeFailures(checks),
     patch && showPatch("The patch", patch),
