@@ -9,7 +9,8 @@ import { checkId, checkRef } from "./names.ts";
 import { type Git, gitIn } from "./process.ts";
 import { createReader } from "./reader.ts";
 import { createStore } from "./store.ts";
-import { transfer, transferFailure } from "./transport.ts";
+import { fetchTags } from "./tags.ts";
+import { fetchObjects, transfer, transferFailure } from "./transport.ts";
 import type { Mirror, Remote } from "./types.ts";
 
 const MAX_PACKS = 40;
@@ -52,13 +53,7 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
     return remember(`present ${generation} ${id}`, async () => {
       const tip = join(folders.mirror, "refs", createHash("sha1").update(name).digest("hex"));
       if ((await readFile(tip, "utf8").catch(ignoring("ENOENT"))) === `${id}\n`) return;
-      const args = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules"];
-      if (!(await reader.has(id))) {
-        const result = await transfer(git, remote, [...args, "--", remote.url, id], {
-          config: { "fetch.unpackLimit": "1" },
-        });
-        if (result.exitCode !== 0) throw transferFailure(`fetch ${id.slice(0, 7)}`, result);
-      }
+      if (!(await reader.has(id))) await fetchObjects(git, remote, [id], id.slice(0, 7));
       const draft = join(folders.mirror, `tmp_ref_${uniqueName()}`);
       await writeFile(draft, `${id}\n`, { flush: true });
       await rename(draft, tip);
@@ -95,6 +90,11 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
     async ensure(commit) {
       // Commits share 16 refs, so that a mirror does not gain one for every run.
       await obtain(await prepare(), checkId(commit), `commit ${commit.slice(0, 1)}`);
+    },
+
+    async fetchTags() {
+      await prepare();
+      await fetchTags(git, remote, reader.objectsPath);
     },
 
     async openStore(runId) {

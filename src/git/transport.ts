@@ -34,6 +34,16 @@ export async function transfer(git: Git, remote: Remote, args: string[], options
   return first.exitCode !== 0 && badToken.test(first.stderr) ? attempt(true) : first;
 }
 
+/** Fetches objects by id, as one pack and with no ref written. `what` names them in a failure. */
+export async function fetchObjects(git: Git, remote: Remote, ids: string[], what: string): Promise<void> {
+  const args = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules"];
+  const result = await transfer(git, remote, [...args, "--stdin", "--", remote.url], {
+    input: `${ids.join("\n")}\n`,
+    config: { "fetch.unpackLimit": "1" },
+  });
+  if (result.exitCode !== 0) throw transferFailure(`fetch ${what}`, result);
+}
+
 export function transferFailure(action: string, { stderr }: GitResult): KodyError {
   const message = `Could not ${action}: ${stderr}`;
   if (badToken.test(stderr) || noAccess.test(stderr)) {

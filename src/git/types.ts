@@ -45,12 +45,17 @@ export interface GitReader {
   diff(from: string, to: string, paths?: string[]): Promise<string>;
 }
 
+/** A file in a mirror's objects folder, in the format of `packed-refs`. It is missing until tags are fetched. */
+export const TAG_LIST = "tags";
+
 /** The host's copy of one repository. It holds only what came from GitHub. */
 export interface Mirror extends GitReader {
   /** Asks the remote where full ref names point now, and fetches their objects. An absent ref is left out. */
   fetch(refs: string[]): Promise<Record<string, string>>;
   /** Makes sure that a commit is here. Costs no request when it already is. */
   ensure(commit: string): Promise<void>;
+  /** Fetches the tags on the commits that are here, and lists them in `TAG_LIST` for checkouts. */
+  fetchTags(): Promise<void>;
   /** A store for one run's work. While it is open, the mirror is safe from clean-up. */
   openStore(runId: string): Promise<RunStore>;
 }

@@ -30,7 +30,9 @@ export function createWorkshops({
     },
 
     async warm(source) {
-      await snapshots.get(source).catch((error) => log.warn({ err: error, repoId: source.repoId }, "Set-up failed"));
+      await Promise.all([snapshots.get(source), source.mirror.fetchTags()]).catch((error) =>
+        log.warn({ err: error, repoId: source.repoId }, "Set-up failed"),
+      );
     },
 
     async removeRepository(repoId) {

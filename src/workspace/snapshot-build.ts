@@ -50,7 +50,12 @@ export async function buildSnapshot(
   source: SetupSource & { command: string; signal: AbortSignal },
 ): Promise<Manifest> {
   const { mirror, trustedCommit, command, secrets, signal } = source;
-  const [tree, entries] = await Promise.all([mirror.treeOf(trustedCommit), mirror.entries(trustedCommit)]);
+  // Many builds take their version from the nearest tag.
+  const [tree, entries] = await Promise.all([
+    mirror.treeOf(trustedCommit),
+    mirror.entries(trustedCommit),
+    mirror.fetchTags(),
+  ]);
   const position = { branch: "setup", parents: [trustedCommit], tree: trustedCommit };
   const hosts: string[] = [];
   await host.makeDirectory(folder);

@@ -112,7 +112,7 @@ export interface WorkshopOptions extends SetupSource {
 
 export interface Workshops {
   open(options: WorkshopOptions): Workshop;
-  /** Builds the set-up snapshot if there is none. A failure is logged, and the next run reports it. */
+  /** Fetches new tags, and builds the set-up snapshot if there is none. A failure is logged, and the next run reports it. */
   warm(source: SetupSource): Promise<void>;
   removeRepository(repoId: number): Promise<void>;
   /** Removes what dead runs and interrupted set-ups left behind. */

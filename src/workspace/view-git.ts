@@ -1,3 +1,4 @@
+import { TAG_LIST } from "../git/types.ts";
 import { WORKSPACE_PATH } from "../sandbox/types.ts";
 import { quote } from "./shell.ts";
 
@@ -11,6 +12,8 @@ export const MIRROR_OBJECTS = "/kody/mirror";
 export const STORE_OBJECTS = "/kody/store";
 /** Sourced by every command but Kody's own. */
 export const SHELL_START = `${OWN_GIT}/shell-start`;
+
+const TAGS = `${MIRROR_OBJECTS}/${TAG_LIST}`;
 
 const ownConfig = {
   "core.hooksPath": "/dev/null",
@@ -73,13 +76,14 @@ export function initOwnGit(hasStore: boolean): string {
 export const keepLineEndings = String.raw`git ls-files --eol -- ':(attr:text)' ':(attr:eol=crlf)' ':(attr:eol=lf)' |
   sed -nE 's,^i/(crlf|mixed) [^\t]*\t"?([^"]*)"?$,"/\2" -text,p' >${OWN_GIT}/info/attributes`;
 
-/** Gives the checkout an ordinary `.git` on its branch, with the history and with Kody's index. */
+/** Gives the checkout an ordinary `.git` on its branch, with the history, its tags and Kody's index. */
 export function initCheckoutGit({ branch, parents: [head, merging] }: Position): string {
   return [
     "if [ -e .git ] || [ -L .git ]; then chmod -R u+rwX .git || true; rm -rf .git; fi",
     "mkdir -p .git/{refs,info,objects/info}",
     write(".git/HEAD", [`ref: refs/heads/${branch}`]),
     write(".git/packed-refs", [`${head} refs/heads/${branch}`]),
+    `if [ -s ${TAGS} ]; then printf '%s\\n' "$(<${TAGS})" >>.git/packed-refs; fi`,
     write(".git/config", ["[core]", "repositoryformatversion = 0", "trustctime = false", "[gc]", "auto = 0"]),
     `printf '%s\\n' "$(<${OWN_GIT}/objects/info/alternates)" >.git/objects/info/alternates`,
     ...(merging ? [write(".git/MERGE_HEAD", [merging])] : []),
