@@ -3,6 +3,7 @@ import { dirname, isAbsolute, join } from "node:path";
 import type { Environment } from "../config/environment.ts";
 import { packagePath } from "../paths.ts";
 import { contains } from "./folders.ts";
+import { STAND_IN_FOLDER, standIns } from "./stand-ins.ts";
 import { type HostToolchains, resolvePath, SYSTEM_FOLDERS } from "./toolchains.ts";
 import { HOME_PATH, type Mount } from "./types.ts";
 
@@ -29,6 +30,8 @@ const ETC_WRITTEN = {
   "kody/empty": "",
 };
 
+const HOME_BINS = [".local/bin", "go/bin", ".cargo/bin"];
+
 const CA_VARIABLES = [
   ..."SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE".split(" "),
   ..."GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO".split(" "),
@@ -47,11 +50,16 @@ export interface SystemView {
 }
 
 /** Writes a file that sandboxes can read, whatever the umask. */
-export async function publish(etc: string, name: string, content: string | { copyOf: string }): Promise<void> {
+export async function publish(
+  etc: string,
+  name: string,
+  content: string | { copyOf: string },
+  mode = 0o644,
+): Promise<void> {
   const path = join(etc, name);
   await makeReadableFolder(etc, dirname(path));
   await (typeof content === "string" ? writeFile(path, content) : copyFile(content.copyOf, path));
-  await chmod(path, 0o644);
+  await chmod(path, mode);
 }
 
 async function makeReadableFolder(etc: string, path: string): Promise<void> {
@@ -88,6 +96,7 @@ export async function buildSystemView(
   await Promise.all([
     ...allowed.map((name) => bring(join("/etc", name), name)),
     ...Object.entries(ETC_WRITTEN).map(([name, text]) => publish(etc, name, text)),
+    ...standIns.map(({ name, script }) => publish(etc, join(STAND_IN_FOLDER, name), script, 0o755)),
     // A copy, so that upgrading Kody in place cannot give a running worker a guest of another version.
     publish(etc, "kody/guest.cjs", { copyOf: packagePath("dist/guest.cjs") }),
     makeReadableFolder(etc, join(etc, "kody/cargo")),
@@ -98,7 +107,9 @@ export async function buildSystemView(
 
   const env: Record<string, string> = {
     ...toolchains.env,
-    PATH: `${toolchains.env.PATH}:${HOME_PATH}/.local/bin:${HOME_PATH}/go/bin:${HOME_PATH}/.cargo/bin`,
+    PATH: [toolchains.env.PATH, ...HOME_BINS.map((bin) => join(HOME_PATH, bin)), join("/etc", STAND_IN_FOLDER)].join(
+      ":",
+    ),
     HOME: HOME_PATH,
     USER: "kody",
     SHELL: "/bin/bash",

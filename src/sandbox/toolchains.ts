@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { Environment } from "../config/environment.ts";
 import { contains } from "./folders.ts";
+import { standIns } from "./stand-ins.ts";
 import { type Toolchains, WORKSPACE_PATH } from "./types.ts";
 
 export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
@@ -129,7 +130,10 @@ export async function findToolchains(environment: Environment, hidden: readonly 
       ),
       ...["credentials", "credentials.toml", "config", "config.toml"].map((name) => join(cargoHome, name)),
     ],
-    has: async (program) => (await findProgram(PATH, program)) !== undefined,
+    async has(program) {
+      const { needs = program } = standIns.find(({ name }) => name === program) ?? {};
+      return ((await findProgram(PATH, program)) ?? (await findProgram(PATH, needs))) !== undefined;
+    },
     fingerprint: () => fingerprint(versioned, env),
   };
 }

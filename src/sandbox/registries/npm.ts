@@ -14,7 +14,7 @@ function registry(url: string): Registry {
 }
 
 /** npm's settings serve pnpm, Yarn, Bun and Corepack too. */
-export const npm: Manager = async ({ run }) => {
+export const npm: Manager = async ({ environment, run }) => {
   const config = z
     .record(z.string(), z.unknown())
     .parse(JSON.parse((await run("npm", ["config", "list", "--json"])) ?? "{}"));
@@ -35,6 +35,8 @@ export const npm: Manager = async ({ run }) => {
       NPM_CONFIG_GLOBALCONFIG: "/etc/kody/npmrc",
       YARN_NPM_REGISTRY_SERVER: main,
       COREPACK_NPM_REGISTRY: main,
+      // Public keys, which a mirror that signs with its own, or not at all, needs set.
+      COREPACK_INTEGRITY_KEYS: environment.COREPACK_INTEGRITY_KEYS,
     }),
     registries: entries.map(({ key, url }) => (key === "registry" ? registry(url) : { url })),
     async defaults() {
