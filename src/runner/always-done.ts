@@ -9,6 +9,8 @@ export const alwaysDone: ReadonlyMap<string, string> = new Map([
   ["saveTaskState", "Every run's result is stored in the task's state comment."],
   ["mirrorStateToPr", "An issue and its pull request are one task, with one state."],
   ["finalizeTerminal", "Every run settles its status and its label. Listing this makes `shipped` the default `phase`."],
+  ["persistFlowState", "Each row of an orchestrator's table stores the flow as it acts."],
+  ["advanceFlow", "A flow moves on whenever one of its commands ends."],
   ["writeRunSummary", "Every run has a page on Kody's dashboard."],
   ["writeAgentRunSummary", "Every run has a page on Kody's dashboard."],
 ]);

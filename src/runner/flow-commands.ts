@@ -1,3 +1,4 @@
+import { InvalidFile } from "../config/jsonc.ts";
 import { canonicalCommand } from "../config/repo-config.ts";
 import { KodyError } from "../errors.ts";
 import type { Profile } from "../profile/types.ts";
@@ -14,9 +15,7 @@ export function commandsWithin(profile: Profile, find: (name: string) => Profile
 
   function visit(parent: Profile, path: string[]): void {
     const refuse = (key: string, problem: string) =>
-      new KodyError("profile", `${parent.name}/profile.json cannot be used:\n- ${key}: ${problem}`, {
-        hint: "Correct the file on the default branch. `kody check` tests a checkout before you push.",
-      });
+      new InvalidFile({ file: `${parent.name}/profile.json`, code: "profile" }, [`${key}: ${problem}`]);
     const named = (key: string, name: string) => {
       try {
         return find(name);

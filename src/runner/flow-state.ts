@@ -32,7 +32,8 @@ export async function argsFor(run: StepRun, command: Profile, target: "issue" | 
   if (onPull && !pr) return undefined;
 
   const restOf = ({ inputs }: Profile) => inputs.find((input) => input.bindsCommentRest)?.name ?? "";
-  const text = own[restOf(run.profile)];
+  // What was said about an issue is not feedback on its pull request. The child's prompt still shows it.
+  const text = onPull && !ownPull ? undefined : own[restOf(run.profile)];
   const shared = command.inputs.flatMap(({ name, bindsCommentRest }) => {
     const value = own[name] ?? (bindsCommentRest ? text : undefined);
     return value === undefined ? [] : [[name, value]];

@@ -23,7 +23,7 @@ interface Listed {
   runWhen?: PlannedStep["runWhen"];
 }
 
-const showNoAnswer = ["parseAgentResult", "recordOutcome", "notifyTerminal", "setLifecycleLabel", "advanceFlow"];
+const showNoAnswer = ["parseAgentResult", "recordOutcome", "notifyTerminal", "setLifecycleLabel"];
 
 export function lists({ preflight, postflight }: Profile, step: string): boolean {
   return [...preflight, ...postflight].some(({ script }) => script === step);

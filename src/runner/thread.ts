@@ -75,7 +75,7 @@ export async function syncThread(services: Services, api: RepoApi, id: TaskId, p
       }));
 
     // Labels go first, so that whoever sees the comment say that the run has ended finds them settled too.
-    if (parts.labels) await syncLabels(services, api, task, view.run, remember);
+    if (parts.labels) await syncLabels(services, api, task, view, remember);
     if (parts.comment) await syncComment(api, task, view, parts.comment === "rebuild", remember);
   });
 }
@@ -102,12 +102,17 @@ async function syncComment(api: RepoApi, task: TaskRecord, view: TaskView, rebui
 }
 
 /** A label never fails a run, but a failure that may pass is worth another try. */
-async function syncLabels(services: Services, api: RepoApi, task: TaskRecord, run: RunRecord, remember: Remember) {
+async function syncLabels(services: Services, api: RepoApi, task: TaskRecord, view: TaskView, remember: Remember) {
+  const { run, others } = view;
   if (run.progress.labels.length === 0) return;
+  // A run that has queued the next command of its flow has not finished the task.
+  const endLabel = others.some(({ status, request }) => status === "queued" && request.flow)
+    ? undefined
+    : endLabels[run.status];
   const isProgress = (name: string) => labelGroup(name) === "kody:";
   const wanted = isLive(run)
     ? run.progress.labels
-    : [...run.progress.labels.filter(({ name }) => !isProgress(name)), endLabels[run.status] ?? []].flat();
+    : [...run.progress.labels.filter(({ name }) => !isProgress(name)), endLabel ?? []].flat();
   const carried = task.thread.labels.filter(
     (name) => !isProgress(name) || wanted.some((label) => isProgress(label.name)),
   );

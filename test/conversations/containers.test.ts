@@ -32,7 +32,7 @@ test("a loop runs a child again though it has completed, and a fresh request run
   expect(state.text).toContain("- [x] Draft\n- [ ] Judge ❌\n- [x] Draft, round 2\n- [x] Judge, round 2");
   expect(thread.modelRequests[0].prompt).toContain("Asked: keep it short");
   expect(thread.modelRequests[2].prompt).toMatch(/judge \(JUDGE_FAILED\).*It is not ready/);
-  expect(await thread.nextReply()).toMatch(/`ship` is done[\s\S]*From Judge[\s\S]*It is not ready/);
+  expect(await thread.nextReply()).toMatch(/`ship` is done[\s\S]*#### Judge[\s\S]*It is not ready/);
 
   await thread.run("@kody ship");
   expect(rolesAsked(thread).slice(4)).toEqual(["draft", "judge"]);

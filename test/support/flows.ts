@@ -1,4 +1,5 @@
 import { say } from "../../sim/model/index.ts";
+import { project } from "./project.ts";
 
 /** The files of a repository's own command. */
 export function command(name, profile, prompt = undefined) {
@@ -22,6 +23,10 @@ const headings = {
   plan: "# How to plan",
   classify: "# How to classify",
   reproduce: "# How to reproduce",
+  review: "# How to review",
+  fix: "# Feedback on pull request",
+  "fix-ci": "# CI fails on",
+  resolve: "# Where the merge stands",
 };
 
 /** The command that a model request belongs to. */
@@ -40,3 +45,8 @@ export function byRole(scripts) {
 export function rolesAsked(thread) {
   return thread.modelRequests.filter(({ turn }) => turn === 0).map(roleOf);
 }
+
+/** The project with its bug, and tests that pass because none looks at it. */
+export const untestedBug = { "test/total.test.js": 'import "../src/total.js";\n' };
+
+export const failingTest = project["test/total.test.js"];

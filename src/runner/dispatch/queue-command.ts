@@ -6,6 +6,8 @@ import type { RunRequest } from "../../store/run-record.ts";
 import { profileFrom } from "../catalog.ts";
 import { replyToRun, sayToRun } from "../controls.ts";
 import { createTrust, readDiscussion } from "../discussion.ts";
+import { commandsWithin } from "../flow-commands.ts";
+import { lists } from "../plan.ts";
 import { startRun } from "../start.ts";
 import { forgetRepairs } from "./ci-events.ts";
 import { type Command, placeOf } from "./conversation.ts";
@@ -21,7 +23,9 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   const isTwin = ({ request }: (typeof live)[number]) =>
     trigger === "label" || (request.trigger === "label" && request.command === profile.name && !asked.text);
   if (live.some(isTwin)) return;
-  if (!subject.open && profile.preflight.some(({ script }) => script === "runFlow")) {
+  const makesBranch = () =>
+    commandsWithin(profile, (name) => profileFrom(catalog, name)).some((one) => lists(one, "runFlow"));
+  if (!subject.open && makesBranch()) {
     throw new KodyError("input", `This ${subject.type === "pr" ? "pull request" : "issue"} is closed.`, {
       hint: "Reopen it, then repeat the command.",
     });

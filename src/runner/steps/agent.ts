@@ -96,12 +96,14 @@ export function failedOutcome(run: StepRun, reason: string, more: string | false
 export function readReply(run: StepRun, reply: Record<string, unknown>) {
   const result = resultSchema.parse(reply);
   if (result.blocked) {
+    // Prose alone would start the default command, which changes code.
+    const again = run.profile.inputs.some((input) => input.bindsCommentRest) ? `${run.profile.name} ` : "";
     return {
       result,
       outcome: failedOutcome(
         run,
         `The agent could not do it.\n\n${result.summary}`,
-        "Reply with `@kody <what it needs to know>` to try again.",
+        `Reply with \`@kody ${again}<what it needs to know>\` to try again.`,
       ),
     };
   }

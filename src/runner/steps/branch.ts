@@ -34,7 +34,7 @@ export async function baseBranch({
 }
 
 /** The task's own branch while its pull request is open. Once that is closed or merged, new work gets a new one. */
-async function chooseBranch(run: StepRun, fresh: string) {
+export async function chooseBranch(run: StepRun, fresh: string) {
   const task = await run.task();
   const remembered = task.state.core.branch ?? fresh;
   const [pull, tip] = await Promise.all([

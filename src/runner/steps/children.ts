@@ -198,7 +198,7 @@ async function conclude(run: StepRun, visits: Visit[], failure: Failure | undefi
   );
   const last = ran.pop();
   const lastWords = last?.comment ?? (last?.headline !== "Done." && last?.headline);
-  const earlier = ran.map(({ id, comment }) => comment && collapsed(`From ${labelOf(id)}`, comment));
+  const earlier = sections(...ran.map(({ id, comment }) => comment && `#### ${labelOf(id)}\n\n${comment}`));
   const pull = prUrl && `The pull request is ${prUrl}.`;
   const isTop = run.at.scope === "";
   const cost = isTop && !last?.comment?.includes("<sub>") && `<sub>${spending(run.progress.current)}</sub>`;
@@ -209,7 +209,12 @@ async function conclude(run: StepRun, visits: Visit[], failure: Failure | undefi
     type: actionType(run, failure ? "FAILED" : "COMPLETED"),
     payload: { reason: failure?.reason, lastAction: last?.type, prUrl },
     headline: [failure?.reason, last?.headline, failure?.hint].filter(Boolean).join(" ") || "Done.",
-    comment: sections([opening, pull, failure?.hint].filter(Boolean).join(" "), lastWords, ...earlier, cost),
+    comment: sections(
+      [opening, pull, failure?.hint].filter(Boolean).join(" "),
+      lastWords,
+      earlier && collapsed("What the earlier steps said", earlier),
+      cost,
+    ),
   };
 }
 

@@ -10,6 +10,7 @@ import {
 import { runFlow } from "./branch.ts";
 import { children, loadPlanPolicy } from "./children.ts";
 import { ciSteps } from "./ci/index.ts";
+import { classifySteps } from "./classify.ts";
 import { commitAndPush } from "./commit.ts";
 import { postIssueComment } from "./conclude.ts";
 import { loadConventions, loadCoverageRules, loadIssueContext, loadTaskState, setLifecycleLabel } from "./context.ts";
@@ -20,10 +21,12 @@ import { notifyTerminal, recordOutcome } from "./outcome.ts";
 import { approval, takeover, waitForSignal } from "./people.ts";
 import { ensurePr } from "./pull-request.ts";
 import { releaseSteps } from "./release/index.ts";
+import { reproduceSteps } from "./reproduce.ts";
 import { reviewFlow } from "./review/load.ts";
 import { postReviewResult } from "./review/post.ts";
 import { shell } from "./shell/index.ts";
 import { watchStalePrsFlow } from "./stale-pulls.ts";
+import { studySteps } from "./study.ts";
 import { tableSteps } from "./tables.ts";
 import { upkeepSteps } from "./upkeep/index.ts";
 import { verifySteps } from "./verify.ts";
@@ -36,7 +39,7 @@ const delivery = [...verifySteps, commitAndPush, ensurePr, postIssueComment];
 
 const artifacts = [resolveArtifacts, persistArtifacts, postPlanComment, postResearchComment, requirePlanDeviations];
 
-const flows = [children, loadPlanPolicy, ...tableSteps];
+const flows = [children, loadPlanPolicy, ...tableSteps, ...studySteps, ...classifySteps, ...reproduceSteps];
 
 const reviewing = [reviewFlow, postReviewResult, fixFlow, requireFeedbackActions, commitAndPushFix, answerThreads];
 

@@ -143,16 +143,4 @@ const leaveFlow = defineStep({
   },
 });
 
-const persistFlowState = defineStep({
-  name: "persistFlowState",
-  describe: "Does nothing: each row of a table stores the flow as it acts.",
-  run: async () => undefined,
-});
-
-const advanceFlow = defineStep({
-  name: "advanceFlow",
-  describe: "Does nothing: a flow moves on whenever one of its commands ends, whether or not that lists this step.",
-  run: async () => undefined,
-});
-
-export const tableSteps = [enterFlow, startFlow, dispatch, finishFlow, leaveFlow, persistFlowState, advanceFlow];
+export const tableSteps = [enterFlow, startFlow, dispatch, finishFlow, leaveFlow];
