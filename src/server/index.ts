@@ -1,4 +1,4 @@
-import Fastify, { type FastifyBaseLogger, type FastifyInstance } from "fastify";
+import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from "fastify";
 import { within } from "../deadline.ts";
 import type { Queues } from "../queue/queues.ts";
 import type { Services } from "../runner/services.ts";
@@ -25,7 +25,11 @@ interface Options {
 
 export function createServer({ services, queues, servesWeb, isUp }: Options): FastifyInstance {
   const loggerInstance: FastifyBaseLogger = services.log;
-  const server = Fastify({ loggerInstance, disableRequestLogging: true, forceCloseConnections: true });
+  const server = Fastify({
+    loggerInstance,
+    logController: new LogController({ disableRequestLogging: true }),
+    forceCloseConnections: true,
+  });
 
   server.get("/healthz", async () => ({ ok: true }));
   server.get("/readyz", async (_request, reply) => {

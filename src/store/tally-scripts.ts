@@ -45,8 +45,9 @@ export const tallying = `${counting}
     if redis.call('HDEL', run, 'queuedAt') == 1 then observe(now - queuedAt, 'queue_wait', '') end
   end
 
+  -- The journal entry of the step that opened a pull request carries that fact.
   local function tallyEntry(text)
-    if not string.find(text, '"opened":true', 1, true) or not decode(text).gave.pull.opened then return end
+    if not string.find(text, '"opened":true', 1, true) or not decode(text).gave.pullRequest.opened then return end
     if redis.call('HSETNX', run, 'pullOpenedAt', now) == 0 then return end
     local ms = now - redis.call('HGET', run, 'createdAt')
     observe(ms, 'time_to_pull_request', '')

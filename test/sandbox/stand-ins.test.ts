@@ -18,9 +18,12 @@ test("pnpm and Yarn come through Corepack, which is kept from editing package.js
 
 test("a Python package manager is installed once, outside the project, and a failed install is tried again", async () => {
   const pip = `[ -e /tmp/online ] || exit 9; echo installing; printf '#!/bin/sh\\necho $PWD "$@"' > \${0%/*}/$3; chmod +x \${0%/*}/$3`;
-  const { host } = await withPrograms({ python3: "mkdir -p $3/bin; cp $(dirname $0)/fake-pip $3/bin/pip", "fake-pip": pip });
+  const { host } = await withPrograms({
+    python3: "mkdir -p $3/bin; cp $(dirname $0)/fake-pip $3/bin/pip",
+    "fake-pip": pip,
+  });
   expect(await host.toolchains.has("uv")).toBe(true);
   const sandbox = await host.open({ mounts: [] });
-  const script = 'PATH=/etc/kody/bin:$PATH; uv sync; echo $?; touch /tmp/online; uv sync; uv run; ls -A';
+  const script = "PATH=/etc/kody/bin:$PATH; uv sync; echo $?; touch /tmp/online; uv sync; uv run; ls -A";
   expect((await sandbox.exec(script, patient)).output).toBe("9\ninstalling\n/workspace sync\n/workspace run\n");
 });

@@ -1,13 +1,6 @@
-import { execa } from "execa";
-import { type Browser, chromium } from "playwright-core";
+import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-
-export async function launchBrowser() {
-  const { stdout: executablePath } = await execa("sh", ["-c", "command -v chromium || command -v chromium-browser"]);
-  // Left to itself, Chromium calls its maker's servers in the background.
-  const quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"];
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--no-first-run", ...quiet] });
-}
+import { launchBrowser } from "./chromium.ts";
 
 /**
  * One Chromium for the test file. Gives the function that opens a page with cookies of its own. The test fails if

@@ -54,9 +54,10 @@ export function Workers({ workers }: { workers: WorkerInfo[] }) {
     <section class="card stack">
       <h2>Workers</h2>
       {workers.length === 0 && (
-        <p class="notice bad">
-          No worker is running, so commands only queue up. Start one with <code>kody serve --role worker</code>.
-        </p>
+        <>
+          <p class="notice bad">No worker is running, so commands only queue up. Start one:</p>
+          <pre>kody serve --role worker</pre>
+        </>
       )}
       {workers.map(({ name, slots, since }) => (
         <div class="item" key={`${name} ${since}`}>

@@ -5,7 +5,7 @@ import { whole } from "../lib/format.ts";
 import { useTitle } from "../lib/router.ts";
 import { Empty, NoRunsYet, Problem } from "../parts/notes.tsx";
 import { RunRows } from "../parts/run-rows.tsx";
-import { Mark, statusNames } from "../parts/status.tsx";
+import { Mark, needsPerson, statusNames } from "../parts/status.tsx";
 import { Models, Workers } from "./health.tsx";
 import { Trends } from "./trends.tsx";
 
@@ -27,15 +27,21 @@ export function OverviewPage({ days }: { days: number }) {
   const { running, queued, parked, failed, workers } = data;
   const slots = workers.reduce((sum, worker) => sum + worker.slots, 0);
   const waits = new Set(parked.runs.flatMap(({ wait }) => (wait ? waitNames[wait.kind] : [])));
-  const live = [...parked.runs, ...running.runs, ...queued.runs];
+  const live = [...running.runs, ...parked.runs, ...queued.runs].sort(
+    (a, b) => Number(needsPerson(b)) - Number(needsPerson(a)),
+  );
   const unlisted = parked.total + running.total + queued.total - live.length;
   return (
     <>
       <h1 class="unseen">Overview</h1>
       <Problem text={problem && `${problem} These figures may be out of date.`} />
       <div class="tiles">
-        <Tile status="running" group={running} note={`room for ${slots} at once`} />
-        <Tile status="queued" group={queued} note="waiting for their turn" />
+        <Tile
+          status="running"
+          group={running}
+          note={slots > 0 ? `room for ${slots} at once` : "no worker is running"}
+        />
+        <Tile status="queued" group={queued} note="waiting for a turn" />
         <Tile status="parked" group={parked} note={waits.size > 0 ? `on ${[...waits].join(", ")}` : "nothing waits"} />
         <Tile status="failed" group={failed} note={`in the last ${days} days`} />
       </div>

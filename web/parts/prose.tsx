@@ -41,6 +41,7 @@ export function Prose({ text }: { text: string }) {
       at % 4 === 0
         ? piece
             .replace(wrappers, "")
+            .replace(/^- /gm, "• ")
             .trim()
             .split(/\n{2,}/)
             .filter(Boolean)

@@ -1,8 +1,9 @@
+import { dollars, duration } from "../../src/state/figures.ts";
 import type { RunRecord } from "../../src/store/run-record.ts";
-import { costOf, taskName } from "../lib/format.ts";
+import { taskName } from "../lib/format.ts";
 import { Inline } from "./prose.tsx";
-import { Mark, standing, statusNames } from "./status.tsx";
-import { Ago, Span } from "./time.tsx";
+import { Mark, needsPerson, standing, statusNames } from "./status.tsx";
+import { Ago } from "./time.tsx";
 
 export function RunRows({ runs }: { runs: RunRecord[] }) {
   return (
@@ -17,7 +18,11 @@ export function RunRows({ runs }: { runs: RunRecord[] }) {
 }
 
 function RunRow({ run }: { run: RunRecord }) {
-  const { request, status, startedAt, endedAt } = run;
+  const { request, status, startedAt, endedAt, progress } = run;
+  const figures = [
+    startedAt && endedAt && duration(endedAt - startedAt),
+    progress.usage.usd && dollars(progress.usage.usd),
+  ];
   return (
     <a class="run-row" href={`/runs/${run.id}`}>
       <Mark status={status} label={statusNames[status]} />
@@ -28,13 +33,10 @@ function RunRow({ run }: { run: RunRecord }) {
       <span class="about muted clipped">
         {taskName(request)} · {request.command} · {request.by}
       </span>
-      <span class={`standing clipped ${status}`}>
+      <span class={`standing clipped ${needsPerson(run) ? "asking" : ""}`}>
         <Inline text={standing(run)} inert />
       </span>
-      <span class="figures muted">
-        {startedAt && <Span from={startedAt} to={endedAt} />}
-        {run.progress.turns > 0 && run.progress.usage.usd !== null && ` · ${costOf(run)}`}
-      </span>
+      <span class="figures muted">{figures.filter(Boolean).join(" · ")}</span>
     </a>
   );
 }

@@ -48,6 +48,10 @@ export function Badge({ status }: { status: RunStatus }) {
   );
 }
 
+export function needsPerson({ wait }: RunRecord): boolean {
+  return wait?.kind === "approval" || wait?.kind === "answer" || wait?.kind === "takeover";
+}
+
 /** One line of Markdown on where a run stands. */
 export function standing({ status, wait, end, progress }: RunRecord): string {
   if (wait) return `Waiting for ${wait.label}`;

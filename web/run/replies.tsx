@@ -24,6 +24,9 @@ const forms: Partial<Record<Wait["kind"], Form>> = {
   takeover: { field: "A note for the agent", buttons: [{ label: "Hand back", action: "answer", class: "primary" }] },
 };
 
+/** The opening line of a request for approval, which the heading and the buttons stand in for. */
+const howToApprove = /^.* Reply `@kody approve` or `@kody deny <reason>`\.\n/;
+
 /** What a parked run waits for, as its thread shows it. A reply names this very wait, and counts for no other. */
 export function WaitPanel({ view: { run, waitId, artifact }, wait }: { view: RunView; wait: Wait }) {
   const [text, setText] = useState("");
@@ -39,10 +42,10 @@ export function WaitPanel({ view: { run, waitId, artifact }, wait }: { view: Run
           gives up in <Span to={wait.until} />
         </span>
       </div>
-      {wait.comment && <Prose text={wait.comment} />}
+      {wait.comment && <Prose text={wait.comment.replace(howToApprove, "")} />}
       {artifact && <pre>{artifact}</pre>}
       {form && (
-        <div class="reply">
+        <div class="reply long">
           <textarea
             rows={1}
             aria-label={form.field}

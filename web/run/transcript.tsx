@@ -17,12 +17,11 @@ export function Transcript({ entries, view: { run, messages } }: { entries: Tran
   const heard = new Set(entries.map((entry) => entry.type === "told" && entry.key));
   const unheard = messages.filter(({ id }) => !heard.has(id) && !run.progress.heard.includes(id));
   const box = useRef<HTMLDivElement>(null);
-  const isFollowing = useRef(!run.end);
+  const isFollowing = useRef(true);
 
-  // Runs after each change of the rows.
   useLayoutEffect(() => {
     if (isFollowing.current) box.current?.scrollTo(0, box.current.scrollHeight);
-  }, [rows, unheard.length]);
+  }, [rows, unheard.length, run.status]);
 
   function onScroll({ currentTarget: { scrollTop, scrollHeight, clientHeight } }: { currentTarget: Element }) {
     isFollowing.current = scrollHeight - scrollTop - clientHeight < FOLLOWING_PX;
@@ -37,7 +36,7 @@ export function Transcript({ entries, view: { run, messages } }: { entries: Tran
     );
   }
   return (
-    <div class="transcript" ref={box} onScroll={onScroll}>
+    <div class={`transcript ${run.end || run.wait ? "" : "live"}`} ref={box} onScroll={onScroll}>
       {rows}
       {unheard.map(({ id, by, text }) => (
         <p key={id} class="told">

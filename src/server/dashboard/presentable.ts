@@ -4,14 +4,16 @@ import { stripVTControlCharacters } from "node:util";
 /** Titles, links and the like, whose text a terminal would not print. */
 const commandStrings = /\x1b[\]P_^][^\x07\x1b\n]*(?:\x07|\x1b\\)/g;
 const controls = /[\x00-\x08\x0b-\x1f\x7f-\x9f]/g;
-/** These reorder the text around them, so that a diff could read as other than it is. */
-const directionControls = /[\u202a-\u202e\u2066-\u2069]/g;
+/** These reorder or break the text around them, so that it could read as other than it is. */
+const layoutControls = /[\u2028-\u202e\u2066-\u2069]/g;
 
+const spelledOut = (mark: string) => `<U+${mark.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}>`;
+
+/** A person may approve what a diff shows, so nothing is taken out of one: an escape could otherwise hide code. */
 function plain(text: string): string {
-  return stripVTControlCharacters(text.replace(commandStrings, ""))
-    .replace(/\r\n?/g, "\n")
-    .replace(controls, "")
-    .replace(directionControls, (mark) => `<U+${mark.charCodeAt(0).toString(16).toUpperCase()}>`);
+  const lines = text.replaceAll("\r\n", "\n").replace(layoutControls, spelledOut);
+  if (/^diff --git /m.test(lines)) return lines.replace(controls, spelledOut);
+  return stripVTControlCharacters(lines.replace(commandStrings, "")).replaceAll("\r", "\n").replace(controls, "");
 }
 
 /**

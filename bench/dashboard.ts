@@ -1,0 +1,141 @@
+// How quickly the dashboard answers over a large history: script/bench dashboard [RUNS]
+import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { cpus, loadavg, tmpdir } from "node:os";
+import { join } from "node:path";
+import { startGitHub } from "../sim/github/index.ts";
+import { person } from "../sim/github/person.ts";
+import { startKody } from "../sim/kody-process.ts";
+import { startRedis } from "../sim/redis-process.ts";
+import { DAY_MS } from "../src/store/keys.ts";
+import { Visitor } from "../test/server/support.ts";
+import { launchBrowser } from "../test/support/chromium.ts";
+import { openHistory, repoRef, turn } from "../test/support/history.ts";
+
+const RUNS = Number(process.argv[2] ?? 100_000);
+const [DAYS, REPOS, MEMBER_REPOS, PEOPLE, TURNS, SAMPLES] = [88, 100, 30, 200, 500, 40];
+const commands = ["implement", "implement", "implement", "fix", "review", "plan", "fix-ci", "release"];
+const statuses = [...Array(14).fill("succeeded"), ...Array(4).fill("failed"), "cancelled", "superseded"];
+const models = ["anthropic/claude-sonnet-5-5", "openai/gpt-5", "groq/llama-3.3-70b-versatile"];
+
+let seed = 1;
+function pick<T>(list: T[]): T {
+  seed = (seed * 48_271) % 2_147_483_647;
+  return list[seed % list.length];
+}
+
+/** Some of them exist on the simulated GitHub, where `member` can write to them. */
+async function makeRepos(github) {
+  const repos = [];
+  for (let index = 0; index < REPOS; index++) {
+    const name = `repo-${index}`;
+    const real = index < MEMBER_REPOS && (await person(github, "acme").createRepo({ name }));
+    if (real) await real.addCollaborator("member");
+    repos.push(repoRef(real ? (await real.request("GET", "")).id : 9e8 + index, `acme/${name}`));
+  }
+  return repos;
+}
+
+/** Gives the id of the run with many turns. */
+async function fill(repos) {
+  const people = Array.from({ length: PEOPLE }, (_, index) => `person-${index}`);
+  const steps = Array.from({ length: 12 }, (_, at) => ({ id: `step-${at}`, status: "skipped" }));
+  const gates = [{ name: "test", command: "npm test", passed: true, ms: 9000, output: "ok - a test\n".repeat(80) }];
+  const usage = { input: 300_000, cached: 250_000, output: 6000, usd: 0.4 };
+  const addOne = (at, status = pick(statuses)) =>
+    history.add({
+      ...{ at, status, repo: pick(repos), command: pick(commands), by: pick(people) },
+      ms: pick([90, 150, 240, 400, 700]) * 1000,
+      opensPull: status === "succeeded",
+      progress: { steps, gates, usage, turns: 20, models: [pick(models)] },
+    });
+
+  // Filling would otherwise wait for the disk, which the reads that are timed never do.
+  await history.store.redis.config("SET", "appendonly", "no");
+  const start = Date.now() - DAYS * DAY_MS - 3_600_000;
+  for (let done = 0; done < RUNS; done += 250)
+    await Promise.all(Array.from({ length: 250 }, () => addOne(start + (done / RUNS) * DAYS * DAY_MS)));
+  for (let live = 0; live < 40; live++) await addOne(Date.now(), pick(["running", "queued"]));
+  const entries = Array.from({ length: TURNS }, (_, at) =>
+    turn("read", { path: `src/file-${at}.ts` }, `export const value${at} = compute(${at});\n`.repeat(110), {
+      text: `Turn ${at}: the next file should say where the value comes from.`,
+    }),
+  );
+  return history.add({ repo: repos[0], entries: entries.flat() });
+}
+
+/** Processor time that Kody and Redis have used. Unlike the clock, it says little of what else the machine is doing. */
+async function cpuMs(): Promise<number> {
+  const redisPid = (await history.store.redis.info("server")).match(/process_id:(\d+)/)[1];
+  const stats = await Promise.all([kody.pid, redisPid].map((pid) => readFile(`/proc/${pid}/stat`, "utf8")));
+  const ticks = stats.flatMap((stat) => stat.split(") ")[1].split(" ").slice(11, 13));
+  return ticks.reduce((sum, count) => sum + Number(count) * 10, 0);
+}
+
+async function time(name: string, samples: number, work: () => Promise<unknown>) {
+  const times = [];
+  const cpuBefore = await cpuMs();
+  for (let sample = 0; sample < samples; sample++) {
+    const start = performance.now();
+    await work();
+    times.push(performance.now() - start);
+  }
+  const cpu = (((await cpuMs()) - cpuBefore) / samples).toFixed(1).padStart(6);
+  times.sort((a, b) => a - b);
+  const [median, high] = [0.5, 0.95].map((share) => times[Math.ceil(samples * share) - 1].toFixed(1).padStart(7));
+  console.log(`${name.padEnd(84)} median ${median} ms   p95 ${high} ms   server CPU ${cpu} ms`);
+}
+
+async function timeApi(who: string, visitor: Visitor) {
+  const lists = [
+    "",
+    "&status=failed",
+    "&repo=acme/repo-3",
+    "&command=implement&status=succeeded&page=200",
+    "&repo=acme/repo-3&status=failed&command=fix&by=person-7",
+    "&status=parked&command=implement",
+  ];
+  for (const path of [...lists.map((query) => `/api/runs?limit=25${query}`), "/api/runs", "/api/overview"]) {
+    await time(`${who} ${path}`, SAMPLES, async () => {
+      const response = await visitor.fetch(path);
+      if (!response.ok) throw new Error(await response.text());
+      await response.json();
+    });
+  }
+}
+
+async function timePage(url: string, operator: Visitor, id: string) {
+  const browser = await launchBrowser();
+  try {
+    const page = await browser.newPage();
+    await page.context().addCookies([...operator.cookies].map(([name, value]) => ({ name, value, url })));
+    await time(`a run of ${TURNS} turns, from navigation until its last turn is drawn`, 10, async () => {
+      await page.goto(`${url}/runs/${id}`);
+      await page.waitForFunction((turns) => document.querySelectorAll(".said").length === turns, TURNS);
+      await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn))));
+    });
+  } finally {
+    await browser.close();
+  }
+}
+
+const folder = await mkdtemp(join(tmpdir(), "kody-bench-"));
+const [redis, github] = await Promise.all([startRedis(folder), startGitHub()]);
+const env = { ...github.env, PATH: process.env.PATH, REDIS_URL: redis.url, KODY_DATA_DIR: join(folder, "data") };
+const kody = await startKody({ env, cwd: folder, role: "web" });
+const history = openHistory(redis.url);
+try {
+  const longRun = await fill(await makeRepos(github));
+  const [operator, member] = [new Visitor(kody.url), await new Visitor(kody.url).signIn("member")];
+  await operator.post("/auth/token", { token: env.KODY_ADMIN_TOKEN });
+  const [all, own] = await Promise.all([operator, member].map(async (it) => (await it.get("/api/runs")).total));
+  console.log(`${all} runs in ${REPOS} repositories; the member sees ${own}`);
+  console.log(`${cpus().length} × ${cpus()[0].model}, load ${loadavg()[0].toFixed(1)}, Node ${process.version}`);
+  await timeApi("operator", operator);
+  await timeApi("member", member);
+  await timePage(kody.url, operator, longRun);
+} finally {
+  history.store.close();
+  await kody.stop();
+  await Promise.all([github.close(), redis.kill()]);
+  await rm(folder, { recursive: true, force: true });
+}

@@ -1,0 +1,84 @@
+import fc from "fast-check";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { presentable } from "../../src/server/dashboard/presentable.ts";
+import { DAY_MS } from "../../src/store/keys.ts";
+import { runStatusSchema } from "../../src/store/run-record.ts";
+import { openHistory, repoRef } from "../support/history.ts";
+import { useRedis } from "../support/shared-redis.ts";
+
+const redis = useRedis();
+let history: ReturnType<typeof openHistory>;
+beforeAll(async () => {
+  history = openHistory(redis.url);
+  await history.store.redis.config("SET", "appendfsync", "no");
+});
+afterAll(() => history.store.close());
+
+test("any mix of filters and pages finds what a plain search finds", async () => {
+  const parts = {
+    status: fc.constantFrom(...runStatusSchema.options.filter((status) => status !== "parked")),
+    command: fc.constantFrom("implement", "fix", "ana"),
+    by: fc.constantFrom("ana", "Bo", "ci[bot]"),
+  };
+  const repoId = fc.integer({ min: 1, max: 300 });
+  const made = fc.sample(fc.record({ ...parts, repoId }), { seed: 1, numRuns: 300 });
+  for (const [index, run] of made.entries()) {
+    const at = Date.now() - (made.length - index) * 0.2 * DAY_MS;
+    run.id = await history.add({ ...run, at, repo: repoRef(run.repoId, `acme/r${run.repoId}`) });
+  }
+  const table = await history.store.runIndex.read();
+
+  const filters = fc.record(
+    { ...parts, repoIds: fc.array(repoId, { maxLength: 200, size: "max" }) },
+    { requiredKeys: [] },
+  );
+  await fc.assert(
+    fc.asyncProperty(filters, fc.nat(20), async ({ repoIds, ...wanted }, skip) => {
+      const matching = made
+        .filter((run) => Object.entries(wanted).every(([name, value]) => run[name] === value))
+        .filter((run) => repoIds?.includes(run.repoId) ?? true)
+        .map(({ id }) => id)
+        .reverse();
+      const filter = { ...wanted, by: wanted.by?.toUpperCase(), repoIds: repoIds && new Set(repoIds) };
+      const found = await table.find(filter, { skip, limit: 7 });
+      expect(found).toEqual({ total: matching.length, ids: matching.slice(skip, skip + 7) });
+    }),
+    { seed: 1 },
+  );
+  expect(table.choices({ repoIds: undefined }).people).toEqual(["ana", "Bo", "ci[bot]"]);
+  expect(table.choices({ repoIds: new Set() })).toEqual({ commands: [], people: [] });
+});
+
+test("a day's figures count each end, pull request and reply, and an unknown price is not zero", async () => {
+  const repo = repoRef(1000, "acme/shop");
+  const at = (Math.floor(Date.now() / DAY_MS) - 2) * DAY_MS;
+  const use = (model, usd) => ({ turns: 1, models: [model], usage: { input: 100, cached: 40, output: 5, usd } });
+  const steps = [{ id: "plan/check", status: "done", startedAt: at, endedAt: at + 2000 }];
+  await history.add({ repo, at, ms: 90_000, opensPull: true, progress: use("priced", 0.25) });
+  await history.add({ repo, at, progress: { ...use("priced", 0.5), steps, notices: ["half of \ud83d"] } });
+  await history.add({ repo, at, status: "failed", progress: use("local", null) });
+
+  const days = await history.store.statistics.daily(7, new Set([repo.id]));
+  const models = { priced: { tokens: 210, usd: 0.75, at }, local: { tokens: 105, at } };
+  expect(days.filter(({ repos }) => repos.length > 0)).toEqual([
+    { day: at / DAY_MS, repos: [{ repoId: repo.id, succeeded: 2, failed: 1, msToPull: [90_000], models }] },
+  ]);
+  expect(await history.store.statistics.totals()).toEqual(
+    expect.arrayContaining([
+      { name: "step", labels: ["check", "5"], value: 1 },
+      { name: "tokens", labels: ["priced", "input"], value: 120 },
+    ]),
+  );
+});
+
+test.each([
+  ["\x1b[1;31mred\x1b[0m", "red"],
+  ["\x1b]8;;https://example.invalid/a b\x1b\\link\x1b]8;;\x1b\\", "link"],
+  ["10%\r100%\r\n\tdone\x07\x00", "10%\n100%\n\tdone"],
+  ["a\u202eb", "a<U+202E>b"],
+  ["diff --git a b\n+/*\x1b]*/run()/*\x07*/\r-x", "diff --git a b\n+/*<U+001B>]*/run()/*<U+0007>*/<U+000D>-x"],
+  ["sec\x1b[0mret", "[redacted]"],
+])("%j is served as %j, in names as in values", (text, shown) => {
+  const served = presentable({ [text]: [text, 1, null] }, (plain) => plain.replaceAll("secret", "[redacted]"));
+  expect(JSON.parse(served)).toEqual({ [shown]: [shown, 1, null] });
+});

@@ -1,0 +1,115 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
+import { rateLimited } from "../../sim/model/index.ts";
+import { done, fixBug, held } from "../support/project.ts";
+import { useRedis } from "../support/shared-redis.ts";
+import { useWorld } from "../support/world.ts";
+import { command, eventsOf, json, parked, Visitor } from "./support.ts";
+
+// The world's own process does the work. Every request here goes to another, which serves only the web.
+
+const [first, second] = ["groq/llama-3.3-70b-versatile", "groq/llama-3.1-8b-instant"];
+const redis = useRedis();
+const world = useWorld({ env: () => ({ REDIS_URL: redis.url, KODY_MODEL: `${first},${second}` }) });
+let web: KodyProcess;
+beforeAll(async () => {
+  web = await startKody({ env: world.env, cwd: world.folder, role: "web" });
+});
+afterAll(() => web.stop());
+
+const ask = (path, init = {}) =>
+  fetch(web.url + path, {
+    ...init,
+    headers: { ...init.headers, authorization: `Bearer ${world.env.KODY_ADMIN_TOKEN}` },
+  });
+const read = async (path) => (await ask(path)).json();
+
+test("the stream, the overview and the metrics show what another process did", async () => {
+  const last = held({ ...done, usage: { input: 2000, cached: 0, output: 30 } });
+  const thread = await world.issue({ turns: [{ ...fixBug, usage: { input: 1000, cached: 0, output: 20 } }, last] });
+  world.model.fail(first, rateLimited(600), 1);
+  await thread.comment("@kody implement");
+  await last.reached;
+  const [{ id }] = (await read("/api/runs?status=running")).runs;
+
+  const seen = { transcript: [], patch: "", place: "" };
+  for await (const { name, data, id: place } of eventsOf(await ask(`/api/runs/${id}/events`))) {
+    last.release();
+    if (name === "transcript") Object.assign(seen, { transcript: [...seen.transcript, ...data], place });
+    if (name === "patch") seen.patch = data;
+    if (name === "run" && data.run.end) seen.end = data.run.end;
+    if (seen.end && seen.patch) break;
+  }
+  const replies = seen.transcript.filter(({ type }) => type === "replied");
+  expect(replies.map(({ model, message }) => [model, message.calls[0].name])).toEqual([
+    [second, "edit"],
+    [second, "submit"],
+  ]);
+  const resumed = eventsOf(await ask(`/api/runs/${id}/events`, { headers: { "last-event-id": seen.place } }));
+  expect((await resumed.next()).value.name).toBe("run");
+  await resumed.return();
+
+  await thread.ended();
+  const { usd } = (await read(`/api/runs/${id}`)).run.progress.usage;
+  const overview = await read("/api/overview");
+  expect(overview.workers).toMatchObject([{ name: expect.stringContaining(`:${world.kody.pid}`), slots: 4 }]);
+  expect(overview.models).toMatchObject([
+    { name: first, cooldown: { reason: "rate limited", needsFix: false } },
+    { name: second, lastReplyAt: expect.any(Number) },
+  ]);
+  expect(overview.spend.byRepo).toEqual([{ name: thread.repo.fullName, tokens: 3050, usd: expect.closeTo(usd, 9) }]);
+
+  const lines = (await (await ask("/metrics")).text()).split("\n").filter((line) => /^[^#]/.test(line));
+  const metrics = Object.fromEntries(
+    lines.map((line) => line.split(/ (?=\S+$)/)).map(([name, value]) => [name, +value]),
+  );
+  expect(lines.filter((line) => !line.startsWith("kody_"))).toEqual([]);
+  expect(metrics).toMatchObject({
+    'kody_runs_total{command="implement",status="succeeded"}': 1,
+    [`kody_tokens_total{model="${second}",kind="input"}`]: 3000,
+    [`kody_tokens_total{model="${second}",kind="output"}`]: 50,
+    [`kody_cost_dollars_total{model="${second}"}`]: expect.closeTo(usd, 9),
+    [`kody_model_fallbacks_total{from="${first}",to="${second}",reason="rate limited"}`]: 1,
+    'kody_run_seconds_bucket{command="implement",le="0.1"}': 0,
+    'kody_run_seconds_bucket{command="implement",le="300"}': 1,
+    'kody_run_seconds_bucket{command="implement",le="+Inf"}': 1,
+    'kody_step_seconds_count{step="agent"}': 1,
+    'kody_queue_jobs{queue="runs",state="waiting"}': 0,
+    'kody_live_runs{status="running"}': 0,
+    kody_queue_wait_seconds_count: 1,
+    kody_time_to_pull_request_seconds_count: 1,
+    kody_workers: 1,
+  });
+  expect(metrics[`kody_model_cooldown_seconds{model="${first}"}`]).toBeGreaterThan(300);
+  expect(lines).toContainEqual(expect.stringMatching(/^kody_github_writes_used\{installation="\d+"\} [1-9]/));
+});
+
+test("a session from one process holds in another, and an approval counts only for the wait that was shown", async () => {
+  const approvals = ["First?", "Second?"].map((message) => ({ script: "approval", with: { message } }));
+  const thread = await world.issue({ files: command("gate", ...approvals) });
+  const path = `/api/runs/${await parked(thread)}`;
+  await thread.repo.addCollaborator("ana");
+  const ana = await new Visitor(world.kody.url).signIn("ana");
+  ana.url = web.url;
+
+  const { waitId } = await ana.get(path);
+  expect((await ana.post(`${path}/approve`)).status).toBe(400);
+  expect((await ana.post(`${path}/answer`, { waitId, text: "yes" })).status).toBe(409);
+  expect((await ana.post(`${path}/approve`, { waitId })).status).toBe(202);
+  await expect.poll(async () => (await ana.get(path)).run.wait?.comment, { timeout: 30_000 }).toContain("Second?");
+  expect((await ana.post(`${path}/approve`, { waitId })).status).toBe(409);
+  expect((await ana.post(`${path}/approve`, { waitId: (await ana.get(path)).waitId })).status).toBe(202);
+  expect((await thread.ended()).core.status).toBe("succeeded");
+  for (const action of ["cancel", "retry", "messages"])
+    expect((await ana.post(`${path}/${action}`, { text: "more" })).status).toBe(409);
+});
+
+test("a run that failed at its very end is retried as a new one, once", async () => {
+  const thread = await world.issue({ files: { "src/total.js": "export const total = () => 5;\n" }, turns: [done] });
+  const failed = await thread.run();
+  expect(failed.core.status).toBe("failed");
+  const retry = () => ask(`/api/runs/${failed.runId}/retry`, json({}));
+  const { id } = await (await retry()).json();
+  expect((await retry()).status).toBe(409);
+  expect(await thread.ended()).toMatchObject({ runId: id, core: { attempts: { implement: 2 } } });
+});
