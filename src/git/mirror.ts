@@ -63,6 +63,7 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
 
   const mirror: Mirror = {
     ...reader,
+    url: remote.url,
 
     async has(commit) {
       await prepare();

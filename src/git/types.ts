@@ -50,6 +50,8 @@ export const TAG_LIST = "tags";
 
 /** The host's copy of one repository. It holds only what came from GitHub. */
 export interface Mirror extends GitReader {
+  /** The remote's address, which holds no credential. */
+  readonly url: string;
   /** Asks the remote where full ref names point now, and fetches their objects. An absent ref is left out. */
   fetch(refs: string[]): Promise<Record<string, string>>;
   /** Makes sure that a commit is here. Costs no request when it already is. */

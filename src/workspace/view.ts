@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { KodyError, toFailure } from "../errors.ts";
-import type { GitReader } from "../git/types.ts";
+import type { GitReader, Mirror } from "../git/types.ts";
 import {
   HOME_PATH,
   type Mount,
@@ -10,6 +10,7 @@ import {
   WORKSPACE_PATH,
 } from "../sandbox/types.ts";
 import { byproductRules, ruleFor } from "./outputs.ts";
+import { REMOTE_VARIABLE } from "./project/submodules.ts";
 import { joinPaths, splitPaths } from "./shell.ts";
 import * as viewGit from "./view-git.ts";
 
@@ -20,7 +21,7 @@ export interface ViewOptions {
   host: SandboxHost;
   /** The view's own folder on the host. */
   folder: string;
-  mirror: GitReader;
+  mirror: Mirror;
   store?: GitReader;
   /** Folders that the operator shows to sandboxes. */
   mounts: readonly string[];
@@ -146,7 +147,11 @@ export class View {
       ...(layers?.extra ?? []),
       ...this.options.mounts.map((path) => readable(path)),
     ];
-    return host.open({ mounts, network, env: { ...secrets, BASH_ENV: viewGit.SHELL_START } });
+    return host.open({
+      mounts,
+      network,
+      env: { ...secrets, [REMOTE_VARIABLE]: mirror.url, BASH_ENV: viewGit.SHELL_START },
+    });
   }
 }
 

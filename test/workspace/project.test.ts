@@ -89,6 +89,11 @@ describe("detection", () => {
       { "go.mod": "", "tools/test_a.py": "" },
       { setup: expect.stringMatching(/^go mod download/), typecheck: "go vet ./...", test: "go test ./..." },
     ],
+    [
+      "a submodule named by SSH",
+      { ".gitmodules": '[submodule "a"]\r\n\tpath = a\r\n\turl = git@git.test:ada/a.git\r\n' },
+      { setup: expect.stringContaining("git -c url.https://git.test/.insteadOf=git@git.test: submodule update") },
+    ],
     ["Cargo", { "Cargo.toml": "" }, { setup: expect.stringMatching(/^cargo fetch/), test: "cargo test --workspace" }],
     ["Maven", { "pom.xml": "" }, { setup: expect.stringMatching(/^mvn /), test: "mvn -B -ntp test" }],
     [

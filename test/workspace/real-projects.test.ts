@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { startGitHub } from "../../sim/github/index.ts";
+import { person } from "../../sim/github/person.ts";
 import { createShop } from "./shop.ts";
 
 test("set-up, the agent and the gates see the tags of their own history", async () => {
@@ -16,4 +18,23 @@ test("set-up, the agent and the gates see the tags of their own history", async 
   expect(await bash("cat node_modules/version")).toMatch(/^v1\.2\.0-1-g/);
   expect(await bash("git fsck --no-dangling; git tag")).toBe("light\nv1.2.0");
   expect(await gates()).toEqual(["test passed"]);
+});
+
+test("a submodule with a relative address is there for the agent and the gates, and is no change", async () => {
+  const github = await startGitHub();
+  onTestFinished(() => github.close());
+  const ada = person(github, "ada");
+  const cases = await ada.createRepo({ name: "cases", files: { "one.txt": "one" } });
+  const repo = await ada.createRepo({ name: "shop", files: {} });
+  const gitmodules = '[submodule "cases"]\n\tpath = test/cases\n\turl = ../cases.git\n';
+  const shop = await createShop({ ".gitmodules": gitmodules }, { quality: { testUnit: "cat test/cases/one.txt" } });
+  await shop.git("update-index", "--add", "--cacheinfo", `160000,${await cases.tip()},test/cases`);
+  const trustedCommit = await shop.commit({ a: "1" });
+  await shop.git("push", repo.cloneUrl, "main");
+
+  const mirror = shop.mirrors.open(1, { url: `${github.url}/ada/shop.git`, token: async () => "ada" });
+  const run = await shop.startRun({ trustedCommit, mirror, hosts: [new URL(github.url).host] });
+  const { bash, gates, changed } = run.open();
+  expect(await bash("echo 2 > a; cat test/cases/one.txt")).toBe("one");
+  expect([await changed(), await gates()]).toEqual([["a"], ["test passed"]]);
 });

@@ -32,13 +32,13 @@ export async function createShop(files, settings = {}, secrets = {}) {
   onTestFinished(() => workshops.close());
   let runs = 0;
 
-  async function startRun({ trustedCommit = origin.head, mirror = origin.mirror, from = workshops } = {}) {
+  async function startRun({ trustedCommit = origin.head, mirror = origin.mirror, from = workshops, hosts = [] } = {}) {
     const runId = `run-${++runs}`;
     await mirror.ensure(trustedCommit);
     const [store, project] = await Promise.all([mirror.openStore(runId), detectProject(mirror, trustedCommit, config)]);
     const [activities, stop] = [[], new AbortController()];
     const workshop = from.open({
-      ...{ runId, repoId: 1, mirror, store, trustedCommit, project, config, hosts: [], mounts: [], secrets },
+      ...{ runId, repoId: 1, mirror, store, trustedCommit, project, config, hosts, mounts: [], secrets },
       signal: stop.signal,
       onRefusedHost() {},
       onActivity: (activity) => activities.push(activity),

@@ -7,9 +7,7 @@ import { detectCargo, detectGo, detectJava } from "./compiled.ts";
 import { detectNode, parseManifest } from "./node.ts";
 import { detectPython } from "./python.ts";
 import { type Files, gateNames, type Stack } from "./stack.ts";
-
-/** A private submodule cannot be fetched without a credential, and most tasks can do without it. */
-const FETCH_SUBMODULES = "{ git submodule update --init --recursive --depth 1 || true; }";
+import { detectSubmodules } from "./submodules.ts";
 
 const toolConfigs = [
   /^(package\.json|\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml|bunfig\.toml|turbo\.json|nx\.json|[jt]sconfig.*\.json)$/,
@@ -30,7 +28,7 @@ export async function detectProject(git: GitReader, treeish: string, config: Rep
   };
   const others = [await detectNode(files), detectGo(files), detectCargo(files), detectJava(files)];
   const stacks: (Stack | undefined)[] = [
-    files.has(".gitmodules") ? { setup: FETCH_SUBMODULES } : undefined,
+    await detectSubmodules(files),
     ...others,
     await detectPython(files, others.some(Boolean)),
   ];
