@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { say, submit } from "../../sim/model/index.ts";
+import { inOrder, say, submit } from "../../sim/model/index.ts";
 import { buggy, done, fixBug, held, write } from "../support/project.ts";
 import { inlineThreads, kodyReviews, lastPrompt, openPull, replyInline } from "../support/pull.ts";
 import { useWorld } from "../support/world.ts";
@@ -180,20 +180,31 @@ test("Kody's draft becomes ready when its gates pass, and a person's text in its
   expect(ready.body).toMatch(/^Ann was here\.[\s\S]*Now it adds\./);
 });
 
-test("it takes up Kody's own review, and again what the next review still finds", async () => {
+test("in a flow it takes up Kody's own review, and again what the next review still finds", async () => {
+  const children = [
+    { exec: "review", target: "pr", maxVisits: 3, next: { REVIEW_PASS: "done", REVIEW_CONCERNS: "fix", "*": "abort" } },
+    { exec: "fix", target: "pr", maxVisits: 2, next: { FIX_COMPLETED: "review", "*": "abort" } },
+  ];
+  const flow = { describe: "Review and fix", inputs: [{ name: "pr" }], children };
   const findings = [
     { severity: "major", path: "src/cart.js", line: 13, title: "Leaks" },
     { severity: "major", path: "src/cart.js", line: 140, title: "Far off", body: "The caller was missed." },
   ];
-  const thread = await openPull(world, { turns: [submit({ summary: "Two faults.", findings })] });
-  await thread.run("@kody review");
-  for (const round of [1, 2]) {
-    thread.script([write(`try-${round}.md`), answering(`Try ${round}.`)]);
-    expect(await fix(thread)).toBe("FIX_COMPLETED");
-    expect(lastPrompt(thread)).toMatch(/The caller was missed[\s\S]*Thread 1[\s\S]*Leaks/);
-    thread.script([submit({ summary: "Looked again.", findings: [], fixed: round === 2 ? [1, 2] : [] })]);
-    await thread.run("@kody review");
-  }
+  const reviewer = inOrder(
+    submit({ summary: "Two faults.", findings }),
+    submit({ summary: "No better.", findings: [] }),
+    submit({ summary: "Good now.", findings: [], fixed: [1, 2] }),
+  );
+  const fixer = inOrder(write("first.md"), write("second.md"));
+  const thread = await openPull(world, {
+    files: { ".kody/executables/polish/profile.json": JSON.stringify(flow) },
+    turns: [({ prompt }) => (prompt.startsWith("# Review") ? reviewer : fixer), answering("Tried.")],
+  });
+  expect(await fix(thread, "@kody polish")).toBe("POLISH_COMPLETED");
+
+  const fixes = thread.modelRequests.filter(({ prompt, turn }) => turn === 0 && prompt.startsWith("# Feedback"));
+  const withBoth = { prompt: expect.stringMatching(/The caller was missed[\s\S]*Thread 1[\s\S]*Leaks/) };
+  expect(fixes).toMatchObject([withBoth, withBoth]);
   expect((await kodyReviews(thread)).at(-1).body).toContain("Verdict: PASS");
   expect(await inlineThreads(thread)).toMatchObject([{ isResolved: true, byKody: { length: 3 } }]);
   expect(await fix(thread)).toBe("FIX_NO_CHANGE");
