@@ -67,7 +67,8 @@ function rootValue(call: Call) {
     (resolved: boolean) =>
     ({ input }: Input<"threadId">) => {
       const first = threadWith(input.threadId);
-      requireBothWrites(first.repo);
+      // A person may also resolve the threads of a pull request that they opened.
+      if (actor.kind !== "person" || first.review.pull.issue.user !== sender(call)) requireBothWrites(first.repo);
       first.resolvedBy = resolved ? sender(call) : undefined;
       return { ...input, thread: threadNode(call, first) };
     };
