@@ -35,6 +35,8 @@ export type InlineComment = z.infer<typeof inlineCommentSchema>;
 export interface ReviewThread {
   nodeId: string;
   isResolved: boolean;
+  /** A login. Writers can resolve a thread, and so can the pull request's author. */
+  resolvedBy: string | undefined;
   /** Its id stands for the thread in the REST API. */
   first: InlineComment;
   /** Oldest first, `first` among them. */
@@ -73,7 +75,7 @@ const threadsQuery = `query($owner: String!, $name: String!, $number: Int!, $aft
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
     reviewThreads(first: 100, after: $after) {
       pageInfo { hasNextPage endCursor }
-      nodes { id isResolved comments(first: 1) { nodes { fullDatabaseId } } }
+      nodes { id isResolved resolvedBy { login } comments(first: 1) { nodes { fullDatabaseId } } }
     }
   } }
 }`;
@@ -84,6 +86,7 @@ const threadPageSchema = z.object({
     z.object({
       id: z.string(),
       isResolved: z.boolean(),
+      resolvedBy: z.object({ login: z.string() }).nullable(),
       comments: z.object({ nodes: z.array(z.object({ fullDatabaseId: z.coerce.number() })) }),
     }),
   ),
@@ -110,9 +113,10 @@ export async function listThreads(api: RepoApi, number: number): Promise<ReviewT
   for (let hasMore = byThread.size > 0; hasMore; ) {
     const { repository } = await api.graphql(threadsQuery, variables, threadsAnswerSchema);
     const { nodes, pageInfo } = repository.pullRequest.reviewThreads;
-    for (const { id, isResolved, comments: opening } of nodes) {
+    for (const { id, isResolved, resolvedBy, comments: opening } of nodes) {
       const comments = threadOf.get(opening.nodes[0]?.fullDatabaseId ?? 0);
-      if (comments?.[0]) threads.push({ nodeId: id, isResolved, first: comments[0], comments });
+      if (comments?.[0])
+        threads.push({ nodeId: id, isResolved, resolvedBy: resolvedBy?.login, first: comments[0], comments });
     }
     variables.after = pageInfo.endCursor;
     hasMore = pageInfo.hasNextPage;

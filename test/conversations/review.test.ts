@@ -91,6 +91,21 @@ test("a second review reads what is new, repeats nothing and resolves what is fi
   expect((await kodyReviews(thread))[2].body).toMatch(/Still open.*\n\n.*Far off\n\n### Settled/);
 });
 
+test("an outside author cannot resolve a finding away, and a fault that comes back is reported again", async () => {
+  const thread = await openPull(world, { forkedBy: "di", turns: [found(finding(13, "Leaks"))] });
+  await review(thread);
+  await (await inlineThreads(thread))[0].resolve("di");
+  expect(await inlineThreads(thread)).toMatchObject([{ isResolved: true }]);
+  thread.script([found()]);
+  expect(await review(thread, "@kody review once more")).toBe("REVIEW_CONCERNS");
+
+  thread.script([submit({ summary: "Gone.", findings: [], fixed: [1] })]);
+  expect(await review(thread, "@kody review a third time")).toBe("REVIEW_PASS");
+  thread.script([found(finding(13, "Leaks"))]);
+  expect(await review(thread, "@kody review a last time")).toBe("REVIEW_CONCERNS");
+  expect(await inlineThreads(thread)).toHaveLength(2);
+});
+
 test("after a force-push the whole diff is reviewed, and a review overtaken by one says so", async () => {
   const thread = await openPull(world, { turns: [found(finding(13, "Leaks"))] });
   await review(thread);

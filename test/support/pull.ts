@@ -22,7 +22,8 @@ export async function openPull(world, options = {}) {
 export const cart = (changed = {}) =>
   numbered(150, { 13: "// new 13", 14: "// new 14", 15: "// new 15", 16: "// new 16", 17: "// new 17", ...changed });
 
-const graphql = (thread, query) => thread.repo.person.request("POST", "/graphql", { query });
+const graphql = (thread, query, by = thread.repo.owner) =>
+  thread.repo.as(by).person.request("POST", "/graphql", { query });
 
 /** The inline threads, oldest first, each with the bodies of Kody's comments in it. */
 export async function inlineThreads(thread) {
@@ -33,7 +34,8 @@ export async function inlineThreads(thread) {
   return data.repository.pullRequest.reviewThreads.nodes.map(({ id, isResolved, comments }) => ({
     isResolved,
     byKody: comments.nodes.filter(({ author }) => author.login === "kody").map(({ body }) => body),
-    resolve: () => graphql(thread, `mutation { resolveReviewThread(input: {threadId: "${id}"}) { clientMutationId } }`),
+    resolve: (by = undefined) =>
+      graphql(thread, `mutation { resolveReviewThread(input: {threadId: "${id}"}) { clientMutationId } }`, by),
   }));
 }
 

@@ -1,11 +1,12 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import { hasCode } from "../../../errors.ts";
+import type { RepoApi } from "../../../github/repo-api.ts";
 import { listReviews, listThreads } from "../../../github/reviews.ts";
 import { inlineCode } from "../../../github/safe-text.ts";
 import { count } from "../../../state/figures.ts";
 import { bullets, sections } from "../../../state/markdown.ts";
-import { type Discussion, discussionTokens } from "../../discussion.ts";
+import { createTrust, type Discussion, discussionTokens } from "../../discussion.ts";
 import { defineFact } from "../../fact.ts";
 import { outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
@@ -21,7 +22,7 @@ import { reviewOutcome } from "./wording.ts";
 /** About 35,000 tokens. */
 const DIFF_LIMIT = 120_000;
 const EARLIER_LIMIT = 40_000;
-const MOST_RESOLVED_SHOWN = 50;
+const MOST_DISMISSED_SHOWN = 50;
 
 const earlierSchema = labelSchema.extend({
   id: z.string(),
@@ -42,8 +43,8 @@ const scopeSchema = z.object({
   isPartial: z.boolean(),
   /** Findings of earlier reviews that are still open. */
   earlier: z.array(earlierSchema),
-  /** The identities of findings whose threads are resolved. */
-  resolved: z.array(z.string()),
+  /** The identities of findings whose threads a maintainer resolved. */
+  dismissed: z.array(z.string()),
   earlierBlock: z.string(),
   issueBlock: z.string(),
 });
@@ -134,10 +135,9 @@ async function diffToReview(run: StepRun, pr: Pr, last: OwnReview | undefined, f
 
 async function loadEarlier({ api, request }: StepRun, pr: Pr, reviews: OwnReview[], touched: Set<string> | undefined) {
   const latest = reviews.at(-1);
-  if (!latest) return { earlier: [], resolved: [], earlierBlock: "" };
+  if (!latest) return { earlier: [], dismissed: [], earlierBlock: "" };
   const findings = [...inThreads(reviews, await listThreads(api, pr.number)), ...openInBodies(reviews, latest)];
-  const resolved = findings.filter(({ thread }) => thread?.isResolved);
-  const open = findings.filter(({ thread }) => !thread?.isResolved).sort(bySeverity);
+  const { open, dismissed } = await sortOut(api, findings, reviews);
   const isTrusted = await trustAmong(
     api,
     open.flatMap(({ thread }) => thread?.comments ?? []),
@@ -155,8 +155,8 @@ async function loadEarlier({ api, request }: StepRun, pr: Pr, reviews: OwnReview
       "The findings below are still open. Check each against the code as it is now. Put the numbers of those that are fixed, or that a reply has shown to be mistaken, in `fixed`. Do not report any of them again.",
     ...shown.map(({ text }, index) => `## Earlier finding ${index + 1}\n\n${text}`),
     shown.length < open.length && `[${count(open.length - shown.length, "more open finding")} left out]`,
-    resolved.length > 0 && "These are resolved. Do not raise them again:",
-    bullets(resolved.slice(-MOST_RESOLVED_SHOWN).map(({ path = "", title }) => `${inlineCode(path)}: ${title}`)),
+    dismissed.length > 0 && "A maintainer has resolved these. Do not raise them again:",
+    bullets(dismissed.slice(-MOST_DISMISSED_SHOWN).map(({ path = "", title }) => `${inlineCode(path)}: ${title}`)),
   );
   const earlier = open.map(({ thread, text, ...finding }) => ({
     ...finding,
@@ -164,7 +164,20 @@ async function loadEarlier({ api, request }: StepRun, pr: Pr, reviews: OwnReview
     number: shown.findIndex(({ id }) => id === finding.id) + 1 || undefined,
     isTouched: touched !== undefined && (finding.path ? touched.has(finding.path) : touched.size > 0),
   }));
-  return { earlier, resolved: resolved.map(identityOf), earlierBlock };
+  return { earlier, dismissed: dismissed.map(identityOf), earlierBlock };
+}
+
+/** A fault that was fixed may come back, so it is forgotten. An outside author who resolves a thread dismisses nothing. */
+async function sortOut(api: RepoApi, findings: PostedFinding[], reviews: OwnReview[]) {
+  const fixed = new Set(reviews.flatMap(({ record }) => record.settled));
+  const trust = createTrust(api);
+  const open: PostedFinding[] = [];
+  const dismissed: PostedFinding[] = [];
+  for (const finding of findings.filter(({ id, thread }) => !(thread?.isResolved && fixed.has(id)))) {
+    const login = finding.thread?.resolvedBy;
+    (login && (await trust({ login, type: "User" })) ? dismissed : open).push(finding);
+  }
+  return { open: open.sort(bySeverity), dismissed };
 }
 
 function showIssue(issue: Discussion): string {

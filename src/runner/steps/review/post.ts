@@ -44,6 +44,7 @@ export const postReviewResult = defineStep({
       verdict,
       isPartial: scope.isPartial,
       carried: stillOpen.map(({ id }) => id),
+      settled: settled.map(({ id }) => id),
     };
     const review = await ensureReview(run, pr, { record, summary, stillOpen, settled, scope, movedTo }, findings);
     // The push that moved the branch may have taken a fix away again.
@@ -58,7 +59,7 @@ export const postReviewResult = defineStep({
 });
 
 /** Sets the agent's reply beside the earlier findings: what is new, what is settled, and the verdict on it all. */
-function weigh(reply: Record<string, unknown>, { earlier, resolved }: ReviewScope) {
+function weigh(reply: Record<string, unknown>, { earlier, dismissed }: ReviewScope) {
   const { summary, stated, findings: reported, fixed } = readReviewReply(reply);
   const repeated = new Set(reported?.map(identityOf));
   // A pass says that nothing serious is left. That is believed of a finding whose file has changed.
@@ -68,7 +69,7 @@ function weigh(reply: Record<string, unknown>, { earlier, resolved }: ReviewScop
       finding.number && !repeated.has(identityOf(finding)) && (fixed.includes(finding.number) || isImplied(finding)),
   );
   const stillOpen = earlier.filter((finding) => !settled.includes(finding));
-  const known = new Set([...resolved, ...earlier.map(identityOf)]);
+  const known = new Set([...dismissed, ...earlier.map(identityOf)]);
   const findings = reported?.filter((finding) => !known.has(identityOf(finding))) ?? [];
   const verdict = worstVerdict(stated ?? (reported && "PASS"), [...findings, ...stillOpen]);
   // Minor leftovers alone do not make a pass of a reply that judged nothing.

@@ -23,6 +23,8 @@ const recordSchema = z.object({
   isPartial: z.boolean(),
   /** The ids of earlier findings that it left open. */
   carried: z.array(z.string()),
+  /** The ids of those that it found fixed. */
+  settled: z.array(z.string()),
 });
 
 export const labelSchema = z.object({
