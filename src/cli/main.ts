@@ -46,6 +46,13 @@ program
   .action(async (dir) => (await import("./check.ts")).check(dir));
 
 program
+  .command("doctor")
+  .description("check this machine, the GitHub App and the models, and name the fix for each failure")
+  .action(async () => {
+    process.exitCode = await (await import("./doctor/index.ts")).doctor(await readEnvironment());
+  });
+
+program
   .command("sim")
   .description("run a simulated GitHub")
   .option("--port <number>", "the port to listen on", port)

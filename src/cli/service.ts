@@ -1,8 +1,9 @@
 import { mkdir } from "node:fs/promises";
 import { resolve } from "node:path";
+import type { FastifyInstance } from "fastify";
 import type { Logger } from "pino";
 import { z } from "zod";
-import type { Settings } from "../config/settings.ts";
+import type { BaseSettings, Settings } from "../config/settings.ts";
 import { within } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
 import { createMirrors } from "../git/index.ts";
@@ -18,8 +19,10 @@ import { loadBuiltIns, loadProfile } from "../runner/load-profiles.ts";
 import type { Services, WorkerServices } from "../runner/services.ts";
 import { createSandboxHost } from "../sandbox/index.ts";
 import { createServer } from "../server/index.ts";
+import { WEBHOOK_PATH } from "../server/webhooks.ts";
 import { sharedCooldowns } from "../store/cooldowns.ts";
-import { openStore } from "../store/index.ts";
+import { checkDurability, DURABILITY_FIX } from "../store/durability.ts";
+import { openStore, type Store } from "../store/index.ts";
 import { startPrivateRedis } from "../store/private-redis.ts";
 import { createWorkshops } from "../workspace/index.ts";
 
@@ -51,19 +54,13 @@ export async function startService(settings: Settings, role: Role, log: Logger) 
 type OnStop = (close: () => unknown) => void;
 
 async function start(settings: Settings, role: Role, log: Logger, onStop: OnStop): Promise<string | undefined> {
-  if (role !== "all" && !settings.redisUrl) {
-    throw new KodyError(
-      "settings",
-      `REDIS_URL: is not set, and \`--role ${role}\` shares its Redis with other processes.`,
-    );
-  }
-  await mkdir(settings.dataDir, { recursive: true, mode: 0o700 }).catch((cause: Error) => {
-    throw new KodyError("settings", `KODY_DATA_DIR: cannot be made (${cause.message}).`, { cause });
-  });
+  checkRole(settings, role);
+  await makeDataFolder(settings);
   const ownRedis = settings.redisUrl ? undefined : await startPrivateRedis({ ...settings, log });
   onStop(() => ownRedis?.stop());
   const store = openStore(settings.redisUrl ?? ownRedis?.url ?? "", settings, log);
   onStop(() => store.close());
+  if (settings.redisUrl) store.redis.once("ready", () => warnUnlessDurable(store, log));
   const queues = openQueues(store, log);
   onStop(() => queues.close());
 
@@ -76,18 +73,12 @@ async function start(settings: Settings, role: Role, log: Logger, onStop: OnStop
 
   let isUp = false;
   const server = createServer({ services, queues, servesWeb: role !== "worker", isUp: () => isUp });
-  // Several workers on one machine share their settings, the port included, and have nothing to serve but their health.
-  const url = await server
-    .listen({ host: settings.host, port: settings.port })
-    .catch((cause: NodeJS.ErrnoException) => {
-      if (role === "worker" && cause.code === "EADDRINUSE") return undefined;
-      throw new KodyError(
-        "settings",
-        `HOST and PORT: cannot listen on ${settings.host}:${settings.port} (${cause.message}).`,
-        { cause },
-      );
-    });
+  const url = await listen(server, settings, role);
   onStop(() => server.close());
+  if (settings.webhookProxyUrl && role !== "worker") {
+    const relay = (await import("../server/relay.ts")).startRelay(settings.webhookProxyUrl, url + WEBHOOK_PATH, log);
+    onStop(() => relay.stop());
+  }
 
   // This waits for Redis, however long that takes. Meanwhile webhooks get a 5xx and /readyz says no.
   const working = markFirstUse(services).then(async () => {
@@ -103,6 +94,34 @@ async function start(settings: Settings, role: Role, log: Logger, onStop: OnStop
       .identity()
       .catch((err) => log.error({ err }, "GitHub does not accept APP_ID and PRIVATE_KEY, or cannot be reached"));
   return url;
+}
+
+export function checkRole({ redisUrl }: BaseSettings, role: Role): void {
+  if (role === "all" || redisUrl) return;
+  throw new KodyError(
+    "settings",
+    `REDIS_URL: is not set, and \`--role ${role}\` shares its Redis with other processes.`,
+  );
+}
+
+export async function makeDataFolder({ dataDir }: BaseSettings): Promise<void> {
+  await mkdir(dataDir, { recursive: true, mode: 0o700 }).catch((cause: Error) => {
+    throw new KodyError("settings", `KODY_DATA_DIR: cannot be made (${cause.message}).`, { cause });
+  });
+}
+
+/** Several workers on one machine share their settings, the port included, and have nothing to serve but their health. */
+export function listen(server: FastifyInstance, { host, port }: BaseSettings, role: Role): Promise<string | undefined> {
+  return server.listen({ host, port }).catch((cause: NodeJS.ErrnoException) => {
+    if (role === "worker" && cause.code === "EADDRINUSE") return undefined;
+    throw new KodyError("settings", `HOST and PORT: cannot listen on ${host}:${port} (${cause.message}).`, { cause });
+  });
+}
+
+async function warnUnlessDurable({ redis }: Store, log: Logger): Promise<void> {
+  const { faults } = await checkDurability(redis);
+  if (faults.length > 0)
+    log.warn(`The Redis of REDIS_URL is not durable, and can lose commands: ${faults.join("; ")}. ${DURABILITY_FIX}`);
 }
 
 async function equipWorker(services: Services, onStop: OnStop): Promise<WorkerServices> {

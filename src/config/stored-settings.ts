@@ -10,6 +10,8 @@ const variables = z.record(z.string(), z.string());
 const storedSchema = z.object({
   format: z.literal(1, { error: "is not 1, so a later version of Kody wrote this file" }),
   app: variables,
+  /** GitHub's page that installs the App. */
+  installUrl: z.string(),
   /** Absent until that step is done. */
   model: variables.optional(),
 });

@@ -16,8 +16,8 @@ const deliverySchema = z.object({
 
 export type Delivery = z.infer<typeof deliverySchema>;
 
-/** The App's webhook deliveries since a time, oldest first, that no attempt got through. */
-export async function listMissedDeliveries(app: GitHubApp, since: number): Promise<Delivery[]> {
+/** The App's webhook deliveries since a time, oldest first, that may not have reached Kody. */
+export async function listMissedDeliveries(app: GitHubApp, since: number, isRelayed: boolean): Promise<Delivery[]> {
   const attempts: Delivery[] = [];
   let cursor: string | undefined;
   do {
@@ -31,9 +31,9 @@ export async function listMissedDeliveries(app: GitHubApp, since: number): Promi
     cursor = page.some((attempt) => attempt.delivered_at < since) ? undefined : linkParameter(link, "next", "cursor");
   } while (cursor);
 
-  const settled = new Set(
-    attempts.filter(({ status_code }) => status_code >= 200 && status_code < 300).map(({ guid }) => guid),
-  );
+  // A relay answers 200 whether or not Kody is listening to it.
+  const arrived = isRelayed ? [] : attempts.filter(({ status_code }) => status_code >= 200 && status_code < 300);
+  const settled = new Set(arrived.map(({ guid }) => guid));
   return attempts.reverse().filter(({ guid }) => !settled.has(guid) && settled.add(guid));
 }
 

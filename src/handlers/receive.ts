@@ -35,13 +35,13 @@ export function markFirstUse({ store }: Services) {
 
 /** GitHub never resends a webhook, so Kody fetches those that did not arrive. */
 export async function receiveMissed(services: Services): Promise<void> {
-  const { github, store, log } = services;
+  const { github, store, settings, log } = services;
   const startedAt = Date.now();
   const sweep = await markFirstUse(services);
   const since = Math.max(sweep.redisBornAt, sweep.sweptAt - LISTING_LAG_MS, startedAt - 6 * DAY_MS);
   const swept = store.records(sweptKind);
 
-  for (const delivery of await listMissedDeliveries(github, since)) {
+  for (const delivery of await listMissedDeliveries(github, since, Boolean(settings.webhookProxyUrl))) {
     if (!concernsKody(delivery.event, delivery.action) || (await swept.get(delivery.guid))) continue;
     const payload = await readDeliveryPayload(github, delivery);
     await receive(services, { name: delivery.event, id: delivery.guid, payload }).catch((err) => {

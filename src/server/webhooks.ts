@@ -6,7 +6,7 @@ import { receive } from "../handlers/receive.ts";
 import { webhookNames } from "../handlers/translate.ts";
 import type { Services } from "../runner/services.ts";
 
-const PATH = "/api/github/webhooks";
+export const WEBHOOK_PATH = "/api/github/webhooks";
 /** GitHub's own cap on a payload. */
 const BODY_LIMIT = 25 * 1024 * 1024;
 /** While Redis is down a write waits for ever, and after 9 s Probot would answer 202 for what was never stored. */
@@ -31,12 +31,12 @@ export async function webhookRoute(server: FastifyInstance, services: Services):
     });
     if (outcome === "late") throw refusal(503, "Redis cannot be reached, so this delivery was not stored.");
   });
-  const middleware = await probot.getNodeMiddleware({ path: PATH });
+  const middleware = await probot.getNodeMiddleware({ path: WEBHOOK_PATH });
 
   // The signature covers the exact text, so Fastify must not parse it.
   server.removeAllContentTypeParsers();
   server.addContentTypeParser("*", { parseAs: "string" }, (_request, body, done) => done(null, body));
-  server.post(PATH, { bodyLimit: BODY_LIMIT }, async (request, reply) => {
+  server.post(WEBHOOK_PATH, { bodyLimit: BODY_LIMIT }, async (request, reply) => {
     reply.hijack();
     await middleware(Object.assign(request.raw, { body: request.body ?? "" }), reply.raw);
   });

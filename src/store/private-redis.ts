@@ -6,19 +6,18 @@ import { execa } from "execa";
 import type { Logger } from "pino";
 import type { Environment } from "../config/environment.ts";
 import { KodyError } from "../errors.ts";
+import { durableOptions } from "./durability.ts";
 
 const SOCKET = "redis.sock";
 const RESTART_DELAY_MS = 1000;
+const cannotWrite = /AOF write error|No space left on device/;
 
 const serverOptions = {
   port: "0",
   unixsocket: SOCKET,
   unixsocketperm: "700",
-  // A command counts as received only once it is on the disk.
-  appendonly: "yes",
-  appendfsync: "always",
   save: "",
-  "maxmemory-policy": "noeviction",
+  ...durableOptions,
 };
 
 /** Redis ends when its standard input closes, so that it never outlives Kody, even after `kill -9`. */
@@ -59,7 +58,8 @@ export async function startPrivateRedis(options: { dataDir: string; environment:
     for (;;) {
       const { all } = await server;
       if (!stopping) {
-        options.log.error({ output: all.slice(-2000) }, "Kody's own Redis ended; starting it again");
+        const why = cannotWrite.test(all) ? ", since the disk of KODY_DATA_DIR is full or failing" : "";
+        options.log.error({ output: all.slice(-2000) }, `Kody's own Redis ended${why}; starting it again`);
         server.stdin.end();
         await delay(RESTART_DELAY_MS);
       }

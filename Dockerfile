@@ -1,0 +1,31 @@
+# Debian 13 has bubblewrap 0.11, the first version with overlays.
+FROM node:24-trixie-slim AS build
+WORKDIR /source
+COPY package.json package-lock.json .npmrc ./
+RUN npm ci --ignore-scripts --no-audit --no-fund
+COPY . .
+# The image holds what the npm package holds, with the dependencies of the lockfile.
+RUN mkdir /kody \
+  && npm pack --pack-destination /tmp \
+  && tar -xzf /tmp/kody-*.tgz -C /kody --strip-components=1 \
+  && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
+  && mv node_modules /kody/
+
+FROM node:24-trixie-slim
+# Kody starts this Redis itself when REDIS_URL is not set. tini reaps the processes that sandboxes leave.
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends bubblewrap ca-certificates git redis-server ripgrep tini \
+  && rm -rf /var/lib/apt/lists/*
+COPY --from=build /kody /opt/kody
+RUN ln -s /opt/kody/dist/main.js /usr/local/bin/kody \
+  && install -d -o node -g node -m 700 /data /data/settings
+
+USER node
+WORKDIR /home/node
+ENV HOST=0.0.0.0 PORT=3000 KODY_DATA_DIR=/data
+VOLUME /data
+EXPOSE 3000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
+  CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.PORT}/healthz`).then((answer) => process.exit(answer.ok ? 0 : 1))"]
+ENTRYPOINT ["tini", "--", "kody"]
+CMD ["serve"]

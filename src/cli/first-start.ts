@@ -1,0 +1,58 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as delay } from "node:timers/promises";
+import type { Logger } from "pino";
+import { storedAdminToken } from "../config/admin-token.ts";
+import type { Environment } from "../config/environment.ts";
+import { type BaseSettings, readBaseSettings } from "../config/settings.ts";
+import { createWaitingServer } from "../server/setup/index.ts";
+import { trySandbox } from "./doctor/machine.ts";
+import { checkRole, listen, makeDataFolder, type Role } from "./service.ts";
+
+const POLL_MS = 250;
+
+interface Options {
+  settings: BaseSettings;
+  environment: Environment;
+  role: Role;
+  log: Logger;
+  signal: AbortSignal;
+}
+
+/** Serves the set-up, or as a worker waits for another process to finish it. Gives the port that it held. */
+export async function awaitSetup({ settings, environment, role, log, signal }: Options): Promise<number> {
+  // What would stop the service should do so now, before an App is made for it.
+  checkRole(settings, role);
+  await makeDataFolder(settings);
+  if (role !== "web") await trySandbox(settings);
+  if (role !== "worker") await storedAdminToken(settings.settingsDir);
+
+  const token = randomBytes(24).toString("hex");
+  let onFinished = () => {};
+  const finished = new Promise<void>((resolve) => {
+    onFinished = resolve;
+    signal.addEventListener("abort", onFinished);
+  });
+  const server = createWaitingServer(role === "worker" ? undefined : { settings, environment, token, onFinished });
+  const url = await listen(server, settings, role);
+  const port = settings.port || Number(url && new URL(url).port);
+  try {
+    if (role === "worker") {
+      log.info(
+        { url, settingsDir: settings.settingsDir },
+        "waiting for set-up to store the App's credentials; without a shared KODY_SETTINGS_DIR, set APP_ID, PRIVATE_KEY and WEBHOOK_SECRET",
+      );
+      while (!signal.aborted && !(await readBaseSettings(environment)).isSetUp) await delay(POLL_MS);
+    } else {
+      const host = ["0.0.0.0", "::"].includes(settings.host) ? "localhost" : settings.host.replace(/.*:.*/, "[$&]");
+      const link = `${settings.publicUrl ?? `http://${host}:${port}`}/setup?token=${token}`;
+      // Not in the JSON log, which is often shipped to where more people can read it.
+      console.error(
+        `\nKody has no GitHub App yet. Open this link to set it up; it works until that is done:\n\n  ${link}\n\nIf you have an App already, set APP_ID, PRIVATE_KEY and WEBHOOK_SECRET instead.\n`,
+      );
+      if (!signal.aborted) await finished;
+    }
+  } finally {
+    await server.close();
+  }
+  return port;
+}

@@ -1,0 +1,67 @@
+import { z } from "zod";
+import type { Environment } from "../../config/environment.ts";
+import { webUrl } from "../../config/variables.ts";
+import { KodyError } from "../../errors.ts";
+import { parseSpec, providerVariables } from "../../models/providers.ts";
+
+const fieldsSchema = z.record(z.string(), z.string().trim()).catch({});
+
+const address = (what: string) =>
+  z.string({ error: `${what} is missing.` }).transform((text, context) => {
+    const url = webUrl.safeParse(text).data;
+    if (!url) context.addIssue(`${what} must start with https:// or http://.`);
+    return url ?? "";
+  });
+
+const origin = (what: string) =>
+  address(what)
+    .refine((url) => !url || new URL(url).pathname === "/", `${what} must have no path after the host's name.`)
+    .transform((url) => new URL(url).origin.replace("://www.github.com", "://github.com"));
+
+export const appFormSchema = z.object({
+  organization: z
+    .string()
+    .transform((name) => name.replace(/^@/, ""))
+    .pipe(z.string().regex(/^[\w-]{1,39}$/, "Give the organisation's name as it stands in its address on GitHub."))
+    .optional(),
+  GITHUB_SERVER_URL: origin("GitHub's address"),
+  KODY_PUBLIC_URL: origin("Kody's address"),
+  WEBHOOK_PROXY_URL: address("The relay's address").optional(),
+});
+
+const modelFormSchema = z.object({
+  model: z.string({ error: "Name a model, such as anthropic/claude-sonnet-5-5." }),
+  key: z.string().optional(),
+  baseUrl: address("The base URL").optional(),
+});
+
+/** A form's fields, without those that were left empty. */
+export function filledIn(body: unknown): Record<string, string> {
+  return Object.fromEntries(Object.entries(fieldsSchema.parse(body)).filter(([, value]) => value));
+}
+
+export function parseForm<T>(schema: z.ZodType<T>, fields: Environment): T {
+  const parsed = schema.safeParse(fields);
+  if (parsed.success) return parsed.data;
+  throw new KodyError("input", parsed.error.issues.map(({ message }) => message).join(" "));
+}
+
+/** The variables that the model form stands for. The key and the address are those of the first model named. */
+export function modelVariables(fields: Environment, environment: Environment): Record<string, string> {
+  const { model, key, baseUrl } = parseForm(modelFormSchema, fields);
+  const spec = parseSpec(model.split(",")[0] ?? "");
+  if (!spec) throw new KodyError("input", "Write the model as provider/model, such as anthropic/claude-sonnet-5-5.");
+  const names = providerVariables(spec.provider);
+  const variables = {
+    KODY_MODEL: model,
+    ...(key && { [names.key]: key }),
+    ...(baseUrl && { [names.baseURL]: baseUrl }),
+  };
+  const overruled = Object.entries(variables).find(([name, value]) => (environment[name]?.trim() ?? value) !== value);
+  if (overruled) {
+    throw new KodyError("input", `${overruled[0]} is set in Kody's environment, which wins over this form.`, {
+      hint: "Leave that field empty, or change the variable and start Kody again.",
+    });
+  }
+  return variables;
+}

@@ -1,0 +1,108 @@
+import { readFile } from "node:fs/promises";
+import { request } from "@octokit/request";
+import ipaddr from "ipaddr.js";
+import { parse } from "yaml";
+import { z } from "zod";
+import { isEnterpriseServer } from "../../config/github-urls.ts";
+import { toGitHubFailure } from "../../github/failure.ts";
+import { parseAnswer } from "../../github/transport.ts";
+import { packagePath } from "../../paths.ts";
+import { CALLBACK_PATH } from "../auth/sign-in.ts";
+import { WEBHOOK_PATH } from "../webhooks.ts";
+
+export const CREATED_PATH = "/setup/created";
+/**
+ * GitHub refuses a webhook address that is plainly local, and keeps no deliveries for an App that has none. Nobody can
+ * own a name under `.invalid`, so deliveries to this one fail without reaching anyone, and the sweep fetches them.
+ */
+export const NOWHERE = `https://kody.invalid${WEBHOOK_PATH}`;
+
+const NAME_LIMIT = 34;
+const CONVERSION_TIMEOUT_MS = 30_000;
+
+const appFileSchema = z.looseObject({
+  name: z.string(),
+  default_permissions: z.record(z.string(), z.enum(["read", "write"])),
+  default_events: z.array(z.string()),
+});
+
+const conversionSchema = z.object({
+  id: z.number(),
+  slug: z.string(),
+  pem: z.string(),
+  webhook_secret: z.string().nullable(),
+  client_id: z.string(),
+  client_secret: z.string(),
+});
+
+export interface Placement {
+  serverUrl: string;
+  /** Undefined for the personal account of whoever is signed in to GitHub. */
+  organization: string | undefined;
+  publicUrl: string;
+  proxyUrl: string | undefined;
+}
+
+export async function readAppFile() {
+  return appFileSchema.parse(parse(await readFile(packagePath("app.yml"), "utf8")));
+}
+
+/** How far away a host can be reached from, as far as its name tells. */
+function reachOf(url: string): "machine" | "network" | "internet" {
+  const host = new URL(url).hostname.replace(/^\[|\]$/g, "");
+  if (ipaddr.isValid(host)) {
+    const range = ipaddr.process(host).range();
+    if (range === "unicast") return "internet";
+    return range === "loopback" || range === "unspecified" ? "machine" : "network";
+  }
+  if (/(^|\.)localhost$/.test(host)) return "machine";
+  return /^[^.]+$|\.(local|lan|internal|home\.arpa)$/.test(host) ? "network" : "internet";
+}
+
+export function webhookUrlFor({ serverUrl, publicUrl, proxyUrl }: Placement): string {
+  if (proxyUrl) return proxyUrl;
+  const isReached = {
+    internet: true,
+    network: isEnterpriseServer(serverUrl),
+    machine: reachOf(serverUrl) === "machine",
+  }[reachOf(publicUrl)];
+  return isReached ? publicUrl + WEBHOOK_PATH : NOWHERE;
+}
+
+/** `suffix` makes the name one that is likely to be free, since no two Apps on a GitHub may share one. */
+export async function manifestFor(placement: Placement, suffix: string) {
+  const { publicUrl, organization } = placement;
+  const file = await readAppFile();
+  return {
+    ...file,
+    name: `${file.name} ${organization ? `for ${organization}` : suffix}`.slice(0, NAME_LIMIT),
+    url: publicUrl,
+    hook_attributes: { url: webhookUrlFor(placement) },
+    redirect_url: publicUrl + CREATED_PATH,
+    callback_urls: [publicUrl + CALLBACK_PATH],
+    setup_url: `${publicUrl}/`,
+  };
+}
+
+export function registrationUrl({ serverUrl, organization }: Placement, state: string): string {
+  return `${serverUrl}${organization ? `/organizations/${organization}` : ""}/settings/apps/new?state=${state}`;
+}
+
+export function installationUrl(serverUrl: string, slug: string): string {
+  const apps = isEnterpriseServer(serverUrl) ? "github-apps" : "apps";
+  return `${serverUrl}/${apps}/${encodeURIComponent(slug)}/installations/new`;
+}
+
+/** Trades the code that GitHub sent back for the new App's credentials. It works once. */
+export async function convertCode(apiUrl: string, code: string) {
+  const route = "/app-manifests/{code}/conversions";
+  const { data } = await request(`POST ${route}`, {
+    baseUrl: apiUrl,
+    code,
+    headers: { "user-agent": "kody", "x-github-api-version": "2022-11-28" },
+    request: { signal: AbortSignal.timeout(CONVERSION_TIMEOUT_MS) },
+  }).catch((error) => {
+    throw toGitHubFailure(error, `POST ${route}`);
+  });
+  return parseAnswer(conversionSchema, data, route);
+}

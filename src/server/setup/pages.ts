@@ -1,0 +1,152 @@
+import { providerPresets } from "../../models/index.ts";
+import { type manifestFor, NOWHERE } from "./manifest.ts";
+
+const STEPS = ["Create the App", "Choose a model", "Install it"];
+
+class Markup {
+  constructor(readonly text: string) {}
+}
+
+type Part = string | Markup | false | undefined | Part[];
+
+/** Whatever is put in stays text, unless it was made by this tag too. */
+function html(strings: TemplateStringsArray, ...parts: Part[]): Markup {
+  const render = (part: Part): string => {
+    if (part instanceof Markup) return part.text;
+    if (Array.isArray(part)) return part.map(render).join("");
+    return (part || "").replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+  };
+  return new Markup(String.raw({ raw: strings }, ...parts.map(render)));
+}
+
+function page(step: number | undefined, title: string, content: Markup, problem?: string): string {
+  return html`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${title} · Kody</title>
+<link rel="icon" href="/assets/icon.svg">
+<link rel="stylesheet" href="/assets/style.css">
+<main class="narrow stack">
+  ${step !== undefined && html`<p class="muted">${STEPS.map((name, at) => [at > 0 && " › ", at === step ? html`<strong aria-current="step">${name}</strong>` : name])}</p>`}
+  <h1>${title}</h1>
+  ${problem && html`<p class="notice bad" role="alert">${problem}</p>`}
+  ${content}
+</main>`.text;
+}
+
+interface Field {
+  name: string;
+  label: string;
+  help: string;
+  value?: string | undefined;
+  type?: "url" | "password";
+  placeholder?: string;
+  /** The variable that has settled it already. */
+  setBy?: string | false;
+}
+
+function field({ name, label, help, value, type, placeholder, setBy }: Field): Markup {
+  return html`<label>${label}
+    <input name="${name}" type="${type ?? "text"}" value="${value}" placeholder="${placeholder}"
+      autocomplete="off" autocapitalize="off" spellcheck="false" ${setBy && html`readonly`}>
+    <span class="muted">${setBy ? `Set by ${setBy}.` : help}</span>
+  </label>`;
+}
+
+export function closedPage(): string {
+  return page(
+    undefined,
+    "Kody is not set up yet",
+    html`<p>Open the link that <code>kody serve</code> printed when it started. With Docker Compose,
+      <code>docker compose logs web</code> shows it. Each start prints a new link, and the earlier ones stop working.</p>`,
+  );
+}
+
+export function appPage(
+  action: string,
+  values: Record<string, string | undefined>,
+  isFixed: (variable: string) => boolean,
+  problem?: string,
+): string {
+  const setting = (name: string) => ({ name, value: values[name], type: "url", setBy: isFixed(name) && name }) as const;
+  return page(
+    0,
+    "Set up Kody",
+    html`<p>Kody works through a private GitHub App that belongs to you. Its keys stay on this server.</p>
+    <form class="card stack" method="post" action="${action}">
+      ${field({ name: "organization", label: "Organisation", value: values.organization, help: "The one that owns your repositories. Leave it empty for your personal account." })}
+      ${field({ ...setting("GITHUB_SERVER_URL"), label: "GitHub's address", help: "Change it only for Enterprise Server." })}
+      ${field({ ...setting("KODY_PUBLIC_URL"), label: "Kody's address", help: "Where your browser finds Kody. If GitHub cannot reach it, Kody fetches its events from GitHub instead." })}
+      ${field({ ...setting("WEBHOOK_PROXY_URL"), label: "Webhook relay (optional)", help: "A smee.io channel, for quicker replies when GitHub cannot reach Kody. Whoever knows its address can read your events." })}
+      <button class="primary">Continue</button>
+    </form>`,
+    problem,
+  );
+}
+
+export function confirmPage(action: string, manifest: Awaited<ReturnType<typeof manifestFor>>, back: string): string {
+  const hook = manifest.hook_attributes.url;
+  const allowedTo = (wanted: string) =>
+    Object.entries(manifest.default_permissions)
+      .flatMap(([name, level]) => (level === wanted ? name.replace("_", " ") : []))
+      .join(", ");
+  return page(
+    0,
+    "Create the App on GitHub",
+    html`<form class="card stack" method="post" action="${action}">
+      <input type="hidden" name="manifest" value="${JSON.stringify(manifest)}">
+      <p>In the repositories that you choose, the App may <strong>write</strong> ${allowedTo("write")}, and
+        <strong>read</strong> ${allowedTo("read")}. It cannot change workflows or settings.</p>
+      ${
+        hook === NOWHERE
+          ? html`<p class="notice">GitHub cannot reach <code>${manifest.url}</code>, so Kody will fetch its events every few
+              seconds. GitHub will list each delivery as failed, and that is expected.</p>`
+          : html`<p>GitHub will send its events to <code>${hook}</code>.</p>`
+      }
+      <p class="muted">GitHub lets you change the App's name, and then sends you back here.</p>
+      <button class="primary">Continue to GitHub</button>
+      <a class="button" href="${back}">Back</a>
+    </form>`,
+  );
+}
+
+export function modelPage(
+  action: string,
+  values: Record<string, string | undefined>,
+  isFixed: boolean,
+  problem?: string,
+) {
+  const providers = Object.keys(providerPresets).join(", ");
+  return page(
+    1,
+    "Choose a model",
+    html`<p>The App is created, and its keys are stored. Kody tests the model with one small tool call.</p>
+    <form class="card stack" method="post" action="${action}">
+      ${field({ name: "model", label: "Model", value: values.model, placeholder: "anthropic/claude-sonnet-5-5", setBy: isFixed && "KODY_MODEL", help: `As provider/model. Known providers: ${providers}.` })}
+      ${field({ name: "key", label: "API key", type: "password", help: "Leave it empty if Kody's environment has the key, or the server needs none." })}
+      ${field({ name: "baseUrl", label: "Base URL (optional)", type: "url", value: values.baseUrl, help: "For a server of your own, or any other provider that speaks Chat Completions." })}
+      <button class="primary">Test and save</button>
+    </form>`,
+    problem,
+  );
+}
+
+export function donePage(model: string, installUrl: string): string {
+  return page(
+    2,
+    "Install the App",
+    html`<p class="notice good"><code>${model}</code> works. Kody is going live, and this set-up is now closed.</p>
+    <div class="card stack">
+      <p>Choose the repositories that Kody may work in. Then comment <code>@kody implement</code> on an issue.</p>
+      <a class="button primary" href="${installUrl}">Install on GitHub</a>
+    </div>`,
+  );
+}
+
+export function failurePage(problem: string, back?: string): string {
+  const advice = back
+    ? html`<p>Reload this page to try again, or <a href="${back}">start over</a>.</p>`
+    : html`<p>Open the link that <code>kody serve</code> printed to go on.</p>`;
+  return page(undefined, "That did not work", advice, problem);
+}

@@ -1,0 +1,113 @@
+import { readFile, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { person } from "../../sim/github/person.ts";
+import { freePort } from "../../sim/redis-process.ts";
+import { eventually, kody, MODEL, outsideWorld, tempFolder } from "../cli/support.ts";
+import { useBrowser } from "../support/browser.ts";
+import { bash, done, fixBug, project } from "../support/project.ts";
+import { useRedis } from "../support/shared-redis.ts";
+
+const openPage = useBrowser();
+const redis = useRedis();
+const setupLink = /(http:\S+\/setup\?token=\w+)/;
+
+const press = (page, name) => page.getByRole("button", { name }).click();
+
+async function chooseModel(page, { GROQ_API_KEY, GROQ_BASE_URL }, key = GROQ_API_KEY) {
+  await page.getByLabel(/^Model/).fill(MODEL);
+  await page.getByLabel("API key").fill(key);
+  await page.getByLabel("Base URL").fill(GROQ_BASE_URL);
+  await press(page, "Test and save");
+}
+
+test("set-up makes an organisation's App, tests the model, and the web and a waiting worker go live", {
+  timeout: 180_000,
+}, async () => {
+  const cwd = await tempFolder();
+  const { github, model, modelEnv } = await outsideWorld();
+  const shared = { REDIS_URL: redis.url, KODY_SETTINGS_DIR: join(cwd, "settings") };
+  const web = kody(["serve", "--role", "web"], { cwd, env: { ...shared, KODY_DATA_DIR: "web" } });
+  const worker = kody(["serve", "--role", "worker"], { cwd, env: { ...shared, KODY_DATA_DIR: "worker" } });
+  const link = await web.prints(setupLink);
+  const { origin } = new URL(link);
+  const workerUrl = await worker.prints(/"url":"([^"]+)".*waiting for set-up/);
+
+  const statusOf = async (url, method = "GET") => (await fetch(url, { method })).status;
+  const paths = ["/healthz", "/readyz", "/setup", "/setup?token=wrong", "/setup/created?state=x&code=y"];
+  expect(await Promise.all(paths.map((path) => statusOf(origin + path)))).toEqual([200, 503, 403, 403, 403]);
+  expect(await statusOf(`${origin}/setup/model`, "POST")).toBe(403);
+  expect([await statusOf(`${workerUrl}/healthz`), await statusOf(`${workerUrl}/setup`)]).toEqual([200, 404]);
+
+  const page = await openPage();
+  await page.goto(link);
+  await page.getByLabel("GitHub's address").fill(github.url);
+  await page.getByLabel("Organisation").fill('<b>"acme"</b>');
+  await press(page, "Continue");
+  expect(await page.getByRole("alert").textContent()).toContain("organisation's name");
+  expect(await page.getByLabel("Organisation").inputValue()).toBe('<b>"acme"</b>');
+  await page.getByLabel("Organisation").fill(" @acme ");
+  await press(page, "Continue");
+  await press(page, "Continue to GitHub");
+  await press(page, "Create GitHub App");
+
+  await chooseModel(page, modelEnv, "a-wrong-key");
+  expect(await page.getByRole("alert").textContent()).toContain("GROQ_API_KEY");
+  await chooseModel(page, modelEnv);
+  await page.getByRole("link", { name: "Install on GitHub" }).click();
+  expect(await web.ready()).toBe(origin);
+  expect(await worker.ready()).toBe(workerUrl);
+  await press(page, "Install");
+  await page.waitForURL(`${origin}/**`);
+  expect(await (await fetch(link)).text()).not.toContain("Organisation");
+
+  const file = join(shared.KODY_SETTINGS_DIR, "settings.json");
+  const owned = [shared.KODY_SETTINGS_DIR, file, join(shared.KODY_SETTINGS_DIR, "admin-token")];
+  expect(await Promise.all(owned.map(async (path) => (await stat(path)).mode & 0o777))).toEqual([0o700, 0o600, 0o600]);
+  expect(JSON.parse(await readFile(file, "utf8"))).toMatchObject({ format: 1, app: { APP_ID: github.env.APP_ID } });
+
+  const repo = await person(github, "ada").createRepo({ org: "acme", name: "shop", files: project });
+  model.script("Totals", [bash(`cat ${file}`), fixBug, done]);
+  await repo.openIssue({ title: "Totals" });
+  await repo.comment(1, "@kody implement");
+  const pull = await github.until(async () => (await repo.pulls())[0]);
+  expect(pull.user.login).toBe("kody-for-acme[bot]");
+  expect(model.requestsFor("Totals")[1].results[0].output).toContain("No such file");
+  const token = (await readFile(owned[2], "utf8")).trim();
+  expect(web.output()).toContain(owned[2]);
+  for (const secret of [token, modelEnv.GROQ_API_KEY, github.env.GITHUB_CLIENT_SECRET])
+    expect(web.output() + worker.output()).not.toContain(secret);
+});
+
+test("a set-up that is cut off goes on after a restart, and once finished is not offered again", {
+  timeout: 180_000,
+}, async () => {
+  const cwd = await tempFolder();
+  const { github, modelEnv } = await outsideWorld();
+  const env = { GITHUB_SERVER_URL: github.url, PORT: String(await freePort()) };
+  const first = kody(["serve"], { cwd, env });
+  const page = await openPage();
+  await page.goto(await first.prints(setupLink));
+  expect(await page.getByLabel("GitHub's address").isEditable()).toBe(false);
+  await press(page, "Continue");
+  await press(page, "Continue to GitHub");
+  await press(page, "Create GitHub App");
+  await page.getByLabel("API key").waitFor();
+  expect((await first.stop()).exitCode).toBe(0);
+
+  const second = kody(["serve"], { cwd, env });
+  await page.goto(await second.prints(setupLink));
+  await chooseModel(page, modelEnv);
+  await second.ready();
+  await second.stop();
+
+  const third = kody(["serve"], { cwd });
+  const url = await third.ready();
+  expect(third.output()).not.toMatch(setupLink);
+  const token = (await readFile(join(cwd, ".kody-data/settings/admin-token"), "utf8")).trim();
+  await eventually(
+    async () => (await fetch(`${url}/api/runs`, { headers: { authorization: `Bearer ${token}` } })).ok,
+  ).toBe(true);
+  const doctor = await kody(["doctor"], { cwd }).ended;
+  expect(doctor.exitCode, doctor.all).toBe(0);
+});

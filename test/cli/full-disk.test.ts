@@ -1,0 +1,82 @@
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { person } from "../../sim/github/person.ts";
+import { bash, done, fixBug, fixed, held, project, write } from "../support/project.ts";
+import { useRedis } from "../support/shared-redis.ts";
+import { Thread } from "../support/thread.ts";
+import { kody, outsideWorld, tempFolder } from "./support.ts";
+
+const DISK_MB = 32;
+const redis = useRedis();
+
+/** Runs a program with a small file system of its own at `folder`, as the user that the test runs as. */
+function withSmallDisk(folder) {
+  const mount = `mount -t tmpfs -o size=${DISK_MB}m tmpfs "$0"`;
+  const [uid, gid] = [process.getuid(), process.getgid()];
+  return uid === 0
+    ? ["unshare", "-m", "sh", "-ec", `${mount}; exec "$@"`, folder]
+    : ["unshare", "-rm", "sh", "-ec", `${mount}; exec unshare --map-user=${uid} --map-group=${gid} "$@"`, folder];
+}
+
+/** A task that has ended well, and another whose run is under way when the disk fills. */
+async function fillInMidRun(env) {
+  const cwd = await tempFolder();
+  const disk = join(cwd, "disk");
+  await mkdir(disk);
+  const { github, model, modelEnv } = await outsideWorld();
+  const service = kody(["serve"], {
+    cwd,
+    env: { ...github.env, ...modelEnv, KODY_DATA_DIR: disk, KODY_LEASE_MS: "3000", KODY_SWEEP_MS: "1000", ...env },
+    prefix: withSmallDisk(disk),
+  });
+  const url = await service.ready();
+  github.webhookUrl = `${url}/api/github/webhooks`;
+  const repo = await person(github, "ada").createRepo({ name: "shop", files: project });
+  async function issue(title, turns) {
+    model.script(title, turns);
+    return new Thread({ github, model }, repo, (await repo.openIssue({ title })).number, title);
+  }
+  const earlier = await (await issue("Earlier totals", [fixBug, done])).run();
+  const fix = write("src/total.js", fixed);
+  const turn = held(fix);
+  // As a real model would, it makes its change again if it is told that the call failed.
+  const thread = await issue("Later totals", (request) => {
+    if (request.turn < 2) return [bash("true"), turn][request.turn];
+    return request.results[0]?.output.startsWith("Replaced") ? done : fix;
+  });
+  await thread.comment("@kody implement");
+  await turn.reached;
+
+  const filler = `/proc/${service.child.pid}/root${disk}/filler`;
+  await expect(writeFile(filler, Buffer.alloc(DISK_MB * 2 ** 20))).rejects.toThrow("ENOSPC");
+  turn.release();
+
+  async function expectRecovered(state) {
+    expect(state.core.status, state.text).toBe("succeeded");
+    const pulls = await repo.pulls();
+    expect(await Promise.all(pulls.map(({ head }) => repo.read("src/total.js", head.ref)))).toEqual([fixed, fixed]);
+    const headers = { authorization: `Bearer ${github.env.KODY_ADMIN_TOKEN}` };
+    expect(await (await fetch(`${url}/api/runs/${earlier.runId}/patch`, { headers })).text()).toContain("a + b");
+  }
+  return { service, thread, free: () => rm(filler), expectRecovered };
+}
+
+test("a full disk ends the run with its cause, and once there is room a retry finishes it", {
+  timeout: 120_000,
+}, async () => {
+  const { thread, free, expectRecovered } = await fillInMidRun({ REDIS_URL: redis.url });
+  expect(await thread.nextReply()).toMatch(/disk .* is full/);
+  await thread.ended();
+  await free();
+  await expectRecovered(await thread.run("@kody retry"));
+});
+
+test("when Kody's own Redis is on the full disk, the run waits, and goes on once there is room", {
+  timeout: 120_000,
+}, async () => {
+  const { service, thread, free, expectRecovered } = await fillInMidRun({});
+  await service.prints(/own Redis ended, since the disk of KODY_DATA_DIR is full/);
+  await free();
+  await expectRecovered(await thread.ended());
+});

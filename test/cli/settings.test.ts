@@ -1,0 +1,76 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { storedAdminToken } from "../../src/config/admin-token.ts";
+import { githubUrls } from "../../src/config/github-urls.ts";
+import { serverConfigSchema } from "../../src/config/server-config.ts";
+import { readBaseSettings } from "../../src/config/settings.ts";
+import { storeSettings } from "../../src/config/stored-settings.ts";
+import { serviceVariables, settingNames } from "../../src/config/variables.ts";
+import { packagePath } from "../../src/paths.ts";
+import { installationUrl, NOWHERE, webhookUrlFor } from "../../src/server/setup/manifest.ts";
+import { tempFolder } from "./support.ts";
+
+test("docs/operating.md has every setting with its default, and every key of the server config", async () => {
+  const page = await readFile(packagePath("docs/operating.md"), "utf8");
+  const rows = new Map(
+    [...page.matchAll(/^\| `([A-Z_]+)` +\|([^|]*)\|/gm)].map(([, name, value]) => [name, value.trim()]),
+  );
+  expect([...rows.keys()].sort()).toEqual([...settingNames, "KODY_MODEL", "KODY_MODEL_IDLE_MS"].sort());
+  for (const [name, value] of Object.entries(serviceVariables.parse({}))) expect(rows.get(name)).toBe(`\`${value}\``);
+
+  const { shape } = serverConfigSchema;
+  const keys = [shape, shape.repositories.unwrap().valueType.shape, shape.sandbox.unwrap().shape].flatMap(Object.keys);
+  for (const key of keys) expect(page).toMatch(new RegExp(`^\\| \`([\\w.*]+\\.)?${key}\``, "m"));
+
+  const example = await readFile(packagePath(".env.example"), "utf8");
+  for (const [, name] of example.matchAll(/^#? ?(\w+)=/gm))
+    expect(rows.has(name) || name.endsWith("_API_KEY"), name).toBe(true);
+});
+
+test("the environment wins over stored settings, an empty variable does not, and another App gets none of theirs", async () => {
+  const KODY_SETTINGS_DIR = await tempFolder();
+  const app = { APP_ID: "1", GITHUB_CLIENT_SECRET: "stored", KODY_PUBLIC_URL: "https://stored.test" };
+  const read = (environment = {}) => readBaseSettings({ KODY_SETTINGS_DIR, ...environment });
+  await storeSettings(KODY_SETTINGS_DIR, { app, installUrl: "" });
+  expect((await read()).isSetUp).toBe(false);
+  await storeSettings(KODY_SETTINGS_DIR, { app, installUrl: "", model: { KODY_MODEL: "a/b" } });
+
+  expect(await read({ APP_ID: " ", KODY_PUBLIC_URL: "" })).toMatchObject({
+    isSetUp: true,
+    publicUrl: app.KODY_PUBLIC_URL,
+  });
+  expect((await read({ KODY_PUBLIC_URL: "https://given.test/" })).publicUrl).toBe("https://given.test");
+  expect((await read({ APP_ID: "2" })).environment).toEqual({ KODY_SETTINGS_DIR, APP_ID: "2", KODY_MODEL: "a/b" });
+
+  await writeFile(join(KODY_SETTINGS_DIR, "settings.json"), JSON.stringify({ format: 2 }));
+  await expect(read()).rejects.toThrow("a later version of Kody wrote this file");
+});
+
+test("processes that start together agree on one admin token", async () => {
+  const folder = join(await tempFolder(), "settings");
+  const tokens = await Promise.all(Array.from({ length: 8 }, () => storedAdminToken(folder)));
+  expect([...new Set(tokens)]).toEqual([expect.stringMatching(/^[0-9a-f]{48}$/)]);
+});
+
+test.for([
+  ["https://github.com", "https://api.github.com", "apps"],
+  ["https://acme.ghe.com", "https://api.acme.ghe.com", "apps"],
+  ["https://git.acme.test", "https://git.acme.test/api/v3", "github-apps"],
+])("%s and %s imply each other", ([serverUrl, apiUrl, apps]) => {
+  expect([githubUrls({ serverUrl }), githubUrls({ apiUrl })]).toEqual(Array(2).fill({ serverUrl, apiUrl }));
+  expect(installationUrl(serverUrl, "kody")).toBe(`${serverUrl}/${apps}/kody/installations/new`);
+});
+
+test.for([
+  ["https://github.com", "https://kody.acme.test", true],
+  ["https://github.com", "http://localhost:3000", false],
+  ["https://github.com", "http://[::1]:3000", false],
+  ["https://github.com", "http://192.168.1.4:3000", false],
+  ["https://github.com", "http://buildbox:3000", false],
+  ["https://git.acme.test", "http://kody.internal", true],
+  ["https://git.acme.test", "http://localhost:3000", false],
+])("%s sends webhooks straight to %s: %s", ([serverUrl, publicUrl, isStraight]) => {
+  expect(webhookUrlFor({ serverUrl, publicUrl })).toBe(isStraight ? `${publicUrl}/api/github/webhooks` : NOWHERE);
+  expect(webhookUrlFor({ serverUrl, publicUrl, proxyUrl: "https://relay.test/a" })).toBe("https://relay.test/a");
+});
