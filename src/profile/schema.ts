@@ -10,7 +10,8 @@ const limit = z.int().min(0).optional();
 
 /** An entry that may be written as its name alone. */
 function named<Schema extends z.ZodType>(schema: Schema) {
-  return z.preprocess((value) => (typeof value === "string" ? { name: value } : value), schema);
+  const expand = (value: unknown) => (typeof value === "string" ? { name: value } : value);
+  return z.preprocess(expand, schema).meta({ type: ["object", "string"] });
 }
 
 const runWhen = z

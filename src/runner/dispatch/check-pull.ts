@@ -2,11 +2,13 @@ import { z } from "zod";
 import { repoConfigFile } from "../../config/repo-config.ts";
 import { renderPost } from "../../github/posts.ts";
 import { getPull } from "../../github/pulls.ts";
+import type { RepoApi } from "../../github/repo-api.ts";
 import { fenced } from "../../github/safe-text.ts";
 import { REPO_PROFILES_FOLDER } from "../../profile/folders.ts";
 import type { EventOf } from "../events.ts";
 import { findingsOf, formatFinding, hasErrors, summarize } from "../findings.ts";
 import type { WorkerServices } from "../services.ts";
+import { taskNumberOf } from "../tasks.ts";
 import { noteUse } from "./housekeeping.ts";
 
 const CHECK_NAME = "kody check";
@@ -19,12 +21,11 @@ const checkRunSchema = z.object({ id: z.number() });
 const isKodyFile = (path = "") => path === repoConfigFile || path.startsWith(`${REPO_PROFILES_FOLDER}/`);
 
 /** `kody check` as a check run, once for each head. The head's files are parsed, and nothing in them runs. */
-export async function checkPull(
-  services: WorkerServices,
-  { repo, subject, head }: EventOf<"pull-updated">,
-): Promise<void> {
+export async function checkPull(services: WorkerServices, event: EventOf<"pull-updated">): Promise<void> {
+  const { repo, subject, head } = event;
   const { github, mirrors, catalogs, store, settings } = services;
   const api = github.forRepo(repo);
+  if (await cannotTouchKodyFiles(services, api, event)) return;
   const files = await api.list(`pulls/${subject.number}/files`, filesSchema);
   if (!files.some((file) => isKodyFile(file.filename) || isKodyFile(file.previous_filename))) return;
   if ((await getPull(api, subject.number)).head.sha !== head) return;
@@ -51,4 +52,14 @@ export async function checkPull(
     };
     await api.create("check-runs", checkRun, checkRunSchema, look);
   });
+}
+
+/** Kody's own pushes hold those files back unless the config allows some paths, and knowing that saves a request. */
+async function cannotTouchKodyFiles(services: WorkerServices, api: RepoApi, event: EventOf<"pull-updated">) {
+  const { repo, sender, subject } = event;
+  if (!(await api.isKody(sender)) || !(await api.isKody(subject.author))) return false;
+  const run = await services.store.runs.latest({ repoId: repo.id, number: await taskNumberOf(services, api, subject) });
+  const catalog =
+    run && (await services.catalogs.at(repo.id, services.mirrors.open(repo.id, api.remote), run.request.commit));
+  return catalog?.config.allowPaths.length === 0;
 }
