@@ -23,7 +23,15 @@ interface Listed {
   runWhen?: PlannedStep["runWhen"];
 }
 
-const showNoAnswer = ["parseAgentResult", "recordOutcome", "notifyTerminal", "setLifecycleLabel"];
+const showNoAnswer = [
+  "parseAgentResult",
+  "persistArtifacts",
+  "approval",
+  "waitForSignal",
+  "recordOutcome",
+  "notifyTerminal",
+  "setLifecycleLabel",
+];
 
 export function lists({ preflight, postflight }: Profile, step: string): boolean {
   return [...preflight, ...postflight].some(({ script }) => script === step);
@@ -55,11 +63,11 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
     planned.push({ id: uses > 0 ? `${name}#${uses + 1}` : name, step, options: options.data, runWhen: listed.runWhen });
   }
 
-  function addAll(phase: "preflight" | "postflight"): void {
+  function addAll(phase: "preflight" | "postflight", except: string[] = []): void {
     for (const [index, entry] of profile[phase].entries()) {
       const shared = { key: entry.key ?? `scripts.${phase}[${index}]`, runWhen: entry.runWhen };
       if (entry.script) {
-        add({ ...shared, name: entry.script, with: entry.with });
+        if (!except.includes(entry.script)) add({ ...shared, name: entry.script, with: entry.with });
         continue;
       }
       // After a failure, preflight goes on through its shell steps and no further.
@@ -81,12 +89,18 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
   // An answer that was paid for is shown even if the profile lists no step for that.
   const listed = profile.postflight.flatMap(({ script }) => (script && !alwaysDone.has(script) ? script : []));
   const isUnshown = runsAgent(profile) && listed.every((name) => showNoAnswer.includes(name));
-  const unlisted = { key: "scripts.postflight", with: {} };
-  if (isUnshown && !listed.includes("parseAgentResult")) add({ ...unlisted, name: "parseAgentResult" });
+  if (isUnshown) {
+    add({ key: "scripts.postflight", name: "parseAgentResult", with: {} });
+    // In a flow, an answer that is stored as an artifact is meant for the next command.
+    add({
+      key: "scripts.postflight",
+      name: "postAgentComment",
+      with: { onlyAlone: lists(profile, "persistArtifacts") },
+    });
+  }
   const isTable = lists(profile, "startFlow");
   if (isTable) imply("enterFlow", "scripts.postflight");
-  addAll("postflight");
-  if (isUnshown) add({ ...unlisted, name: "postAgentComment" });
+  addAll("postflight", isUnshown ? ["parseAgentResult"] : []);
   if (isTable) imply("leaveFlow", "scripts.postflight");
   if (profile.outputArtifacts.length > 0) imply("persistArtifacts", "output.artifacts");
 

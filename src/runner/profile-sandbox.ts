@@ -73,10 +73,10 @@ export async function provideCliTools(
       fault = await failureOf(checkCommand, CHECK_MS);
       if (fault) return installFault ?? fault;
     }
-    // The token goes to the profile's shell steps, so only there can `gh auth status` pass.
-    const isSignedInElsewhere =
-      name === "gh" && !env.GH_TOKEN && getsGitHubToken(attempt, profile) && hasShell(profile);
-    return fault ?? (verify && !isSignedInElsewhere ? failureOf(verify, CHECK_MS) : undefined);
+    // Kody signs `gh` in for the profile's scripts itself. The agent's sandbox has no token to check, and on an
+    // Enterprise Server the check would try the token on github.com too.
+    const isSignedIn = verify?.startsWith("gh auth status") && getsGitHubToken(attempt, profile) && hasShell(profile);
+    return fault ?? (verify && !isSignedIn ? failureOf(verify, CHECK_MS) : undefined);
   }
 
   for (const tool of profile.cliTools) {

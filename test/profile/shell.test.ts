@@ -165,7 +165,8 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
     `api POST issues '{"title": "From a script"}'; api PUT contents/a '{"message": "m", "content": ""}'`,
     'echo "token=$GH_TOKEN."; printf %s "$GH_TOKEN" | rev',
   ].join("\n");
-  const files = scriptProfile("report", script, { cliTools: ["gh"] });
+  const gh = { name: "gh", install: { required: true, checkCommand: "true" } };
+  const files = scriptProfile("report", script, { cliTools: [gh] });
   const thread = await world.issue({ owner: "token", files });
   await thread.run("@kody report");
   const reply = await thread.nextReply();

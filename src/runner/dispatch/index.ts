@@ -72,8 +72,8 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
       await Promise.all([warmUp(services, event), followDefaultBranch(services, event.repo)]);
       return;
     case "pull-updated":
-      await checkPull(services, event);
-      return runOnPullRequest(services, event);
+      await Promise.all([checkPull(services, event), runOnPullRequest(services, event)]);
+      return;
     case "tick":
       return startScheduledRun(services, event);
   }

@@ -127,10 +127,11 @@ export const parseAgentResult = defineStep({
 
 export const postAgentComment = defineStep({
   name: "postAgentComment",
-  describe: "Posts the agent's summary as a comment, under `heading` if one is given.",
-  with: z.object({ heading: z.string().optional() }),
+  describe: "Posts the agent's summary as a comment, under `heading` if one is given. `onlyAlone`: not in a flow.",
+  with: z.object({ heading: z.string().optional(), onlyAlone: z.boolean().default(false) }),
   gives: { outcome: outcomeFact },
-  async run(run, _needs, { heading }) {
+  async run(run, _needs, { heading, onlyAlone }) {
+    if (onlyAlone && (run.at.scope !== "" || run.request.flow)) return undefined;
     const [result, outcome] = [run.find(resultFact), run.find(outcomeFact)];
     if (!result || outcome?.status !== "succeeded") return undefined;
     const text = result.summary || `\`\`\`json\n${JSON.stringify(run.find(replyFact), null, 2)}\n\`\`\``;
