@@ -75,7 +75,10 @@ const claudeCode = z.object({
   model: z
     .preprocess((value) => (/^\s*(inherit)?\s*$/i.test(String(value)) ? undefined : value), modelSchema.optional())
     .optional()
-    .describe("`provider/model`, `automatic`, or `inherit` for the config's model."),
+    .meta({
+      description: "`provider/model`, `automatic`, or `inherit` for the config's model.",
+      pattern: "^(inherit|automatic|[^/\\s]+/\\S+)$",
+    }),
   reasoningEffort: blankAsAbsent(reasoningEffortSchema).describe("How much the model thinks before it acts."),
   maxTurns: limit.describe("The most model turns. Absent or 0: the config's limit."),
   maxThinkingTokens: limit.describe("A thinking budget, used in place of the config's `reasoningEffort`."),

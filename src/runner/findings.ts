@@ -1,8 +1,11 @@
 import { controlNamed } from "../command/controls.ts";
+import { InvalidFile } from "../config/jsonc.ts";
 import { canonicalCommand, type RepoConfig } from "../config/repo-config.ts";
+import { KodyError } from "../errors.ts";
 import { parseSpec, presetFor, providerName, providerVariables } from "../models/providers.ts";
 import type { Profile } from "../profile/types.ts";
 import type { Contents } from "./catalog.ts";
+import { commandsWithin } from "./flow-commands.ts";
 
 /** One thing that `kody check` says about a file. Only an error fails the check. */
 export interface Finding {
@@ -18,15 +21,13 @@ export function findingsOf(contents: Contents): Finding[] {
   const commands = [...contents.profiles.keys(), ...contents.broken.keys()];
   const unknown = (uses: Use[]) =>
     uses.flatMap(([key, name]) =>
-      name === undefined || commands.includes(canonicalCommand(name))
-        ? []
-        : `${key}: there is no command "${name}"; add a profile of that name, or use one that \`@kody help\` lists`,
+      name === undefined || commands.includes(canonicalCommand(name)) ? [] : `${key}: ${noCommand(name)}`,
     );
 
   return contents.sources.flatMap(({ file, profile, problems, ignoredKeys }) => {
     const say = (level: Finding["level"], texts: string[]) => texts.map((text) => ({ file, level, text }));
     if (problems.length > 0) return say("error", problems);
-    const errors = profile ? unknown(commandsRunBy(profile)) : [];
+    const errors = profile ? flowProblems(profile, contents) : [];
     const warnings = profile
       ? unknownProviders([["claudeCode.model", providerOf(profile.agent.model)]])
       : [...unknown(commandsIn(contents.config)), ...unknownProviders(providersIn(contents.config))];
@@ -60,12 +61,28 @@ function describeCommand({ name, targets, schedule }: Profile): string {
   return `@kody ${name}, on ${places}${schedule ? `, and by itself at "${schedule}" UTC` : ""}`;
 }
 
-function commandsRunBy({ children, preflight, postflight }: Profile): Use[] {
-  const handedOn = [...preflight, ...postflight].flatMap(({ script, with: options }): Use[] => {
-    const option = script === "startFlow" ? "entry" : script === "dispatch" ? "next" : undefined;
-    return option ? [[`scripts (${script}).with.${option}`, String(options[option])]] : [];
-  });
-  return [...children.map(({ exec }, index): Use => [`children[${index}].exec`, exec]), ...handedOn];
+/** What a run would refuse this profile for, in the commands that it runs. */
+function flowProblems(profile: Profile, { profiles, broken }: Contents): string[] {
+  function find(name: string): Profile {
+    const found = profiles.get(name);
+    if (found) return found;
+    throw new KodyError(
+      "profile",
+      broken.has(name) ? `"${name}" cannot be loaded; correct its profile` : noCommand(name),
+    );
+  }
+  try {
+    commandsWithin(profile, find);
+    return [];
+  } catch (error) {
+    if (!(error instanceof InvalidFile)) throw error;
+    const where = error.file === `${profile.name}/profile.json` ? "" : `children: in ${error.file}, `;
+    return error.problems.map((problem) => where + problem);
+  }
+}
+
+function noCommand(name: string): string {
+  return `there is no command "${name}"; add a profile of that name, or use one that \`@kody help\` lists`;
 }
 
 function commandsIn(config: RepoConfig): Use[] {

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { execa } from "execa";
 import { expect } from "vitest";
 import { packagePath } from "../../src/paths.ts";
 
@@ -18,5 +19,9 @@ export async function expectGenerated(page: string, parts: Record<string, string
     if (from < 0 || to < 0) throw new Error(`${page} lacks ${begin} with ${END} after it.`);
     text = `${text.slice(0, from)}${begin}\n\n${content.trim()}\n\n${text.slice(to)}`;
   }
-  await expect(text).toMatchFileSnapshot(path);
+  // The formatter aligns tables, and must find nothing to change afterwards.
+  const biome = packagePath("node_modules/.bin/biome");
+  const options = { input: text, cwd: packagePath("."), stripFinalNewline: false };
+  const formatted = await execa(biome, ["format", `--stdin-file-path=${page}`], options);
+  await expect(formatted.stdout).toMatchFileSnapshot(path);
 }
