@@ -2,7 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { z } from "zod";
-import { KodyError } from "../errors.ts";
+import { KodyError, toFailure } from "../errors.ts";
 import { INFO_FD } from "./bubblewrap.ts";
 import { type Call, type Reply, type Request, readFrames, writeFrame } from "./protocol.ts";
 
@@ -116,7 +116,12 @@ export class Connection {
     const call = this.#pending.get(reply.id);
     if (!call) throw new Error("an answer to no call");
     if (reply.type === "done") call.resolve(reply);
-    else if (reply.type === "failed") call.reject(new KodyError("input", reply.message.slice(0, MAX_MESSAGE_LENGTH)));
+    else if (reply.type === "failed") call.reject(failureOf(reply.message.slice(0, MAX_MESSAGE_LENGTH)));
     else call.onEvent?.(reply.type, body);
   }
+}
+
+/** A call that fails is the caller's to correct, unless the disk is full. */
+function failureOf(message: string): KodyError {
+  return /^(ENOSPC|EDQUOT):/.test(message) ? toFailure(message) : new KodyError("input", message);
 }

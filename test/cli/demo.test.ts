@@ -117,7 +117,7 @@ test("in a terminal, the demo takes the answer to a question and then serves the
   await demo.prints(/Add or multiply\?.*Your reply/s);
   demo.child.stdin.write("Add them.\n");
   const link = await demo.prints(/The dashboard.*?(http:\S+)\s/s);
-  expect(model.requestsFor("Totals")[1].results[0].output).toContain("Add them.");
+  expect(model.requestsFor("Totals")[1].messages.at(-1).text).toContain("Add them.");
   expect(demo.output()).toContain("No gates found");
   const signedIn = await fetch(link, { redirect: "manual" });
   expect(signedIn.headers.get("location")).toMatch(/^\/runs\/r/);

@@ -72,11 +72,13 @@ test("a full disk ends the run with its cause, and once there is room a retry fi
   await expectRecovered(await thread.run("@kody retry"));
 });
 
-test("when Kody's own Redis is on the full disk, the run waits, and goes on once there is room", {
+test("when Kody's own Redis is on the full disk, Kody says so, and comes back with all it had once there is room", {
   timeout: 120_000,
 }, async () => {
   const { service, thread, free, expectRecovered } = await fillInMidRun({});
   await service.prints(/own Redis ended, since the disk of KODY_DATA_DIR is full/);
   await free();
-  await expectRecovered(await thread.ended());
+  const state = await thread.ended();
+  // Redis can go on writing into its file's last page, and that may be enough for the run to end first.
+  await expectRecovered(/disk .* is full/.test(state.text) ? await thread.run("@kody retry") : state);
 });
