@@ -107,6 +107,7 @@ export class Checkout {
 
   /** Takes a checkpoint, as the fields and the pack that a journal entry carries. */
   async checkpoint(): Promise<{ fields: object; pack?: Buffer }> {
+    const startedAt = Date.now();
     const taken = await (await this.opened.workspace)?.checkpoint().catch((error) => {
       // The agent may yet delete what is too large. If it does not, the run fails before its gates.
       if (!hasCode(error, "limit")) throw error;
@@ -114,7 +115,7 @@ export class Checkout {
     });
     if (!taken) return { fields: {} };
     const { pack, ...position } = taken;
-    const checkpoint = { ...position, hasPack: pack.length > 0 };
+    const checkpoint = { ...position, hasPack: pack.length > 0, ms: Date.now() - startedAt };
     this.follow({ type: "checkpoint", checkpoint });
     this.options.onCheckpoint();
     if (this.isWritable) (await this.workshop()).prepareGates();

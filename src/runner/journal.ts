@@ -10,6 +10,8 @@ const checkpointSchema = z.object({
   parents: z.array(z.string()),
   tree: z.string(),
   unsettled: z.array(z.string()).optional(),
+  /** How long it took. */
+  ms: z.number(),
   hasPack: z.boolean(),
 });
 /** `scope` is "" for the run's own profile, and a path such as "plan/" for a child of a flow. */

@@ -1,0 +1,142 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { execa } from "execa";
+import { call, submit, type Turn } from "../sim/model/index.ts";
+import { describeMachine, median, ms, percentile, printTable, pss } from "./measure.ts";
+import { kodyTurns, startRig } from "./rig.ts";
+import { projectFiles } from "./task.ts";
+
+const range = (count: number) => Array.from({ length: count }, (_, index) => index);
+
+/** 5,000 tracked files, 20,000 installed ones, and a new commit on the default branch before each run. */
+async function large(): Promise<void> {
+  const rig = await startRig();
+  const install = `const fs = require("fs");
+for (let n = 0; n < 20000; n++) {
+  fs.mkdirSync("node_modules/p" + (n % 500), { recursive: true });
+  fs.writeFileSync("node_modules/p" + (n % 500) + "/f" + n + ".js", "// " + n);
+}
+fs.writeFileSync("node_modules/installed-at", String(Date.now()));`;
+  const tracked = Object.fromEntries(
+    range(5000).map((n) => [`lib/part${n % 200}/file${n}.js`, `export const value = ${n};\n`]),
+  );
+  const repo = await rig.createRepo("ana", {
+    ...projectFiles,
+    ...tracked,
+    "install.cjs": install,
+    "kody.config.json": '{"setup": "node install.cjs"}',
+  });
+  const samples = [];
+  for (const round of range(6)) {
+    await repo.push("main", { "docs/news.md": `News ${round}\n` });
+    const task = await rig.task(repo, [call("bash", { command: "cat node_modules/installed-at" }), ...kodyTurns(1)]);
+    const run = await task.start();
+    await run.end;
+    const second = task.requests[1];
+    samples.push({
+      request: run.firstRequest(),
+      result: (second?.time ?? 0) - run.startedAt,
+      pull: await run.pull,
+      install: second?.results[0]?.output,
+    });
+    await delay(1000);
+  }
+  await rig.close();
+  const warm = samples.slice(1);
+  const row = (list: typeof samples) =>
+    (["request", "result", "pull"] as const).map((key) => ms(median(list.map((sample) => sample[key]))));
+  printTable([
+    ["Large repository", "First model request", "First tool result", "Pull request", "Installs"],
+    ["cold", ...row(samples.slice(0, 1)), 1],
+    [`warm, median of ${warm.length}`, ...row(warm), new Set(samples.map(({ install }) => install)).size - 1],
+  ]);
+}
+
+/** 100 runs at once over 20 installations, with a model that takes a second a turn. */
+async function load(): Promise<void> {
+  const rig = await startRig({ KODY_CONCURRENCY: "100" });
+  const repos = await Promise.all(range(20).map((n) => rig.createRepo(`owner${n}`)));
+  for (const repo of repos) await (await (await rig.task(repo, kodyTurns(1))).start()).end;
+  const slow = kodyTurns(1).map(
+    (turn): Turn =>
+      () =>
+        delay(1000, turn),
+  );
+  const tasks = [];
+  for (const n of range(100)) tasks.push(await rig.task(repos[n % 20] as (typeof repos)[number], slow));
+  await rig.github.delivered();
+  const before = rig.github.deliveries.length;
+
+  const runs = [];
+  for (const task of tasks) {
+    runs.push(await task.start());
+    await delay(20);
+  }
+  let peak = 0;
+  const sampler = setInterval(async () => {
+    peak = Math.max(peak, await pss(rig.kody.pid ?? 0));
+  }, 5000);
+  const ends = await Promise.allSettled(runs.map(({ end }) => end));
+  clearInterval(sampler);
+  await rig.github.delivered();
+  const webhooks = rig.github.deliveries.slice(before).map(({ seconds }) => seconds * 1000);
+  const reactions = await Promise.all(runs.map(({ reaction }) => reaction));
+  const finished = ends.flatMap((end) => (end.status === "fulfilled" ? [end.value] : []));
+  await rig.close();
+  printTable([
+    [
+      "100 runs at once",
+      "Finished",
+      "Slowest run",
+      `Webhook p99, of ${webhooks.length}`,
+      "Comment to 👀 p99",
+      "Peak memory",
+    ],
+    [
+      "",
+      finished.length,
+      ms(Math.max(...finished)),
+      ms(percentile(webhooks, 0.99)),
+      ms(percentile(reactions, 0.99)),
+      `${peak.toFixed(0)} MiB`,
+    ],
+  ]);
+}
+
+/** 1,000 runs in one process. */
+async function soak(): Promise<void> {
+  const rig = await startRig({ KODY_SWEEP_MS: "5000" });
+  const repos = await Promise.all(range(4).map((n) => rig.createRepo(`owner${n}`)));
+  const turns = [...kodyTurns(1).slice(5, 7), call("bash", { command: "true" }), submit()];
+  const pid = rig.kody.pid ?? 0;
+  const megabytes = async (path: string) =>
+    (
+      Number.parseInt((await execa("du", ["-sk", join(rig.folder, path)], { reject: false })).stdout, 10) / 1024
+    ).toFixed(1);
+  const rows = [];
+  for (const block of range(5)) {
+    await Promise.all(
+      repos.map(async (repo) => {
+        for (const _ of range(50)) await (await (await rig.task(repo, turns)).start()).end;
+      }),
+    );
+    await delay(6000);
+    const files = (await readdir(`/proc/${pid}/fd`)).length;
+    rows.push([
+      (block + 1) * 200,
+      `${(await pss(pid, { alone: true })).toFixed(0)} MiB`,
+      files,
+      `${await megabytes("data/repositories")} MB`,
+      `${await megabytes("data/redis")} MB`,
+    ]);
+  }
+  await rig.close();
+  printTable([["After runs", "Memory", "Open files", "Mirrors and workspaces", "Redis on disk"], ...rows]);
+}
+
+const parts = { large, load, soak };
+const wanted = process.argv.slice(2);
+console.log(`${describeMachine()}\n`);
+for (const [name, measure] of Object.entries(parts)) if (wanted.length === 0 || wanted.includes(name)) await measure();
+process.exit();
