@@ -1,0 +1,9 @@
+import { test } from "vitest";
+import { commandTable, controlTable } from "../../src/runner/dispatch/help.ts";
+import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
+import { expectGenerated } from "./generated.ts";
+
+test("docs/commands.md lists the built-in commands and the steering words as they are", async () => {
+  const commands = commandTable((await loadBuiltIns()).values());
+  await expectGenerated("docs/commands.md", { commands, controls: controlTable() });
+});
