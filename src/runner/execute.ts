@@ -4,7 +4,6 @@ import { matchesRunWhen } from "../profile/view.ts";
 import { type End, type RunRequest, taskOf } from "../store/run-record.ts";
 import { AgentSession } from "./agent-session.ts";
 import { type Attempt, keyAt, pendingTakeover } from "./attempt.ts";
-import { profileFrom } from "./catalog.ts";
 import type { Fact } from "./fact.ts";
 import { outcomeFact, skipAgentFact } from "./facts.ts";
 import { commandsWithin } from "./flow-commands.ts";
@@ -26,7 +25,7 @@ export async function executeProfile(attempt: Attempt, execution: Execution): Pr
   const { profile, scope } = execution;
   const { journal, progress } = attempt;
   const plan = planSteps(profile, execution.steps);
-  if (scope === "") commandsWithin(profile, (name) => profileFrom(attempt.catalog, name));
+  if (scope === "") commandsWithin(profile, attempt.catalog);
   begin(attempt, execution, plan);
   const facts = new Map<Fact, unknown>();
   const agent = new AgentSession(attempt, profile, scope);

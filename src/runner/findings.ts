@@ -1,11 +1,9 @@
 import { controlNamed } from "../command/controls.ts";
-import { InvalidFile } from "../config/jsonc.ts";
 import { canonicalCommand, type RepoConfig } from "../config/repo-config.ts";
-import { KodyError } from "../errors.ts";
 import { parseSpec, presetFor, providerName, providerVariables } from "../models/providers.ts";
 import type { Profile } from "../profile/types.ts";
 import type { Contents } from "./catalog.ts";
-import { commandsWithin } from "./flow-commands.ts";
+import { flowProblems, noCommand } from "./flow-commands.ts";
 
 /** One thing that `kody check` says about a file. Only an error fails the check. */
 export interface Finding {
@@ -59,30 +57,6 @@ export function summarize(findings: Finding[]): string {
 function describeCommand({ name, targets, schedule }: Profile): string {
   const places = targets.map((target) => (target === "pr" ? "pull requests" : "issues")).join(" and ");
   return `@kody ${name}, on ${places}${schedule ? `, and by itself at "${schedule}" UTC` : ""}`;
-}
-
-/** What a run would refuse this profile for, in the commands that it runs. */
-function flowProblems(profile: Profile, { profiles, broken }: Contents): string[] {
-  function find(name: string): Profile {
-    const found = profiles.get(name);
-    if (found) return found;
-    throw new KodyError(
-      "profile",
-      broken.has(name) ? `"${name}" cannot be loaded; correct its profile` : noCommand(name),
-    );
-  }
-  try {
-    commandsWithin(profile, find);
-    return [];
-  } catch (error) {
-    if (!(error instanceof InvalidFile)) throw error;
-    const where = error.file === `${profile.name}/profile.json` ? "" : `children: in ${error.file}, `;
-    return error.problems.map((problem) => where + problem);
-  }
-}
-
-function noCommand(name: string): string {
-  return `there is no command "${name}"; add a profile of that name, or use one that \`@kody help\` lists`;
 }
 
 function commandsIn(config: RepoConfig): Use[] {

@@ -1,51 +1,68 @@
 import { InvalidFile } from "../config/jsonc.ts";
 import { canonicalCommand } from "../config/repo-config.ts";
-import { KodyError } from "../errors.ts";
 import type { Profile } from "../profile/types.ts";
+import { type Catalog, type Contents, profileFrom } from "./catalog.ts";
+
+/** A profile alone cannot tell whether the commands that it names fit. These checks see a repository's whole set. */
 
 /** The steps that queue another command, and the key of `with` that names it. */
-const queueing: Record<string, string> = { startFlow: "entry", dispatch: "next" };
+const queueing = new Map([
+  ["startFlow", "entry"],
+  ["dispatch", "next"],
+]);
 
-/**
- * A command and all that it runs as a container, at any depth. A profile alone cannot tell whether the commands that
- * it names exist, so this refuses a flow that would break half-way. `find` throws for a command that cannot be loaded.
- */
-export function commandsWithin(profile: Profile, find: (name: string) => Profile): Profile[] {
-  const checked = new Set<Profile>();
-
-  function visit(parent: Profile, path: string[]): void {
-    const refuse = (key: string, problem: string) =>
-      new InvalidFile({ file: `${parent.name}/profile.json`, code: "profile" }, [`${key}: ${problem}`]);
-    const named = (key: string, name: string) => {
-      try {
-        return find(name);
-      } catch (error) {
-        throw error instanceof KodyError ? refuse(key, error.message) : error;
-      }
-    };
-
-    for (const [index, { exec, target, with: args = {} }] of parent.children.entries()) {
-      const key = `children[${index}]`;
-      if (path.includes(exec)) {
-        throw refuse(`${key}.exec`, `these containers contain each other: ${[...path, exec].join(" → ")}`);
-      }
-      const child = named(`${key}.exec`, exec);
-      if (target === "pr" && !child.targets.includes(target)) {
-        throw refuse(`${key}.target`, `\`${exec}\` works on an issue; write "issue"`);
-      }
-      const stray = Object.keys(args).find((name) => !child.inputs.some((input) => input.name === name));
-      if (stray) throw refuse(`${key}.with.${stray}`, `\`${exec}\` has no such argument; remove it`);
-      if (!checked.has(child)) visit(child, [...path, exec]);
-    }
-    for (const phase of ["preflight", "postflight"] as const) {
-      for (const [index, { script = "", with: options }] of parent[phase].entries()) {
-        const key = queueing[script];
-        if (key) named(`scripts.${phase}[${index}].with.${key}`, canonicalCommand(String(options[key])));
-      }
-    }
-    checked.add(parent);
+/** A command and all that it runs as a container, at any depth. */
+function contained(profile: Profile, { profiles }: Contents): Set<Profile> {
+  const found = new Set([profile]);
+  for (const { children } of found) {
+    for (const child of children.flatMap(({ exec }) => profiles.get(exec) ?? [])) found.add(child);
   }
+  return found;
+}
 
-  visit(profile, [profile.name]);
-  return [...checked];
+function queuedBy(profile: Profile): { key: string; name: string }[] {
+  return (["preflight", "postflight"] as const).flatMap((phase) =>
+    profile[phase].flatMap(({ script = "", key, with: options }, index) => {
+      const option = queueing.get(script);
+      const place = key ?? `scripts.${phase}[${index}]`;
+      return option ? { key: `${place}.with.${option}`, name: canonicalCommand(String(options[option])) } : [];
+    }),
+  );
+}
+
+export function noCommand(name: string): string {
+  return `there is no command "${name}"; add a profile of that name, or use one that \`@kody help\` lists`;
+}
+
+/** What is wrong, in this profile's own file, with the commands that it runs or queues. */
+export function flowProblems(profile: Profile, contents: Contents): string[] {
+  const unknown = (key: string, name: string) =>
+    contents.profiles.has(name) || contents.broken.has(name) ? [] : [`${key}: ${noCommand(name)}`];
+
+  const ofChildren = profile.children.flatMap(({ exec, target, with: args = {} }, index) => {
+    const key = `children[${index}]`;
+    const child = contents.profiles.get(exec);
+    if (!child) return unknown(`${key}.exec`, exec);
+    const problems = Object.keys(args)
+      .filter((name) => !child.inputs.some((input) => input.name === name))
+      .map((name) => `${key}.with.${name}: "${exec}" has no such argument; remove it`);
+    if (target === "pr" && !child.targets.includes(target))
+      problems.push(`${key}.target: "${exec}" works on an issue; write "issue"`);
+    if (contained(child, contents).has(profile))
+      problems.push(`${key}.exec: "${exec}" and "${profile.name}" contain each other; take one out of the other`);
+    return problems;
+  });
+  return [...ofChildren, ...queuedBy(profile).flatMap(({ key, name }) => unknown(key, name))];
+}
+
+/** A command and all that it runs as a container. Throws if that would break half-way, so that nothing is spent on it. */
+export function commandsWithin(profile: Profile, catalog: Catalog): Profile[] {
+  const all = [...contained(profile, catalog)];
+  for (const one of all) {
+    const problems = flowProblems(one, catalog);
+    if (problems.length > 0) throw new InvalidFile({ file: `${one.name}/profile.json`, code: "profile" }, problems);
+    for (const name of [...one.children.map(({ exec }) => exec), ...queuedBy(one).map(({ name }) => name)])
+      profileFrom(catalog, name);
+  }
+  return all;
 }

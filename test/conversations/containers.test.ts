@@ -138,9 +138,9 @@ test("a container can be a child, and artifacts pass from one child to the next"
 });
 
 test.each([
-  ["does not exist", then("absent", "done"), "children[1].exec: There is no command `absent`"],
-  ["contains it", then("outer", "done"), "contain each other: ship → outer → ship"],
-  ["lacks an argument", then("judge", "done", { with: { depth: 2 } }), "`judge` has no such argument"],
+  ["does not exist", then("absent", "done"), 'children[1].exec: there is no command "absent"'],
+  ["contains it", then("outer", "done"), '"outer" and "ship" contain each other'],
+  ["lacks an argument", then("judge", "done", { with: { depth: 2 } }), '"judge" has no such argument'],
 ])("a container whose child %s is refused before any spend", async (_fault, child, message) => {
   const files = {
     ...flow(then("draft", child.exec), child),

@@ -110,6 +110,6 @@ test("a command for a pull request that does not exist gives AGENT_NOT_RUN", asy
 test("a table that names an unknown command is refused before any spend", async () => {
   const thread = await world.issue({ files: table("draft", row("X", "dispatch", { next: "absent" })), turns: [ok] });
   await thread.comment("@kody ship");
-  expect(await thread.nextReply()).toContain("scripts.postflight[1].with.next: There is no command `absent`");
+  expect(await thread.nextReply()).toContain('scripts.postflight[1].with.next: there is no command "absent"');
   expect(thread.modelRequests).toEqual([]);
 });

@@ -23,9 +23,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   const isTwin = ({ request }: (typeof live)[number]) =>
     trigger === "label" || (request.trigger === "label" && request.command === profile.name && !asked.text);
   if (live.some(isTwin)) return;
-  const makesBranch = () =>
-    commandsWithin(profile, (name) => profileFrom(catalog, name)).some((one) => lists(one, "runFlow"));
-  if (!subject.open && makesBranch()) {
+  if (!subject.open && commandsWithin(profile, catalog).some((one) => lists(one, "runFlow"))) {
     throw new KodyError("input", `This ${subject.type === "pr" ? "pull request" : "issue"} is closed.`, {
       hint: "Reopen it, then repeat the command.",
     });
