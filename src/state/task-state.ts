@@ -28,6 +28,8 @@ const artifactSchema = z
     content: z.string().optional(),
     /** The comment that shows the artifact, for one too large to keep here. */
     commentId: z.int().positive().optional(),
+    /** Who denied it, and why. */
+    denied: z.string().optional(),
   })
   .refine(({ content, commentId }) => content !== undefined || commentId !== undefined, "needs content or commentId");
 

@@ -127,18 +127,23 @@ test("the config's approvePlan parks too, a denied plan can be redone, and the f
   await thread.comment("@kody retry --from plan\nName the files.");
   await thread.shows("Waiting for approval");
   expect(rolesAsked(thread)).toEqual(["research", "plan", "plan"]);
-  expect(JSON.stringify(thread.modelRequests.at(-1).messages)).toContain("Name the files.");
+  expect(JSON.stringify(thread.modelRequests.at(-1).messages)).toMatch(/denied the plan: too vague.*Name the files/);
   expect((await thread.run("@kody approve")).core.lastOutcome.type).toBe("FEATURE_COMPLETED");
+  expect(promptOf(thread, "# How to work")).toContain("1. Make it add.");
 
   const unasked = await issue({}, { repo: thread.repo });
   expect((await unasked.run("@kody feature --approve-plan=false")).core.status).toBe("succeeded");
 });
 
-test("chore plans only when asked to wait for approval", async () => {
+test("chore plans only when asked to wait for approval, and a denied plan is not followed", async () => {
   const thread = await issue();
   await thread.comment("@kody chore --approve-plan");
   await thread.shows("Waiting for approval of the plan");
   expect(rolesAsked(thread)).toEqual(["plan"]);
+
+  await thread.run("@kody deny");
+  await thread.run("@kody implement");
+  expect(promptOf(thread, "# How to work")).not.toContain("# The plan");
 });
 
 test.each([

@@ -113,7 +113,8 @@ export const requirePlanDeviations = defineStep({
   async run(run) {
     const result = run.find(resultFact);
     if (!result || result.departures?.trim() || run.find(outcomeFact)?.status === "failed") return undefined;
-    if (!(await run.task()).state.artifacts.plan) return undefined;
+    const { plan } = (await run.task()).state.artifacts;
+    if (!plan || plan.denied) return undefined;
     const text =
       'Submit again, with the same summary and one more field, `departures`: where you left the plan and why, or "none".';
     const reply = await run.agent.converse(run.at, { key: "departures", text });

@@ -81,9 +81,7 @@ export const loadCoverageRules = defineStep({
 export const taskStateFact = defineFact("taskState", taskStateSchema, (taskState) => ({
   taskState,
   historyBlock: describeHistory(taskState),
-  planBlock:
-    taskState.artifacts.plan?.content &&
-    `# The plan\n\nFollow it, and report any departure.\n\n${taskState.artifacts.plan.content}`,
+  planBlock: describePlan(taskState),
   artifacts: Object.fromEntries(Object.entries(taskState.artifacts).map(([name, { content }]) => [name, content])),
 }));
 
@@ -93,6 +91,11 @@ export const loadTaskState = defineStep({
   gives: { taskState: taskStateFact },
   run: async (run) => ({ taskState: (await run.task()).state }),
 });
+
+function describePlan({ artifacts: { plan } }: TaskState): string {
+  if (!plan?.content || plan.denied) return "";
+  return `# The plan\n\nFollow it, and report any departure.\n\n${plan.content}`;
+}
 
 function describeHistory({ executables }: TaskState): string {
   const actions = Object.entries(executables)

@@ -36,6 +36,7 @@ async function whatIsShown(run: StepRun, artifactName: string | undefined) {
       artifact.commentId &&
       `It is in [this comment](${run.api.webUrl}/issues/${task.number}#issuecomment-${artifact.commentId}).`;
     return {
+      name,
       what: `the ${name}`,
       identity: hash("sha256", artifact.content ?? ""),
       shows: link || (artifact.content ?? ""),
@@ -48,6 +49,15 @@ async function whatIsShown(run: StepRun, artifactName: string | undefined) {
   };
 }
 
+/** A denied plan stays on the task for the next one to learn from, and is not followed. */
+async function markDenied(run: StepRun, name: string, denied: string | undefined): Promise<void> {
+  await run.updateTask((task) => {
+    const { artifacts } = task.state;
+    const marked = artifacts[name] && { [name]: { ...artifacts[name], denied } };
+    return { ...task, state: { ...task.state, artifacts: { ...artifacts, ...marked } } };
+  });
+}
+
 export const approval = defineStep({
   name: "approval",
   describe: "Waits for `@kody approve` or `@kody deny`, bound to the `artifact`, change or commit that it shows.",
@@ -57,14 +67,17 @@ export const approval = defineStep({
   async run(run, _needs, options) {
     const outcome = run.find(outcomeFact);
     if (outcome?.status === "failed") return undefined;
-    const { what, identity, shows } = await whatIsShown(run, options.artifact);
+    const { name, what, identity, shows } = await whatIsShown(run, options.artifact);
     const decision = await waitForApproval(run, run.at, {
       key: keyAt(run, run.at, identity),
       what,
       shows: sections(options.message, shows),
       timeoutMs: options.timeoutMinutes && options.timeoutMinutes * 60_000,
     });
+    const stop = decision instanceof Halt && "stop" in decision.why ? decision.why.stop : undefined;
+    if (name && stop?.status === "cancelled") await markDenied(run, name, stop.reason);
     if (decision instanceof Halt) return decision;
+    if (name) await markDenied(run, name, undefined);
     return { ...decision, outcome: outcome && { ...outcome, payload: { ...outcome.payload, ...decision } } };
   },
 });

@@ -62,7 +62,7 @@ const loadEarlierWork = defineStep({
     return {
       blocks: {
         earlierResearchBlock: block("Earlier research", research?.content),
-        earlierPlanBlock: block("The earlier plan", plan?.content),
+        earlierPlanBlock: block("The earlier plan", sections(plan?.denied, plan?.content)),
         reproBlock: block("The test that reproduces it", repro?.content),
       },
     };
