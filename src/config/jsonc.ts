@@ -30,8 +30,6 @@ export interface Source {
 
 /** Each of its problems names a key or a line, and the fix. */
 export class InvalidFile extends KodyError {
-  readonly file: string;
-
   constructor(
     { file, code }: Source,
     readonly problems: string[],
@@ -41,7 +39,6 @@ export class InvalidFile extends KodyError {
     super(code, `${file} cannot be used:\n${shown.map((problem) => `- ${problem}`).join("\n")}`, {
       hint: "Correct the file on the default branch. `kody check` tests a checkout before you push.",
     });
-    this.file = file;
   }
 }
 
