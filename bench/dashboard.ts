@@ -6,42 +6,56 @@ import { startGitHub } from "../sim/github/index.ts";
 import { person } from "../sim/github/person.ts";
 import { startKody } from "../sim/kody-process.ts";
 import { startRedis } from "../sim/redis-process.ts";
+import type { AgentEntry } from "../src/agent/types.ts";
+import type { RepoRef } from "../src/github/schemas.ts";
+import type { RunList } from "../src/server/api-types.ts";
 import { DAY_MS } from "../src/store/keys.ts";
-import { Visitor } from "../test/server/support.ts";
 import { launchBrowser } from "../test/support/chromium.ts";
-import { openHistory, repoRef, turn } from "../test/support/history.ts";
+import { Visitor } from "../test/support/visitor.ts";
+import { openHistory, repoRef } from "./history.ts";
 
 const RUNS = Number(process.argv[2] ?? 100_000);
 const [DAYS, REPOS, MEMBER_REPOS, PEOPLE, TURNS, SAMPLES] = [88, 100, 30, 200, 500, 40];
 const commands = ["implement", "implement", "implement", "fix", "review", "plan", "fix-ci", "release"];
 const statuses = [...Array(14).fill("succeeded"), ...Array(4).fill("failed"), "cancelled", "superseded"];
 const models = ["anthropic/claude-sonnet-5-5", "openai/gpt-5", "groq/llama-3.3-70b-versatile"];
+const usage = { input: 300_000, cached: 250_000, output: 6000, usd: 0.4 };
 
 let seed = 1;
 function pick<T>(list: T[]): T {
   seed = (seed * 48_271) % 2_147_483_647;
-  return list[seed % list.length];
+  return list[seed % list.length] as T;
 }
 
 /** Some of them exist on the simulated GitHub, where `member` can write to them. */
-async function makeRepos(github) {
+async function makeRepos(): Promise<RepoRef[]> {
   const repos = [];
   for (let index = 0; index < REPOS; index++) {
     const name = `repo-${index}`;
     const real = index < MEMBER_REPOS && (await person(github, "acme").createRepo({ name }));
     if (real) await real.addCollaborator("member");
-    repos.push(repoRef(real ? (await real.request("GET", "")).id : 9e8 + index, `acme/${name}`));
+    repos.push(repoRef(real ? (await real.request<{ id: number }>("GET", "")).id : 9e8 + index, `acme/${name}`));
   }
   return repos;
 }
 
+/** A remark, and a call that reads about 4 KB. */
+function turn(at: number): AgentEntry[] {
+  const text = `Turn ${at}: the next file should say where the value comes from.`;
+  const calls = [{ id: "call", name: "read", arguments: { path: `src/file-${at}.ts` } }];
+  const output = `export const value${at} = compute(${at});\n`.repeat(110);
+  return [
+    { type: "replied", model: "openai/gpt-5", message: { role: "assistant", text, calls }, usage },
+    { type: "ran", results: [{ id: "call", output, isError: false }] },
+  ];
+}
+
 /** Gives the id of the run with many turns. */
-async function fill(repos) {
+async function fill(repos: RepoRef[]): Promise<string> {
   const people = Array.from({ length: PEOPLE }, (_, index) => `person-${index}`);
-  const steps = Array.from({ length: 12 }, (_, at) => ({ id: `step-${at}`, status: "skipped" }));
+  const steps = Array.from({ length: 12 }, (_, at) => ({ id: `step-${at}`, status: "skipped" as const }));
   const gates = [{ name: "test", command: "npm test", passed: true, ms: 9000, output: "ok - a test\n".repeat(80) }];
-  const usage = { input: 300_000, cached: 250_000, output: 6000, usd: 0.4 };
-  const addOne = (at, status = pick(statuses)) =>
+  const addOne = (at: number, status = pick(statuses)) =>
     history.add({
       ...{ at, status, repo: pick(repos), command: pick(commands), by: pick(people) },
       ms: pick([90, 150, 240, 400, 700]) * 1000,
@@ -55,24 +69,24 @@ async function fill(repos) {
   for (let done = 0; done < RUNS; done += 250)
     await Promise.all(Array.from({ length: 250 }, () => addOne(start + (done / RUNS) * DAYS * DAY_MS)));
   for (let live = 0; live < 40; live++) await addOne(Date.now(), pick(["running", "queued"]));
-  const entries = Array.from({ length: TURNS }, (_, at) =>
-    turn("read", { path: `src/file-${at}.ts` }, `export const value${at} = compute(${at});\n`.repeat(110), {
-      text: `Turn ${at}: the next file should say where the value comes from.`,
-    }),
-  );
-  return history.add({ repo: repos[0], entries: entries.flat() });
+  return history.add({ repo: pick(repos), entries: Array.from({ length: TURNS }, (_, at) => turn(at)).flat() });
 }
 
 /** Processor time that Kody and Redis have used. Unlike the clock, it says little of what else the machine is doing. */
 async function cpuMs(): Promise<number> {
-  const redisPid = (await history.store.redis.info("server")).match(/process_id:(\d+)/)[1];
+  const redisPid = (await history.store.redis.info("server")).match(/process_id:(\d+)/)?.[1];
   const stats = await Promise.all([kody.pid, redisPid].map((pid) => readFile(`/proc/${pid}/stat`, "utf8")));
-  const ticks = stats.flatMap((stat) => stat.split(") ")[1].split(" ").slice(11, 13));
+  const ticks = stats.flatMap((stat) =>
+    stat
+      .slice(stat.indexOf(") ") + 2)
+      .split(" ")
+      .slice(11, 13),
+  );
   return ticks.reduce((sum, count) => sum + Number(count) * 10, 0);
 }
 
 async function time(name: string, samples: number, work: () => Promise<unknown>) {
-  const times = [];
+  const times: number[] = [];
   const cpuBefore = await cpuMs();
   for (let sample = 0; sample < samples; sample++) {
     const start = performance.now();
@@ -80,9 +94,10 @@ async function time(name: string, samples: number, work: () => Promise<unknown>)
     times.push(performance.now() - start);
   }
   const cpu = (((await cpuMs()) - cpuBefore) / samples).toFixed(1).padStart(6);
+  const first = times[0]?.toFixed(1).padStart(7);
   times.sort((a, b) => a - b);
-  const [median, high] = [0.5, 0.95].map((share) => times[Math.ceil(samples * share) - 1].toFixed(1).padStart(7));
-  console.log(`${name.padEnd(84)} median ${median} ms   p95 ${high} ms   server CPU ${cpu} ms`);
+  const [median, high] = [0.5, 0.95].map((share) => times[Math.ceil(samples * share) - 1]?.toFixed(1).padStart(7));
+  console.log(`${name.padEnd(84)} first ${first} ms   median ${median} ms   p95 ${high} ms   server CPU ${cpu} ms`);
 }
 
 async function timeApi(who: string, visitor: Visitor) {
@@ -110,8 +125,8 @@ async function timePage(url: string, operator: Visitor, id: string) {
     await page.context().addCookies([...operator.cookies].map(([name, value]) => ({ name, value, url })));
     await time(`a run of ${TURNS} turns, from navigation until its last turn is drawn`, 10, async () => {
       await page.goto(`${url}/runs/${id}`);
-      await page.waitForFunction((turns) => document.querySelectorAll(".said").length === turns, TURNS);
-      await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn))));
+      await page.locator(".transcript > :last-child .said").waitFor();
+      await page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))");
     });
   } finally {
     await browser.close();
@@ -124,12 +139,14 @@ const env = { ...github.env, PATH: process.env.PATH, REDIS_URL: redis.url, KODY_
 const kody = await startKody({ env, cwd: folder, role: "web" });
 const history = openHistory(redis.url);
 try {
-  const longRun = await fill(await makeRepos(github));
+  const longRun = await fill(await makeRepos());
   const [operator, member] = [new Visitor(kody.url), await new Visitor(kody.url).signIn("member")];
   await operator.post("/auth/token", { token: env.KODY_ADMIN_TOKEN });
-  const [all, own] = await Promise.all([operator, member].map(async (it) => (await it.get("/api/runs")).total));
+  const [all, own] = await Promise.all(
+    [operator, member].map(async (it) => (await it.get<RunList>("/api/runs")).total),
+  );
   console.log(`${all} runs in ${REPOS} repositories; the member sees ${own}`);
-  console.log(`${cpus().length} × ${cpus()[0].model}, load ${loadavg()[0].toFixed(1)}, Node ${process.version}`);
+  console.log(`${cpus().length} × ${cpus()[0]?.model}, load ${loadavg()[0]?.toFixed(1)}, Node ${process.version}`);
   await timeApi("operator", operator);
   await timeApi("member", member);
   await timePage(kody.url, operator, longRun);

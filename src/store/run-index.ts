@@ -77,7 +77,10 @@ export class RunIndex {
     ]);
     const names: string[] = [];
     for (const [name, code] of Object.entries(codes)) names[Number(code)] = name;
-    const filled = days.map((day, at) => ({ day, rows: rows[at] ?? Buffer.alloc(0) }));
+    const filled = days.flatMap((day, at) => {
+      const bytes = rows[at];
+      return bytes ? { day, rows: new DataView(bytes.buffer, bytes.byteOffset, bytes.length) } : [];
+    });
     return new RunTable(this.redis, filled, names);
   }
 }
@@ -87,7 +90,7 @@ class RunTable {
   constructor(
     private readonly redis: Redis,
     /** Newest first. */
-    private readonly days: { day: number; rows: Buffer }[],
+    private readonly days: { day: number; rows: DataView }[],
     /** By code, each as its column, a space and its value. */
     private readonly names: string[],
   ) {}
@@ -117,14 +120,14 @@ class RunTable {
     return { commands: valuesOf("command"), people: valuesOf("by") };
   }
 
-  private scan(filter: RunFilter, visit: (rows: Buffer, at: number, day: number) => void): void {
+  private scan(filter: RunFilter, visit: (rows: DataView, at: number, day: number) => void): void {
     const admitted = Uint8Array.from(this.names, (name) => Number(admits(filter, name)));
     const status = filter.status ? statuses.indexOf(filter.status) : -1;
     for (const { day, rows } of this.days) {
       if (filter.days && day <= today() - filter.days) break;
-      for (let at = rows.length - ROW_BYTES; at >= 0; at -= ROW_BYTES) {
+      for (let at = rows.byteLength - ROW_BYTES; at >= 0; at -= ROW_BYTES) {
         const matches =
-          (status < 0 || rows[at] === status) &&
+          (status < 0 || rows.getUint8(at) === status) &&
           admitted[codeAt(rows, at + columns.repo)] &&
           admitted[codeAt(rows, at + columns.command)] &&
           admitted[codeAt(rows, at + columns.by)];
@@ -134,8 +137,8 @@ class RunTable {
   }
 }
 
-function codeAt(rows: Buffer, at: number): number {
-  return rows.readUIntBE(at, CODE_BYTES);
+function codeAt(rows: DataView, at: number): number {
+  return (rows.getUint16(at) << 8) | rows.getUint8(at + 2);
 }
 
 function admits({ repoIds, command, by }: RunFilter, name: string): boolean {

@@ -1,9 +1,13 @@
 import type { Redis } from "ioredis";
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { key, parseStored } from "./keys.ts";
 import { today } from "./run-index.ts";
 import type { liveStatuses } from "./run-record.ts";
-import { DAILY, TOTALS } from "./tally-scripts.ts";
+import { DAILY, DAYS_KEPT, TOTALS } from "./tally-scripts.ts";
+
+/** Not for ever, since Redis can be restored from a backup, and its clock can be behind this one. */
+const PAST_DAY_KEPT_MS = 10 * 60_000;
 
 const ended = z.number().optional();
 
@@ -29,17 +33,21 @@ export interface Total {
 
 /** What all of Kody's processes have counted. The scripts in tally-scripts.ts write it. */
 export class Statistics {
+  /** A day that is over no longer changes. */
+  private readonly pastDays = new LRUCache<number, Figures[]>({
+    max: DAYS_KEPT,
+    ttl: PAST_DAY_KEPT_MS,
+    ignoreFetchAbort: true,
+    fetchMethod: (day) => this.readDay(day),
+  });
+
   constructor(private readonly redis: Redis) {}
 
   /** The last days, oldest first, with the figures of these repositories or of all. */
   daily(days: number, repoIds: ReadonlySet<number> | undefined): Promise<{ day: number; repos: Figures[] }[]> {
     const read = async (day: number) => {
-      const repos = Object.entries(await this.redis.hgetall(`${DAILY}:${day}`))
-        .filter(([id]) => repoIds?.has(Number(id)) ?? true)
-        .map(([id, text]) =>
-          Object.assign(parseStored(figuresSchema, JSON.parse(text), "daily figures"), { repoId: Number(id) }),
-        );
-      return { day, repos };
+      const repos = await (day < today() ? this.pastDays.forceFetch(day) : this.readDay(day));
+      return { day, repos: repoIds ? repos.filter(({ repoId }) => repoIds.has(repoId)) : repos };
     };
     const first = today() - days + 1;
     return Promise.all(Array.from({ length: days }, (_, index) => read(first + index)));
@@ -58,5 +66,11 @@ export class Statistics {
 
   async countFallback(from: string, to: string, reason: string): Promise<void> {
     await this.redis.hincrby(TOTALS, ["fallbacks", from, to, reason].join("\t"), 1);
+  }
+
+  private async readDay(day: number): Promise<Figures[]> {
+    return Object.entries(await this.redis.hgetall(`${DAILY}:${day}`)).map(([id, text]) =>
+      Object.assign(parseStored(figuresSchema, JSON.parse(text), "daily figures"), { repoId: Number(id) }),
+    );
   }
 }

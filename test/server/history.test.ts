@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { openHistory, repoRef } from "../../bench/history.ts";
 import { presentable } from "../../src/server/dashboard/presentable.ts";
 import { DAY_MS } from "../../src/store/keys.ts";
 import { runStatusSchema } from "../../src/store/run-record.ts";
-import { openHistory, repoRef } from "../support/history.ts";
 import { useRedis } from "../support/shared-redis.ts";
 
 const redis = useRedis();

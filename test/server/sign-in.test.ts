@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
+import { Visitor } from "../support/visitor.ts";
 import { useWorld } from "../support/world.ts";
-import { eventsOf, gate, json, parked, Visitor } from "./support.ts";
+import { eventsOf, gate, json, parked } from "./support.ts";
 
 const world = useWorld({ env: { KODY_SWEEP_MS: "1000" } });
 const visitor = () => new Visitor(world.kody.url);

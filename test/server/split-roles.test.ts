@@ -3,8 +3,9 @@ import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
 import { rateLimited } from "../../sim/model/index.ts";
 import { done, fixBug, held } from "../support/project.ts";
 import { useRedis } from "../support/shared-redis.ts";
+import { Visitor } from "../support/visitor.ts";
 import { useWorld } from "../support/world.ts";
-import { command, eventsOf, json, parked, Visitor } from "./support.ts";
+import { command, eventsOf, json, parked } from "./support.ts";
 
 // The world's own process does the work. Every request here goes to another, which serves only the web.
 

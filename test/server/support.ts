@@ -18,45 +18,6 @@ export const json = (body) => ({
   body: JSON.stringify(body),
 });
 
-/** An HTTP client that keeps cookies and follows no redirect. */
-export class Visitor {
-  cookies = new Map();
-
-  constructor(public url: string) {}
-
-  async fetch(path, init = {}) {
-    const cookie = [...this.cookies].map((pair) => pair.join("=")).join("; ");
-    const headers = { ...(cookie && { cookie }), ...init.headers };
-    const response = await fetch(new URL(path, this.url), { redirect: "manual", ...init, headers });
-    for (const line of response.headers.getSetCookie()) this.cookies.set(...line.split(";")[0].split(/=(.*)/, 2));
-    return response;
-  }
-
-  async get(path) {
-    return (await this.fetch(path)).json();
-  }
-
-  /** Posts as the page does, with its CSRF token. */
-  async post(path, body = {}) {
-    const page = await (await this.fetch("/sign-in")).text();
-    const { headers, ...init } = json(body);
-    return this.fetch(path, { ...init, headers: { ...headers, "x-csrf-token": page.match(/"csrfToken":"(.+?)"/)[1] } });
-  }
-
-  /** Goes through GitHub's page as this person, and gives the address that GitHub sends the browser back to. */
-  async authorize(login, next = "/") {
-    const start = await this.fetch(`/auth/github?${new URLSearchParams({ next })}`);
-    const { origin, pathname, searchParams: body } = new URL(start.headers.get("location"));
-    body.set("login", login);
-    return (await fetch(origin + pathname, { method: "POST", body, redirect: "manual" })).headers.get("location");
-  }
-
-  async signIn(login) {
-    await this.fetch(await this.authorize(login));
-    return this;
-  }
-}
-
 /** The events of a stream, each as `{name, data, id}`. */
 export async function* eventsOf(response) {
   let pending = "";

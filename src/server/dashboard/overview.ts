@@ -30,9 +30,7 @@ export function overviewRoutes(server: FastifyInstance, services: Services): voi
       return { total, runs: await store.runs.getMany(ids) };
     }
     const figures = daily.flatMap((day) => day.repos);
-    const uses = figures.flatMap(({ repoId, models = {} }) =>
-      Object.entries(models).map(([model, { tokens, usd, at }]) => ({ repoId, model, tokens, usd, at })),
-    );
+    const uses = usesIn(figures);
     const [running, queued, parked, failed, models] = await Promise.all([
       group("running", 10),
       group("queued", 5),
@@ -51,7 +49,7 @@ export function overviewRoutes(server: FastifyInstance, services: Services): voi
       workers: viewer.isAdmin ? workers : workers.map((worker, at) => ({ ...worker, name: `Worker ${at + 1}` })),
       models,
       days: daily.map(({ day, repos }) => sumUpDay(day, repos)),
-      medianMsToPull: median(figures.flatMap(({ msToPull = [] }) => msToPull)),
+      medianMsToPull: median(timesToPull(figures)),
       spend: {
         byRepo: rank(uses, ({ repoId }) => repoNames.get(repoId) ?? String(repoId)),
         byModel: rank(uses, ({ model }) => model),
@@ -66,6 +64,21 @@ interface Use {
   tokens: number;
   usd: number | undefined;
   at: number;
+}
+
+// These two use loops, since `flatMap` is several times slower and they cover a month of every repository.
+
+function usesIn(figures: Figures[]): Use[] {
+  const uses: Use[] = [];
+  for (const { repoId, models = {} } of figures)
+    for (const [model, { tokens, usd, at }] of Object.entries(models)) uses.push({ repoId, model, tokens, usd, at });
+  return uses;
+}
+
+function timesToPull(figures: Figures[]): number[] {
+  const times: number[] = [];
+  for (const { msToPull = [] } of figures) for (const ms of msToPull) times.push(ms);
+  return times;
 }
 
 /** The operator's models, then those that the viewer's repositories have used. */
@@ -87,7 +100,7 @@ async function modelHealth({ store, models }: Services, viewer: Viewer, uses: Us
 function sumUpDay(day: number, repos: Figures[]): Day {
   const sum = (part: (figures: Figures) => number | undefined) =>
     repos.reduce((total, figures) => total + (part(figures) ?? 0), 0);
-  const times = repos.flatMap(({ msToPull = [] }) => msToPull);
+  const times = timesToPull(repos);
   return {
     start: day * DAY_MS,
     succeeded: sum((figures) => figures.succeeded),
@@ -112,7 +125,7 @@ function rank(uses: Use[], nameOf: (use: Use) => string): Spender[] {
 }
 
 function median(values: number[]): number | undefined {
-  const sorted = Float64Array.from(values).sort();
+  const sorted = new Float64Array(values).sort();
   const [low, high] = [sorted[(sorted.length - 1) >> 1], sorted[sorted.length >> 1]];
   return low === undefined || high === undefined ? undefined : (low + high) / 2;
 }

@@ -112,7 +112,8 @@ async function runAgain({ store, github, scheduler }: Services, run: RunRecord, 
   ]);
   if (subject?.state === "closed") throw refusal(409, `#${place?.number} is closed. Reopen it, then retry.`);
   const id = runIdFor(repo.id, `retry of ${run.id} ${run.epoch}`);
-  await store.runs.create(id, { ...run.request, by: actor.by, commit, delivery: undefined }, discussion);
+  const { delivery, flow, ...asked } = run.request;
+  await store.runs.create(id, { ...asked, by: actor.by, trigger: "command", commit }, discussion);
   await scheduler.advance(taskOf(run.request));
   return id;
 }
