@@ -16,9 +16,9 @@ const storedSchema = z.object({
   model: variables.optional(),
 });
 
-export type StoredSettings = Omit<z.infer<typeof storedSchema>, "format">;
+type StoredSettings = Omit<z.infer<typeof storedSchema>, "format">;
 
-export const storedSettingsPath = (settingsDir: string) => join(settingsDir, "settings.json");
+const storedSettingsPath = (settingsDir: string) => join(settingsDir, "settings.json");
 
 export async function readStoredSettings(settingsDir: string): Promise<StoredSettings | undefined> {
   const file = storedSettingsPath(settingsDir);

@@ -4,7 +4,7 @@ import { z } from "zod";
 /** With these, a command that Kody has acknowledged survives a crash and a full memory. */
 export const durableOptions = { appendonly: "yes", appendfsync: "always", "maxmemory-policy": "noeviction" };
 
-export interface Durability {
+interface Durability {
   /** Each as "name is value, not wanted". */
   faults: string[];
   /** Options that the server does not show, as hosted ones often do not. */

@@ -8,6 +8,7 @@ import { readBaseSettings } from "../../src/config/settings.ts";
 import { storeSettings } from "../../src/config/stored-settings.ts";
 import { serviceVariables, settingNames } from "../../src/config/variables.ts";
 import { packagePath } from "../../src/paths.ts";
+import { modelVariables } from "../../src/server/setup/forms.ts";
 import { installationUrl, NOWHERE, webhookUrlFor } from "../../src/server/setup/manifest.ts";
 import { tempFolder } from "./support.ts";
 
@@ -73,4 +74,13 @@ test.for([
 ])("%s sends webhooks straight to %s: %s", ([serverUrl, publicUrl, isStraight]) => {
   expect(webhookUrlFor({ serverUrl, publicUrl })).toBe(isStraight ? `${publicUrl}/api/github/webhooks` : NOWHERE);
   expect(webhookUrlFor({ serverUrl, publicUrl, proxyUrl: "https://relay.test/a" })).toBe("https://relay.test/a");
+});
+
+test.for([
+  [{ model: "gpt-5" }, {}, "as provider/model"],
+  [{ model: "acme/big" }, {}, "give its base URL"],
+  [{ model: "Claude/sonnet" }, {}, "API key for Anthropic"],
+  [{ model: "groq/a", key: "typed" }, { GROQ_API_KEY: "set" }, "GROQ_API_KEY is set in Kody's environment"],
+])("set-up's model form refuses %j in its own words", ([fields, environment, message]) => {
+  expect(() => modelVariables(fields, environment)).toThrow(message);
 });

@@ -180,7 +180,7 @@ async function serveDashboard({ stage: { kody, github }, screen, signal }: Show,
   });
   const { url } = z.object({ url: z.string() }).parse(await answer.json());
   screen.heading("The dashboard");
-  screen.line("This link signs you in and shows the run. Ctrl-C ends the demo and removes its files.");
+  screen.line("This link signs you in, once, and shows the run. Ctrl-C ends the demo and removes its files.");
   screen.toCopy(new URL(url, kody.url).href);
   if (!signal.aborted) await once(signal, "abort");
 }

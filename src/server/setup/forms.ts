@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Environment } from "../../config/environment.ts";
 import { webUrl } from "../../config/variables.ts";
 import { KodyError } from "../../errors.ts";
-import { parseSpec, providerVariables } from "../../models/providers.ts";
+import { parseSpec, presetFor, providerVariables } from "../../models/providers.ts";
 
 const fieldsSchema = z.record(z.string(), z.string().trim()).catch({});
 
@@ -57,6 +57,15 @@ export function modelVariables(fields: Environment, environment: Environment): R
     ...(key && { [names.key]: key }),
     ...(baseUrl && { [names.baseURL]: baseUrl }),
   };
+  const has = (name: string) => name in variables || environment[name];
+  const preset = presetFor(spec.provider);
+  if (!preset && !has(names.baseURL))
+    throw new KodyError(
+      "input",
+      `Kody does not know the provider ${spec.provider}. Check the name, or give its base URL.`,
+    );
+  if (preset && !preset.local && !has(names.key))
+    throw new KodyError("input", `Give your API key for ${preset.label}.`);
   const overruled = Object.entries(variables).find(([name, value]) => (environment[name]?.trim() ?? value) !== value);
   if (overruled) {
     throw new KodyError("input", `${overruled[0]} is set in Kody's environment, which wins over this form.`, {
