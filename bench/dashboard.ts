@@ -121,11 +121,12 @@ async function timeApi(who: string, visitor: Visitor) {
 async function timePage(url: string, operator: Visitor, id: string) {
   const browser = await launchBrowser();
   try {
-    const page = await browser.newPage();
+    // Otherwise the policy would refuse the expressions below.
+    const page = await browser.newPage({ bypassCSP: true });
     await page.context().addCookies([...operator.cookies].map(([name, value]) => ({ name, value, url })));
-    await time(`a run of ${TURNS} turns, from navigation until its last turn is drawn`, 10, async () => {
+    await time(`a run of ${TURNS} turns, from navigation to the first frame with all of them`, 10, async () => {
       await page.goto(`${url}/runs/${id}`);
-      await page.locator(".transcript > :last-child .said").waitFor();
+      await page.waitForFunction(`document.querySelectorAll(".said").length === ${TURNS}`);
       await page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))");
     });
   } finally {

@@ -47,7 +47,7 @@ test("the operator signs in with the token, is told how to begin, uses Bull Boar
   await page.getByRole("link", { name: "intake" }).first().waitFor();
   await (await world.issue()).settled();
   await page.goto(`${world.kody.url}/queues/queue/intake?status=completed`);
-  await page.locator("code .hljs-string", { hasText: "dispatch" }).first().waitFor();
+  await page.getByRole("treeitem", { name: "dispatch" }).first().waitFor();
   await page.goto(`${world.kody.url}/queues/queue/runs`);
   for (const action of ["Pause", "Resume"]) {
     await page.locator('main button[aria-haspopup="menu"]').last().click();
