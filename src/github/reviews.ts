@@ -16,6 +16,9 @@ const reviewSchema = z.object({
 
 export type Review = z.infer<typeof reviewSchema>;
 
+/** The states of a review that replace its author's earlier one. A comment does not. */
+export const OPINIONS = ["APPROVED", "CHANGES_REQUESTED", "DISMISSED"];
+
 const inlineCommentSchema = commentSchema.extend({
   author_association: association,
   /** Even a lone reply comes in a review of its own. */

@@ -23,8 +23,11 @@ export function forgetRepairs({ store }: WorkerServices, task: TaskRecord): Prom
   return store.records(repairsKind).delete(taskKey(idOf(task)));
 }
 
-/** A review may be what a merge waits for, and a push changes the commit that a wait is about. */
-export async function wakeWaitsOnPulls(services: WorkerServices, event: EventOf<"reviewed" | "pull-updated">) {
+/** A review may be what a merge waits for, a push changes the commit that a wait is about, and a close ends it. */
+export async function wakeWaitsOnPulls(
+  services: WorkerServices,
+  event: EventOf<"reviewed" | "pull-updated" | "closed">,
+) {
   const live = await services.store.runs.liveOfRepo(event.repo.id);
   await poke(services, live, event.kind === "reviewed" ? ["review"] : ["review", "ci"]);
 }

@@ -65,7 +65,9 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
     case "ci":
       return hearCi(services, event);
     case "closed":
-      return cancelOnClose(services, event);
+      await cancelOnClose(services, event);
+      // A release's pull request is not of the release's own task.
+      return event.subject.type === "pr" ? wakeWaitsOnPulls(services, event) : undefined;
     case "state-touched":
       return rebuildStateComment(services, event);
     case "default-branch-moved":

@@ -12,7 +12,7 @@ import { createTrust, readDiscussion } from "../discussion.ts";
 import type { EventOf } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
 import { startRun } from "../start.ts";
-import { idOf, openTask } from "../tasks.ts";
+import { idOf, openTask, taskNumberOf } from "../tasks.ts";
 import { say } from "../thread.ts";
 import { mayCommand } from "./command.ts";
 import { noteUse } from "./housekeeping.ts";
@@ -23,11 +23,12 @@ type PullEvent = EventOf<"reviewed" | "pull-updated">;
 
 const standingSchema = z.object({ state: z.string(), author_association: z.string() });
 
-/** A request for changes on Kody's own pull request starts `fix`. */
+/** A request for changes on the pull request that Kody opened for an issue starts `fix`. A release's is not one. */
 export async function fixOnReview(services: WorkerServices, event: EventOf<"reviewed">): Promise<void> {
   const { repo, subject, sender, review } = event;
   const api = services.github.forRepo(repo);
-  if (review.state !== "changes_requested" || !subject.open || !(await api.isKody(subject.author))) return;
+  if (review.state !== "changes_requested" || !subject.open) return;
+  if ((await taskNumberOf(services, api, subject)) === subject.number) return;
   if (!(await mightCommand(api, sender))) return;
   const catalog = await catalogOf(services, api);
   const { config, profiles } = catalog;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { mightMention } from "../../../command/index.ts";
-import { listReviews, listThreads, type Review, type ReviewThread } from "../../../github/reviews.ts";
+import { listReviews, listThreads, OPINIONS, type Review, type ReviewThread } from "../../../github/reviews.ts";
 import { count } from "../../../state/figures.ts";
 import { sections } from "../../../state/markdown.ts";
 import { DRAFT_PREFIX } from "../../../state/pull-request-text.ts";
@@ -15,7 +15,6 @@ import { answersUpTo } from "./answers.ts";
 /** Each gets a reply, and GitHub allows about 80 writes a minute. */
 const MOST_THREADS = 40;
 const LIMITS = { threads: 80_000, reviews: 70_000, review: 30_000 };
-const OPINIONS = ["APPROVED", "CHANGES_REQUESTED", "DISMISSED"];
 
 const feedbackSchema = z.object({
   /** Empty when there is nothing to do. */

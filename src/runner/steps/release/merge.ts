@@ -7,9 +7,10 @@ import { inlineCode } from "../../../github/safe-text.ts";
 import { Halt } from "../../halt.ts";
 import { commitTree } from "../../push.ts";
 import type { StepRun } from "../../step.ts";
-import { expired, park, WAIT_FOR_PERSON_MS } from "../../waits.ts";
+import { WAIT_FOR_PERSON_MS } from "../../waits.ts";
 import { awaitCi, type CiVerdict } from "../ci/await-ci.ts";
 import { addToNotes, extendSection } from "./changelog.ts";
+import { awaitConsent, awaitReview } from "./consent.ts";
 import { releasePullFact } from "./prepare.ts";
 import {
   defineReleaseStep,
@@ -93,19 +94,6 @@ function ciFailure(ci: CiVerdict, pull: ReleasePull): KodyError {
   });
 }
 
-async function awaitReview(run: StepRun, pull: ReleasePull, reason: string): Promise<Halt> {
-  const label = `a review of #${pull.number}`;
-  const halt = await park(run, run.at, {
-    kind: "review",
-    key: `review ${pull.head.sha}`,
-    label,
-    comment: `⏸️ The release waits for ${pull.html_url}. ${reason} Kody goes on by itself once it is approved.`,
-    timeoutMs: WAIT_FOR_PERSON_MS,
-    recheckInMs: run.services.settings.sweepMs,
-  });
-  return halt === "expired" ? expired(label, WAIT_FOR_PERSON_MS) : halt;
-}
-
 const verdictKey = (head: string) => `verdict ${head}`;
 
 /** Gives the commit that the base branch got, or undefined if the pull request has changed and needs another look. */
@@ -127,6 +115,8 @@ async function tryToMerge(run: StepRun, release: Release, pull: ReleasePull): Pr
   await run.once(verdictKey(head.sha), z.string(), () =>
     ci.verdict === "passed" ? `CI passed on ${short(head.sha)}: ${listed(ci)}.` : `No CI ran on ${short(head.sha)}.`,
   );
+  const held = await awaitConsent(run, pull);
+  if (held) return held;
   const result = await mergePull(run.api, { number, sha: head.sha, prefer: ["merge", "squash", "rebase"] });
   if (result.status === "merged") return result.commit;
   if (result.status === "head-moved") return undefined;
