@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { remove } from "../../src/sandbox/folders.ts";
 import { cargo } from "../../src/sandbox/registries/cargo.ts";
 import { gradle, maven } from "../../src/sandbox/registries/jvm.ts";
+import { npm } from "../../src/sandbox/registries/npm.ts";
 import { pip, uv } from "../../src/sandbox/registries/python.ts";
 import { put } from "./support.ts";
 
@@ -73,3 +74,19 @@ test("Maven's and Gradle's are in their jars", async () => {
   expect(urls(await defaultsOf(maven, program))).toEqual(["https://central.test/maven2"]);
   expect(urls(await defaultsOf(gradle, program))).toEqual(["https://portal.test/m2"]);
 });
+
+test("Yarn's is in Corepack, where Yarn itself is not installed", async () => {
+  const root = await mkdtemp(join(tmpdir(), "kody-corepack-"));
+  onTestFinished(() => remove(root));
+  await put(join(root, "lib/corepack.cjs"), 'url: "https://yarn.test/yarn/-/yarn-{}.tgz", docs: "https://docs.test/"');
+  const run = async (program, args) => (program === "rg" ? (await execa(program, args)).stdout : undefined);
+  expect(urls(await defaultsOf(npm, join(root, "corepack.js"), run))).toEqual(["https://yarn.test/yarn/-/"]);
+});
+
+test.each([undefined, "", '{"npm":[]}'])(
+  "Corepack's keys reach sandboxes as the operator set them: %j",
+  async (keys) => {
+    const { env } = await npm({ environment: { COREPACK_INTEGRITY_KEYS: keys }, run: async () => undefined });
+    expect(env.COREPACK_INTEGRITY_KEYS).toBe(keys);
+  },
+);

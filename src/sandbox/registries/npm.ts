@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { z } from "zod";
 import { below, type Manager, type Registry, urlsIn, withoutEmpty } from "./manager.ts";
 
@@ -14,7 +15,7 @@ function registry(url: string): Registry {
 }
 
 /** npm's settings serve pnpm, Yarn, Bun and Corepack too. */
-export const npm: Manager = async ({ environment, run }) => {
+export const npm: Manager = async ({ environment, find, run }) => {
   const config = z
     .record(z.string(), z.unknown())
     .parse(JSON.parse((await run("npm", ["config", "list", "--json"])) ?? "{}"));
@@ -23,6 +24,7 @@ export const npm: Manager = async ({ environment, run }) => {
   );
   const main = entries.find(({ key }) => key === "registry")?.url.replace(/\/$/, "");
   const cafile = typeof config.cafile === "string" ? config.cafile : undefined;
+  const { COREPACK_INTEGRITY_KEYS } = environment;
   const lines = [
     ...entries.map(({ key, url }) => `${key}=${url}`),
     ...(cafile ? ["cafile=/etc/kody/ca/npm"] : []),
@@ -31,17 +33,23 @@ export const npm: Manager = async ({ environment, run }) => {
   return {
     // As the global file, so that a repository's own .npmrc still has the last word.
     files: { "kody/npmrc": `${lines.join("\n")}\n`, ...(cafile && { "kody/ca/npm": { copyOf: cafile } }) },
-    env: withoutEmpty({
-      NPM_CONFIG_GLOBALCONFIG: "/etc/kody/npmrc",
-      YARN_NPM_REGISTRY_SERVER: main,
-      COREPACK_NPM_REGISTRY: main,
-      // Public keys, which a mirror that signs with its own, or not at all, needs set.
-      COREPACK_INTEGRITY_KEYS: environment.COREPACK_INTEGRITY_KEYS,
-    }),
+    env: {
+      ...withoutEmpty({
+        NPM_CONFIG_GLOBALCONFIG: "/etc/kody/npmrc",
+        YARN_NPM_REGISTRY_SERVER: main,
+        COREPACK_NPM_REGISTRY: main,
+      }),
+      // Public keys for a mirror that signs with its own. An operator whose mirror does not sign sets it empty.
+      ...(COREPACK_INTEGRITY_KEYS !== undefined && { COREPACK_INTEGRITY_KEYS }),
+    },
     registries: entries.map(({ key, url }) => (key === "registry" ? registry(url) : { url })),
     async defaults() {
       // Yarn has a name of its own for the public registry, and writes it into lockfiles.
       const reported = ["yarn", "pnpm"].map((program) => run(program, ["config", "get", "registry"]).catch(() => ""));
+      // Where Yarn is yet to be fetched, that name is in Corepack's address for it.
+      const corepack = await find("corepack");
+      const search = ["--no-config", "--no-ignore", "--no-filename", "--only-matching", "https://[a-z.-]+/yarn/-/"];
+      if (corepack?.endsWith(".js")) reported.push(run("rg", [...search, dirname(corepack)]).catch(() => ""));
       return (await Promise.all(reported)).flatMap(urlsIn).map((url) => ({ url }));
     },
   };
