@@ -95,7 +95,11 @@ describe("detection", () => {
       { setup: expect.stringContaining("git -c url.https://git.test/.insteadOf=git@git.test: submodule update") },
     ],
     ["Cargo", { "Cargo.toml": "" }, { setup: expect.stringMatching(/^cargo fetch/), test: "cargo test --workspace" }],
-    ["Maven", { "pom.xml": "" }, { setup: expect.stringMatching(/^mvn /), test: "mvn -B -ntp test" }],
+    [
+      "Maven",
+      { "pom.xml": "" },
+      { setup: expect.stringMatching(/^mvn (?!.*skipTests).*#noSuchMethod/), test: "mvn -B -ntp test" },
+    ],
     [
       "Gradle",
       { "build.gradle.kts": "", gradlew: "" },

@@ -22,10 +22,13 @@ export function detectCargo(files: Files): Stack | undefined {
   };
 }
 
+/** With `-DskipTests`, Surefire would not fetch its provider for JUnit or TestNG, and every gate would have to. */
+const RUN_NO_TEST = "'-Dtest=*Test*#noSuchMethod' -Dsurefire.failIfNoSpecifiedTests=false";
+
 export function detectJava(files: Files): Stack | undefined {
   if (files.has("pom.xml")) {
     // The machine's own Maven, since the wrapper downloads one past any mirror that the operator set.
-    return { setup: "mvn -B -ntp -q --fail-never -DskipTests test", test: "mvn -B -ntp test" };
+    return { setup: `mvn -B -ntp -q --fail-never ${RUN_NO_TEST} test`, test: "mvn -B -ntp test" };
   }
   if (!["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"].some(files.has)) return undefined;
   const gradle = `${files.has("gradlew") ? "bash gradlew" : "gradle"} --no-daemon --console=plain`;
