@@ -41,8 +41,8 @@ export async function runCalls(calls: ToolCall[], { task, toolNames, signal, max
   const stopped = () => signal.aborted || outcome.failure !== undefined || host.shouldPause();
 
   async function run(call: ToolCall, tool: Tool | undefined): Promise<ToolResult> {
-    if (!tool) return failed(call, `There is no tool "${call.name}". The tools are: ${toolNames.join(", ")}.`);
     if (call.broken) return failed(call, brokenCallAdvice(call.broken));
+    if (!tool) return failed(call, `There is no tool "${call.name}". The tools are: ${toolNames.join(", ")}.`);
     try {
       // The call must be on record before it has effects, and the last checkpoint taken before files change.
       if (!tool.readOnly && !stopped()) await unlessAborted(host.recorded(), signal);

@@ -1,6 +1,7 @@
 import type { ServerConfig } from "../config/server-config.ts";
 import type { Adapter, Answer, Reasoning } from "./adapters/adapter.ts";
-import { classify, type Fault } from "./classify.ts";
+import { readCalls } from "./adapters/history.ts";
+import { classify, type Fault, isUnparsableCall } from "./classify.ts";
 import { contextWindowOf, priceUsage } from "./prices.ts";
 import type { Target } from "./targets.ts";
 import type { ModelRequest, Reply } from "./types.ts";
@@ -57,6 +58,7 @@ export class Caller {
       return await adapter({ target, request, cap, reasoning, signal: own.signal, onEvent: () => watchdog.refresh() });
     } catch (error) {
       signal.throwIfAborted();
+      if (isUnparsableCall(error)) return unparsableCall();
       return own.signal.aborted ? { kind: "stalled", detail: `nothing came for ${idleMs / 1000} s` } : classify(error);
     } finally {
       clearTimeout(watchdog);
@@ -110,4 +112,11 @@ export class Caller {
     const safe = apiKey.length >= 8 ? detail.replaceAll(apiKey, "[key]") : detail;
     return safe.replace(/\s+/g, " ").slice(0, 300);
   }
+}
+
+/** The model's slip and no outage: it is told, the turn counts, and other runs keep the model. */
+function unparsableCall(): Answer {
+  const broken = "the server could not parse this tool call.";
+  const calls = readCalls([{ id: "", name: "", json: "{}" }], false).map((call) => ({ ...call, broken }));
+  return { text: "", calls, native: {}, finish: "stop", tokens: undefined };
 }

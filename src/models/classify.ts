@@ -113,6 +113,14 @@ function rootCause(error: unknown): string {
   return (error.cause ? rootCause(error.cause) : "") || error.message;
 }
 
+/** Groq, llama.cpp and Ollama answer with an error when they cannot parse a call that their own model wrote. */
+export function isUnparsableCall(thrown: unknown): boolean {
+  const { message = "", code } = bodySchema.parse(unwrap(thrownSchema.safeParse(thrown).data?.error));
+  return (
+    code === "tool_use_failed" || /^(Failed to parse input at pos|Invalid diff:|error parsing tool call)/.test(message)
+  );
+}
+
 /** The one place that reads a provider's failure. Status and code decide; words only where those mislead. */
 export function classify(thrown: unknown): Fault {
   const { error, status, headers } = thrownSchema.safeParse(thrown).data ?? {};

@@ -16,6 +16,8 @@ export interface ChatDialect {
   noStreamOptions?: true;
   /** `completion_tokens` leaves out the reasoning tokens. */
   reasoningCountedApart?: true;
+  /** On request it sends events while it reads a prompt, which on a CPU can take longer than a stall. */
+  reportsProgress?: true;
   /** Models with this prefix cache only when asked. */
   cacheOptIn?: string;
 }
@@ -98,6 +100,7 @@ export const providerPresets: Readonly<Record<string, ProviderPreset>> = {
     protocol: "chat",
     baseURL: "http://localhost:8080/v1",
     local: true,
+    dialect: { reportsProgress: true },
     toolsHint: "Start llama-server with --jinja and a chat template that supports tools.",
   },
 };

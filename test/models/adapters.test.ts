@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { brokenCall, call, calls, httpError, outOfQuota, say, submit } from "../../sim/model/index.ts";
+import { brokenCall, call, calls, httpError, outOfQuota, say, streamError, submit } from "../../sim/model/index.ts";
 import { addUsage, noUsage } from "../../src/models/usage.ts";
 import { everyDialect, oneOfEachProtocol, setUp } from "./support.ts";
 
@@ -176,4 +176,31 @@ describe("prices", () => {
     expect(addUsage(known, known)).toEqual({ input: 6, cached: 4, output: 2, usd: 1 });
     expect(addUsage(addUsage(noUsage, { ...known, usd: null }), known).usd).toBeNull();
   });
+});
+
+test("llama.cpp alone is asked for signs of life while it reads the prompt", async () => {
+  for (const [spec, asked] of [
+    ["llamacpp/m", true],
+    ["acme/m", undefined],
+  ]) {
+    const { server, startRun } = await setUp([spec]);
+    await startRun().turn();
+    expect(server.requests[0].body.return_progress).toBe(asked);
+  }
+});
+
+test.each([
+  [
+    "llamacpp/m",
+    streamError({ code: 500, type: "server_error", message: "Failed to parse input at pos 9: <tool_call>" }),
+  ],
+  ["ollama/m", httpError(500, 'error parsing tool call: raw=\'{"content":"insufficient_quota\'')],
+  ["groq/m", httpError(400, { error: { message: "Failed to call a function.", code: "tool_use_failed" } })],
+])("a call that %s cannot parse is the model's slip, and no outage", async (spec, refusal) => {
+  const { server, shared, startRun } = await setUp([spec]);
+  server.script("the task", [refusal, submit()]);
+  const run = startRun();
+  expect((await run.turn()).message.calls).toMatchObject([{ broken: expect.stringContaining("could not parse") }]);
+  expect((await run.turn()).message.calls).toMatchObject([{ name: "submit" }]);
+  expect([server.requests.length, shared]).toEqual([2, {}]);
 });

@@ -103,6 +103,7 @@ function writeRequest({ target, request, cap, reasoning }: Attempt) {
       (dialect.nestedEffort ? { reasoning: { effort: reasoning.effort } } : { reasoning_effort: reasoning.effort })),
     ...(dialect.cacheOptIn && target.model.startsWith(dialect.cacheOptIn) && { cache_control: { type: "ephemeral" } }),
     stream: true,
+    return_progress: dialect.reportsProgress,
     stream_options: dialect.noStreamOptions ? undefined : { include_usage: true },
   };
 }
