@@ -1,5 +1,5 @@
 import { Conversation, runAgent } from "../agent/index.ts";
-import type { AgentEnd, AgentHost, AgentTask, Tool } from "../agent/types.ts";
+import type { AgentEnd, AgentTask, Tool } from "../agent/types.ts";
 import { KodyError } from "../errors.ts";
 import type { Models } from "../models/types.ts";
 import { parseMarkerReply } from "../profile/marker-reply.ts";
@@ -7,8 +7,9 @@ import type { Profile } from "../profile/types.ts";
 import { moment } from "../state/figures.ts";
 import { DAY_MS } from "../store/keys.ts";
 import { missingToolchains } from "../workspace/index.ts";
+import { createAgentHost, usesFileToolsOnly } from "./agent-host.ts";
 import { agentTools } from "./agent-tools.ts";
-import { type Attempt, type Position, pendingTakeover } from "./attempt.ts";
+import type { Attempt, Position } from "./attempt.ts";
 import { Halt } from "./halt.ts";
 import { systemPrompt } from "./system-prompt.ts";
 import { expired, park, waitForReply } from "./waits.ts";
@@ -16,13 +17,10 @@ import { expired, park, waitForReply } from "./waits.ts";
 /** The longest that a run waits, in one stretch, for any of its models to come back. */
 const MODEL_WAIT_MS = DAY_MS;
 
-const fileTools = ["read", "write", "edit", "grep", "glob"];
-
 /** One profile's conversation with its agent, for as many rounds as its steps ask for. */
 export class AgentSession {
   private started: Promise<{ conversation: Conversation; models: Models; tools: Tool[] }> | undefined;
   private turnsInherited = 0;
-  private lastRecordAt = Date.now();
 
   constructor(
     private readonly attempt: Attempt,
@@ -39,18 +37,17 @@ export class AgentSession {
   async converse(at: Position, message: { key: string; text: string }): Promise<Record<string, unknown> | Halt> {
     const { attempt, profile } = this;
     const { agent } = attempt.catalog.config;
-    this.lastRecordAt = Date.now();
     this.started ??= this.start();
     const { conversation, models, tools } = await this.started;
     const sinceRetry = this.entries({ sinceRetry: true });
+    const { host, caughtUp } = createAgentHost(attempt, this.scope, conversation);
     const task: AgentTask = {
       system: systemPrompt(profile),
       tools,
       mayAsk: profile.agent.tools.includes("ask") && attempt.request.place !== undefined,
       // The files are back at the last checkpoint, so a rerun leaves them as one run would have.
       mayRerun: (calls) =>
-        calls.every(({ name }) => fileTools.includes(name)) ||
-        attempt.journal.all("agent", "checkpointing").at(-1)?.type === "checkpointing",
+        usesFileToolsOnly(calls) || attempt.journal.all("agent", "checkpointing").at(-1)?.type === "checkpointing",
       resultSchema: profile.resultSchema,
       resultFromText: readMarkers,
       limits: {
@@ -58,8 +55,11 @@ export class AgentSession {
         turnsUsed: sinceRetry.filter(({ entry }) => entry.type === "replied").length,
         deadline: Date.now() + agent.timeoutMinutes * 60_000 - sinceRetry.reduce((sum, { ms }) => sum + ms, 0),
       },
-      models,
-      host: this.host(),
+      models: {
+        contextWindow: () => models.contextWindow(),
+        complete: (request, signal) => caughtUp().then(() => models.complete(request, signal)),
+      },
+      host,
       signal: attempt.signal,
     };
     const end = await runAgent(conversation, [message, ...this.interruptionNews(conversation)], task);
@@ -137,7 +137,8 @@ export class AgentSession {
     checkout.workspace().catch(() => {});
     const conversation = new Conversation(this.entries().map(({ entry }) => entry));
     this.turnsInherited = conversation.turns;
-    return { conversation, models, tools: await agentTools(attempt, profile, { models, host: this.host() }) };
+    const { host } = createAgentHost(attempt, this.scope, conversation);
+    return { conversation, models, tools: await agentTools(attempt, profile, { models, host }) };
   }
 
   private entries({ sinceRetry = false } = {}) {
@@ -147,53 +148,6 @@ export class AgentSession {
       .slice(from)
       .flatMap((entry) => (entry.type === "agent" && entry.scope === this.scope ? [entry] : []));
   }
-
-  private host(): AgentHost {
-    const { journal, checkout, progress, meter } = this.attempt;
-    return {
-      record: (entry, { touchedFiles }) => {
-        const ms = Date.now() - this.lastRecordAt;
-        this.lastRecordAt += ms;
-        if (touchedFiles) journal.append({ type: "checkpointing" });
-        journal.appendWith(
-          { type: "agent", scope: this.scope, entry, ms },
-          touchedFiles ? checkout.checkpoint() : undefined,
-        );
-        progress.changed();
-      },
-      recorded: () => journal.flush(),
-      messages: () => unheardMessages(this.attempt),
-      shouldPause: () => pendingTakeover(this.attempt) !== undefined,
-      charge: (usage, model) => meter.charge(usage, model),
-      budget: () => meter.status(),
-      diff: () => journal.flush().then(() => checkout.patch()),
-      activity: (text) => progress.activity(text),
-    };
-  }
-}
-
-/** The keys of all that any agent of this run was told. */
-export function heardKeys({ journal }: Pick<Attempt, "journal">): string[] {
-  return journal.all("agent").flatMap(({ entry }) => (entry.type === "told" ? [entry.key] : []));
-}
-
-function unheardMessages(attempt: Attempt): { key: string; text: string }[] {
-  const { mailbox } = attempt;
-  if (mailbox.count === 0) return [];
-  const said = mailbox.all("say").map((mail) => ({ ...mail, text: `${mail.by} adds:\n${mail.text}` }));
-  const replies = mailbox.all("reply").flatMap((mail) => {
-    if (mail.wait.startsWith("answer ")) return [{ ...mail, text: `${mail.by} answers:\n${mail.text}` }];
-    if (!mail.wait.startsWith("takeover ")) return [];
-    const news = `${mail.by} took over and has now handed back. The workspace is at the branch's tip, with any commits of theirs: read \`git log\` before you go on.`;
-    return [{ ...mail, text: mail.text ? `${news} Their note:\n${mail.text}` : news }];
-  });
-  const redone = mailbox
-    .all("retry")
-    .flatMap((mail) =>
-      mail.from === "agent" ? [{ ...mail, text: `${mail.by} asks you to go over the task again.` }] : [],
-    );
-  const heard = new Set(heardKeys(attempt));
-  return [...said, ...replies, ...redone].filter(({ id }) => !heard.has(id)).map(({ id, text }) => ({ key: id, text }));
 }
 
 function limitReached({ limit, what }: Extract<AgentEnd, { kind: "limit" }>) {

@@ -1,25 +1,14 @@
+import { sandboxTools } from "../agent/tools/index.ts";
 import type { RepoConfig } from "../config/repo-config.ts";
 import { hasCode, KodyError } from "../errors.ts";
 import type { Mirror, RunStore } from "../git/types.ts";
 import { detectProject } from "../workspace/index.ts";
-import type { Candidate, Project, Workshop, Workspace } from "../workspace/types.ts";
+import type { Candidate, Checkpoint, Project, Workshop, Workspace } from "../workspace/types.ts";
 import type { EntryBody, EntryOf, Journal } from "./journal.ts";
+import { type Place, placeAfter } from "./place.ts";
 
 const PATCH_LIMIT = 20_000_000;
-
-/** Where the run's work stands, as the journal has it. */
-interface Place {
-  branch: string;
-  /** The commit that was checked out. */
-  start: string;
-  /** The branch's tip when Kody last saw it: null if it did not exist, undefined if the run may not push. */
-  remote: string | null | undefined;
-  parents: string[];
-  /** Undefined until a file changes. */
-  tree: string | undefined;
-  /** Conflicts of a merge in progress that leave no markers. */
-  unsettled?: string[] | undefined;
-}
+const SAVE_EDITS_AFTER_MS = 25;
 
 interface Options {
   runId: string;
@@ -31,6 +20,7 @@ interface Options {
   openWorkshop(store: RunStore, project: Project): Workshop;
   beforeWrite(): Promise<void>;
   onCheckpoint(): void;
+  onFailure(error: unknown): void;
   notice(text: string): void;
 }
 
@@ -49,6 +39,8 @@ export class Checkout {
     workspace?: Promise<Workspace>;
   } = {};
   private closed = false;
+  private reading: Promise<unknown> = Promise.resolve();
+  private saveTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly options: Options) {
     this.mirror = options.mirror;
@@ -98,35 +90,39 @@ export class Checkout {
   }
 
   workspace(): Promise<Workspace> {
-    const { branch, parents, tree, unsettled, start } = this.need();
-    this.opened.workspace ??= Promise.all([this.workshop(), this.mirror.ensure(start)]).then(([workshop]) =>
-      workshop.openWorkspace({ branch, parents, tree, unsettled }),
-    );
+    this.opened.workspace ??= this.restoreFiles(this.need());
     return this.opened.workspace;
   }
 
-  /** Takes a checkpoint, as the fields and the pack that a journal entry carries. */
-  async checkpoint(): Promise<{ fields: object; pack?: Buffer }> {
-    const startedAt = Date.now();
-    const taken = await (await this.opened.workspace)?.checkpoint().catch((error) => {
-      // The agent may yet delete what is too large. If it does not, the run fails before its gates.
-      if (!hasCode(error, "limit")) throw error;
-      this.options.notice(`A checkpoint was skipped: ${error.message}`);
-    });
-    if (!taken) return { fields: {} };
-    const { pack, ...position } = taken;
-    const checkpoint = { ...position, hasPack: pack.length > 0, ms: Date.now() - startedAt };
-    this.follow({ type: "checkpoint", checkpoint });
-    this.options.onCheckpoint();
-    if (this.isWritable) (await this.workshop()).prepareGates();
-    return { fields: { checkpoint }, pack };
+  /**
+   * Journals a turn that may have changed files, with what it takes to get them back. Plain edits can be applied
+   * again, so their checkpoint waits a moment, and several in quick succession share one.
+   * Resolves once another worker could go on from the turn.
+   */
+  recordTurn(turn: Extract<EntryBody, { type: "agent" }>): Promise<void> {
+    if (this.isWritable) this.opened.workshop?.then((workshop) => workshop.prepareGates()).catch(() => {});
+    this.record(turn.edits ? turn : { type: "checkpointing" });
+    const recoverable = this.journal.flush();
+    if (turn.edits) this.saveTimer = setTimeout(() => this.save().catch(this.options.onFailure), SAVE_EDITS_AFTER_MS);
+    else this.journal.appendWith(turn, this.checkpoint());
+    return recoverable;
   }
 
-  /** Journals what changed outside the agent's turns. */
+  /** Resolves when no checkpoint is reading the files, and none is about to. */
+  async atRest(): Promise<void> {
+    clearTimeout(this.saveTimer);
+    await this.reading;
+  }
+
+  /** Journals a checkpoint, if anything changed since the last one. */
   async save(): Promise<void> {
-    await this.journal.flush();
+    const hadEdits = this.hasUnsavedEdits;
     const taken = await this.checkpoint();
-    if ("checkpoint" in taken.fields) this.journal.appendWith({ type: "checkpoint" }, Promise.resolve(taken));
+    if (taken.pack || hadEdits) this.journal.appendWith({ type: "checkpoint" }, Promise.resolve(taken));
+  }
+
+  get hasUnsavedEdits(): boolean {
+    return (this.current?.edits.length ?? 0) > 0;
   }
 
   async candidate(): Promise<Candidate> {
@@ -194,11 +190,52 @@ export class Checkout {
 
   async close(): Promise<void> {
     this.closed = true;
+    clearTimeout(this.saveTimer);
     await this.stop();
     await this.opened.store?.then(
       (store) => store.close(),
       () => {},
     );
+  }
+
+  /** Takes a checkpoint, as the fields and the pack that a journal entry carries. */
+  private checkpoint(): Promise<{ fields: object; pack?: Buffer }> {
+    const taking = this.atRest().then(async () => {
+      const startedAt = Date.now();
+      const workspace = await (this.hasUnsavedEdits ? this.workspace() : this.opened.workspace);
+      const { pack, ...position } = (await workspace?.checkpoint()) ?? {};
+      const checkpoint = pack && {
+        ...(position as Omit<Checkpoint, "pack">),
+        hasPack: pack.length > 0,
+        ms: Date.now() - startedAt,
+      };
+      this.follow({ type: "checkpoint", saved: true, checkpoint });
+      if (checkpoint) this.options.onCheckpoint();
+      return { fields: { saved: true, checkpoint }, pack };
+    });
+    this.reading = taking.catch(() => {});
+    return taking.catch((error) => {
+      // The agent may yet delete what is too large. If it does not, the run fails before its gates.
+      if (!hasCode(error, "limit")) throw error;
+      this.options.notice(`A checkpoint was skipped: ${error.message}`);
+      return { fields: {} };
+    });
+  }
+
+  private async restoreFiles({ start, branch, parents, tree, unsettled, edits }: Place): Promise<Workspace> {
+    const [workshop] = await Promise.all([this.workshop(), this.mirror.ensure(start)]);
+    const workspace = workshop.openWorkspace({ branch, parents, tree, unsettled });
+    const tools = sandboxTools(() => workspace.sandbox(), ["write", "edit"]);
+    for (const { name, arguments: input } of edits) {
+      // An edit of an ignored file fails, since no checkpoint keeps such a file.
+      await tools
+        .find(({ spec }) => spec.name === name)
+        ?.run(input, new AbortController().signal)
+        .catch((error) => {
+          if (!hasCode(error, "input")) throw error;
+        });
+    }
+    return workspace;
   }
 
   private need(): Place {
@@ -207,6 +244,7 @@ export class Checkout {
   }
 
   private dropWorkspace(): void {
+    clearTimeout(this.saveTimer);
     this.opened.workspace?.then((workspace) => workspace.close()).catch(() => {});
     this.opened.workspace = undefined;
   }
@@ -217,25 +255,7 @@ export class Checkout {
   }
 
   private follow(entry: EntryBody): void {
-    const place = this.current;
-    if (entry.type === "checkout") {
-      this.current = {
-        branch: entry.branch,
-        start: entry.commit,
-        remote: entry.remote,
-        parents: [entry.commit],
-        tree: undefined,
-      };
-    } else if (entry.type === "checkout-closed" || !place) {
-      this.current = undefined;
-    } else if (entry.type === "pushed") {
-      this.current = { ...place, remote: entry.commit, parents: [entry.commit] };
-    } else if (entry.type === "fetched" && entry.remote) {
-      this.current = { ...place, remote: entry.commit };
-    } else if ("checkpoint" in entry && entry.checkpoint) {
-      const { parents, tree, unsettled } = entry.checkpoint;
-      this.current = { ...place, parents, tree, unsettled };
-    }
+    this.current = placeAfter(this.current, entry);
   }
 
   /** A pack builds on the remote's commits and on the packs before it, so they come back in the journal's order. */

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { agentEntrySchema } from "../agent/types.ts";
 import { KodyError } from "../errors.ts";
+import { toolCallSchema } from "../models/types.ts";
 import type { Lease } from "../store/lease.ts";
 import { meteredSchema } from "../store/run-record.ts";
 
@@ -14,6 +15,8 @@ const checkpointSchema = z.object({
   ms: z.number(),
   hasPack: z.boolean(),
 });
+/** `saved` says that the files were read. They have a `checkpoint` only if they had changed. */
+const saving = { saved: z.boolean().optional(), checkpoint: checkpointSchema.optional() };
 /** `scope` is "" for the run's own profile, and a path such as "plan/" for a child of a flow. */
 const inStep = { scope: z.string(), step: z.string() };
 
@@ -41,7 +44,9 @@ const bodySchema = z.discriminatedUnion("type", [
     scope: z.string(),
     entry: agentEntrySchema,
     ms: z.number(),
-    checkpoint: checkpointSchema.optional(),
+    /** The turn's `write` and `edit` calls, when they are all that it changed. They stand in for a checkpoint until the next one. */
+    edits: z.array(toolCallSchema).optional(),
+    ...saving,
   }),
   /** `remote` is where Kody last saw the branch: null if it did not exist, absent if the run may not push to it. */
   z.object({
@@ -53,7 +58,7 @@ const bodySchema = z.discriminatedUnion("type", [
   /** A turn's calls have all ended. Their results follow, once the checkpoint that belongs with them is taken. */
   z.object({ type: z.literal("checkpointing") }),
   z.object({ type: z.literal("checkout-closed") }),
-  z.object({ type: z.literal("checkpoint"), checkpoint: checkpointSchema.optional() }),
+  z.object({ type: z.literal("checkpoint"), ...saving }),
   /** The work now builds on this commit from the remote. `remote` says that it is the branch's tip. */
   z.object({ type: z.literal("fetched"), commit: z.string(), remote: z.boolean() }),
   z.object({ type: z.literal("pushed"), commit: z.string() }),
@@ -74,6 +79,7 @@ export class Journal {
   private entries: JournalEntry[] = [];
   private stored: number;
   private bytes = 0;
+  private sending: Promise<unknown> = Promise.resolve();
   private writing: Promise<void> = Promise.resolve();
 
   constructor(
@@ -98,7 +104,8 @@ export class Journal {
     const entry = { ...body, at: Date.now() };
     this.apply(entry);
     completion?.catch(() => {});
-    this.writing = this.writing.then(async () => {
+    // An entry is sent once the one before it is sent, not stored, so that Redis can sync several to disk together.
+    const sent = this.sending.then(async () => {
       const { fields, pack } = (await completion) ?? {};
       const text = JSON.stringify(Object.assign(entry, fields));
       this.bytes += text.length + (pack?.length ?? 0);
@@ -107,11 +114,11 @@ export class Journal {
           hint: "Add generated files to .gitignore, or split the task.",
         });
       }
-      await this.lease.append(this.stored++, text, {
-        pack,
-        isProgress: entry.type === "step" || entry.type === "agent",
-      });
+      const isProgress = entry.type === "step" || entry.type === "agent";
+      return { stored: this.lease.append(this.stored++, text, { pack, isProgress }) };
     });
+    this.sending = sent;
+    this.writing = Promise.all([this.writing, sent.then(({ stored }) => stored)]).then(() => {});
     this.writing.catch(this.onFailure);
   }
 
@@ -160,7 +167,7 @@ export class Journal {
         return [entry];
       if (entry.type !== "agent") return [];
       if (entry.scope === scope) return [entry];
-      return entry.checkpoint ? [{ type: "checkpoint", checkpoint: entry.checkpoint, at: entry.at }] : [];
+      return entry.saved ? [{ type: "checkpoint", saved: true, checkpoint: entry.checkpoint, at: entry.at }] : [];
     });
   }
 }

@@ -5,7 +5,7 @@ import { hasCode, KodyError, toFailure } from "../errors.ts";
 import { fullName } from "../github/schemas.ts";
 import type { Lease, Release } from "../store/lease.ts";
 import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
-import { heardKeys } from "./agent-session.ts";
+import { heardKeys } from "./agent-host.ts";
 import { type Attempt, pendingTakeover } from "./attempt.ts";
 import { profileFrom } from "./catalog.ts";
 import { decide, MOST_STRIKES, type Result } from "./decide.ts";
@@ -19,11 +19,13 @@ import { steps } from "./steps/index.ts";
 import { Interruption, supervise } from "./supervise.ts";
 import { serveTakeover } from "./takeover.ts";
 import { recordResult } from "./tasks.ts";
+import { syncThread } from "./thread.ts";
 
 const LEASE_POLL_MS = 250;
 const NOTICEABLE_WAIT_MS = 10_000;
 /** After an abort: for a checkpoint in flight to be stored, then for a request in flight to land. */
 const CHECKPOINT_GRACE_MS = 700;
+const LAST_CHECKPOINT_MS = 30_000;
 const UNWIND_GRACE_MS = { cancel: 300, other: 5000 };
 
 /** Works on a run until it ends, parks or must be handed back. Gives the delay after which to call again, if any. */
@@ -50,6 +52,7 @@ export async function performRun(
       const done = await work(services, { ...run, startedAt: run.startedAt ?? Date.now() }, lease, stopping, log);
       cleanUp = done.cleanUp;
       if ("againInMs" in done.release) {
+        if (done.release.againInMs > NOTICEABLE_WAIT_MS) await showHoldUp(services, run);
         await cleanUp;
         return done.release.againInMs;
       }
@@ -102,7 +105,8 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
     const execution = execute().catch((error): Result => (error instanceof Interruption ? error : toFailure(error)));
     let result = await Promise.race([execution, once(signal, "abort").then(() => undefined)]);
     attempt?.progress.stop();
-    if (attempt) await within(CHECKPOINT_GRACE_MS, attempt.journal.flush()).catch(() => {});
+    if (attempt)
+      await within(signal.aborted ? CHECKPOINT_GRACE_MS : LAST_CHECKPOINT_MS, storeAll(attempt)).catch(() => {});
     if (result === undefined || (signal.aborted && result instanceof Error)) {
       teardown.abort(signal.reason);
       result = signal.reason instanceof Interruption ? signal.reason : toFailure(signal.reason);
@@ -134,6 +138,17 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
     await close();
     throw error;
   }
+}
+
+/** GitHub may be the very thing that holds the run up, so this may well fail. */
+async function showHoldUp(services: WorkerServices, { request }: RunRecord): Promise<void> {
+  await syncThread(services, services.github.forRepo(request.repo), taskOf(request), { comment: true }).catch(() => {});
+}
+
+async function storeAll({ checkout, journal }: Attempt): Promise<void> {
+  await checkout.atRest();
+  if (checkout.hasUnsavedEdits) await checkout.save();
+  await journal.flush();
 }
 
 /** A run that only woke to look at CI or a cool-down again has nothing new to announce. */

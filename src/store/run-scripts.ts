@@ -99,7 +99,8 @@ export const renew = `${prelude}
 /** token, the entry's index, entry, pack or '', '1' if it is progress */
 export const append = `${prelude}
   if not holdsLease(ARGV[2]) then return 0 end
-  if redis.call('LLEN', run .. ':journal') > tonumber(ARGV[3]) then return 1 end
+  local length = redis.call('LLEN', run .. ':journal')
+  if length ~= tonumber(ARGV[3]) then return length > tonumber(ARGV[3]) and 1 or 0 end
   redis.call('RPUSH', run .. ':journal', ARGV[4])
   if ARGV[5] ~= '' then redis.call('RPUSH', run .. ':packs', ARGV[5]) end
   if ARGV[6] == '1' then redis.call('HSET', run, 'strikes', 1) end

@@ -5,6 +5,7 @@ import { execa } from "execa";
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
 import { startKody } from "../../sim/kody-process.ts";
+import { call } from "../../sim/model/index.ts";
 import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
 import { planSteps } from "../../src/runner/plan.ts";
 import { steps } from "../../src/runner/steps/index.ts";
@@ -103,6 +104,21 @@ test.each([
     expect(await thread.repo.read("src/total.js", branch)).toBe(fixed);
   },
 );
+
+test("edits that no checkpoint holds yet are applied again, once, and not after a command undid them", async () => {
+  const undone = [write("undone.md"), bash("rm undone.md")];
+  const grow = call("edit", { path: "list.md", old_string: "x", new_string: "x y" });
+  const thread = await world.issue({
+    turns: [...undone, fixBug, write("list.md", "x"), grow, bash("sleep 30013"), done],
+  });
+  await thread.comment("@kody implement");
+  await expect.poll(() => isRunning("^sleep 30013"), patience).toBe(true);
+  await world.restart({ wipe: true });
+
+  expect((await thread.ended()).core.status).toBe("succeeded");
+  expect(await thread.repo.read("list.md", branch)).toBe("x y");
+  expect(await thread.repo.read("undone.md", branch)).toBeUndefined();
+});
 
 test("a turn that had ended but whose checkpoint was lost is run again, with no second request for it", async () => {
   const wire = await tripwire();

@@ -6,7 +6,7 @@ import { listInlineComments } from "../../../github/reviews.ts";
 import { parseMarkerReply } from "../../../profile/marker-reply.ts";
 import { count } from "../../../state/figures.ts";
 import { sections } from "../../../state/markdown.ts";
-import { heardKeys } from "../../agent-session.ts";
+import { heardKeys } from "../../agent-host.ts";
 import { keyAt } from "../../attempt.ts";
 import { eventSchema } from "../../events.ts";
 import { outcomeFact, pushedFact, replyFact, resultFact } from "../../facts.ts";
