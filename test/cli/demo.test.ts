@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { call, calls, say, submit } from "../../sim/model/index.ts";
+import { call, calls, rateLimited, say, submit } from "../../sim/model/index.ts";
 import { demoEnvironment } from "../../src/cli/demo/stage.ts";
 import { bash, done, fixBug, fixed, held, project } from "../support/project.ts";
 import { kody, main, outsideWorld, tempFolder } from "./support.ts";
@@ -88,6 +88,16 @@ test("a run that fails exits with 1, and its work is saved outside the repositor
 
   expect([exitCode, await fingerprint(), await readdir(TMPDIR)], all).toEqual([1, before, ["kody.patch"]]);
   expect(all).toMatch(/I cannot finish.*The run failed.*the work so far/s);
+});
+
+test("a model that is down from the start ends the demo with the cause, and does not keep it waiting", {
+  timeout: 120_000,
+}, async () => {
+  const { cwd, TMPDIR } = await desk();
+  const { model, modelEnv } = await outsideWorld();
+  model.fail(modelEnv.KODY_MODEL, rateLimited(600));
+  const { exitCode, stderr } = await kody(["demo"], { cwd, env: { TMPDIR, ...modelEnv } }).ended;
+  expect([exitCode, stderr, await readdir(TMPDIR)]).toEqual([1, expect.stringMatching(/429.*Try again later/s), []]);
 });
 
 test("Ctrl-C in mid-run leaves nothing behind", { timeout: 120_000 }, async () => {

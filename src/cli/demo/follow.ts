@@ -1,7 +1,10 @@
 import { createInterface } from "node:readline/promises";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Repository } from "../../../sim/github/person.ts";
+import type { Environment } from "../../config/environment.ts";
+import { serverConfigSchema } from "../../config/server-config.ts";
 import { KodyError } from "../../errors.ts";
+import { createProber } from "../../models/prober.ts";
 import { journalEntrySchema } from "../../runner/journal.ts";
 import type { RunRecord } from "../../store/run-record.ts";
 import { plain } from "../terminal.ts";
@@ -15,6 +18,7 @@ interface Watch {
   repo: Repository;
   issue: number;
   screen: Screen;
+  environment: Environment;
   /** Whether there is a person who can answer the run's questions. */
   isInteractive: boolean;
   signal: AbortSignal;
@@ -39,6 +43,7 @@ export async function followRun(watch: Watch): Promise<RunRecord> {
     const { wait } = run;
     if (!wait || waitSeen === `${wait.key} ${wait.since}`) continue;
     waitSeen = `${wait.key} ${wait.since}`;
+    if (wait.kind === "cooldown" && run.progress.turns === 0) await failUnlessAModelWorks(watch);
     screen.line(`Waiting for ${plain(wait.label)}.`);
     if (wait.kind === "cooldown") continue;
     if (!watch.isInteractive) return run;
@@ -61,6 +66,14 @@ async function startRun({ stage, repo, issue, screen, signal }: Watch): Promise<
       throw new KodyError("config", "`access` in kody.config.json does not let the repository's owner give commands.");
     }
   }
+}
+
+/** The service waits out an outage. Here, a model that has never answered most likely has a wrong address. */
+async function failUnlessAModelWorks({ environment, signal }: Watch): Promise<void> {
+  const { models, probe } = createProber(environment, serverConfigSchema.parse({}));
+  const results = await Promise.all(models.map((model) => probe(model, signal)));
+  const faults = results.flatMap((result) => (result.ok ? [] : plain(`${result.problem}\n${result.fix}`)));
+  if (faults.length > 0 && faults.length === models.length) throw new KodyError("model", faults.join("\n"));
 }
 
 async function askForReply(signal: AbortSignal): Promise<string> {

@@ -30,12 +30,10 @@ export function createScreen(terminal: Terminal) {
         return inner("\n\n");
       case "list":
         return inner("\n");
-      case "listItem":
-        return wrap(
-          inner("\n").replace(/^\[x\] /, ""),
-          /^\[x\] /.test(inner()) ? `${mark(true)} ` : "• ",
-          GUTTER.length,
-        );
+      case "listItem": {
+        const [, box, text = ""] = /^(?:\[([x ])\] )?(.*)$/s.exec(inner("\n")) ?? [];
+        return wrap(text, `${box === "x" ? mark(true) : box ? "○" : "•"} `, GUTTER.length);
+      }
       case "heading":
       case "strong":
         return paint("bold", inner());
