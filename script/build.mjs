@@ -3,17 +3,24 @@ import { build } from "esbuild";
 
 const forNode = { bundle: true, platform: "node", target: "node20", logLevel: "warning" };
 
+const commonJsGlobals = `import { createRequire as kodyCreateRequire } from "node:module";
+const require = kodyCreateRequire(import.meta.url);
+const __dirname = import.meta.dirname;`;
+
 await rm("dist", { recursive: true, force: true });
 await Promise.all([
-  // Split, so that a command loads only its own code and `kody serve` never loads the simulator.
+  // Split, so that a command loads only its own code and `kody serve` never loads the simulator. Libraries are bundled
+  // too: finding their thousands of files would be two thirds of the time that Kody takes to start.
   build({
     ...forNode,
     entryPoints: ["src/cli/main.ts"],
     outdir: "dist",
     format: "esm",
-    packages: "external",
     splitting: true,
-    sourcemap: true,
+    keepNames: true,
+    // Its default build requires its parts in a way that no bundler can follow.
+    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+    banner: { js: commonJsGlobals },
   }),
   // One file with its libraries inside: it is all of Kody that a sandbox sees.
   build({ ...forNode, entryPoints: ["src/sandbox/guest/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),

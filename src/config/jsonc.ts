@@ -1,4 +1,4 @@
-import jsonc from "jsonc-parser";
+import * as jsonc from "jsonc-parser";
 import { type FailureCode, KodyError } from "../errors.ts";
 
 const maxLength = 1_000_000;
