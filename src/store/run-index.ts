@@ -42,7 +42,7 @@ export const indexing = `
   end
 `;
 
-export interface RunFilter {
+interface RunFilter {
   /** Undefined admits every repository. */
   repoIds: ReadonlySet<number> | undefined;
   status?: RunStatus | undefined;

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
-import { rateLimited } from "../../sim/model/index.ts";
+import { rateLimited, submit } from "../../sim/model/index.ts";
 import { done, fixBug, held } from "../support/project.ts";
 import { useRedis } from "../support/shared-redis.ts";
 import { Visitor } from "../support/visitor.ts";
@@ -14,7 +14,11 @@ const redis = useRedis();
 const world = useWorld({ env: () => ({ REDIS_URL: redis.url, KODY_MODEL: `${first},${second}` }) });
 let web: KodyProcess;
 beforeAll(async () => {
-  web = await startKody({ env: world.env, cwd: world.folder, role: "web" });
+  web = await startKody({
+    env: { ...world.env, KODY_PUBLIC_URL: "https://kody.test" },
+    cwd: world.folder,
+    role: "web",
+  });
 });
 afterAll(() => web.stop());
 
@@ -113,4 +117,20 @@ test("a run that failed at its very end is retried as a new one, once", async ()
   const { id } = await (await retry()).json();
   expect((await retry()).status).toBe(409);
   expect(await thread.ended()).toMatchObject({ runId: id, core: { attempts: { implement: 2 } } });
+});
+
+test("a plan that the thread only links to is shown with the request to approve it", async () => {
+  const plan = submit({ summary: "1. Swap the minus for a plus." });
+  const thread = await world.issue({ turns: [plan] });
+  const { run, artifact } = await read(`/api/runs/${await parked(thread, "@kody chore --approve-plan")}`);
+  expect(run.wait.label).toBe("approval of the plan");
+  expect(artifact).toContain("Swap the minus for a plus.");
+});
+
+test("behind an HTTPS proxy, links use the public address and cookies are secure", async () => {
+  const headers = { "x-forwarded-proto": "https" };
+  const url = new URL((await (await ask("/api/sign-in-links", { method: "POST", headers })).json()).url);
+  expect(url.origin).toBe("https://kody.test");
+  const answer = await new Visitor(web.url).fetch(url.pathname + url.search, { headers });
+  expect(answer.headers.get("set-cookie")).toMatch(/^kody_session=.*; Secure/);
 });

@@ -70,5 +70,3 @@ export function createSessions({ store, settings }: Services) {
     },
   };
 }
-
-export type Sessions = ReturnType<typeof createSessions>;
