@@ -26,6 +26,10 @@ describe("exec", () => {
     expect(result).toEqual({ exitCode: 7, timedOut: false, output: "1\n2\n3\n4\n" });
   });
 
+  test("drops colours, which then take none of the room", async () => {
+    expect(await output(String.raw`printf '\e[1;31mFAIL\e[0m [2m'`, { maxOutput: 10 })).toBe("FAIL [2m");
+  });
+
   test("starts in the workspace, with the given variables and input", async () => {
     const options = { env: { NAME: "wörld" }, stdin: "typed" };
     expect(await output('echo "$PWD $HOME $GREETING $NAME"; cat /dev/stdin', options)).toBe(

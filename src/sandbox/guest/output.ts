@@ -3,6 +3,9 @@ import { StringDecoder } from "node:string_decoder";
 
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 const MAX_LINE_LENGTH = 2000;
+/** Many tools write colours under `CI`, and those would take half of the room. `NO_COLOR` would fail tests of colours. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a colour code starts with the escape character
+const COLOURS = /\x1b\[[\d;]*m/g;
 
 /** A command's output, of which only the head and the tail stay in memory. All of a long one goes to a file. */
 export class Transcript {
@@ -22,9 +25,11 @@ export class Transcript {
   }
 
   add(chunk: Buffer): void {
-    this.#addText(this.#decoder.write(chunk));
-    if (this.#length <= this.#limit) this.#unsaved.push(Buffer.from(chunk));
-    else this.#save(chunk);
+    const text = this.#decoder.write(chunk).replace(COLOURS, "");
+    if (text === "") return;
+    this.#addText(text);
+    if (this.#length <= this.#limit) this.#unsaved.push(Buffer.from(text));
+    else this.#save(Buffer.from(text));
   }
 
   finish(): string {
