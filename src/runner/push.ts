@@ -1,8 +1,10 @@
 import { z } from "zod";
 import { hasCode, KodyError } from "../errors.ts";
 import { defuseCommitMessage } from "../github/safe-text.ts";
+import { issueSchema } from "../github/schemas.ts";
 import { sections } from "../state/markdown.ts";
 import type { Attempt, Position } from "./attempt.ts";
+import { createTrust, discussionSchema } from "./discussion.ts";
 import { showPatch } from "./endings.ts";
 import { outsideTextFact } from "./facts.ts";
 import { Halt } from "./halt.ts";
@@ -57,14 +59,23 @@ export async function pushCommit(attempt: Attempt, at: Position, commit: string,
 /** A pushed branch runs the repository's CI with its secrets, so a maintainer first sees what a stranger could have steered. */
 async function approveOutsideWork(attempt: Attempt, at: Position, commit: string, shown: string) {
   const { request, catalog, journal, checkout } = attempt;
-  const steered = journal.all("step").some(({ gave }) => gave[outsideTextFact.name] === true);
-  if (!steered || request.repo.private || !catalog.config.access.approveOutsideWork || !checkout.place)
+  if (request.repo.private || !catalog.config.access.approveOutsideWork || !checkout.place) return undefined;
+  if (!(await journal.once({ ...at, key: `steered ${commit}` }, z.boolean(), () => isSteered(attempt))))
     return undefined;
   const diff = await (await checkout.store()).diff(checkout.place.remote ?? checkout.place.start, commit);
   const why =
     "Text by someone without write access shaped this change, and a push runs this repository's CI with its secrets.";
   const shows = sections(why, shown, showPatch("The change", diff).replace("<details>", "<details open>"));
   return waitForApproval(attempt, at, { key: commit, what: `the push of \`${commit.slice(0, 7)}\``, shows });
+}
+
+/** An outsider's issue also reaches a model that never loads it: through the plan, the summaries and the pull request. */
+async function isSteered({ id, request, journal, services, api }: Attempt): Promise<boolean> {
+  if (journal.all("step").some(({ gave }) => gave[outsideTextFact.name] === true)) return true;
+  if (request.task === 0 || journal.all("agent").length === 0) return false;
+  const thread = await services.store.runs.discussion(id, discussionSchema.nullable());
+  if (thread?.subject.number === request.task) return !thread.trusted;
+  return !(await createTrust(api)((await api.get(`issues/${request.task}`, issueSchema)).user));
 }
 
 /** New commits can be built on. A branch that lost commits, or is gone, is a person's decision, and Kody never undoes it. */

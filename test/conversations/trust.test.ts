@@ -101,6 +101,22 @@ test("an outsider's issue in a public repository is pushed only once a maintaine
   expect(thread.modelRequests).toHaveLength(2);
 });
 
+test("a follow-up on the pull request for an outsider's issue needs an approval of its own", async () => {
+  const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
+  await thread.comment("@kody implement");
+  await thread.nextReply();
+  await thread.run("@kody approve");
+  const approved = await thread.repo.tip(branch);
+
+  const pull = thread.at(2);
+  world.model.script(`Feedback on pull request #2 in ${thread.repo.fullName}`, [write("NOTES.md"), done]);
+  await pull.comment("@kody fix the notes");
+  expect(await pull.nextReply()).toContain("Approve the push");
+  expect(await thread.repo.tip(branch)).toBe(approved);
+  await pull.comment("@kody approve");
+  expect(await pull.nextReply()).toContain("Pushed");
+});
+
 test("denied, it is never pushed, and the patch is kept", async () => {
   const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
   await thread.comment("@kody implement");
