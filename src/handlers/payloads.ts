@@ -40,7 +40,11 @@ const issue = issueSchema.extend({
 });
 const pull = issueSchema.extend({ head: z.object({ sha: z.string() }) });
 
-export const issuePayload = inRepository.extend({ issue, label: z.object({ name: z.string() }).optional() });
+export const issuePayload = inRepository.extend({
+  issue,
+  label: z.object({ name: z.string() }).optional(),
+  changes: z.object({ old_issue: z.unknown().optional() }).optional(),
+});
 
 export const commentPayload = inRepository.extend({
   issue,

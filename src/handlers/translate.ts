@@ -68,17 +68,20 @@ const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
   "issue_comment.edited": stateTouched,
   "issue_comment.deleted": stateTouched,
 
-  "issues.opened": inRepository(payloads.issuePayload, ({ issue }, shared) => [
-    mightMention(issue.body) && {
-      ...shared,
-      id: `issue-${issue.id}`,
-      kind: "command",
-      subject: toSubject(issue),
-      body: issue.body,
-      association: issue.author_association,
-      at: issue.updated_at,
-      source: { type: "issue" },
-    },
+  "issues.opened": inRepository(payloads.issuePayload, ({ issue, sender, changes }, shared) => [
+    // A transfer opens an issue too, and its sender did not write the body, or not for this repository.
+    sender.login === issue.user.login &&
+      !changes?.old_issue &&
+      mightMention(issue.body) && {
+        ...shared,
+        id: `issue-${issue.id}`,
+        kind: "command",
+        subject: toSubject(issue),
+        body: issue.body,
+        association: issue.author_association,
+        at: issue.updated_at,
+        source: { type: "issue" },
+      },
   ]),
   "issues.labeled": inRepository(payloads.issuePayload, ({ issue, label, sender }, shared) => [
     label?.name.toLowerCase() === TRIGGER_LABEL && {
