@@ -42,14 +42,21 @@ async function tellThread(services: Services, run: RunRecord): Promise<void> {
   await services.scheduler.wakeLater(run);
   if (run.status !== "cancelled" && !agentWaits.includes(wait?.kind ?? "")) await passOnUnheard(services, run);
 
-  const text = sections(end?.comment ?? wait?.comment, flowNews);
-  const key = wait ? `${run.id} ${wait.key} ${wait.since}` : resultKey(run);
   try {
-    if (text && request.place)
-      await say(services, api, key, request.place, { text, runLink: runLink(services, run.id) });
+    await postComment(services, run, flowNews);
   } finally {
     await syncThread(services, api, taskOf(request), { comment: true, labels: true });
   }
+}
+
+/** Posts the comment of a run's end or wait, unless it is there. Gives that comment, if the run has one. */
+export async function postComment(services: Services, run: RunRecord, more?: string) {
+  const { request, end, wait } = run;
+  const text = sections(end?.comment ?? wait?.comment, more);
+  if (!text || !request.place) return undefined;
+  const key = wait ? `${run.id} ${wait.key} ${wait.since}` : resultKey(run);
+  const api = services.github.forRepo(request.repo);
+  return say(services, api, key, request.place, { text, runLink: runLink(services, run.id) });
 }
 
 /** What a person said too late for the agent to hear follows as the next command. */

@@ -20,9 +20,9 @@ const endLabels: Partial<Record<RunRecord["status"], Label>> = {
   failed: { name: "kody:failed", color: "e11d21", description: "Kody stopped and needs a person" },
 };
 
-const postedSchema = z.object({ id: z.number(), url: z.string() });
+const postedSchema = z.object({ id: z.number(), url: z.string(), at: z.string() });
 /** A record without `posted` says that the comment was sent, and may or may not have arrived. */
-const noteKind = { name: "note", schema: z.object({ posted: postedSchema.optional() }), keptMs: retention.journal };
+const noteKind = { name: "note", schema: z.object({ posted: postedSchema.optional() }), keptMs: retention.run };
 
 /** Posts a new comment, once for each `key` however often it is called. */
 export function say(services: Services, api: RepoApi, key: string, place: Place, post: Post) {
@@ -35,7 +35,7 @@ export function say(services: Services, api: RepoApi, key: string, place: Place,
     await notes.set(id, {});
     const options = { matches: (body: string) => body.includes(marker), lookFirst: known !== undefined };
     const comment = await ensureComment(api, place, { ...post, trailer: marker }, options);
-    const posted = { id: comment.id, url: comment.html_url };
+    const posted = { id: comment.id, url: comment.html_url, at: comment.created_at };
     await notes.set(id, { posted });
     return posted;
   });

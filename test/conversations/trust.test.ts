@@ -117,6 +117,30 @@ test("a follow-up on the pull request for an outsider's issue needs an approval 
   expect(await pull.nextReply()).toContain("Pushed");
 });
 
+test("an approval does not count for a request that GitHub had not yet shown", async () => {
+  const last = held(done);
+  const thread = await world.issue({ by: "stranger", turns: [fixBug, last] });
+  await thread.comment("@kody implement");
+  await last.reached;
+  await thread.shows("Running");
+  const outage = world.github.faults.request({
+    effect: "error-before",
+    method: "POST",
+    path: /\/1\/comments$/,
+    times: 99,
+  });
+  last.release();
+  await outage.struck;
+
+  await thread.comment("@kody approve");
+  world.github.advanceClock(1000);
+  onTestFinished(() => world.github.advanceClock(-1000));
+  outage.remove();
+  expect(await thread.nextReply()).toContain("Approve the push");
+  expect(await thread.nextReply()).toContain("That came before the request");
+  expect(await thread.repo.branches()).toEqual(["main"]);
+});
+
 test("denied, it is never pushed, and the patch is kept", async () => {
   const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
   await thread.comment("@kody implement");

@@ -5,19 +5,19 @@ import { describeTask } from "../../state/state-comment.ts";
 import { isLive, type Wait } from "../../store/run-record.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, sayToRun, signalTask, takeOverRun } from "../controls.ts";
 import { forget, recall, remember } from "../memory.ts";
+import { postComment } from "../report.ts";
 import { idOf } from "../tasks.ts";
 import { viewTask } from "../thread.ts";
 import { type Command, reply } from "./conversation.ts";
 import { helpText } from "./help.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 
-const CLOCK_SLACK_MS = 2000;
-
 /** Control words act at once, whatever is running. */
 export async function control(command: Command, meaning: Control): Promise<void> {
   const { services, event, task, live, catalog } = command;
   const actor = { id: event.id, by: event.sender.login };
-  const waiting = (kind: Wait["kind"]) => live.findLast(({ wait }) => wait?.kind === kind);
+  const waiting = (kind: Wait["kind"]) =>
+    live.toSorted((a, b) => (a.wait?.since ?? 0) - (b.wait?.since ?? 0)).findLast(({ wait }) => wait?.kind === kind);
   const asProse = () => hearProse(command, { text: meaning.original, model: meaning.model, budget: meaning.budget });
 
   switch (meaning.name) {
@@ -54,8 +54,9 @@ export async function control(command: Command, meaning: Control): Promise<void>
     case "deny": {
       const run = waiting("approval");
       const denied = meaning.name === "deny";
-      // GitHub's times are in whole seconds. What was typed before the request was shown cannot be about it.
-      const sawIt = run?.wait && Date.parse(event.at) + CLOCK_SLACK_MS >= run.wait.since;
+      // What was typed before the request was posted, which can be long after the run parked, cannot be about it.
+      const shown = run && (await postComment(services, run));
+      const sawIt = shown && Date.parse(event.at) >= Date.parse(shown.at);
       if (run && sawIt && (await replyToRun(services, run, actor, { text: meaning.text, denied }))) return;
       if (denied && meaning.reason && !run) return asProse();
       return reply(
