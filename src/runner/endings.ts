@@ -20,6 +20,10 @@ export function stopFor(failure: KodyError): Stop {
   return { status: "failed", stoppedBy: failure.code, reason: failure.message, hint: failure.hint };
 }
 
+export function fitsInComment(patch: string): boolean {
+  return fenced(patch, "diff").length <= PATCH_SHOWN;
+}
+
 export function showPatch(summary: string, patch: string): string {
   return collapsed(summary, fitText(fenced(patch, "diff"), PATCH_SHOWN, "_Cut to fit; the run keeps all of it._"));
 }

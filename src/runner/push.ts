@@ -3,9 +3,10 @@ import { hasCode, KodyError } from "../errors.ts";
 import { defuseCommitMessage } from "../github/safe-text.ts";
 import { issueSchema } from "../github/schemas.ts";
 import { sections } from "../state/markdown.ts";
+import { describeChanges } from "../state/pull-request-text.ts";
 import type { Attempt, Position } from "./attempt.ts";
 import { createTrust, discussionSchema } from "./discussion.ts";
-import { showPatch } from "./endings.ts";
+import { fitsInComment, showPatch } from "./endings.ts";
 import { outsideTextFact } from "./facts.ts";
 import { Halt } from "./halt.ts";
 import { updateTask } from "./tasks.ts";
@@ -62,10 +63,18 @@ async function approveOutsideWork(attempt: Attempt, at: Position, commit: string
   if (request.repo.private || !catalog.config.access.approveOutsideWork || !checkout.place) return undefined;
   if (!(await journal.once({ ...at, key: `steered ${commit}` }, z.boolean(), () => isSteered(attempt))))
     return undefined;
-  const diff = await (await checkout.store()).diff(checkout.place.remote ?? checkout.place.start, commit);
+  const [store, from] = [await checkout.store(), checkout.place.remote ?? checkout.place.start];
+  const [diff, changes] = await Promise.all([store.diff(from, commit), store.changes(from, commit)]);
   const why =
     "Text by someone without write access shaped this change, and a push runs this repository's CI with its secrets.";
-  const shows = sections(why, shown, showPatch("The change", diff).replace("<details>", "<details open>"));
+  // Padding can push the part that matters past the cut.
+  const cut =
+    !fitsInComment(diff) &&
+    sections(
+      `> [!WARNING]\n> Only the start of this change fits here. Read all of it at ${attempt.runLink} before you approve.`,
+      describeChanges(changes),
+    );
+  const shows = sections(why, shown, cut, showPatch("The change", diff).replace("<details>", "<details open>"));
   return waitForApproval(attempt, at, { key: commit, what: `the push of \`${commit.slice(0, 7)}\``, shows });
 }
 

@@ -141,6 +141,12 @@ test("an approval does not count for a request that GitHub had not yet shown", a
   expect(await thread.repo.branches()).toEqual(["main"]);
 });
 
+test("a change too long to show for approval says so first, and names its files", async () => {
+  const thread = await world.issue({ by: "stranger", turns: [bash("seq 20000 > a.txt; echo x > z.sh"), fixBug, done] });
+  await thread.comment("@kody implement");
+  expect(await thread.nextReply()).toMatch(/Only the start of this change[\s\S]*`z.sh`: added[\s\S]*```diff/);
+});
+
 test("denied, it is never pushed, and the patch is kept", async () => {
   const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
   await thread.comment("@kody implement");
