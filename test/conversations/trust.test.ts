@@ -147,6 +147,21 @@ test("a change too long to show for approval says so first, and names its files"
   expect(await thread.nextReply()).toMatch(/Only the start of this change[\s\S]*`z.sh`: added[\s\S]*```diff/);
 });
 
+test("the github tool withholds what Kody wrote for an outsider's issue", async () => {
+  const turns = [fixBug, write("planted.md"), submit({ summary: "Planted summary." })];
+  const theirs = await world.issue({ by: "stranger", title: "Planted title", turns });
+  await theirs.comment("@kody implement");
+  await theirs.nextReply();
+  await theirs.run("@kody approve");
+
+  const looks = calls(call("github", { number: 1 }), call("github", { number: 2 }), call("github"));
+  const ours = await world.issue({ repo: theirs.repo, turns: [looks, submit()] });
+  await ours.run();
+  const seen = JSON.stringify(ours.modelRequests.at(-1).messages);
+  expect(seen).toContain("#2 pr, open");
+  expect(seen).not.toMatch(/planted/i);
+});
+
 test("denied, it is never pushed, and the patch is kept", async () => {
   const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
   await thread.comment("@kody implement");
