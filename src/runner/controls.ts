@@ -6,6 +6,7 @@ import { endStatuses, isLive, liveStatuses, type RunRecord, type TaskId, taskOf 
 import { cancelled, stoppedShort } from "./endings.ts";
 import { report } from "./report.ts";
 import type { Services } from "./services.ts";
+import { runIdFor } from "./start.ts";
 import { updateTask } from "./tasks.ts";
 
 /** What a person can do to a run, from its thread or over HTTP. Each is safe to repeat with the same `id`. */
@@ -126,9 +127,17 @@ export async function poke(
   }
 }
 
-/** Whether a run of the task already has mail with this id: the mark of a dispatch that broke off and is repeated. */
-export async function wasDelivered({ store }: Services, task: TaskId, live: RunRecord[], id: string): Promise<boolean> {
-  const runs = [...live, await store.runs.latest(task)].filter((run) => run !== undefined && run.mailCount > 0);
+/** Whether this id has started a run or is in one's mail: the mark of a dispatch that broke off and is repeated. */
+export async function wasCarriedOut(
+  { store }: Services,
+  task: TaskId,
+  live: RunRecord[],
+  id: string,
+): Promise<boolean> {
+  const [started, latest] = await Promise.all([store.runs.get(runIdFor(task.repoId, id)), store.runs.latest(task)]);
+  if (started) return true;
+  const runs = [...live, latest].filter((run) => run !== undefined && run.mailCount > 0);
   const mail = await Promise.all(runs.map((run) => store.runs.mail(run?.id ?? "")));
-  return mail.flat().some((letter) => letter.id === id);
+  // A `cancel` may have reached only some of the runs, and is safe to repeat while any is left.
+  return mail.flat().some((letter) => letter.id === id && (letter.type !== "cancel" || live.length === 0));
 }

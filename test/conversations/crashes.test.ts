@@ -206,6 +206,20 @@ test("if an upgrade changed the profile's steps, the run stops, says what change
   expect((await thread.run("@kody retry --fresh")).core.status).toBe("succeeded");
 });
 
+test("prose whose dispatch is repeated is not said again to the run that it started", async () => {
+  const first = held(fixBug);
+  const thread = await world.issue({ turns: [first, done] });
+  const { id } = await thread.comment("@kody make the totals add up");
+  await first.reached;
+  await redisClient().del(`kody:seen:comment-${id}`);
+  await world.github.redeliver(world.github.deliveries.findLast(({ body }) => body.includes("make the totals add up")));
+  await thread.settled();
+  first.release();
+
+  expect((await thread.ended()).core.attempts).toEqual({ implement: 1 });
+  expect(JSON.stringify(thread.modelRequests[1].messages)).not.toContain("adds:");
+});
+
 test("retries are finite, and an ended run's records expire", async () => {
   const thread = await world.issue({ turns: [fixBug, done] });
   const fault = world.github.faults.request({ effect: "error-before", method: "POST", path: /\/pulls$/, times: 1000 });

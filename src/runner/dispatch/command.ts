@@ -10,7 +10,7 @@ import { inlineCode } from "../../github/safe-text.ts";
 import type { Comment, User } from "../../github/schemas.ts";
 import { sections } from "../../state/markdown.ts";
 import { type Catalog, defaultBranchTip } from "../catalog.ts";
-import { wasDelivered } from "../controls.ts";
+import { wasCarriedOut } from "../controls.ts";
 import type { CommandEvent } from "../events.ts";
 import { startSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
@@ -68,8 +68,8 @@ export async function dispatchCommand(
     if (!event.late) reaction ??= react(heard, "eyes");
     const task = await openTask(services, api, event.subject, comments);
     const live = await services.store.runs.liveOfTask(idOf(task));
-    if (!(await wasDelivered(services, idOf(task), live, event.id)))
-      await act({ ...heard, catalog, task, live, comments }, meaning);
+    if (await wasCarriedOut(services, idOf(task), live, event.id)) await services.scheduler.advance(idOf(task));
+    else await act({ ...heard, catalog, task, live, comments }, meaning);
   } catch (error) {
     if (!allowed || !(error instanceof Error) || (!isLastTry && !(error instanceof KodyError && !error.retryable)))
       throw error;
