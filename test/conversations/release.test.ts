@@ -1,5 +1,6 @@
 import { createServer } from "node:http";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { done, fixBug } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
 const SECRET = "registry-secret-4711";
@@ -303,6 +304,14 @@ describe("the merge", () => {
     expect((await releases())[0].body).toContain("- coupons");
     expect(await lastReply()).toContain("before Kody had seen CI pass");
   });
+});
+
+test("a fix on the release's pull request leaves its body alone", async () => {
+  const { repo, thread, start } = await project({ rules: needsCi });
+  const { number, body } = await start();
+  world.model.script(`Feedback on pull request #${number} in ${repo.fullName}`, [fixBug, done]);
+  expect((await thread.at(number).run("@kody fix the totals")).core.lastOutcome.type).toBe("FIX_COMPLETED");
+  expect((await repo.pull(number)).body).toBe(body);
 });
 
 test("a release branch that exists is made anew only on request, and only if it is all Kody's", async () => {

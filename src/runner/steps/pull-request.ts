@@ -20,7 +20,7 @@ import { showPatch } from "../endings.ts";
 import { branchFact, checksFact, issueFact, pullFact, pushedFact, resultFact } from "../facts.ts";
 import { shortfall } from "../gates.ts";
 import { defineStep, type StepRun } from "../step.ts";
-import { linkPull } from "../tasks.ts";
+import { isBranchOfTask, linkPull } from "../tasks.ts";
 
 const BEGIN = "<!-- kody:pr:begin (Kody rewrites all down to its end marker; write above or below) -->";
 const END = "<!-- kody:pr:end -->";
@@ -137,7 +137,7 @@ export const ensurePr = defineStep({
       fresh === undefined
         ? await getPull(api, known?.number ?? 0)
         : await ensurePullRequest(api, { head: branch.name, base: branch.base, title, body: fresh, draft: red });
-    if (await api.isKody(pull.user)) {
+    if (isBranchOfTask(pull.head.ref, request.task) && (await api.isKody(pull.user))) {
       await linkPull(services, request.repo, pull.number, request.task);
       if (pull.body !== fresh) await refresh(run, pull, await bodyFor(run, branch, pushed, pull.body), red);
     }
