@@ -36,6 +36,13 @@ const commandEventSchema = inRepo.extend({
   late: z.boolean().optional(),
 });
 
+const answerSchema = z.union([
+  z.object({ text: z.string() }),
+  z.object({ reaction: z.enum(["eyes", "confused", "+1"]) }),
+]);
+
+export type Answer = z.infer<typeof answerSchema>;
+
 /** A webhook, cut down to what dispatch needs. */
 export const eventSchema = z.discriminatedUnion("kind", [
   commandEventSchema,
@@ -50,6 +57,8 @@ export const eventSchema = z.discriminatedUnion("kind", [
   }),
   inRepo.extend({ kind: z.literal("ci"), sha: z.string(), failed: z.boolean() }),
   inRepo.extend({ kind: z.literal("default-branch-moved") }),
+  /** A reply or a reaction that GitHub would not take at the time. */
+  envelope.extend({ kind: z.literal("answer-due"), repo: repoRefSchema, to: commandEventSchema, answer: answerSchema }),
   /** It is time for the scheduled profile of that name. */
   envelope.extend({ kind: z.literal("tick"), repo: repoRefSchema, command: z.string() }),
   /** Without `repoIds`, the whole installation. */
@@ -67,6 +76,8 @@ export type CommandEvent = EventOf<"command">;
 /** Events of one thread are dispatched in order; different threads do not wait for each other. */
 export function threadOf(event: Event): string {
   if (event.kind === "access-lost") return `installation-${event.installationId}`;
-  if (event.kind === "state-touched") return `${event.repo.id}#${event.number}`;
+  // These only write to GitHub, which can mean an hour's wait that must not hold up a `cancel`.
+  if (event.kind === "state-touched") return `${event.repo.id}#${event.number}-writes`;
+  if (event.kind === "answer-due") return `${threadOf(event.to)}-writes`;
   return `${event.repo.id}#${"subject" in event ? event.subject.number : event.kind}`;
 }

@@ -60,6 +60,32 @@ test("writes that took effect but were answered 5xx are not repeated", async () 
   await thread.pull();
 });
 
+test("a reaction and a reply that GitHub will not take yet come later, and hold up no cancel", async () => {
+  const first = held(fixBug);
+  const thread = await world.issue({ turns: [first] });
+  await thread.comment("@kody implement");
+  await first.reached;
+  const { runId } = await thread.shows("Running");
+  const path = /\/(comments|reactions)$/;
+  const outage = world.github.faults.request({ effect: "error-before", method: "POST", path, times: 999 });
+  const asked = await thread.comment("@kody status");
+  await thread.comment("@kody cancel");
+  const status = async () => (await (await world.admin(`/api/runs/${runId}`)).json()).run.status;
+  await expect.poll(status, { timeout: 30_000 }).toBe("cancelled");
+
+  outage.remove();
+  expect(await thread.reaction(asked)).toBe("eyes");
+  await thread.until(async () => (await thread.replies()).some((reply) => reply.includes("Running")));
+});
+
+test("strangers' mentions leave half of the allowance of writes to maintainers", async () => {
+  const thread = await world.issue();
+  for (let n = 0; n < 45; n++) await thread.comment("@kody help", "stranger");
+  await thread.settled();
+  const isReaction = ({ path }) => path.includes(`${thread.repo.fullName}/`) && path.endsWith("/reactions");
+  expect(world.github.requests.filter(isReaction).length).toBeLessThanOrEqual(41);
+});
+
 test("a token that expires in mid-run is replaced for the comment and the push", async () => {
   const last = held(done);
   const thread = await world.issue({ turns: [fixBug, last] });

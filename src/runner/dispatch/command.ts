@@ -16,7 +16,7 @@ import { startSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
 import { idOf, openTask } from "../tasks.ts";
 import { control } from "./control.ts";
-import { type Command, react, reply } from "./conversation.ts";
+import { type Command, react, refuse, reply } from "./conversation.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 
 /** A first clone can take minutes, and the person should not wonder meanwhile whether they were heard. */
@@ -42,7 +42,7 @@ export async function dispatchCommand(
   // An association proves nothing, but says whether reading ahead is likely to be worth it.
   if (LIKELY_WRITERS.includes(event.association)) for (const read of [tip, comments]) read().catch(() => {});
   const isBot = sender.type === "Bot";
-  if (!isBot && !(await canWrite(api, sender.login))) return react(heard, "confused");
+  if (!isBot && !(await canWrite(api, sender.login))) return refuse(heard);
 
   let allowed = !isBot;
   let reaction: Promise<void> | undefined;
@@ -52,7 +52,7 @@ export async function dispatchCommand(
     if (isSlow && (await looksAccepted(api, event, mention, await tip()))) reaction = react(heard, "eyes");
     const catalog = await loading;
     allowed = mayCommand(catalog.config, sender, event.association);
-    if (!allowed) return isBot ? undefined : await react(heard, "confused");
+    if (!allowed) return isBot ? undefined : await refuse(heard);
 
     await startSchedules(services, repo, catalog);
 

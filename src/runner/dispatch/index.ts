@@ -6,6 +6,7 @@ import type { WorkerServices } from "../services.ts";
 import { checkPull } from "./check-pull.ts";
 import { hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
+import { sendAnswer } from "./conversation.ts";
 import { cancelOnClose, forgetAccess, noteUse, rebuildStateComment, warmUp } from "./housekeeping.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
 import { followDefaultBranch, startScheduledRun } from "./schedules.ts";
@@ -60,6 +61,8 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
     case "command":
       await Promise.all([noteUse(services, event.repo), dispatchCommand(services, event, isLastTry)]);
       return;
+    case "answer-due":
+      return sendAnswer({ services, api: services.github.forRepo(event.repo), event: event.to }, event.answer);
     case "reviewed":
       return fixOnReview(services, event);
     case "ci":
