@@ -15,6 +15,8 @@ const taskRecordSchema = z.object({
   pushed: z.string().optional(),
   /** The results already in `state`, so that a repeated report counts none twice. */
   recorded: z.array(z.string()).default([]),
+  /** When `cancel` was last typed, by GitHub's clock. */
+  cancelledAt: z.number().default(0),
   /** Signals that no step has taken yet. */
   signals: z.array(z.object({ id: z.string(), name: z.string(), by: z.string() })).default([]),
   /** What GitHub shows. */

@@ -35,6 +35,21 @@ test.each([
   expect(await thread.repo.read("src/total.js", branch)).toBe(fixed);
 });
 
+test("a command whose webhook arrives after the cancel that followed it does not start", async () => {
+  const thread = await world.issue({ turns: [fixBug, done] });
+  await world.github.delivered();
+  world.github.faults.delivery({ effect: "drop", event: "issue_comment.created" });
+  world.github.advanceClock(-1000);
+  await thread.comment("@kody implement it late");
+  world.github.advanceClock(1000);
+  await thread.comment("@kody cancel");
+  await thread.nextReply();
+
+  await world.github.redeliver(world.github.deliveries.findLast(({ body }) => body.includes("implement it late")));
+  await thread.until(async () => (await thread.replies()).some((reply) => /not started|was cancelled/.test(reply)));
+  expect(await thread.repo.pulls()).toEqual([]);
+});
+
 test("closing the issue cancels its run", async () => {
   const first = held(fixBug);
   const thread = await world.issue({ turns: [first] });

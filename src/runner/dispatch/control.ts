@@ -6,7 +6,7 @@ import { isLive, type Wait } from "../../store/run-record.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, sayToRun, signalTask, takeOverRun } from "../controls.ts";
 import { forget, recall, remember } from "../memory.ts";
 import { postComment } from "../report.ts";
-import { idOf } from "../tasks.ts";
+import { idOf, updateTask } from "../tasks.ts";
 import { viewTask } from "../thread.ts";
 import { type Command, reply } from "./conversation.ts";
 import { helpText } from "./help.ts";
@@ -34,6 +34,10 @@ export async function control(command: Command, meaning: Control): Promise<void>
       );
     }
     case "cancel":
+      await updateTask(services, { repo: event.repo, task: task.number }, (now) => ({
+        ...now,
+        cancelledAt: Math.max(now.cancelledAt, Date.parse(event.at)),
+      }));
       if (live.length === 0) return reply(command, "Nothing is running or queued here.");
       return cancelRuns(services, live, actor, `\`${actor.by}\` cancelled it.`);
     case "takeover": {

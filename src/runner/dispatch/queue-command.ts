@@ -19,6 +19,12 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   const { services, api, event, catalog, task, live } = command;
   const { subject, source, sender } = event;
   const profile = profileFrom(catalog, asked.name);
+  // A webhook that was missed or delayed can arrive after the `cancel` that was meant for it.
+  if (Date.parse(event.at) < task.cancelledAt) {
+    throw new KodyError("input", `\`${profile.name}\` was asked for before a \`cancel\`, so it was not started.`, {
+      hint: "Repeat the command if you still want it.",
+    });
+  }
   // A label and a comment that ask for the same thing together are one request.
   const isTwin = ({ request }: (typeof live)[number]) =>
     trigger === "label" || (request.trigger === "label" && request.command === profile.name && !asked.text);
