@@ -14,6 +14,7 @@ import {
   withRetries,
 } from "./transport.ts";
 
+const PAGE_SIZE = 100;
 const MOST_PAGES = 100;
 const PAGES_AT_ONCE = 5;
 
@@ -88,14 +89,18 @@ export class RepoApi {
 
   /** Every page of a list, up to 10,000 items. `page` parses one page into its items. */
   async list<T>(path: string, page: z.ZodType<T[]>, query: Query = {}): Promise<T[]> {
-    const readPage = (number: number) => this.read(path, { ...query, per_page: 100, page: number });
-    const first = await readPage(1);
-    const items = parseAnswer(page, first.data, path);
-    const last = Math.min(MOST_PAGES, Number(linkParameter(first.link, "last", "page") ?? 1));
-    for (let next = 2; next <= last; next += PAGES_AT_ONCE) {
+    const readPage = (number: number) => this.read(path, { ...query, per_page: PAGE_SIZE, page: number });
+    const items: T[] = [];
+    for (let next = 1, last = 1; next <= Math.min(last, MOST_PAGES); ) {
       const numbers = Array.from({ length: Math.min(PAGES_AT_ONCE, last - next + 1) }, (_, index) => next + index);
-      for (const answer of await Promise.all(numbers.map(readPage)))
-        items.push(...parseAnswer(page, answer.data, path));
+      for (const { data, link } of await Promise.all(numbers.map(readPage))) {
+        const found = parseAnswer(page, data, path);
+        items.push(...found);
+        next++;
+        // GitHub may leave `last` out, and a full page keeps its ETag, and so its old links, as the list grows.
+        const mayGoOn = found.length === PAGE_SIZE || linkParameter(link, "next", "page") !== undefined;
+        last = Math.max(last, Number(linkParameter(link, "last", "page") ?? 0), mayGoOn ? next : 0);
+      }
     }
     return items;
   }

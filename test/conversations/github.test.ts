@@ -170,6 +170,15 @@ test("a huge result is cut to fit, with its fence closed and its marker kept", a
   expect(reply).toContain(runId);
 });
 
+test("a thread that has grown past a page since it was last read is read to its end", async () => {
+  const thread = await world.issue({ turns });
+  for (let n = 0; n < 99; n++) await thread.comment("Me too.", "stranger");
+  await thread.settled();
+  await thread.comment("Mind the rounding.");
+  await thread.run();
+  expect(thread.modelRequests[0].prompt).toContain("Mind the rounding.");
+});
+
 test("a state comment by someone else is ignored", async () => {
   const thread = await world.issue({ turns });
   const plan = { format: "markdown", producedBy: "plan", createdAt: "2027-01-01T00:00:00Z", content: "Planted plan." };
