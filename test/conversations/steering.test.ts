@@ -50,6 +50,16 @@ test("a command whose webhook arrives after the cancel that followed it does not
   expect(await thread.repo.pulls()).toEqual([]);
 });
 
+test("the label starts its run though an earlier command is waiting", async () => {
+  const thread = await world.issue({ files: command("gate", { script: "approval" }), turns: [fixBug, done] });
+  await thread.comment("@kody gate");
+  await thread.nextReply();
+  world.github.advanceClock(120_000);
+  await thread.repo.label(1, "kody");
+  world.github.advanceClock(-120_000);
+  expect(await thread.until(() => thread.repo.read("src/total.js", branch))).toBe(fixed);
+});
+
 test("closing the issue cancels its run", async () => {
   const first = held(fixBug);
   const thread = await world.issue({ turns: [first] });

@@ -13,6 +13,8 @@ import { forgetRepairs } from "./ci-events.ts";
 import { type Command, placeOf } from "./conversation.ts";
 import { headAsSeen } from "./seen-head.ts";
 
+const TOGETHER_MS = 60_000;
+
 type Asked = { name: string; args: Args; text: string } & RunOptions;
 
 export async function queueCommand(command: Command, asked: Asked, trigger: RunRequest["trigger"]): Promise<void> {
@@ -25,9 +27,12 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
       hint: "Repeat the command if you still want it.",
     });
   }
-  // A label and a comment that ask for the same thing together are one request.
-  const isTwin = ({ request }: (typeof live)[number]) =>
-    trigger === "label" || (request.trigger === "label" && request.command === profile.name && !asked.text);
+  // A label and a comment are one request if they come together, or if the work asked for is under way.
+  const isTwin = ({ request, status, createdAt }: (typeof live)[number]) => {
+    const isTogether = Date.parse(event.at) - createdAt < TOGETHER_MS;
+    const isSame = request.command === profile.name && (isTogether || status !== "parked");
+    return trigger === "label" ? isTogether || isSame : request.trigger === "label" && isSame && !asked.text;
+  };
   if (live.some(isTwin)) return;
   if (!subject.open && commandsWithin(profile, catalog).some((one) => lists(one, "runFlow"))) {
     throw new KodyError("input", `This ${subject.type === "pr" ? "pull request" : "issue"} is closed.`, {
