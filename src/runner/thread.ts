@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import { toFailure } from "../errors.ts";
+import { statusOf } from "../github/failure.ts";
 import { type Label, labelGroup, removeLabel, setLabel } from "../github/labels.ts";
 import { editComment, ensureComment, type Place, type Post } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
@@ -34,7 +35,12 @@ export function say(services: Services, api: RepoApi, key: string, place: Place,
     if (known?.posted) return known.posted;
     await notes.set(id, {});
     const options = { matches: (body: string) => body.includes(marker), lookFirst: known !== undefined };
-    const comment = await ensureComment(api, place, { ...post, trailer: marker }, options);
+    const postAt = (where: Place) => ensureComment(api, where, { ...post, trailer: marker }, options);
+    const comment = await postAt(place).catch((error) => {
+      // The inline thread was deleted, and what Kody has to say must still be seen.
+      if (place.inlineThread && statusOf(error) === 404) return postAt({ number: place.number });
+      throw error;
+    });
     const posted = { id: comment.id, url: comment.html_url, at: comment.created_at };
     await notes.set(id, { posted });
     return posted;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { inOrder, say, submit } from "../../sim/model/index.ts";
+import { call, inOrder, say, submit } from "../../sim/model/index.ts";
 import { buggy, done, fixBug, held, write } from "../support/project.ts";
 import { inlineThreads, kodyReviews, lastPrompt, openPull, replyInline } from "../support/pull.ts";
 import { useWorld } from "../support/world.ts";
@@ -22,6 +22,16 @@ async function ownPull(options = {}) {
   Object.assign(pull, { tag: `Feedback on pull request #2 in ${issue.repo.fullName}` });
   return { issue, pull };
 }
+
+test("a question whose inline thread was deleted is asked in the conversation", async () => {
+  const asking = held(call("ask", { question: "Which name?" }));
+  const thread = await openPull(world, { turns: [asking] });
+  const { id } = await remark(thread, 13, "@kody rename this");
+  await asking.reached;
+  await thread.repo.request("DELETE", `/pulls/comments/${id}`);
+  asking.release();
+  expect(await thread.nextReply()).toContain("Which name?");
+});
 
 test("it takes the text and trusted people's open threads, and replies in each once", async () => {
   const thread = await openPull(world, { turns: [write("notes.md"), answering("Renamed it.", "That is intended.")] });
