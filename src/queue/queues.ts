@@ -36,15 +36,19 @@ export function openQueues(store: Store, log: Logger) {
   const runs = new Queue<RunJob>("runs", options);
   for (const queue of [intake, runs]) queue.on("error", (err) => log.debug({ err }, "queue error"));
 
-  const dispatchThread = async (thread: string, name = "dispatch") => {
-    await intake.add(name, { type: "dispatch", thread }, { jobId: randomUUID() });
+  /** A job lives until its thread is drained, so an outage would otherwise add one at every sweep. */
+  const sweepThread = async (thread: string) => {
+    await intake.add("dispatch", { type: "dispatch", thread }, { deduplication: { id: thread } });
   };
 
   const scheduler: Scheduler = {
     async accept(event) {
       const thread = threadOf(event);
       // Sent together, in this order, on one connection: the event is there when the job looks for it.
-      await Promise.all([store.inbox.add(thread, event.id, JSON.stringify(event)), dispatchThread(thread, event.kind)]);
+      await Promise.all([
+        store.inbox.add(thread, event.id, JSON.stringify(event)),
+        intake.add(event.kind, { type: "dispatch", thread }, { jobId: randomUUID() }),
+      ]);
     },
 
     async advance(task) {
@@ -73,7 +77,7 @@ export function openQueues(store: Store, log: Logger) {
     intake,
     runs,
     scheduler,
-    dispatchThread,
+    sweepThread,
     close: () => Promise.all([intake.close(), runs.close()]),
   };
 }

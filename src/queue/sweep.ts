@@ -12,7 +12,7 @@ export async function sweep(services: Services, queues: Queues, receiveMissed: (
   const parts = {
     "missed deliveries": receiveMissed,
     async "waiting events"() {
-      for (const thread of await store.inbox.threads()) await queues.dispatchThread(thread);
+      for (const thread of await store.inbox.threads()) await queues.sweepThread(thread);
     },
     async "live runs"() {
       const live = await store.runs.allLive();

@@ -54,6 +54,26 @@ test("a webhook with a bad signature does nothing, and one delivered again does 
   expect(thread.modelRequests).toHaveLength(2);
 });
 
+test("sweeps add no more than one job for a thread that is held up", async () => {
+  const thread = await world.issue({ owner: "ana", name: "slow" });
+  let open = () => {};
+  const until = new Promise((resolve) => {
+    open = resolve;
+  });
+  const fault = world.github.faults.request({ effect: "delay", path: "/permission", until });
+  const asked = await thread.comment("@kody thanks");
+  await fault.struck;
+  const sweeps = () => world.github.requests.filter(({ path }) => path.endsWith("/hook/deliveries")).length;
+  const before = sweeps();
+  await thread.until(() => sweeps() > before + 5);
+
+  const metrics = await (await world.admin("/metrics")).text();
+  open();
+  // The comment's own job, the one that sweeps added, and a sweep or two.
+  expect(Number(metrics.match(/queue="intake",state="active"} (\d+)/)[1])).toBeLessThanOrEqual(4);
+  expect(await thread.reaction(asked)).toBe("+1");
+});
+
 test("an owner who is not allowed is not served", async () => {
   const thread = await world.issue({ owner: "mallory", turns });
   await thread.comment("@kody implement");
