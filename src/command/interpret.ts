@@ -154,7 +154,9 @@ function asControl(name: ControlName, sentence: Sentence): Meaning | undefined {
     case "retry": {
       const { fresh, from } = read.args;
       const step = from === undefined ? {} : { from: withoutPunctuation(String(from)) };
-      return isFiller(read.text) ? { ...common, name, fresh: fresh === true, ...step } : undefined;
+      // "retry the request when it fails" is prose, but nobody puts one of retry's flags into a sentence.
+      const hasFlag = fresh !== undefined || from !== undefined;
+      return hasFlag || isFiller(read.text) ? { ...common, name, fresh: fresh === true, ...step } : undefined;
     }
     default:
       return isFiller(read.text) ? { ...common, name } : undefined;

@@ -50,7 +50,8 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
       maxStalledCount: Number.MAX_SAFE_INTEGER,
       runRetryDelay: 500,
     });
-    return worker.on("error", (err) => log.warn({ err, queue }, "worker error"));
+    // That Redis is away is logged once, where the connection is made.
+    return worker.on("error", (err) => store.redis.status === "ready" && log.warn({ err, queue }, "worker error"));
   }
 
   const workers = [start("intake", INTAKE_CONCURRENCY, intakeWork), start("runs", settings.concurrency, runWork)];

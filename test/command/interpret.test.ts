@@ -104,6 +104,7 @@ test.each([
   ["STOP!", { name: "cancel" }],
   ["halt", { name: "cancel" }],
   ["status?", { name: "status" }],
+  ["retry --from plan keep the API", { name: "retry", from: "plan", text: "keep the API" }],
   ["retry --fresh --from verify --budget 9", { name: "retry", fresh: true, from: "verify", budget: 9 }],
   ["resume uploads are broken", { name: "resume", note: "uploads are broken", original: "resume uploads are broken" }],
   ["deny: too broad", { name: "deny", reason: "too broad" }],
