@@ -197,3 +197,21 @@ describe("by itself", () => {
     expect(await startedRepair(repo, head)).toBe(false);
   });
 });
+
+test.each(["@kody fix go on", "red CI"])(
+  "on Kody's pull request for an outsider's issue, %s pushes only on approval",
+  async (cause) => {
+    const tag = `outside ${cause.length}.`;
+    const issue = await world.issue({ by: "stranger", turns: [fixBug, submit({ summary: tag })] });
+    const { repo } = issue;
+    await issue.comment("@kody implement");
+    await issue.nextReply();
+    await issue.run("@kody approve");
+    const { number, head } = await issue.pull();
+    const thread = issue.at(number);
+    world.model.script(tag, repair);
+    await (cause === "red CI" ? fail(repo, head.sha) : thread.comment(cause));
+    expect(await thread.nextReply()).toContain("Approve the push");
+    expect(await repo.tip(head.ref)).toBe(head.sha);
+  },
+);

@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import { afterAll, expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
 import { profile, prompt, scriptProfile } from "../support/profiles.ts";
-import { bash, fixed } from "../support/project.ts";
+import { bash, done, fixBug, fixed } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
 const SECRET = "s3cret-deploy-value";
@@ -21,6 +21,7 @@ const world = useWorld({
       "secret/b": granted,
       "secret/c": granted,
       "token/shop": { githubToken: true },
+      "token/triage": { githubToken: true },
     },
   },
 });
@@ -207,4 +208,16 @@ test("a script with secrets that was cut off runs again only when a person says 
   expect((await again.run("@kody retry")).core.status).toBe("succeeded");
   expect(await again.nextReply()).toContain("live");
   expect(requests.slice(2)).toEqual(["/secret/b"]);
+});
+
+test("work that follows a script with gh's token is pushed only on approval", async () => {
+  const json = {
+    lifecycle: "pr-branch",
+    cliTools: [{ name: "gh", install: { checkCommand: "true" } }],
+    scripts: { preflight: [{ script: "runFlow" }, { shell: "go.sh" }] },
+  };
+  const files = profile("triage", json, { ...prompt, "go.sh": 'test -n "$GH_TOKEN"' });
+  const thread = await world.issue({ owner: "token", name: "triage", files, turns: [fixBug, done] });
+  await thread.comment("@kody triage");
+  expect(await thread.nextReply()).toContain("Approve the push");
 });

@@ -7,7 +7,6 @@ import { defineFact } from "../../fact.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { actionType } from "../agent.ts";
-import { isOutside } from "../context.ts";
 import { checkOutToPush, loadPull, type Pr, prFact } from "../load-pull.ts";
 import { listNames, shortSha } from "../names.ts";
 import { promptDiff } from "../review/diff.ts";
@@ -52,7 +51,7 @@ export const fixCiFlow = defineStep({
       promptDiff(run.checkout.mirror, pr, { from: pr.mergeBase, limit: DIFF_LIMIT }),
     ]);
     const failure = { ...workflow, failedLogTail, prDiff: diff.text, isOwnPull: pr.isOwn };
-    return { pr, branch, failure, outsideText: isOutside(pr.discussion) };
+    return { pr, branch, failure, outsideText: pr.isOutside };
   },
 });
 

@@ -2,7 +2,6 @@ import type { End } from "../../../store/run-record.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { actionType } from "../agent.ts";
-import { isOutside } from "../context.ts";
 import { checkOutToPush, loadPull, prFact } from "../load-pull.ts";
 import { prDiffFact, promptDiff } from "../review/diff.ts";
 import { collectFeedback, feedbackFact } from "./feedback.ts";
@@ -41,7 +40,7 @@ export const fixFlow = defineStep({
       branch: { ...branch, pull: { number: pr.number, url: pr.url, draft: pr.draft && pr.isOwn } },
       prDiff: diff.text,
       feedback,
-      outsideText: isOutside(pr.discussion),
+      outsideText: pr.isOutside,
     };
   },
 });

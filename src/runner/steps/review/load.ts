@@ -11,7 +11,7 @@ import { defineFact } from "../../fact.ts";
 import { outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { failedOutcome } from "../agent.ts";
-import { isOutside, loadDiscussion } from "../context.ts";
+import { loadDiscussion } from "../context.ts";
 import { checkOutToRead, loadPull, type Pr, prFact } from "../load-pull.ts";
 import { prDiffFact, promptDiff, takeWhatFits } from "./diff.ts";
 import { bySeverity, identityOf } from "./findings.ts";
@@ -88,7 +88,7 @@ export const reviewFlow = defineStep({
       pr,
       prDiff: text,
       scope: { ask, since, ...diff, ...earlier, issueBlock: issue ? showIssue(issue) : "" },
-      outsideText: isOutside(pr.discussion) || (issue !== undefined && isOutside(issue)),
+      outsideText: pr.isOutside,
     };
   },
 });

@@ -3,9 +3,10 @@ import { fenced, inlineCode } from "../../../github/safe-text.ts";
 import { sections } from "../../../state/markdown.ts";
 import type { End } from "../../../store/run-record.ts";
 import { defineFact } from "../../fact.ts";
-import { outcomeFact, skipAgentFact } from "../../facts.ts";
+import { outcomeFact, outsideTextFact, skipAgentFact } from "../../facts.ts";
 import { Halt } from "../../halt.ts";
-import { GH_NEEDS_GRANT } from "../../profile-sandbox.ts";
+import { runsAgent } from "../../plan.ts";
+import { GH_NEEDS_GRANT, getsGitHubToken } from "../../profile-sandbox.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { actionType, failedOutcome } from "../agent.ts";
 import { isTrusted, runInWorkspace, runTrusted } from "./places.ts";
@@ -25,9 +26,10 @@ export const shell = defineStep({
   name: "shell",
   describe: 'Runs a bash file of the profile in a sandbox. Write it as `{"shell": "file.sh"}`.',
   with: scriptSchema,
-  gives: { shell: shellFact, outcome: outcomeFact, skipAgent: skipAgentFact },
+  gives: { shell: shellFact, outcome: outcomeFact, skipAgent: skipAgentFact, outsideText: outsideTextFact },
   async run(run, _needs, script) {
-    const result = await (isTrusted(run, script) ? runTrusted : runInWorkspace)(run, script);
+    const trusted = isTrusted(run, script);
+    const result = await (trusted ? runTrusted : runInWorkspace)(run, script);
     if (result instanceof Halt) return result;
     const { exitCode, stdout, reason } = result;
     const prUrl = ownPullUrl(run, result.prUrl) ?? run.find(shellFact)?.prUrl;
@@ -36,6 +38,9 @@ export const shell = defineStep({
     return {
       shell: { exitCode, output: stdout, reason, prUrl },
       outcome,
+      // With `gh`, a script can print anyone's issues and comments into the prompt.
+      outsideText:
+        (trusted && getsGitHubToken(run, run.profile) && runsAgent(run.profile) && !run.agent.hasBegun) || undefined,
       skipAgent: result.skipAgent || exitCode !== 0 || undefined,
       last: (outcome.status === "failed" && script.stopsOnFailure) || undefined,
     };

@@ -6,7 +6,6 @@ import { branchFact, checksFact, outcomeFact, outsideTextFact, skipAgentFact } f
 import { checkCandidate, describeForAgent } from "../../gates.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { failedOutcome } from "../agent.ts";
-import { isOutside } from "../context.ts";
 import { type Pr, prFact } from "../load-pull.ts";
 import { listNames } from "../names.ts";
 import { beginUpkeep, commitMerge, describeMerge, describeUpToDate, nothingToDo, upkeepFact } from "./upkeep.ts";
@@ -39,14 +38,13 @@ export const resolveFlow = defineStep({
   },
   async run(run) {
     const { checkout } = run;
-    const { pr, branch, isTaskPull } = await beginUpkeep(run);
+    const { pr, branch, isTaskPull, outsideText } = await beginUpkeep(run);
     if (pr.mergeBase === pr.base.sha) return nothingToDo("AGENT_NOT_RUN", describeUpToDate(pr));
     const merged = (how: string, otherwise = TRY_AGAIN) => ({
       pr,
       branch: { ...branch, baseCommit: pr.base.sha },
       upkeep: { did: `${describeMerge(pr)}${how}.`, otherwise, isTaskPull },
     });
-    const outsideText = isOutside(pr.discussion);
     const prefer = z.enum(["ours", "theirs"]).safeParse(run.args.prefer).data;
     const { tree, isClean, conflicted } = await (await checkout.store()).mergeTree(pr.head.sha, pr.base.sha);
 

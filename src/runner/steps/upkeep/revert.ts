@@ -1,7 +1,7 @@
 import { KodyError } from "../../../errors.ts";
 import type { GitReader } from "../../../git/types.ts";
 import { inlineCode } from "../../../github/safe-text.ts";
-import { branchFact, outcomeFact } from "../../facts.ts";
+import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { commitMessage, commitTree } from "../../push.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { actionType, failedOutcome } from "../agent.ts";
@@ -22,11 +22,11 @@ export const revertFlow = defineStep({
   name: "revertFlow",
   describe: "Checks out the pull request and makes a commit that undoes each commit in the argument `shas`.",
   label: "Revert",
-  gives: { pr: prFact, branch: branchFact, upkeep: upkeepFact, outcome: outcomeFact },
+  gives: { pr: prFact, branch: branchFact, upkeep: upkeepFact, outsideText: outsideTextFact, outcome: outcomeFact },
   async run(run) {
     const { checkout } = run;
     const prefixes = readShas(String(run.args.shas ?? ""));
-    const { pr, branch, isTaskPull } = await beginUpkeep(run);
+    const { pr, branch, isTaskPull, outsideText } = await beginUpkeep(run);
     const store = await checkout.store();
     let tip = pr.head.sha;
     const [reverted, undone]: [string[], string[]] = [[], []];
@@ -49,7 +49,7 @@ export const revertFlow = defineStep({
     if (reverted.length === 0) return nothingToDo(actionType(run, "NO_CHANGE"), already);
     await checkout.moveTo(tip);
     const did = `Reverted ${listNames(reverted)}. ${already}`.trim();
-    return { pr, branch, upkeep: { did, otherwise: "Repeat the command to try again.", isTaskPull } };
+    return { pr, branch, outsideText, upkeep: { did, otherwise: "Repeat the command to try again.", isTaskPull } };
   },
 });
 

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { KodyError } from "../../../errors.ts";
 import { inlineCode } from "../../../github/safe-text.ts";
 import type { End } from "../../../store/run-record.ts";
-import { branchFact, outcomeFact } from "../../facts.ts";
+import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { checkCandidate, shortfall } from "../../gates.ts";
 import { Halt } from "../../halt.ts";
 import { pushCommit } from "../../push.ts";
@@ -31,16 +31,15 @@ export const syncFlow = defineStep({
     announceOnSuccess: z.boolean().default(false).describe("Ends the run with a comment if there is nothing to merge."),
     onConflict: z.enum(["fail", "skip"]).default("fail").describe("With `skip`, the run goes on without the base."),
   }),
-  gives: { pr: prFact, branch: branchFact, upkeep: upkeepFact, outcome: outcomeFact },
+  gives: { pr: prFact, branch: branchFact, upkeep: upkeepFact, outsideText: outsideTextFact, outcome: outcomeFact },
   async run(run, _needs, { announceOnSuccess, onConflict }) {
     const { checkout } = run;
-    const { pr, branch, isTaskPull } = await beginUpkeep(run);
+    const { pr, branch, isTaskPull, outsideText } = await beginUpkeep(run);
     const otherwise = "`@kody resolve` lets the agent repair the merge.";
     const upkeep = { did: `${describeMerge(pr)}.`, otherwise, isTaskPull };
+    const loaded = { pr, branch, upkeep, outsideText };
     if (pr.mergeBase === pr.base.sha)
-      return announceOnSuccess
-        ? nothingToDo(actionType(run, "COMPLETED"), describeUpToDate(pr))
-        : { pr, branch, upkeep };
+      return announceOnSuccess ? nothingToDo(actionType(run, "COMPLETED"), describeUpToDate(pr)) : loaded;
 
     const { tree, isClean, conflicted } = await (await checkout.store()).mergeTree(pr.head.sha, pr.base.sha);
     if (!isClean) {
@@ -48,11 +47,11 @@ export const syncFlow = defineStep({
       const hint = "`@kody resolve` settles that, and `@kody resolve ours` or `theirs` does so with no agent.";
       if (onConflict === "fail") return { outcome: failedOutcome(run, reason, hint), last: true };
       run.progress.notice(`${reason} ${hint}`);
-      return { pr, branch, upkeep };
+      return loaded;
     }
 
     await commitMerge(run, pr, tree);
-    const synced = { pr, branch: { ...branch, baseCommit: pr.base.sha }, upkeep };
+    const synced = { ...loaded, branch: { ...branch, baseCommit: pr.base.sha } };
     const { preflight, postflight } = run.profile;
     if ([...preflight, ...postflight].some(({ script }) => script === "commitAndPush")) {
       if (!announceOnSuccess) run.progress.notice(`Kody first merged ${inlineCode(pr.base.ref)} into the branch.`);

@@ -8,6 +8,7 @@ import { showPatch } from "../../endings.ts";
 import { defineFact } from "../../fact.ts";
 import { type Checks, checksFact, outcomeFact, pushedFact, resultFact } from "../../facts.ts";
 import { shortfall } from "../../gates.ts";
+import { runsAgent } from "../../plan.ts";
 import { commitMessage, commitTree } from "../../push.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { isBranchOfTask } from "../../tasks.ts";
@@ -33,7 +34,7 @@ export const upkeepFact = defineFact("upkeep", upkeepSchema, ({ isTaskPull }) =>
 export async function beginUpkeep(run: StepRun) {
   const pr = run.find(prFact) ?? (await run.once("pull", prFact.schema, () => loadPull(run)));
   const isTaskPull = pr.isOwn && isBranchOfTask(pr.head.ref, run.request.task);
-  return { pr, branch: checkOutToPush(run, pr), isTaskPull };
+  return { pr, branch: checkOutToPush(run, pr), isTaskPull, outsideText: pr.isOutside && runsAgent(run.profile) };
 }
 
 export function describeMerge({ base, head }: Pr): string {
