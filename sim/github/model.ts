@@ -58,6 +58,8 @@ export interface Repo {
   description: string | null;
   defaultBranch: string;
   createdAt: string;
+  /** When any of its branches or tags last moved. */
+  pushedAt?: string;
   parent: Repo | undefined;
   settings: Record<`allow_${"merge_commit" | "squash_merge" | "rebase_merge"}` | "delete_branch_on_merge", boolean>;
   directory: string;

@@ -71,7 +71,7 @@ const stateOf = ({ status, conclusion }: Progress) => (status === "completed" ? 
 
 const isOwn = (api: RepoApi, { app }: Progress) => api.isKody({ type: "Bot", login: `${app?.slug}[bot]` });
 
-/** CI on one commit, without Kody's own checks unless they are among the `required`. */
+/** CI on one commit, without Kody's own checks unless they have failed or are among the `required`. */
 export async function readCi(api: RepoApi, sha: string, required: string[] = []): Promise<Ci> {
   const [runs, suites, statuses] = await Promise.all([
     api.list(`commits/${sha}/check-runs`, pages.runs),
@@ -92,7 +92,8 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
     const { id, name, app, output } = run;
     // A workflow that starts again on the same commit cancels its earlier run.
     const isReplaced = stateOf(run) === "stopped" && newest.get(`${app?.slug} ${name}`) !== run;
-    if (isReplaced || ((await isOwn(api, run)) && !required.includes(name))) continue;
+    const counts = stateOf(run) === "failed" || required.includes(name) || !(await isOwn(api, run));
+    if (isReplaced || !counts) continue;
     const suite = run.check_suite?.id ?? 0;
     checks.push({
       name,

@@ -44,6 +44,8 @@ test.each([
   expect(await statesOf(runs, suites)).toEqual(states);
 });
 
-test("Kody's own check counts where the branch requires it", async () => {
-  expect(await statesOf([run(1, "failure", "kody")], [], ["test"])).toEqual(["failed"]);
+test("Kody's own check counts if it has failed, or where the branch requires it", async () => {
+  expect(await statesOf([run(1, "failure", "kody")], [])).toEqual(["failed"]);
+  expect(await statesOf([run(1, "success", "kody")], [])).toEqual([]);
+  expect(await statesOf([run(1, "success", "kody")], [], ["test"])).toEqual(["passed"]);
 });

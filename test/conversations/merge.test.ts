@@ -1,4 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { Repository } from "../../sim/github/person.ts";
+import { openPull } from "../support/pull.ts";
 import { parentsOf, personsPull } from "../support/pulls.ts";
 import { useWorld } from "../support/world.ts";
 
@@ -49,20 +51,33 @@ describe("merge", () => {
     expect(await isMerged(repo)).toBe(false);
   });
 
-  test("refuses a commit that was pushed while the command was on its way", async () => {
-    const { thread, repo } = await personsPull(world);
-    let deliver: (value?: unknown) => void;
-    const until = new Promise((resolve) => {
-      deliver = resolve;
-    });
-    world.github.faults.delivery({ effect: "delay", event: "issue_comment", until });
-    await thread.comment("@kody merge");
-    world.github.advanceClock(2000);
-    await repo.push("work", { "unseen.txt": "x" });
-    deliver();
-    expect(await thread.nextReply()).toContain("was pushed after this command");
-    expect(await isMerged(repo)).toBe(false);
+  test("keeps the history of a branch that lives on", async () => {
+    const { repo, thread } = await personsPull(world);
+    const head = await repo.push("main", { "new.txt": "x" });
+    const { number } = await repo.openPull({ head: "main", base: "work" });
+    expect(typeOf(await thread.at(number).run("@kody merge"))).toBe("MERGE_COMPLETED");
+    expect((await parentsOf(repo, await repo.tip("work")))[1]).toBe(head);
   });
+
+  test.each([undefined, "stranger"])(
+    "refuses what was pushed while the command was on its way, fork: %s",
+    async (forkedBy) => {
+      const thread = await openPull(world, { branch: "work", forkedBy });
+      const { repo } = thread;
+      const source = forkedBy ? new Repository(repo.as(forkedBy).person, forkedBy, repo.name, "main") : repo;
+      let deliver: (value?: unknown) => void;
+      const until = new Promise((resolve) => {
+        deliver = resolve;
+      });
+      world.github.faults.delivery({ effect: "delay", event: "issue_comment", until });
+      await thread.comment("@kody merge");
+      world.github.advanceClock(2000);
+      await source.push("work", { "unseen.txt": "x" });
+      deliver();
+      expect(await thread.nextReply()).toContain("after this command, so nothing was merged");
+      expect(await isMerged(repo)).toBe(false);
+    },
+  );
 
   test("never tries past a missing review, and merges once it is there", async () => {
     const { thread, repo } = await personsPull(world);

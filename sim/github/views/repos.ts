@@ -64,7 +64,7 @@ export function repoView(hub: Hub, repo: Repo) {
     open_issues_count: open,
     created_at: repo.createdAt,
     updated_at: repo.createdAt,
-    pushed_at: repo.createdAt,
+    pushed_at: repo.pushedAt ?? repo.createdAt,
   };
 }
 

@@ -92,16 +92,20 @@ export function checkOutToRead({ checkout }: StepRun, pr: Pr): void {
   checkout.open({ branch: pr.isFork ? `pull/${pr.number}` : pr.head.ref, commit: pr.head.sha });
 }
 
+export function isLastingBranch({ request, config }: StepRun, name: string): boolean {
+  return [request.repo.defaultBranch, config.git.defaultBranch, config.release.releaseBranch].includes(name);
+}
+
 /** Checks out the pull request's branch for work, and gives the `branch` fact. */
 export function checkOutToPush(run: StepRun, pr: Pr): z.infer<typeof branchFact.schema> {
-  const { checkout, config, request } = run;
+  const { checkout } = run;
   const { ref: name, sha: tip } = pr.head;
   if (pr.isFork) {
     throw new KodyError("input", `Pull request #${pr.number} comes from a fork, which Kody cannot push to.`, {
       hint: "`@kody review` works on forks, and suggests changes that the author can accept.",
     });
   }
-  if ([request.repo.defaultBranch, config.git.defaultBranch, config.release.releaseBranch].includes(name)) {
+  if (isLastingBranch(run, name)) {
     throw new KodyError("input", `The head of this pull request is ${inlineCode(name)}, which Kody never pushes to.`, {
       hint: "Open an issue for the change, so that it gets a branch and a pull request of its own.",
     });

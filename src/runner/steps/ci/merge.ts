@@ -7,7 +7,7 @@ import type { End } from "../../../store/run-record.ts";
 import { outcomeFact } from "../../facts.ts";
 import { Halt } from "../../halt.ts";
 import { defineStep, type StepRun } from "../../step.ts";
-import { pullNumber } from "../load-pull.ts";
+import { isLastingBranch, pullNumber } from "../load-pull.ts";
 import { shortSha } from "../names.ts";
 import { awaitCi } from "./await-ci.ts";
 import { describeCi } from "./wait-for-ci.ts";
@@ -51,7 +51,9 @@ async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
     checked = await run.once("cleared", z.string(), () => describeCi(ci, sha));
   }
 
-  const result = await mergePull(api, { number, sha, prefer: ["squash", "merge", "rebase"] });
+  // After a squash, the next pull request between two lasting branches would repeat this one's commits, and conflict.
+  const keepsHistory = pull.head.repo?.id === api.repo.id && isLastingBranch(run, pull.head.ref);
+  const result = await mergePull(api, { number, sha, prefer: [keepsHistory ? "merge" : "squash"] });
   if (result.status !== "merged") return refused(pull, result);
   const headline = `Merged #${number} into ${inlineCode(base)} as ${result.commit.slice(0, 7)}.`;
   const payload = { prUrl: pull.html_url, head: sha, commit: result.commit };
