@@ -89,18 +89,25 @@ function aroundPullRequest(own: Partial<Steps>, file: ProfileFile, targets: Targ
     refuseUnsupported(script, `lifecycleConfig.contextExtras[${index}]`, findings);
   }
   const loaders: string[] = contextSteps[context];
+  // A command that works on both gets either an issue or a pull request as its argument.
+  const on = (target: Target, script: string, options = {}): Step[] => {
+    if (!targets.includes(target)) return [];
+    const runWhen = { [target === "pr" ? "args.issue" : "args.pr"]: "undefined" };
+    return [{ script, with: options, ...(targets.length > 1 && { runWhen }) }];
+  };
+  const push = targets.includes("pr") ? "commitAndPushFix" : "commitAndPush";
   return {
     preflight: [
-      ...scripts(sync && targets.includes("pr") && "syncFlow"),
+      ...(sync ? on("pr", "syncFlow") : []),
       { script: "setLifecycleLabel", with: { label: label.name, color: label.color, description: label.description } },
-      ...(own.preflight ?? scripts(targets.includes("issue") ? "runFlow" : "fixFlow")),
+      ...(own.preflight ?? [...on("issue", "runFlow"), ...on("pr", "fixFlow", { needsFeedback: false })]),
       ...scripts(...loaders.toSpliced(1, 0, ...contextExtras), "composePrompt"),
     ],
     postflight: [
       ...scripts("parseAgentResult"),
       ...(own.postflight ?? []),
       ...(verify ? scripts("verifyWithRetry", "checkCoverageWithRetry", "abortUnfinishedGitOps") : []),
-      ...scripts("commitAndPush", "ensurePr", "postIssueComment", "writeAgentRunSummary", "saveTaskState"),
+      ...scripts(push, "ensurePr", "postIssueComment", "writeAgentRunSummary", "saveTaskState"),
       ...scripts(mirrorState && "mirrorStateToPr", advance && "advanceFlow", finalize && "finalizeTerminal"),
     ],
   };

@@ -39,7 +39,7 @@ test("the pull request lifecycle wraps the profile's own steps", () => {
     "syncFlow setLifecycleLabel before loadTaskState extra loadConventions loadCoverageRules composePrompt",
   );
   expect(names(profile.postflight)).toBe(
-    "parseAgentResult after commitAndPush ensurePr postIssueComment writeAgentRunSummary saveTaskState advanceFlow finalizeTerminal",
+    "parseAgentResult after commitAndPushFix ensurePr postIssueComment writeAgentRunSummary saveTaskState advanceFlow finalizeTerminal",
   );
 });
 

@@ -7,6 +7,7 @@ import { createTrust, discussionSchema, discussionTokens } from "../discussion.t
 import { defineFact } from "../fact.ts";
 import { branchFact } from "../facts.ts";
 import type { StepRun } from "../step.ts";
+import { isBranchOfTask } from "../tasks.ts";
 import { isOutside, loadDiscussion } from "./context.ts";
 
 const tipSchema = z.object({ ref: z.string(), sha: z.string() });
@@ -17,7 +18,7 @@ const prSchema = z.object({
   url: z.string(),
   nodeId: z.string(),
   draft: z.boolean(),
-  /** Whether Kody opened it. */
+  /** Whether Kody opened it for the task, and so keeps its body and its draft state current. A release's is not. */
   isOwn: z.boolean(),
   isFork: z.boolean(),
   /** Whether someone without write access wrote it, can push to it, or wrote the issue that it was made from. */
@@ -30,7 +31,8 @@ const prSchema = z.object({
 
 export type Pr = z.infer<typeof prSchema>;
 
-export const prFact = defineFact("pr", prSchema, ({ discussion, head, base }) => ({
+export const prFact = defineFact("pr", prSchema, ({ discussion, head, base, isOwn }) => ({
+  isTaskPull: isOwn,
   pr: { ...discussionTokens(discussion), state: "open", headRefName: head.ref, baseRefName: base.ref },
 }));
 
@@ -78,7 +80,7 @@ export async function loadPull(run: StepRun): Promise<Pr> {
     url: pull.html_url,
     nodeId: pull.node_id,
     draft: pull.draft,
-    isOwn: await api.isKody(pull.user),
+    isOwn: isBranchOfTask(pull.head.ref, run.request.task) && (await api.isKody(pull.user)),
     isFork,
     isOutside: isFork || isOutside(discussion) || hasOutsideIssue,
     head: { ref: pull.head.ref, sha: head },

@@ -22,7 +22,6 @@ const failureFact = defineFact(
     failedRunUrl: z.string(),
     failedLogTail: z.string(),
     prDiff: z.string(),
-    isOwnPull: z.boolean(),
   }),
   (tokens) => tokens,
 );
@@ -50,7 +49,7 @@ export const fixCiFlow = defineStep({
       workflowOf(run, failed.find((check) => check.run?.isActions) ?? first),
       promptDiff(run.checkout.mirror, pr, { from: pr.mergeBase, limit: DIFF_LIMIT }),
     ]);
-    const failure = { ...workflow, failedLogTail, prDiff: diff.text, isOwnPull: pr.isOwn };
+    const failure = { ...workflow, failedLogTail, prDiff: diff.text };
     return { pr, branch, failure, outsideText: pr.isOutside };
   },
 });

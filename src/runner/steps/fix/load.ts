@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { End } from "../../../store/run-record.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
@@ -16,6 +17,7 @@ export const fixFlow = defineStep({
   name: "fixFlow",
   describe:
     "Checks out the pull request's branch, as `pr.*`, `prDiff` and `feedback`: the command's text, and trusted people's open threads and reviews. With no feedback it asks, and ends the command.",
+  with: z.object({ needsFeedback: z.boolean().default(true).describe("False for a prompt that is a task by itself.") }),
   gives: {
     pr: prFact,
     branch: branchFact,
@@ -24,13 +26,13 @@ export const fixFlow = defineStep({
     outsideText: outsideTextFact,
     outcome: outcomeFact,
   },
-  async run(run) {
+  async run(run, _needs, { needsFeedback }) {
     const pr = await loadPull(run);
     const branch = checkOutToPush(run, pr);
     const feedback = await collectFeedback(run, pr);
     if (feedback === "answered")
       return { pr, outcome: noChange(run, "An earlier run has answered this thread."), last: true };
-    if (!feedback.text)
+    if (!feedback.text && needsFeedback)
       return { pr, outcome: { ...noChange(run, "There was nothing to fix."), comment: QUESTION }, last: true };
 
     const diff = await promptDiff(run.checkout.mirror, pr, { from: pr.mergeBase, limit: DIFF_LIMIT });

@@ -6,8 +6,9 @@ import { prFact } from "../load-pull.ts";
 export const commitAndPushFix: Step = {
   ...commitAndPush,
   name: "commitAndPushFix",
-  describe: "As `commitAndPush`, with `onlyIfGreen` unless Kody opened the pull request.",
-  needs: { ...commitAndPush.needs, pr: prFact },
-  run: (run, needs, options) =>
-    commitAndPush.run(run, needs, Object.assign({}, options, !run.find(prFact)?.isOwn && { onlyIfGreen: true })),
+  describe: "As `commitAndPush`, with `onlyIfGreen` on a pull request that Kody did not open for the task.",
+  run(run, needs, options) {
+    const isTheirs = run.find(prFact)?.isOwn === false;
+    return commitAndPush.run(run, needs, Object.assign({}, options, isTheirs && { onlyIfGreen: true }));
+  },
 };

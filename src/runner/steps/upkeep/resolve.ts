@@ -38,12 +38,12 @@ export const resolveFlow = defineStep({
   },
   async run(run) {
     const { checkout } = run;
-    const { pr, branch, isTaskPull, outsideText } = await beginUpkeep(run);
+    const { pr, branch, outsideText } = await beginUpkeep(run);
     if (pr.mergeBase === pr.base.sha) return nothingToDo("AGENT_NOT_RUN", describeUpToDate(pr));
     const merged = (how: string, otherwise = TRY_AGAIN) => ({
       pr,
       branch: { ...branch, baseCommit: pr.base.sha },
-      upkeep: { did: `${describeMerge(pr)}${how}.`, otherwise, isTaskPull },
+      upkeep: { did: `${describeMerge(pr)}${how}.`, otherwise },
     });
     const prefer = z.enum(["ours", "theirs"]).safeParse(run.args.prefer).data;
     const { tree, isClean, conflicted } = await (await checkout.store()).mergeTree(pr.head.sha, pr.base.sha);

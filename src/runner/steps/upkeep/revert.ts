@@ -26,7 +26,7 @@ export const revertFlow = defineStep({
   async run(run) {
     const { checkout } = run;
     const prefixes = readShas(String(run.args.shas ?? ""));
-    const { pr, branch, isTaskPull, outsideText } = await beginUpkeep(run);
+    const { pr, branch, outsideText } = await beginUpkeep(run);
     const store = await checkout.store();
     let tip = pr.head.sha;
     const [reverted, undone]: [string[], string[]] = [[], []];
@@ -49,7 +49,7 @@ export const revertFlow = defineStep({
     if (reverted.length === 0) return nothingToDo(actionType(run, "NO_CHANGE"), already);
     await checkout.moveTo(tip);
     const did = `Reverted ${listNames(reverted)}. ${already}`.trim();
-    return { pr, branch, outsideText, upkeep: { did, otherwise: "Repeat the command to try again.", isTaskPull } };
+    return { pr, branch, outsideText, upkeep: { did, otherwise: "Repeat the command to try again." } };
   },
 });
 

@@ -34,9 +34,9 @@ export const syncFlow = defineStep({
   gives: { pr: prFact, branch: branchFact, upkeep: upkeepFact, outsideText: outsideTextFact, outcome: outcomeFact },
   async run(run, _needs, { announceOnSuccess, onConflict }) {
     const { checkout } = run;
-    const { pr, branch, isTaskPull, outsideText } = await beginUpkeep(run);
+    const { pr, branch, outsideText } = await beginUpkeep(run);
     const otherwise = "`@kody resolve` lets the agent repair the merge.";
-    const upkeep = { did: `${describeMerge(pr)}.`, otherwise, isTaskPull };
+    const upkeep = { did: `${describeMerge(pr)}.`, otherwise };
     const loaded = { pr, branch, upkeep, outsideText };
     if (pr.mergeBase === pr.base.sha)
       return announceOnSuccess ? nothingToDo(actionType(run, "COMPLETED"), describeUpToDate(pr)) : loaded;
@@ -53,7 +53,7 @@ export const syncFlow = defineStep({
     await commitMerge(run, pr, tree);
     const synced = { ...loaded, branch: { ...branch, baseCommit: pr.base.sha } };
     const { preflight, postflight } = run.profile;
-    if ([...preflight, ...postflight].some(({ script }) => script === "commitAndPush")) {
+    if ([...preflight, ...postflight].some(({ script }) => script?.startsWith("commitAndPush"))) {
       if (!announceOnSuccess) run.progress.notice(`Kody first merged ${inlineCode(pr.base.ref)} into the branch.`);
       return synced;
     }

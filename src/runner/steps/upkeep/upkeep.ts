@@ -11,7 +11,6 @@ import { shortfall } from "../../gates.ts";
 import { runsAgent } from "../../plan.ts";
 import { commitMessage, commitTree } from "../../push.ts";
 import { defineStep, type StepRun } from "../../step.ts";
-import { isBranchOfTask } from "../../tasks.ts";
 import { actionType } from "../agent.ts";
 import { checkOutToPush, loadPull, type Pr, prFact } from "../load-pull.ts";
 
@@ -22,19 +21,16 @@ const upkeepSchema = z.object({
   did: z.string(),
   /** What to type if nothing was pushed. */
   otherwise: z.string(),
-  /** Whether the pull request is the one that Kody opened for the task, and so has a body that Kody keeps current. */
-  isTaskPull: z.boolean(),
 });
 
 export type Upkeep = z.infer<typeof upkeepSchema>;
 
-export const upkeepFact = defineFact("upkeep", upkeepSchema, ({ isTaskPull }) => ({ isTaskPull }));
+export const upkeepFact = defineFact("upkeep", upkeepSchema);
 
 /** The pull request is journalled, so that a step which runs again goes on with the same two commits. */
 export async function beginUpkeep(run: StepRun) {
   const pr = run.find(prFact) ?? (await run.once("pull", prFact.schema, () => loadPull(run)));
-  const isTaskPull = pr.isOwn && isBranchOfTask(pr.head.ref, run.request.task);
-  return { pr, branch: checkOutToPush(run, pr), isTaskPull, outsideText: pr.isOutside && runsAgent(run.profile) };
+  return { pr, branch: checkOutToPush(run, pr), outsideText: pr.isOutside && runsAgent(run.profile) };
 }
 
 export function describeMerge({ base, head }: Pr): string {
