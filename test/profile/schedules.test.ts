@@ -11,7 +11,7 @@ import { profile, scriptProfile } from "../support/profiles.ts";
 import { held } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ env: { KODY_SWEEP_MS: "1000" } });
 /** So far apart that only the tests make it tick. */
 const LEAP_DAY = "0 8 29 2 *";
 let redis: Redis;
@@ -123,4 +123,15 @@ test("idle pull requests are reported in one issue, or to whoever asks", async (
   const thread = await world.issue({ repo });
   await thread.run("@kody watch-stale-prs");
   expect(await thread.nextReply()).toContain(report);
+});
+
+test("a scheduled run that fails says so in an issue", async () => {
+  const repo = await world.repo({ files: scriptProfile("nightly", "exit 3", { schedule: LEAP_DAY }) });
+  await tick(repo);
+  await eventually(async () =>
+    expect((await repo.comments(1)).map(({ body }) => body)).toEqual([
+      expect.stringMatching(/scheduled `nightly` failed.*`go.sh` exited with 3.*`@kody nightly`/s),
+    ]),
+  );
+  expect((await repo.issue(1)).title).toBe("Scheduled commands that failed");
 });

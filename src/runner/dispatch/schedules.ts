@@ -10,6 +10,7 @@ import { cronOf, syncSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
 import { startRun } from "../start.ts";
 import { isInUse, noteUse } from "./housekeeping.ts";
+import { watchScheduledRun } from "./schedule-failures.ts";
 
 /** The task that all of a repository's scheduled runs share. */
 const NO_TASK = 0;
@@ -67,7 +68,7 @@ export async function startScheduledRun(services: WorkerServices, tick: EventOf<
   if (isOvertaken || live.some(({ request }) => request.command === command)) {
     return services.log.info({ command }, "skipped a scheduled run");
   }
-  await startRun(services, {
+  const id = await startRun(services, {
     cause: tick.id,
     profile,
     request: {
@@ -81,4 +82,5 @@ export async function startScheduledRun(services: WorkerServices, tick: EventOf<
       commit: catalog.commit,
     },
   });
+  await watchScheduledRun(services, id);
 }

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { findOwn, type Place, renderPost } from "../../github/posts.ts";
+import { ensureOwnIssue } from "../../github/own-issue.ts";
+import type { Place } from "../../github/posts.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { issueSchema, userSchema } from "../../github/schemas.ts";
+import { userSchema } from "../../github/schemas.ts";
 import { bullets, sections } from "../../state/markdown.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import { outcomeFact } from "../facts.ts";
@@ -9,7 +10,6 @@ import { defineStep, type StepRun } from "../step.ts";
 import { actionType } from "./agent.ts";
 
 const MOST_LISTED = 100;
-const ISSUE_MARKER = "<!-- kody:stale-prs -->";
 
 const pullsSchema = z.array(
   z.object({ number: z.number(), title: z.string(), user: userSchema, updated_at: z.string() }),
@@ -54,12 +54,10 @@ const daysText = (days: number) => `${days} day${days === 1 ? "" : "s"}`;
 /** The issue that the config names, else one of Kody's own. */
 async function reportIssue({ api, config, services }: StepRun): Promise<Place> {
   if (config.watch.reportIssueNumber) return { number: config.watch.reportIssueNumber };
-  const { login } = await services.github.identity();
-  const look = async () =>
-    findOwn(api, await api.list("issues", z.array(issueSchema), { state: "open", creator: login }), (body) =>
-      body.includes(ISSUE_MARKER),
-    );
-  const text = "Kody lists idle pull requests here. `watch.stalePrs` in kody.config.json turns this on and off.";
-  const issue = { title: "Idle pull requests", body: renderPost(api, { text, trailer: ISSUE_MARKER }) };
-  return { number: ((await look()) ?? (await api.create("issues", issue, issueSchema, look))).number };
+  return ensureOwnIssue(api, {
+    creator: (await services.github.identity()).login,
+    marker: "<!-- kody:stale-prs -->",
+    title: "Idle pull requests",
+    text: "Kody lists idle pull requests here. `watch.stalePrs` in kody.config.json turns this on and off.",
+  });
 }
