@@ -159,8 +159,43 @@ describe("by itself", () => {
     expect(await startedRepair(repo, old)).toBe(false);
   });
 
-  test("spends nothing if the head moves while it waits for its turn", async () => {
+  test("gives way to a push, so that the run before it stays the task's result", async () => {
+    const { issue, repo, branch, head } = await kodysPull();
+    const busy = held(submit({ summary: "No way.", blocked: true }));
+    issue.script([busy]);
+    await issue.comment("@kody plan more");
+    await busy.reached;
+    await fail(repo, await head());
+    expect(await startedRepair(repo, await head())).toBe(true);
+    await repo.push(branch, { "mended.txt": "x" });
+    await issue.at(2).settled();
+    busy.release();
+    const { core } = await issue.ended();
+    expect([core.lastOutcome.type, core.attempts["fix-ci"]]).toEqual(["PLAN_FAILED", undefined]);
+  });
+
+  test("starts nothing while a person has taken over", async () => {
+    const { issue, repo, thread, head } = await kodysPull();
+    const busy = held(repaired);
+    issue.script([write("more.txt"), busy]);
+    await issue.comment("@kody implement more");
+    await busy.reached;
+    await issue.comment("@kody takeover");
+    expect(await issue.nextReply()).toContain("It's yours");
+    await repo.review(2, { event: "REQUEST_CHANGES", body: "Add notes." });
+    await thread.settled();
+    await fail(repo, await head());
+    expect(await startedRepair(repo, await head())).toBe(false);
+    const { runs } = await (await world.admin("/api/runs")).json();
+    const commands = runs
+      .filter(({ request }) => request.repo.owner === repo.owner)
+      .map(({ request }) => request.command);
+    expect(commands).toEqual(["implement", "implement"]);
+  });
+
+  test("spends nothing if the head moves unheard while it waits for its turn", async () => {
     const { issue, repo, thread, head, tag } = await kodysPull();
+    world.github.faults.delivery({ effect: "drop", event: "pull_request", times: 2 });
     const busy = held(submit({ summary: "More." }));
     issue.script([write("more.txt"), busy]);
     await issue.comment("@kody implement more");

@@ -1,13 +1,14 @@
 import { z } from "zod";
 import { readCi } from "../../github/checks.ts";
+import { getPull } from "../../github/pulls.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import { type Pull, pullSchema, toSubject } from "../../github/schemas.ts";
 import type { TaskRecord } from "../../state/task-record.ts";
 import { retention } from "../../store/keys.ts";
-import { isLive, taskKey } from "../../store/run-record.ts";
+import { isLive, type RunRecord, taskKey } from "../../store/run-record.ts";
 import { defaultBranchTip, profileFrom } from "../catalog.ts";
 import { watchersOf } from "../ci-watchers.ts";
-import { poke } from "../controls.ts";
+import { cancelRuns, poke } from "../controls.ts";
 import type { EventOf } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
 import { runIdFor, startRun } from "../start.ts";
@@ -23,6 +24,11 @@ export function forgetRepairs({ store }: WorkerServices, task: TaskRecord): Prom
   return store.records(repairsKind).delete(taskKey(idOf(task)));
 }
 
+/** While a person has the branch, Kody starts nothing on it by itself. */
+export function isTakenOver(live: RunRecord[]): boolean {
+  return live.some(({ wait }) => wait?.kind === "takeover");
+}
+
 /** A review may be what a merge waits for, a push changes the commit that a wait is about, and a close ends it. */
 export async function wakeWaitsOnPulls(
   services: WorkerServices,
@@ -30,6 +36,20 @@ export async function wakeWaitsOnPulls(
 ) {
   const live = await services.store.runs.liveOfRepo(event.repo.id);
   await poke(services, live, event.kind === "reviewed" ? ["review"] : ["review", "ci"]);
+}
+
+/** Left to start, the repair of an older head would take the place of the result before it, and of that run's `retry`. */
+export async function dropStaleRepairs(services: WorkerServices, event: EventOf<"pull-updated">): Promise<void> {
+  const { repo, subject, head, id, sender } = event;
+  const pinned = (await services.store.runs.liveOfRepo(repo.id)).filter(
+    ({ startedAt, request: { trigger, args } }) =>
+      !startedAt && trigger === "automatic" && args.pr === subject.number && args.head && args.head !== head,
+  );
+  if (pinned.length === 0) return;
+  // The event may be the older of the two.
+  const now = (await getPull(services.github.forRepo(repo), subject.number)).head.sha;
+  const stale = pinned.filter(({ request }) => request.args.head !== now);
+  await cancelRuns(services, stale, { id, by: sender.login }, "The head has moved on, so there is nothing to repair.");
 }
 
 /** Wakes the runs that wait for this commit. A failure that none of them will act on may start a repair. */
@@ -54,6 +74,7 @@ async function repair(services: WorkerServices, api: RepoApi, pull: Pull, { repo
   if (await store.runs.get(id)) return;
   const task = await openTask(services, api, toSubject(pull, true));
   if (!isBranchOfTask(pull.head.ref, task.number)) return;
+  if (isTakenOver(await store.runs.liveOfTask(idOf(task)))) return;
   const catalog = await catalogs.at(repo.id, mirrors.open(repo.id, api.remote), await defaultBranchTip(api));
   if (!catalog.config.autoFix.ci) return;
   // The event may be old, and the check may have passed on a second run.
@@ -62,7 +83,9 @@ async function repair(services: WorkerServices, api: RepoApi, pull: Pull, { repo
   const repairs = store.records(repairsKind);
   const key = taskKey(idOf(task));
   const earlier = await store.runs.getMany((await repairs.get(key)) ?? []);
-  const counted = earlier.filter(({ end }) => !end?.payload.nothingFailed).map((run) => run.id);
+  const counted = earlier
+    .filter(({ end, startedAt }) => !end || (startedAt && !end.payload.nothingFailed))
+    .map((run) => run.id);
   const place = { number: pull.number };
   if (counted.length >= MOST_REPAIRS) {
     const text = `⚠️ **CI still fails after ${MOST_REPAIRS} automatic repairs, so this needs a person.** Comment \`@kody fix-ci <what to try>\` to have Kody go on.`;

@@ -4,7 +4,7 @@ import { DAY_MS, parseStored } from "../../store/keys.ts";
 import { type Event, eventSchema } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
 import { checkPull } from "./check-pull.ts";
-import { hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
+import { dropStaleRepairs, hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
 import { sendAnswer } from "./conversation.ts";
 import { cancelOnClose, forgetAccess, noteUse, rebuildStateComment, warmUp } from "./housekeeping.ts";
@@ -77,6 +77,7 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
       await Promise.all([warmUp(services, event), followDefaultBranch(services, event.repo)]);
       return;
     case "pull-updated":
+      await dropStaleRepairs(services, event);
       await Promise.all([checkPull(services, event), runOnPullRequest(services, event)]);
       return;
     case "tick":

@@ -14,6 +14,7 @@ import type { WorkerServices } from "../services.ts";
 import { startRun } from "../start.ts";
 import { idOf, openTask, taskNumberOf } from "../tasks.ts";
 import { say } from "../thread.ts";
+import { isTakenOver } from "./ci-events.ts";
 import { mayCommand } from "./command.ts";
 import { noteUse } from "./housekeeping.ts";
 
@@ -94,6 +95,7 @@ async function startUnasked(
     const task = await openTask(services, api, subject, async () => comments);
     // A run reads the pull request when it starts, so one that still waits for its turn covers this event too.
     const live = await services.store.runs.liveOfTask(idOf(task));
+    if (isTakenOver(live)) return;
     const waiting = live.filter(({ startedAt }) => !startedAt).map(({ request }) => request);
     if (waiting.some(({ command, trigger }) => command === profile.name && trigger === "automatic")) return;
 
