@@ -38,16 +38,18 @@ export function openQueues(store: Store, log: Logger) {
 
   /** A job lives until its thread is drained, so an outage would otherwise add one at every sweep. */
   const sweepThread = async (thread: string) => {
-    await intake.add("dispatch", { type: "dispatch", thread }, { deduplication: { id: thread } });
+    await intake.add("dispatch", { type: "dispatch", thread }, { deduplication: { id: `sweep-${thread}` } });
   };
 
   const scheduler: Scheduler = {
     async accept(event) {
       const thread = threadOf(event);
+      // One job works on a thread and one more may follow, or a burst of events would fill the workers with waiting.
+      const deduplication = { id: thread, keepLastIfActive: true };
       // Sent together, in this order, on one connection: the event is there when the job looks for it.
       await Promise.all([
         store.inbox.add(thread, event.id, JSON.stringify(event)),
-        intake.add(event.kind, { type: "dispatch", thread }, { jobId: randomUUID() }),
+        intake.add(event.kind, { type: "dispatch", thread }, { jobId: randomUUID(), deduplication }),
       ]);
     },
 

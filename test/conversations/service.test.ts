@@ -54,24 +54,26 @@ test("a webhook with a bad signature does nothing, and one delivered again does 
   expect(thread.modelRequests).toHaveLength(2);
 });
 
-test("sweeps add no more than one job for a thread that is held up", async () => {
+test("neither sweeps nor more comments fill the workers with jobs for a thread that is held up", async () => {
   const thread = await world.issue({ owner: "ana", name: "slow" });
   let open = () => {};
   const until = new Promise((resolve) => {
     open = resolve;
   });
   const fault = world.github.faults.request({ effect: "delay", path: "/permission", until });
-  const asked = await thread.comment("@kody thanks");
+  await thread.comment("@kody thanks");
   await fault.struck;
+  const later = await Promise.all(Array.from({ length: 6 }, () => thread.comment("@kody thanks")));
+  await world.github.delivered();
   const sweeps = () => world.github.requests.filter(({ path }) => path.endsWith("/hook/deliveries")).length;
   const before = sweeps();
   await thread.until(() => sweeps() > before + 5);
 
   const metrics = await (await world.admin("/metrics")).text();
   open();
-  // The comment's own job, the one that sweeps added, and a sweep or two.
+  // The first comment's job, the one that sweeps added, and a sweep or two.
   expect(Number(metrics.match(/queue="intake",state="active"} (\d+)/)[1])).toBeLessThanOrEqual(4);
-  expect(await thread.reaction(asked)).toBe("+1");
+  for (const comment of later) expect(await thread.reaction(comment)).toBe("+1");
 });
 
 test("an owner who is not allowed is not served", async () => {
