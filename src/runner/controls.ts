@@ -81,6 +81,7 @@ export async function resumeRun(
   run: RunRecord,
   actor: Actor,
   options: Pick<MailOf<"retry">, "from" | "model" | "budget">,
+  note?: Pick<MailOf<"say">, "text" | "event">,
 ): Promise<void> {
   if (isLive(run))
     throw new KodyError("input", `\`${run.request.command}\` has not ended, so there is nothing to retry.`, {
@@ -92,6 +93,11 @@ export async function resumeRun(
     throw new KodyError("input", `\`${run.request.command}\` has no such step.`, {
       hint: `Its steps are ${steps.map((id) => `\`${id}\``).join(", ")}.`,
     });
+  }
+  // The note goes first, so that the run cannot start without it.
+  if (note) {
+    const mail = { ...stamped(actor), ...note, id: `${actor.id}-note`, type: "say" } as const;
+    await services.store.runs.deliver(run.id, { mail, accept: [...endStatuses], wake: false });
   }
   const mail = { ...stamped(actor), ...options, from, type: "retry" } as const;
   await services.store.runs.deliver(run.id, { mail, accept: [...endStatuses], wake: true });

@@ -65,7 +65,7 @@ async function passOnUnheard({ store, scheduler }: Services, run: RunRecord): Pr
   for (const mail of await store.runs.mail(run.id)) {
     if (mail.type !== "say" || !mail.event || run.progress.heard.includes(mail.id)) continue;
     const event = eventSchema.parse(JSON.parse(mail.event)) as CommandEvent;
-    await scheduler.accept({ ...event, id: `${event.id}-late`, late: true });
+    await scheduler.accept({ ...event, id: `${event.id}-late`, late: true, receivedAt: Date.now() });
     await store.runs.dropMail(run.id, mail.id);
   }
 }

@@ -51,6 +51,16 @@ test("a plain 403 is not repeated, and retry opens the pull request without the 
   expect(thread.modelRequests).toHaveLength(2);
 });
 
+test("a note under retry that no agent is left to hear follows as the next command", async () => {
+  const thread = await world.issue({ turns });
+  world.github.faults.request({ effect: "forbidden", method: "POST", path: /\/pulls$/ });
+  await thread.run();
+  thread.script([write("NOTES.md"), done]);
+  await thread.comment("@kody retry\nAnd add the notes.");
+  await thread.until(() => thread.repo.read("NOTES.md", branch));
+  expect(thread.modelRequests[2].prompt).toContain("And add the notes.");
+});
+
 test("writes that took effect but were answered 5xx are not repeated", async () => {
   const thread = await world.issue({ turns });
   world.github.faults.request({ effect: "error-after", method: "POST", path: /\/issues\/1\/comments$/ });

@@ -3,7 +3,7 @@ import { KodyError } from "../../errors.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { describeTask } from "../../state/state-comment.ts";
 import { isLive, type Wait } from "../../store/run-record.ts";
-import { cancelRuns, canResume, replyToRun, resumeRun, sayToRun, signalTask, takeOverRun } from "../controls.ts";
+import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "../controls.ts";
 import { forget, recall, remember } from "../memory.ts";
 import { postComment } from "../report.ts";
 import { idOf, updateTask } from "../tasks.ts";
@@ -73,6 +73,9 @@ export async function control(command: Command, meaning: Control): Promise<void>
     case "signal":
       return signalTask(services, { repo: event.repo, task: task.number }, actor, meaning.signal);
     case "retry":
+      // Late, it is the note of a run that went on with no agent to hear it.
+      if (event.late && meaning.text)
+        return hearProse(command, { text: meaning.text, model: meaning.model, budget: meaning.budget });
       return retry(command, meaning);
     case "remember":
       await remember(services, event.repo.id, { ...actor, text: meaning.fact, at: event.at });
@@ -103,9 +106,8 @@ async function retry(
   if (fresh && from)
     throw new KodyError("input", "`--fresh` starts from the beginning, so it cannot go with `--from`.");
   if (run && (isLive(run) || (!fresh && canResume(run, from)))) {
-    await resumeRun(services, run, actor, { from, model, budget });
-    if (text) await sayToRun(services, run, { ...actor, id: `${actor.id}-note` }, { text });
-    return;
+    const note = text ? { text, event: JSON.stringify(event) } : undefined;
+    return resumeRun(services, run, actor, { from, model, budget }, note);
   }
   // Without its journal, as after Redis was wiped, a run starts anew from what the task's state says.
   const name = run?.request.command ?? task.state.core.currentExecutable;
