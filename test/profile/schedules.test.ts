@@ -111,7 +111,7 @@ test("idle pull requests are reported in one issue, or to whoever asks", async (
   await repo.openPull({ head: "old", title: "Ping @everyone" });
   world.github.advanceClock(10.5 * DAY_MS);
   await repo.openPull({ head: "new" });
-  const report = `1 pull request has been idle for 7 days or more.\n\n- #1 \`Ping @everyone\` by \`${repo.owner}\`, 10 days\n`;
+  const report = `1 pull request has been idle for 7 days or more.\n\n- #1 by \`${repo.owner}\`, 10 days\n`;
 
   for (const count of [1, 2]) {
     await tick(repo);

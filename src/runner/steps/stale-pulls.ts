@@ -11,9 +11,7 @@ import { actionType } from "./agent.ts";
 
 const MOST_LISTED = 100;
 
-const pullsSchema = z.array(
-  z.object({ number: z.number(), title: z.string(), user: userSchema, updated_at: z.string() }),
-);
+const pullsSchema = z.array(z.object({ number: z.number(), user: userSchema, updated_at: z.string() }));
 
 export const watchStalePrsFlow = defineStep({
   name: "watchStalePrsFlow",
@@ -27,12 +25,10 @@ export const watchStalePrsFlow = defineStep({
       .sort((a, b) => b.days - a.days || a.number - b.number);
     const subject = idle.length === 1 ? "1 pull request has" : `${idle.length || "No"} pull requests have`;
     const headline = `${subject} been idle for ${daysText(staleDays)} or more.`;
+    // GitHub shows each title beside its number. Written out, a stranger's would reach models as Kody's own words.
     const rows = idle
       .slice(0, MOST_LISTED)
-      .map(
-        ({ number, title, user, days }) =>
-          `#${number} ${inlineCode(title)} by ${inlineCode(user.login)}, ${daysText(days)}`,
-      );
+      .map(({ number, user, days }) => `#${number} by ${inlineCode(user.login)}, ${daysText(days)}`);
     const more = idle.length > MOST_LISTED && `These are the ${MOST_LISTED} that have been idle longest.`;
 
     // A person who asks gets an answer. A schedule with nothing to report stays quiet.
