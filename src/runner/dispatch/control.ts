@@ -59,7 +59,7 @@ export async function control(command: Command, meaning: Control): Promise<void>
       const run = waiting("approval");
       const denied = meaning.name === "deny";
       // What was typed before the request was posted, which can be long after the run parked, cannot be about it.
-      const shown = run && (await postComment(services, run));
+      const shown = run && (await postComment(services, run).catch(() => undefined));
       const sawIt = shown && Date.parse(event.at) >= Date.parse(shown.at);
       if (run && sawIt && (await replyToRun(services, run, actor, { text: meaning.text, denied }))) return;
       if (denied && meaning.reason && !run) return asProse();
