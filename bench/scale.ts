@@ -27,7 +27,7 @@ fs.writeFileSync("node_modules/installed-at", String(Date.now()));`;
     "install.cjs": install,
     "kody.config.json": '{"setup": "node install.cjs"}',
   });
-  const samples = [];
+  const samples: { request: number; result: number; pull: number; install: string | undefined }[] = [];
   for (const round of range(6)) {
     await repo.push("main", { "docs/news.md": `News ${round}\n` });
     const task = await rig.task(repo, [call("bash", { command: "cat node_modules/installed-at" }), ...kodyTurns(1)]);
