@@ -1,5 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { Repository } from "../../sim/github/person.ts";
+import { submit } from "../../sim/model/index.ts";
+import { profile } from "../support/profiles.ts";
+import { held } from "../support/project.ts";
 import { openPull } from "../support/pull.ts";
 import { parentsOf, personsPull } from "../support/pulls.ts";
 import { useWorld } from "../support/world.ts";
@@ -49,6 +52,24 @@ describe("merge", () => {
     expect(typeOf(await thread.ended())).toBe("MERGE_BLOCKED");
     expect(await thread.nextReply()).toContain(`head is now \`${newer.slice(0, 7)}\``);
     expect(await isMerged(repo)).toBe(false);
+  });
+
+  test.each([
+    ["MERGE_COMPLETED", undefined],
+    ["MERGE_BLOCKED", { "unseen.txt": "x" }],
+  ])("in a flow takes only the commit that was reviewed: %s", async (type, pushed) => {
+    const review = held(submit({ summary: "Fine.", verdict: "PASS", findings: [] }));
+    const children = [
+      { exec: "review", target: "pr", next: { REVIEW_PASS: "merge", "*": "abort" } },
+      { exec: "merge", target: "pr", next: { "*": "done" } },
+    ];
+    const files = profile("ship", { inputs: [{ name: "pr" }], children });
+    const { thread, repo } = await personsPull(world, { files, turns: [review] });
+    await thread.comment("@kody ship");
+    await review.reached;
+    if (pushed) await repo.push("work", pushed);
+    review.release();
+    expect((await thread.ended()).executables.merge.lastAction.type).toBe(type);
   });
 
   test("keeps the history of a branch that lives on", async () => {

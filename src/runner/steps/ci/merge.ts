@@ -7,7 +7,7 @@ import type { End } from "../../../store/run-record.ts";
 import { outcomeFact } from "../../facts.ts";
 import { Halt } from "../../halt.ts";
 import { defineStep, type StepRun } from "../../step.ts";
-import { isLastingBranch, pullNumber } from "../load-pull.ts";
+import { isLastingBranch, prFact, pullNumber } from "../load-pull.ts";
 import { shortSha } from "../names.ts";
 import { awaitCi } from "./await-ci.ts";
 import { describeCi } from "./wait-for-ci.ts";
@@ -34,7 +34,8 @@ async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
     sha: pull.head.sha,
     base: pull.base.ref,
   }));
-  if (!sha.startsWith(String(args.head ?? "").toLowerCase())) return refused(pull, { status: "head-moved", head: sha });
+  const wanted = String(args.head ?? lastHeadOfRun(run, number) ?? "").toLowerCase();
+  if (!sha.startsWith(wanted)) return refused(pull, { status: "head-moved", head: sha });
   if (pull.base.ref !== base)
     return blocked(pull, `Its base was changed to ${inlineCode(pull.base.ref)} after the command was given.`);
 
@@ -64,6 +65,16 @@ async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
     headline,
     comment: `✅ ${headline} ${checked ?? ""}`,
   };
+}
+
+/** In a flow, what may be merged is what its earlier steps read or pushed, and nothing that came after them. */
+function lastHeadOfRun({ journal }: StepRun, number: number): string | undefined {
+  const heads = journal.all("step", "pushed").flatMap((entry) => {
+    if (entry.type === "pushed") return entry.commit;
+    const pr = prFact.schema.safeParse(entry.gave[prFact.name]).data;
+    return pr?.number === number ? pr.head.sha : [];
+  });
+  return heads.at(-1);
 }
 
 function skipped({ number, merged_at, html_url }: Pull): End {
