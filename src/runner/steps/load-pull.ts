@@ -2,8 +2,7 @@ import { z } from "zod";
 import { KodyError } from "../../errors.ts";
 import { getPull } from "../../github/pulls.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { issueSchema } from "../../github/schemas.ts";
-import { createTrust, discussionSchema, discussionTokens } from "../discussion.ts";
+import { discussionSchema, discussionTokens } from "../discussion.ts";
 import { defineFact } from "../fact.ts";
 import { branchFact } from "../facts.ts";
 import type { StepRun } from "../step.ts";
@@ -21,7 +20,7 @@ const prSchema = z.object({
   /** Whether Kody opened it for the task, and so keeps its body and its draft state current. A release's is not. */
   isOwn: z.boolean(),
   isFork: z.boolean(),
-  /** Whether someone without write access wrote it, can push to it, or wrote the issue that it was made from. */
+  /** Whether someone without write access wrote it, or may be able to push to it. */
   isOutside: z.boolean(),
   /** As the remote has them now. Both commits are in the mirror. */
   head: tipSchema,
@@ -45,21 +44,11 @@ export async function pullNumber(run: StepRun): Promise<number> {
   });
 }
 
-/** Kody's own pull request repeats its issue: in its title, its summary, Kody's reviews and the task's history. */
-async function isIssueOutside({ api, request }: StepRun, pull: number): Promise<boolean> {
-  if (request.task === 0 || request.task === pull) return false;
-  return !(await createTrust(api)((await api.get(`issues/${request.task}`, issueSchema)).user));
-}
-
 /** The command's pull request, which must be open. */
 export async function loadPull(run: StepRun): Promise<Pr> {
   const { api, checkout } = run;
   const number = await pullNumber(run);
-  const [pull, discussion, hasOutsideIssue] = await Promise.all([
-    getPull(api, number),
-    loadDiscussion(run, number),
-    isIssueOutside(run, number),
-  ]);
+  const [pull, discussion] = await Promise.all([getPull(api, number), loadDiscussion(run, number)]);
   if (pull.state !== "open") {
     throw new KodyError("input", `Pull request #${number} is ${pull.merged_at ? "merged" : "closed"}.`, {
       hint: pull.merged_at ? "For more work, comment on an open issue." : "Reopen it, then repeat the command.",
@@ -82,7 +71,7 @@ export async function loadPull(run: StepRun): Promise<Pr> {
     draft: pull.draft,
     isOwn: isBranchOfTask(pull.head.ref, run.request.task) && (await api.isKody(pull.user)),
     isFork,
-    isOutside: isFork || isOutside(discussion) || hasOutsideIssue,
+    isOutside: isFork || isOutside(discussion),
     head: { ref: pull.head.ref, sha: head },
     base: { ref: pull.base.ref, sha: base },
     mergeBase,

@@ -3,6 +3,7 @@ import { ensureOwnIssue } from "../../github/own-issue.ts";
 import type { Place } from "../../github/posts.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { userSchema } from "../../github/schemas.ts";
+import { count } from "../../state/figures.ts";
 import { bullets, sections } from "../../state/markdown.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import { outcomeFact } from "../facts.ts";
@@ -24,11 +25,11 @@ export const watchStalePrsFlow = defineStep({
       .filter(({ days }) => days >= staleDays)
       .sort((a, b) => b.days - a.days || a.number - b.number);
     const subject = idle.length === 1 ? "1 pull request has" : `${idle.length || "No"} pull requests have`;
-    const headline = `${subject} been idle for ${daysText(staleDays)} or more.`;
+    const headline = `${subject} been idle for ${count(staleDays, "day")} or more.`;
     // GitHub shows each title beside its number. Written out, a stranger's would reach models as Kody's own words.
     const rows = idle
       .slice(0, MOST_LISTED)
-      .map(({ number, user, days }) => `#${number} by ${inlineCode(user.login)}, ${daysText(days)}`);
+      .map(({ number, user, days }) => `#${number} by ${inlineCode(user.login)}, ${count(days, "day")}`);
     const more = idle.length > MOST_LISTED && `These are the ${MOST_LISTED} that have been idle longest.`;
 
     // A person who asks gets an answer. A schedule with nothing to report stays quiet.
@@ -44,8 +45,6 @@ export const watchStalePrsFlow = defineStep({
     };
   },
 });
-
-const daysText = (days: number) => `${days} day${days === 1 ? "" : "s"}`;
 
 /** The issue that the config names, else one of Kody's own. */
 async function reportIssue({ api, config, services }: StepRun): Promise<Place> {

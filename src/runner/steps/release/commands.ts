@@ -4,7 +4,7 @@ import type { Sandbox } from "../../../sandbox/types.ts";
 import { duration } from "../../../state/figures.ts";
 import { sections } from "../../../state/markdown.ts";
 import type { StepRun } from "../../step.ts";
-import { short } from "./release-step.ts";
+import { shortSha } from "../names.ts";
 import { tipOf } from "./repository.ts";
 
 /** The repository's own release commands. */
@@ -58,9 +58,13 @@ export async function withSecrets<T>(
   const { checkout } = run;
   const [tip] = await Promise.all([tipOf(run, base), checkout.mirror.ensure(commit)]);
   if (!(await checkout.mirror.isAncestor(commit, tip))) {
-    throw new KodyError("step", `Commit ${short(commit)} is not on ${inlineCode(base)}, so its code gets no secrets.`, {
-      hint: "`@kody release` makes a new release from the branch as it is.",
-    });
+    throw new KodyError(
+      "step",
+      `Commit ${shortSha(commit)} is not on ${inlineCode(base)}, so its code gets no secrets.`,
+      {
+        hint: "`@kody release` makes a new release from the branch as it is.",
+      },
+    );
   }
   return (await checkout.workshop()).withView({ commit, trusted: true }, use);
 }

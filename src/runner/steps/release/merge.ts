@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { hasCode, KodyError } from "../../../errors.ts";
-import type { RunStore } from "../../../git/types.ts";
 import { mergePull } from "../../../github/merge.ts";
 import { getReleasePull, type ReleasePull } from "../../../github/releases.ts";
 import { inlineCode } from "../../../github/safe-text.ts";
@@ -9,34 +8,17 @@ import { commitTree } from "../../push.ts";
 import type { StepRun } from "../../step.ts";
 import { WAIT_FOR_PERSON_MS } from "../../waits.ts";
 import { awaitCi, type CiVerdict } from "../ci/await-ci.ts";
+import { listNames, shortSha } from "../names.ts";
 import { addToNotes, extendSection } from "./changelog.ts";
 import { awaitConsent, awaitReview } from "./consent.ts";
 import { releasePullFact } from "./prepare.ts";
-import {
-  defineReleaseStep,
-  type Release,
-  recorded,
-  recordFact,
-  releasedFact,
-  releaseFact,
-  short,
-} from "./release-step.ts";
+import { defineReleaseStep, type Release, recorded, recordFact, releasedFact, releaseFact } from "./release-step.ts";
 import { changelogAt, commitsIn, expectNoTag, expectVersion, notesAt, tipOf } from "./repository.ts";
 import { releaseBranchOf, releaseTitleOf, tagOf } from "./version.ts";
 
 /** Each costs a round of CI, and on a busy branch they would never end. */
 const MOST_CATCH_UPS = 3;
 const MOST_LOOKS = 10;
-
-const listed = ({ names }: CiVerdict) => names.slice(0, 20).map(inlineCode).join(", ");
-
-/** Undefined on a conflict, for which git's exit code is a failure. `mergeTree` fails on anything else as well. */
-function cleanMerge(store: RunStore, ours: string, theirs: string): Promise<string | undefined> {
-  return store.run(["merge-tree", "--write-tree", ours, theirs]).then(
-    (tree) => tree.trim(),
-    () => store.mergeTree(ours, theirs).then(() => undefined),
-  );
-}
 
 /**
  * What lands on the base meanwhile is released too. So it is merged into the release branch, where CI tests it, and
@@ -50,8 +32,8 @@ async function catchUp(run: StepRun, { version, base }: Release, pull: ReleasePu
   if (earlier >= MOST_CATCH_UPS + journal.all("retried").length) return false;
 
   const store = await checkout.store();
-  const tree = await cleanMerge(store, head, tip);
-  if (!tree) {
+  const { tree, isClean } = await store.mergeTree(head, tip);
+  if (!isClean) {
     throw new KodyError("step", `#${pull.number} conflicts with what has landed on ${inlineCode(base)} since.`, {
       hint: "Settle the conflict there and write `@kody retry` here, or repeat the command with `--prefer ours`.",
     });
@@ -83,13 +65,13 @@ async function catchUp(run: StepRun, { version, base }: Release, pull: ReleasePu
 }
 
 function ciFailure(ci: CiVerdict, pull: ReleasePull): KodyError {
-  const where = `${short(pull.head.sha)} of #${pull.number}`;
+  const where = `${shortSha(pull.head.sha)} of #${pull.number}`;
   if (ci.verdict === "timeout") {
-    return new KodyError("step", `CI did not finish in time on ${where}. Still missing: ${listed(ci)}.`, {
+    return new KodyError("step", `CI did not finish in time on ${where}. Still missing: ${listNames(ci.names)}.`, {
       hint: "`@kody retry` waits again.",
     });
   }
-  return new KodyError("step", `CI failed on ${where}: ${listed(ci)}. Nothing was merged or tagged.`, {
+  return new KodyError("step", `CI failed on ${where}: ${listNames(ci.names)}. Nothing was merged or tagged.`, {
     hint: "Run the check again, or push a fix to that pull request or its base. Then write `@kody retry` here.",
   });
 }
@@ -113,7 +95,9 @@ async function tryToMerge(run: StepRun, release: Release, pull: ReleasePull): Pr
   await expectNoTag(run, release.version);
 
   await run.once(verdictKey(head.sha), z.string(), () =>
-    ci.verdict === "passed" ? `CI passed on ${short(head.sha)}: ${listed(ci)}.` : `No CI ran on ${short(head.sha)}.`,
+    ci.verdict === "passed"
+      ? `CI passed on ${shortSha(head.sha)}: ${listNames(ci.names)}.`
+      : `No CI ran on ${shortSha(head.sha)}.`,
   );
   const held = await awaitConsent(run, pull);
   if (held) return held;

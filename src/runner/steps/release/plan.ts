@@ -9,10 +9,11 @@ import { defineFact } from "../../fact.ts";
 import { outcomeFact } from "../../facts.ts";
 import type { StepRun } from "../../step.ts";
 import { actionType } from "../agent.ts";
+import { shortSha } from "../names.ts";
 import { addSection, findNotes } from "./changelog.ts";
 import { deployBranch } from "./deploy.ts";
 import { markedReleasePull } from "./pulls.ts";
-import { defineReleaseStep, isDryRun, type Release, releasedFact, releaseFact, short } from "./release-step.ts";
+import { defineReleaseStep, isDryRun, type Release, releasedFact, releaseFact } from "./release-step.ts";
 import {
   baseName,
   changelogAt,
@@ -143,6 +144,12 @@ export const findRelease = defineReleaseStep({
     const commit = await releasedCommit(run, release, tip);
     const notes = await notesAt(run, commit, release.version);
     if (!isDryRun(run)) return { release, released: { commit, notes } };
-    return dryRun(run, release.version, `${to} ${tagOf(release.version)}, which is commit ${short(commit)}`, [], notes);
+    return dryRun(
+      run,
+      release.version,
+      `${to} ${tagOf(release.version)}, which is commit ${shortSha(commit)}`,
+      [],
+      notes,
+    );
   },
 });

@@ -7,10 +7,11 @@ import type { Pull } from "../../../github/schemas.ts";
 import { defineFact } from "../../fact.ts";
 import { commitTree } from "../../push.ts";
 import type { StepRun } from "../../step.ts";
+import { shortSha } from "../names.ts";
 import { withChangelog, withTrackingLine } from "./markers.ts";
 import { draftFact, draftFiles } from "./plan.ts";
 import { lookForPull, markIssue, NOTES_LIMIT } from "./pulls.ts";
-import { defineReleaseStep, type Release, recorded, recordFact, releaseFact, short } from "./release-step.ts";
+import { defineReleaseStep, type Release, recorded, recordFact, releaseFact } from "./release-step.ts";
 import { expectVersion, notesAt, tipOf } from "./repository.ts";
 import { releaseBranchOf, releaseTitleOf } from "./version.ts";
 
@@ -28,7 +29,7 @@ async function expectOnlyKodysCommits(run: StepRun, { version, base }: Release, 
   const log = await run.checkout.mirror.run(["log", "--format=%H %ae %ce", tip, `^${baseTip}`]);
   const theirs = log.split("\n").find((row) => row && row.slice(41) !== `${email} ${email}`);
   if (!theirs) return;
-  const message = `The branch \`${releaseBranchOf(version)}\` holds ${short(theirs)}, which is not Kody's, so Kody does not delete it.`;
+  const message = `The branch \`${releaseBranchOf(version)}\` holds ${shortSha(theirs)}, which is not Kody's, so Kody does not delete it.`;
   throw new KodyError("input", message, {
     hint: "Repeat the command with `--prefer theirs` to release the branch as it is, or delete it yourself and write `@kody retry`.",
   });

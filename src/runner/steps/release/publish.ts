@@ -6,8 +6,9 @@ import { retention } from "../../../store/keys.ts";
 import { defineFact } from "../../fact.ts";
 import { Halt } from "../../halt.ts";
 import { runUnrepeatable } from "../../unrepeatable.ts";
+import { shortSha } from "../names.ts";
 import { runReleaseCommand, withSecrets } from "./commands.ts";
-import { defineReleaseStep, recorded, recordFact, releasedFact, releaseFact, short } from "./release-step.ts";
+import { defineReleaseStep, recorded, recordFact, releasedFact, releaseFact } from "./release-step.ts";
 import { tagIsTaken } from "./repository.ts";
 import { isPrerelease, tagOf } from "./version.ts";
 
@@ -28,7 +29,7 @@ export const testRelease = defineReleaseStep({
     const failure = await (await run.checkout.workshop()).withView({ commit, trusted: false }, (sandbox) =>
       runReleaseCommand(run, sandbox, "e2eCommand", { VERSION: version }),
     );
-    if (!failure) return { record: recorded(run, `\`release.e2eCommand\` passed on ${short(commit)}.`) };
+    if (!failure) return { record: recorded(run, `\`release.e2eCommand\` passed on ${shortSha(commit)}.`) };
     throw new KodyError("step", failure, {
       hint: "Kody has not tagged or published it. `@kody retry` tests the same commit again. After a fix, `@kody release` makes the next version.",
     });
@@ -44,7 +45,7 @@ export const tagRelease = defineReleaseStep({
   async run(run, { release: { version }, released: { commit } }) {
     const tagged = await ensureTag(run.api, tagOf(version), commit);
     if (tagged !== commit) throw tagIsTaken(version, tagged);
-    return { record: recorded(run, `The tag \`${tagOf(version)}\` is on ${short(commit)}.`) };
+    return { record: recorded(run, `The tag \`${tagOf(version)}\` is on ${shortSha(commit)}.`) };
   },
 });
 

@@ -34,8 +34,6 @@ export function recorded(run: StepRun, ...sentences: string[]): string[] {
 
 export const isDryRun = ({ args }: StepRun) => args["dry-run"] === true;
 
-export const short = (commit: string) => `\`${commit.slice(0, 7)}\``;
-
 /** The run that last worked on a repository's release. It has that to itself for as long as it is live. */
 const turnKind = {
   name: "release-turn",

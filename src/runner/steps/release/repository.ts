@@ -6,9 +6,9 @@ import { branchTip } from "../../../github/lookups.ts";
 import { listTags, taggedCommit } from "../../../github/releases.ts";
 import { inlineCode } from "../../../github/safe-text.ts";
 import type { StepRun } from "../../step.ts";
+import { shortSha } from "../names.ts";
 import { addToNotes, type Commit, findNotes } from "./changelog.ts";
 import type { Files } from "./manifests.ts";
-import { short } from "./release-step.ts";
 import { releasesBefore, tagOf } from "./version.ts";
 import { readVersion } from "./version-files.ts";
 
@@ -66,7 +66,7 @@ export async function expectVersion(run: StepRun, commit: string, version: strin
   if (found === version) return;
   throw new KodyError(
     "step",
-    `Commit ${short(commit)} has version ${found}, not ${version}, so Kody does not release it.`,
+    `Commit ${shortSha(commit)} has version ${found}, not ${version}, so Kody does not release it.`,
     {
       hint: `Set the version back and write \`@kody retry\`, or merge it yourself and write \`@kody release-publish\` to release ${found}.`,
     },
@@ -107,7 +107,7 @@ export async function notesAt(run: StepRun, commit: string, version: string): Pr
 export function tagIsTaken(version: string, commit: string): KodyError {
   return new KodyError(
     "step",
-    `The tag \`${tagOf(version)}\` already exists, on ${short(commit)}, and Kody never moves a tag.`,
+    `The tag \`${tagOf(version)}\` already exists, on ${shortSha(commit)}, and Kody never moves a tag.`,
     {
       hint: "If it is a mistake, delete it and write `@kody retry`. Otherwise bring the version files up to it, and release the next version.",
     },
