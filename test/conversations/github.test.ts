@@ -183,7 +183,10 @@ test("a huge result is cut to fit, with its fence closed and its marker kept", a
 test("a thread that has grown past a page since it was last read is read to its end", async () => {
   const thread = await world.issue({ turns });
   for (let n = 0; n < 99; n++) await thread.comment("Me too.", "stranger");
-  await thread.settled();
+  // The hundredth comment has the page read. A reaction to it would change the page, so GitHub refuses that.
+  const refusal = world.github.faults.request({ effect: "forbidden", method: "POST", path: "/reactions" });
+  await thread.comment("@kody thanks");
+  await refusal.struck;
   await thread.comment("Mind the rounding.");
   await thread.run();
   expect(thread.modelRequests[0].prompt).toContain("Mind the rounding.");
