@@ -50,8 +50,9 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
     ),
   ]);
   // The kernel counts processes for each user namespace. If memory runs out, it should end these before Kody.
+  // Disk is left to the watchdog: a limit on file size kills programs such as Flow, which map huge sparse files.
   const start = [
-    `ulimit -u ${limits.processes}; ulimit -f ${limits.diskMb * 1024}; ulimit -c 0`,
+    `ulimit -u ${limits.processes}; ulimit -c 0`,
     "echo 1000 > /proc/self/oom_score_adj",
     'exec "$@"',
   ].join("; ");

@@ -12,8 +12,8 @@ const MEASURE_EVERY_MS = 120_000;
 const DISK_SLACK_BYTES = MB;
 
 /**
- * Holds one sandbox to its memory and disk limits, by stopping its guest. The kernel holds it to the limits on
- * processes and on a single file's size; its limit on address space would break WebAssembly and the JVM.
+ * Holds one sandbox to its memory and disk limits, by stopping its guest. The kernel holds it to the limit on
+ * processes; its limit on address space would break WebAssembly and the JVM.
  */
 export class Watchdog {
   readonly #limits: ServerConfig["sandbox"];

@@ -166,7 +166,7 @@ test("a sandbox is held to its limits", async () => {
   expect(await run("node -e 'globalThis.held = Buffer.alloc(2e8, 1); setInterval(() => {}, 1e3)'")).toContain(
     "its 100 MB of memory",
   );
-  expect(await run("(head -c 9M /dev/zero > big) 2> /dev/null; wc -c < big; rm big")).toContain("8388608\n");
+  expect(await run("truncate -s 30G sparse && stat -c %s sparse; rm sparse")).toContain(`${30 * 2 ** 30}\n`);
   // The disk check goes by free space, which other tests change too, so this one keeps on writing.
   expect(await run("for n in $(seq 400); do head -c 2M /dev/zero > /tmp/$n; sleep 0.1; done")).toContain(
     "MB of disk space",
