@@ -167,7 +167,7 @@ test("a fork whose branch is named like the base is reviewed as an outsider's te
 });
 
 test("a large pull request is cut to fit, and the review names what was left out", async () => {
-  const files = Array.from({ length: 420 }, (_, index) => [`lib/m${1000 + index}.js`, numbered(30)]);
+  const files = Array.from({ length: 1000 }, (_, index) => [`lib/m${1000 + index}.js`, numbered(30)]);
   const changes = { ...Object.fromEntries(files), "deps/yarn.lock": "locked\n" };
   const many = files.slice(-40).map(([path]) => finding(1, "Empty", { path, body: "Long. ".repeat(2000) }));
   const thread = await openPull(world, { changes, turns: [found(...many)] });
@@ -177,9 +177,26 @@ test("a large pull request is cut to fit, and the review names what was left out
   expect(lastPrompt(thread)).toContain("deps/yarn.lock (+1 -0)");
   const [{ body }] = await kodyReviews(thread);
   const shown = lastPrompt(thread).match(/^diff --git/gm).length;
-  expect(body).toContain(`Left out: ${421 - shown} of 421 files`);
+  expect(body).toContain(`Left out: ${1001 - shown} of 1001 files`);
   expect(body).toContain(`\`lib/m${1000 + shown}.js\``);
   expect(await thread.repo.inlineComments(1)).toHaveLength(30);
+});
+
+test("of a thread of 2,000 comments, the newest are read and the rest are counted", async () => {
+  const thread = await openPull(world, { turns: [found()] });
+  for (let batch = 0; batch < 40; batch++)
+    await Promise.all(Array.from({ length: 50 }, () => thread.comment(`Remark of round ${batch}.`)));
+  await world.github.delivered();
+  const before = world.github.requests.length;
+  await thread.comment("@kody review");
+  await thread.until(async () => (await kodyReviews(thread))[0]);
+
+  const prompt = lastPrompt(thread);
+  const shown = prompt.match(/Remark of round/g).length;
+  expect(prompt).toContain(`[${2000 - shown} comments left out`);
+  expect(prompt).toContain("round 39.");
+  expect(prompt).not.toContain("round 0.");
+  expect(world.github.requests.length - before).toBeLessThan(100);
 });
 
 test("comments find their lines in renamed and oddly named files, beside binary ones and links", async () => {
