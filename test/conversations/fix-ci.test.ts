@@ -68,6 +68,16 @@ describe("as a command", () => {
     expect(await repo.tip("work")).toBe(head);
   });
 
+  test("is no success if the agent changes nothing", async () => {
+    const { thread, repo, head } = await personsPull(world, { turns: [submit({ summary: "It is flaky." })] });
+    await fail(repo, head);
+    expect((await thread.run("@kody fix-ci")).core).toMatchObject({
+      status: "failed",
+      lastOutcome: { type: "FIX_CI_NO_CHANGE" },
+    });
+    expect(await thread.nextReply()).toMatch(/It is flaky.*CI still fails/s);
+  });
+
   test("pushes no red gates to a person's pull request", async () => {
     const turns = [write("src/total.js", buggy), ...Array(4).fill(repaired)];
     const { thread, repo, head } = await personsPull(world, { turns });

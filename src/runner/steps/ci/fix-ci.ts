@@ -2,6 +2,7 @@ import { z } from "zod";
 import { KodyError } from "../../../errors.ts";
 import { type Check, readCi } from "../../../github/checks.ts";
 import { textSchema } from "../../../github/schemas.ts";
+import { sections } from "../../../state/markdown.ts";
 import type { End } from "../../../store/run-record.ts";
 import { defineFact } from "../../fact.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
@@ -51,6 +52,19 @@ export const fixCiFlow = defineStep({
     ]);
     const failure = { ...workflow, failedLogTail, prDiff: diff.text };
     return { pr, branch, failure, outsideText: pr.isOutside };
+  },
+});
+
+export const requireRepair = defineStep({
+  name: "requireRepair",
+  describe: "After `postIssueComment`: fails a run that has changed nothing, since CI is then as red as before.",
+  needs: { outcome: outcomeFact },
+  gives: { outcome: outcomeFact },
+  async run(run, { outcome }) {
+    if (outcome.type !== actionType(run, "NO_CHANGE")) return undefined;
+    const next = "CI still fails. Run the check again, or comment `@kody fix-ci <what to try>`.";
+    const headline = `${outcome.headline} ${next}`;
+    return { outcome: { ...outcome, status: "failed", headline, comment: sections(outcome.comment, next) } as const };
   },
 });
 

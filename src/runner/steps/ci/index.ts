@@ -1,5 +1,5 @@
-import { fixCiFlow } from "./fix-ci.ts";
+import { fixCiFlow, requireRepair } from "./fix-ci.ts";
 import { mergeFlow } from "./merge.ts";
 import { waitForCi } from "./wait-for-ci.ts";
 
-export const ciSteps = [waitForCi, fixCiFlow, mergeFlow];
+export const ciSteps = [waitForCi, fixCiFlow, requireRepair, mergeFlow];
