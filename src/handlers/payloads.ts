@@ -79,6 +79,7 @@ export const statusPayload = inRepository.extend({ sha: z.string(), state: z.str
 export const pushPayload = inRepository.extend({ ref: z.string(), deleted: z.boolean() });
 
 export const installationPayload = z.object({
+  action: z.string(),
   installation: z.object({ id: z.number() }),
   repositories_removed: z.array(z.object({ id: z.number() })).optional(),
 });

@@ -47,8 +47,13 @@ const pullUpdated = inRepository(payloads.pullPayload, ({ pull_request: pull }, 
 ]);
 
 const accessLost: Translator = (raw, envelope) => {
-  const { installation, repositories_removed: removed } = payloads.installationPayload.parse(raw);
-  return [{ ...envelope, kind: "access-lost", installationId: installation.id, repoIds: removed?.map(({ id }) => id) }];
+  const { action, installation, repositories_removed: removed } = payloads.installationPayload.parse(raw);
+  const lost = {
+    installationId: installation.id,
+    repoIds: removed?.map(({ id }) => id),
+    forGood: action !== "suspend",
+  };
+  return [{ ...envelope, ...lost, kind: "access-lost" }];
 };
 
 const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {

@@ -206,7 +206,7 @@ export class Checkout {
       const { pack, ...position } = (await workspace?.checkpoint()) ?? {};
       const checkpoint = pack && {
         ...(position as Omit<Checkpoint, "pack">),
-        hasPack: pack.length > 0,
+        packBytes: pack.length,
         ms: Date.now() - startedAt,
       };
       this.follow({ type: "checkpoint", saved: true, checkpoint });
@@ -267,7 +267,7 @@ export class Checkout {
       const packs = this.earlier.length > 0 ? await this.options.packs() : [];
       for (const entry of this.earlier) {
         if ("commit" in entry) await this.mirror.ensure(entry.commit);
-        const pack = "checkpoint" in entry && entry.checkpoint?.hasPack && packs.shift();
+        const pack = "checkpoint" in entry && entry.checkpoint?.packBytes && packs.shift();
         if (pack) await store.importPack(pack);
       }
       return store;

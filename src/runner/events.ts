@@ -66,6 +66,7 @@ export const eventSchema = z.discriminatedUnion("kind", [
     kind: z.literal("access-lost"),
     installationId: z.number(),
     repoIds: z.array(z.number()).optional(),
+    forGood: z.boolean(),
   }),
 ]);
 

@@ -13,7 +13,7 @@ const checkpointSchema = z.object({
   unsettled: z.array(z.string()).optional(),
   /** How long it took. */
   ms: z.number(),
-  hasPack: z.boolean(),
+  packBytes: z.number(),
 });
 /** `saved` says that the files were read. They have a `checkpoint` only if they had changed. */
 const saving = { saved: z.boolean().optional(), checkpoint: checkpointSchema.optional() };
@@ -87,7 +87,10 @@ export class Journal {
     private readonly lease: Lease,
     private readonly onFailure: (error: unknown) => void,
   ) {
-    for (const entry of earlier) this.apply(entry);
+    for (const entry of earlier) {
+      this.apply(entry);
+      this.bytes += JSON.stringify(entry).length + (("checkpoint" in entry && entry.checkpoint?.packBytes) || 0);
+    }
     this.stored = earlier.length;
   }
 

@@ -1,6 +1,7 @@
 import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
 import { discussionSchema } from "./discussion.ts";
 import { withFlow } from "./flow-state.ts";
+import { Mailbox } from "./mailbox.ts";
 import type { Services } from "./services.ts";
 import { runIdFor } from "./start.ts";
 import { getTask, updateTask } from "./tasks.ts";
@@ -16,7 +17,10 @@ export async function moveFlowOn(services: Services, run: RunRecord, end: End): 
   const active = (await getTask(services, taskOf(request)))?.state.flow;
   const table = flow?.result ? undefined : flow?.table;
   const isReplaced = active !== undefined && active.id !== flow?.id;
-  const stopped = end.stoppedBy !== undefined || end.status === "superseded";
+  const mailbox = new Mailbox(store.runs, run.id);
+  await mailbox.catchUp(run.mailCount);
+  // A cancel that came as the run was ending still stops what would follow it.
+  const stopped = end.stoppedBy !== undefined || end.status === "superseded" || mailbox.cancellation() !== undefined;
 
   if (flow && table && !isReplaced && !stopped) {
     const action = {

@@ -82,14 +82,14 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
   };
 
   async function execute(): Promise<End | Halt> {
+    if (run.strikes >= MOST_STRIKES) {
+      throw new KodyError("internal", `The run was cut off ${run.strikes} times in a row without getting any further.`);
+    }
     const opened = await openAttempt({ services, run, lease, mailbox, supervisor, teardown: teardown.signal, log });
     if (signal.aborted) opened.progress.stop();
     signal.throwIfAborted();
     attempt = opened;
     if (mailbox.cancellation()) throw new Interruption("cancel");
-    if (run.strikes >= MOST_STRIKES) {
-      throw new KodyError("internal", `The run was cut off ${run.strikes} times in a row without getting any further.`);
-    }
     if (!isPolling(opened)) opened.progress.announce();
     const handedOver = await serveTakeover(opened);
     if (handedOver) return handedOver;
@@ -124,12 +124,14 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
       attempt?.progress.notice(`Held up, and will try again: ${result.message}`);
     }
     settleProgress(run, attempt, release);
-    if ("end" in release)
+    if ("end" in release) {
+      await lease.check();
       await recordResult(services, run.request, {
         key: resultKey(run),
         command: run.request.command,
         end: release.end,
       });
+    }
     supervisor.stop();
     await lease.release(release, run.progress);
     log.info({ end: "end" in release ? release.end.type : undefined }, "let go of a run");

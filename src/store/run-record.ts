@@ -31,6 +31,8 @@ export const runRequestSchema = z.object({
   place: z.object({ number: z.number(), inlineThread: z.number().optional() }).optional(),
   /** The default branch's commit when the command was given. */
   commit: z.string(),
+  /** When a person gave the command, by GitHub's clock. */
+  askedAt: z.number().optional(),
   delivery: z.string().optional(),
   /** Set when another run queued this one. */
   flow: z

@@ -60,6 +60,22 @@ test("the label starts its run though an earlier command is waiting", async () =
   expect(await thread.until(() => thread.repo.read("src/total.js", branch))).toBe(fixed);
 });
 
+test("a cancel whose webhook is late spares what was asked for after it", async () => {
+  const first = held(fixBug);
+  const thread = await world.issue({ turns: [first, done] });
+  const late = held(undefined);
+  world.github.faults.delivery({ effect: "delay", event: "issue_comment.created", until: late({}) });
+  await thread.comment("@kody cancel");
+  world.github.advanceClock(2000);
+  await thread.comment("@kody implement");
+  world.github.advanceClock(-2000);
+  await first.reached;
+  late.release();
+  expect(await thread.nextReply()).toContain("Nothing was running");
+  first.release();
+  expect((await thread.ended()).core.status).toBe("succeeded");
+});
+
 test("closing the issue cancels its run", async () => {
   const first = held(fixBug);
   const thread = await world.issue({ turns: [first] });

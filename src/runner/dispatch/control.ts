@@ -33,13 +33,16 @@ export async function control(command: Command, meaning: Control): Promise<void>
           : `Nothing is running here.${last ? ` The last result was ${inlineCode(last)}.` : ""}`,
       );
     }
-    case "cancel":
+    case "cancel": {
       await updateTask(services, { repo: event.repo, task: task.number }, (now) => ({
         ...now,
         cancelledAt: Math.max(now.cancelledAt, Date.parse(event.at)),
       }));
-      if (live.length === 0) return reply(command, "Nothing is running or queued here.");
-      return cancelRuns(services, live, actor, `\`${actor.by}\` cancelled it.`);
+      // A webhook can be late, and a cancel is not meant for what was asked for after it.
+      const meant = live.filter(({ request }) => (request.askedAt ?? 0) <= Date.parse(event.at));
+      if (meant.length === 0) return reply(command, "Nothing was running or queued here.");
+      return cancelRuns(services, meant, actor, `\`${actor.by}\` cancelled it.`);
+    }
     case "takeover": {
       const run = live.find(({ status }) => status === "running") ?? live.find(({ wait }) => wait?.kind !== "takeover");
       if (run && !waiting("takeover") && (await takeOverRun(services, run, actor))) return;

@@ -5,6 +5,7 @@ import { detectProject } from "../../workspace/index.ts";
 import { defaultBranchTip } from "../catalog.ts";
 import { cancelRuns } from "../controls.ts";
 import type { EventOf } from "../events.ts";
+import { forgetRepository } from "../memory.ts";
 import { dropSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
 import { taskNumberOf } from "../tasks.ts";
@@ -65,7 +66,7 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
 
 export async function forgetAccess(
   services: WorkerServices,
-  { installationId, repoIds, id }: EventOf<"access-lost">,
+  { installationId, repoIds, forGood, id }: EventOf<"access-lost">,
 ): Promise<void> {
   const { store } = services;
   const installations = store.records(installationKind);
@@ -79,6 +80,7 @@ export async function forgetAccess(
       "Kody lost its access to this repository.",
     );
     await store.removals.add(repoId);
+    if (forGood) await forgetRepository(services, repoId);
   }
   await installations.update(installationId, (known = []) => known.filter((repoId) => !lost.includes(repoId)));
 }

@@ -67,6 +67,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
       trigger,
       place: placeOf(event),
       commit: catalog.commit,
+      askedAt: Date.parse(event.at),
       delivery: event.delivery,
     },
   });
