@@ -125,6 +125,7 @@ export function isUnparsableCall(thrown: unknown): boolean {
 export function classify(thrown: unknown): Fault {
   const { error, status, headers } = thrownSchema.safeParse(thrown).data ?? {};
   if (error === undefined && status === undefined) return { kind: "unreachable", detail: rootCause(thrown) };
+  if (status && status >= 300 && status < 400) return { kind: "unreachable", detail: "unexpected redirect" };
 
   const body = JSON.stringify(error ?? "").slice(0, 8000);
   const { message, code, type } = bodySchema.parse(unwrap(error));

@@ -1,4 +1,6 @@
-import { describe, expect, test } from "vitest";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { describe, expect, onTestFinished, test } from "vitest";
 import {
   call,
   cutOff,
@@ -36,6 +38,15 @@ describe.each(oneOfEachProtocol)("%s", (spec) => {
     server.script("", stall());
     expect(await startRun().turn()).toMatchObject({ kind: "cooling", detail: `${spec}: stalled.` });
     expect(server.requests.length).toBeLessThanOrEqual(2);
+  });
+
+  test("a stall is noticed after a garbage collection too", async () => {
+    setFlagsFromString("--expose-gc");
+    const collecting = setInterval(runInNewContext("gc"), 100);
+    onTestFinished(() => clearInterval(collecting));
+    const { server, startRun } = await setUp([spec], { timings: { idleMs: 600, backoffMs: [] } });
+    server.script("", stall());
+    expect(await startRun().turn()).toMatchObject({ kind: "cooling", detail: `${spec}: stalled.` });
   });
 
   test("falls back after bounded retries", async () => {

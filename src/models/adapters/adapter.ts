@@ -45,8 +45,11 @@ export type Adapter = (attempt: Attempt) => Promise<Answer>;
 /** A count that a provider may leave out or send as null. */
 export const count = z.number().nonnegative().catch(0);
 
-/** Retries are Kody's own, and a redirect could carry the key to another host. */
-export const clientOptions = { maxRetries: 0, logLevel: "off", fetchOptions: { redirect: "error" } } as const;
+/**
+ * Retries are Kody's own, and a redirect could carry the key to another host. With `redirect: "error"`, Node's fetch
+ * loses its signal at the first garbage collection, and then nothing can stop a reply.
+ */
+export const clientOptions = { maxRetries: 0, logLevel: "off", fetchOptions: { redirect: "manual" } } as const;
 
 export function cutOff(): Error {
   return new Error("the reply ended before it was complete");
