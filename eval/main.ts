@@ -67,6 +67,9 @@ async function attempt(stage: Stage, host: SandboxHost, task: Task, agent: objec
   const run = await untilOver(stage, repo);
   const ms = Date.now() - started;
 
+  const { comment } = run.end ?? {};
+  // The report follows the end of the run.
+  if (comment) await stage.github.until(async () => (await repo.comments(number)).length > 2);
   const [pull] = await repo.pulls();
   const verdict = pull && (await judge(host, task, await filesAt(repo, pull.head.sha)));
   const thread = (await repo.comments(number)).map(({ body }) => body);
