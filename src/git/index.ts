@@ -4,7 +4,7 @@ import { moveToTrash, removeFolder, repositoryFolders } from "./folders.ts";
 import { openMirror } from "./mirror.ts";
 import type { Mirrors } from "./types.ts";
 
-export { isObjectId, isRefName } from "./names.ts";
+export { isRefName } from "./names.ts";
 
 export function createMirrors({ dataDir, environment }: { dataDir: string; environment: Environment }): Mirrors {
   const remember = createCache();

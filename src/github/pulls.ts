@@ -7,7 +7,7 @@ export function getPull(api: RepoApi, number: number): Promise<Pull> {
   return api.get(`pulls/${number}`, pullSchema);
 }
 
-export async function findOpenPull(api: RepoApi, head: string, base?: string): Promise<Pull | undefined> {
+async function findOpenPull(api: RepoApi, head: string, base?: string): Promise<Pull | undefined> {
   const query = { head: `${api.repo.owner}:${head}`, state: "open", ...(base && { base }) };
   return (await api.get("pulls", z.array(pullSchema), query))[0];
 }

@@ -1,6 +1,6 @@
 import type { EmitterWebhookEventName } from "@octokit/webhooks";
 import type { z } from "zod";
-import { mightMention } from "../command/index.ts";
+import { mightMention } from "../command/mention.ts";
 import { toSubject } from "../github/schemas.ts";
 import type { Event } from "../runner/events.ts";
 import { hasStateBlock } from "../state/state-block.ts";

@@ -14,7 +14,7 @@ import { type Endpoint, type Operator, resolveSpec, type Target } from "./target
 import type { Cooldowns, ModelEvents, Models } from "./types.ts";
 
 export type { ProbeResult } from "./probe.ts";
-export { providerPresets, providerVariables } from "./providers.ts";
+export { providerPresets } from "./providers.ts";
 
 export interface ModelCatalog {
   /** `KODY_MODEL`, each as `provider/model`. */

@@ -10,7 +10,7 @@ export const endStatuses = ["succeeded", "failed", "cancelled", "superseded"] as
 export const runStatusSchema = z.enum([...liveStatuses, ...endStatuses]);
 export type RunStatus = z.infer<typeof runStatusSchema>;
 
-export const argsSchema = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]));
+const argsSchema = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]));
 
 /** What was asked for. It never changes. */
 export const runRequestSchema = z.object({

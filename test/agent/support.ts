@@ -4,7 +4,7 @@ import { defineTool } from "../../src/agent/tools/index.ts";
 import { agentEntrySchema } from "../../src/agent/types.ts";
 
 export const TASK = [{ key: "task", text: "Fix the cart total." }];
-export const summarySchema = { type: "object", properties: { summary: { type: "string" } }, required: ["summary"] };
+const summarySchema = { type: "object", properties: { summary: { type: "string" } }, required: ["summary"] };
 
 export const call = (name, input = {}, extra = {}) => ({ name, arguments: input, ...extra });
 export const submit = (summary = "done") => call("submit", { summary });

@@ -9,7 +9,7 @@ import { packagePath } from "../../src/paths.ts";
 import { remove } from "../../src/sandbox/folders.ts";
 
 export const main = packagePath("dist/main.js");
-export const machine = { PATH: process.env.PATH, HOME: process.env.HOME };
+const machine = { PATH: process.env.PATH, HOME: process.env.HOME };
 export const MODEL = "groq/llama-3.3-70b-versatile";
 
 /** Asks until the probe passes, for what no event announces. */

@@ -1,6 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { bindInputs, findMention, interpret, mightMention } from "../../src/command/index.ts";
+import { bindInputs } from "../../src/command/inputs.ts";
+import { interpret } from "../../src/command/interpret.ts";
+import { findMention, mightMention } from "../../src/command/mention.ts";
 
 const issue = { name: "issue", flag: "--issue", type: "int", required: true };
 const pr = { name: "pr", flag: "--pr", type: "int", required: true };

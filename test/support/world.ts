@@ -20,7 +20,7 @@ interface Options {
 }
 
 /** A simulated GitHub, a scripted model and the real `kody serve` between them. */
-export class World {
+class World {
   github: SimulatedGitHub;
   model: ScriptedModel;
   kody: KodyProcess;

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { findMention, interpret, type Meaning, type Mention } from "../../command/index.ts";
+import { interpret, type Meaning } from "../../command/interpret.ts";
+import { findMention, type Mention } from "../../command/mention.ts";
 import { parseRepoConfig, type RepoConfig, repoConfigFile } from "../../config/repo-config.ts";
 import { within } from "../../deadline.ts";
 import { KodyError } from "../../errors.ts";

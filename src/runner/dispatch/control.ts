@@ -1,4 +1,4 @@
-import type { Control } from "../../command/index.ts";
+import type { Control } from "../../command/interpret.ts";
 import { KodyError } from "../../errors.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { describeTask } from "../../state/state-comment.ts";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { findMention, interpret } from "../../command/index.ts";
+import { interpret } from "../../command/interpret.ts";
+import { findMention } from "../../command/mention.ts";
 import { repoConfigFile } from "../../config/repo-config.ts";
 import { KodyError } from "../../errors.ts";
 import { canWrite } from "../../github/lookups.ts";

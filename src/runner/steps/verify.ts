@@ -16,7 +16,7 @@ export function hasNewWork({ changes, parents }: Candidate): boolean {
 }
 
 /** With nothing new, a branch is still checked if it has work that is not yet in a pull request that is ready. */
-export function needsChecks(candidate: Candidate, branch: Branch): boolean {
+function needsChecks(candidate: Candidate, branch: Branch): boolean {
   const [head] = candidate.parents;
   if (hasNewWork(candidate) || head !== (branch.tip ?? branch.baseCommit)) return true;
   return head !== branch.baseCommit && (!branch.pull || branch.pull.draft);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { mightMention } from "../../../command/index.ts";
+import { mightMention } from "../../../command/mention.ts";
 import { listReviews, listThreads, OPINIONS, type Review, type ReviewThread } from "../../../github/reviews.ts";
 import { count } from "../../../state/figures.ts";
 import { sections } from "../../../state/markdown.ts";
