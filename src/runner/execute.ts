@@ -47,6 +47,13 @@ export async function executeProfile(attempt: Attempt, execution: Execution): Pr
       const failedBefore = run.find(outcomeFact)?.status === "failed";
       const failed = outcomeFact.schema.safeParse(finished.gave.outcome).data?.status === "failed" && !failedBefore;
       if (wanted) progress.step(row, failed ? "failed" : "done");
+    } else if (!progress.hasEnded(row)) {
+      // Progress is saved less often than the journal, so a crash can leave it behind.
+      const wanted = matchesRunWhen(
+        planned.runWhen,
+        contextOf(stepRun(attempt, execution, { step: planned.id, facts, agent })),
+      );
+      progress.step(row, wanted ? "done" : "skipped");
     }
     for (const fact of Object.values(planned.step.gives)) {
       if (fact.name in finished.gave) facts.set(fact, fact.schema.parse(finished.gave[fact.name]));

@@ -52,6 +52,10 @@ export class ProgressTracker {
     this.changed();
   }
 
+  hasEnded(id: string): boolean {
+    return this.current.steps.some((step) => step.id === id && step.status !== "pending" && step.status !== "running");
+  }
+
   /** `quietMs` holds off the stall timer, for work that is known to take longer. */
   activity(text: string, quietMs?: number): void {
     this.current.activity = text.slice(0, 200);
@@ -72,6 +76,8 @@ export class ProgressTracker {
   label(label: Label): void {
     const others = this.current.labels.filter(({ name }) => labelGroup(name) !== labelGroup(label.name));
     this.current.labels = [...others, label];
+    // At once, so that it is stored before the journal has the step that set it.
+    this.outlets.save().catch(() => {});
     this.later("labels", LABEL_AFTER_MS, () => this.show({ labels: true }, false));
   }
 

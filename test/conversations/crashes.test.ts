@@ -1,11 +1,13 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
+import { Queue } from "bullmq";
 import { execa } from "execa";
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
 import { startKody } from "../../sim/kody-process.ts";
 import { call } from "../../sim/model/index.ts";
+import { QUEUE_PREFIX } from "../../src/queue/queues.ts";
 import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
 import { planSteps } from "../../src/runner/plan.ts";
 import { steps } from "../../src/runner/steps/index.ts";
@@ -26,6 +28,18 @@ function redisClient() {
   return client;
 }
 
+/** The length of the first command in Redis's protocol, or 0 while it is not all there. */
+function commandLength(text) {
+  const header = /[*$](\d+)\r\n/y;
+  const parts = Number(header.exec(text)?.[1] ?? 0);
+  for (let part = 0; part < parts; part++) {
+    const size = header.exec(text)?.[1];
+    if (size === undefined) return 0;
+    header.lastIndex += Number(size) + 2;
+  }
+  return header.lastIndex <= text.length ? header.lastIndex : 0;
+}
+
 /** Stands between Kody and Redis. Once a command with `trigger` in it has passed, it lets nothing more through. */
 async function tripwire() {
   const wire = { trigger: undefined, tripped: false, onTrip: () => {} };
@@ -34,12 +48,16 @@ async function tripwire() {
     for (const socket of [client, upstream]) socket.on("error", () => {});
     client.on("close", () => upstream.end());
     upstream.on("data", (data) => wire.tripped || client.write(data));
+    let pending = "";
     client.on("data", (data) => {
-      if (wire.tripped) return;
-      upstream.write(data);
-      if (!wire.trigger || !data.includes(wire.trigger)) return;
-      wire.tripped = true;
-      wire.onTrip();
+      pending += data.toString("latin1");
+      for (let length = commandLength(pending); length > 0 && !wire.tripped; length = commandLength(pending)) {
+        const command = pending.slice(0, length);
+        pending = pending.slice(length);
+        upstream.write(command, "latin1");
+        wire.tripped = Boolean(wire.trigger) && command.includes(wire.trigger);
+        if (wire.tripped) wire.onTrip();
+      }
     });
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -55,12 +73,16 @@ test("killed at every step boundary, and each time back with an empty data folde
 }, async () => {
   const ids = planSteps((await loadBuiltIns()).get("implement"), steps).map(({ id }) => id);
   const wire = await tripwire();
+  const runs = new Queue("runs", { connection: redisClient(), prefix: QUEUE_PREFIX });
   const thread = await world.issue({ turns: [fixBug, bash("echo ran >> count.txt"), done] });
   await world.kody.stop();
 
   for (const [index, id] of ids.entries()) {
     const tripped = wire.arm(`"type":"step","scope":"","step":"${id}"`);
+    // The wire must not trip before the process is known to be ready.
+    await runs.pause();
     await world.startKody({ REDIS_URL: wire.url, KODY_DATA_DIR: join(world.folder, `boundary-${index}`) });
+    await runs.resume();
     if (index === 0) await thread.comment("@kody implement");
     await tripped;
     await world.kody.stop("SIGKILL");
@@ -77,6 +99,7 @@ test("killed at every step boundary, and each time back with an empty data folde
     { sha: await thread.repo.tip("main") },
   ]);
   expect(await thread.repo.labels(1)).toEqual(["kody:done"]);
+  expect(state.text).not.toContain("- [ ]");
   const { log } = await (await world.admin(`/api/runs/${state.runId}`)).json();
   expect(log.filter(({ type }) => type === "step").map(({ step }) => step)).toEqual(ids);
 });

@@ -51,7 +51,8 @@ test("a table takes one transition for each outcome, ignores an earlier run's, a
   expect(rolesAsked(thread)).toEqual(["judge", "draft", "judge"]);
   expect(thread.modelRequests[2].prompt).toContain("Asked: keep it short");
   expect(state.core).toMatchObject({ status: "succeeded", lastOutcome: { type: "SHIP_COMPLETED" } });
-  expect(await thread.replies()).toHaveLength(1);
+  // The first is the answer of the `judge` that ran alone.
+  expect(await thread.replies()).toHaveLength(2);
   expect(await thread.repo.labels(1)).toEqual(["kody:done"]);
 });
 

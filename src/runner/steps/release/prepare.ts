@@ -70,7 +70,9 @@ async function openPull(run: StepRun, release: Release, draft: z.infer<typeof dr
   await checkout.mirror.ensure(draft.from);
   const [store, { files, notes }] = await Promise.all([checkout.store(), draftFiles(run, version, draft)]);
   const tree = await store.writeFiles(draft.from, files);
-  const commit = await commitTree(run, run.at, { tree, parents: [draft.from], message: title });
+  // Without the run's id, two runs in one second would make the same commit, and each take the branch for its own.
+  const message = `${title}\n\nKody-Run: ${run.id}`;
+  const commit = await commitTree(run, run.at, { tree, parents: [draft.from], message });
   const kept = await settleBranch(run, release, commit, open);
   if (kept) await expectVersion(run, kept, version);
   if (kept && open) return open;
