@@ -5,6 +5,7 @@ import { startGitHub } from "../sim/github/index.ts";
 import { type Files, person, type Repository } from "../sim/github/person.ts";
 import { startKody } from "../sim/kody-process.ts";
 import { type Answer, call, type SeenRequest, startModel, submit, type Turn } from "../sim/model/index.ts";
+import { startRedis } from "../sim/redis-process.ts";
 import { runIdFor } from "../src/runner/start.ts";
 import type { RunRecord } from "../src/store/run-record.ts";
 import { now } from "./measure.ts";
@@ -33,11 +34,13 @@ export const kodyTurns = (moduleCount: number): Answer[] => [
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 /** The real `kody serve`, with its own Redis and sandboxes, between a simulated GitHub and a scripted model. */
-export async function startRig(settings: Record<string, string> = {}) {
+export async function startRig(settings: Record<string, string> = {}, { separateWeb = false } = {}) {
   const folder = await mkdtemp(join(tmpdir(), "kody-bench-"));
   // GitHub's limit of 80 writes a minute would be all that a benchmark measured.
   const [github, model] = await Promise.all([startGitHub({ rateLimits: false }), startModel({ record: false })]);
+  const redis = separateWeb ? await startRedis(folder) : undefined;
   const env = {
+    REDIS_URL: redis?.url,
     PATH: process.env.PATH,
     HOME: folder,
     ...github.env,
@@ -48,8 +51,9 @@ export async function startRig(settings: Record<string, string> = {}) {
     KODY_WRITES_PER_HOUR: "0",
     ...settings,
   };
-  const kody = await startKody({ env, cwd: folder });
-  github.webhookUrl = kody.webhookUrl;
+  const kody = await startKody({ env, cwd: folder, role: separateWeb ? "worker" : "all" });
+  const web = separateWeb ? await startKody({ env, cwd: folder, role: "web" }) : kody;
+  github.webhookUrl = web.webhookUrl;
 
   const waiting = new Set<{ matches(line: string): boolean; resolve(time: number): void }>();
   github.observe((traffic) => {
@@ -67,7 +71,7 @@ export async function startRig(settings: Record<string, string> = {}) {
     });
 
   const admin = (path: string) =>
-    fetch(`${kody.url}${path}`, { headers: { authorization: `Bearer ${env.KODY_ADMIN_TOKEN}` } });
+    fetch(`${web.url}${path}`, { headers: { authorization: `Bearer ${env.KODY_ADMIN_TOKEN}` } });
   let tasks = 0;
   return {
     folder,
@@ -115,8 +119,8 @@ export async function startRig(settings: Record<string, string> = {}) {
     },
 
     async close() {
-      await kody.stop();
-      await Promise.all([github.close(), model.close()]);
+      await Promise.all([kody.stop(), web.stop()]);
+      await Promise.all([github.close(), model.close(), redis?.kill()]);
       await rm(folder, { recursive: true, force: true, maxRetries: 3 });
     },
   };

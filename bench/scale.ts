@@ -54,8 +54,8 @@ fs.writeFileSync("node_modules/installed-at", String(Date.now()));`;
 }
 
 /** 100 runs at once over 20 installations, with a model that takes a second a turn. */
-async function load(): Promise<void> {
-  const rig = await startRig({ KODY_CONCURRENCY: "100" });
+async function load(separateWeb = false): Promise<void> {
+  const rig = await startRig({ KODY_CONCURRENCY: "100" }, { separateWeb });
   const repos = await Promise.all(range(20).map((n) => rig.createRepo(`owner${n}`)));
   for (const repo of repos) await (await (await rig.task(repo, kodyTurns(1))).start()).end;
   const slow = kodyTurns(1).map(
@@ -89,15 +89,15 @@ async function load(): Promise<void> {
       "100 runs at once",
       "Finished",
       "Slowest run",
-      `Webhook p99, of ${webhooks.length}`,
+      `Webhook median and p99, of ${webhooks.length}`,
       "Comment to 👀 p99",
       "Peak memory",
     ],
     [
-      "",
+      separateWeb ? "web and worker apart" : "one process",
       finished.length,
       ms(Math.max(...finished)),
-      ms(percentile(webhooks, 0.99)),
+      `${ms(median(webhooks))}, ${ms(percentile(webhooks, 0.99))}`,
       ms(percentile(reactions, 0.99)),
       `${peak.toFixed(0)} MiB`,
     ],
@@ -135,7 +135,7 @@ async function soak(): Promise<void> {
   printTable([["After runs", "Memory", "Open files", "Mirrors and workspaces", "Redis on disk"], ...rows]);
 }
 
-const parts = { large, load, soak };
+const parts = { large, load, "load-apart": () => load(true), soak };
 const wanted = process.argv.slice(2);
 console.log(`${describeMachine()}\n`);
 for (const [name, measure] of Object.entries(parts)) if (wanted.length === 0 || wanted.includes(name)) await measure();

@@ -76,8 +76,11 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
   return started(bwrap, [...stage, ...stageMounts, ...dropRoot, inner, ...sandbox], options);
 }
 
+/** However busy the builds are, webhooks and `cancel` must get the processor first. */
+const NICENESS = "15";
+
 async function started(program: string, args: string[], options: SpawnOptions): Promise<ChildProcess> {
-  const child = spawn(program, args, options);
+  const child = spawn("nice", ["-n", NICENESS, program, ...args], options);
   await once(child, "spawn");
   return child;
 }

@@ -6,6 +6,9 @@ import type { View } from "./view.ts";
 import { OWN_GIT, stageEverything, withCheckoutIndex } from "./view-git.ts";
 
 const ID_LINE_BYTES = 41;
+/** Bubblewrap, the guest, and the shell that counts them. */
+const OWN_PROCESSES = 3;
+const IDLE = "idle";
 const notAdded = /^(?:error: (?:unable to index file )?|warning: could not open directory )'(.*)'/gm;
 
 export interface Capture {
@@ -14,6 +17,8 @@ export interface Capture {
   pack: Buffer;
   /** Paths that git could not add. */
   unreadable: string[];
+  /** Whether a process was still running, which may write at any time. */
+  isBusy: boolean;
 }
 
 /**
@@ -30,6 +35,7 @@ export async function captureTree(
   const seen = `${OWN_GIT}/seen-index`;
   const exclusions = [known.tree, ...known.parents.map((commit) => `${commit}^{tree}`)].map((id) => `^${id}`);
   const script = [
+    `processes=(/proc/[0-9]*); if [ \${#processes[@]} -le ${OWN_PROCESSES} ]; then echo ${IDLE} >&2; fi`,
     stageEverything,
     // Git stops at a path behind a link, and no such path needs forcing.
     ...(written.length > 0 ? [`${existing} | ${force} 2>/dev/null || true`] : []),
@@ -49,7 +55,7 @@ export async function captureTree(
   const tree = stdout.subarray(0, ID_LINE_BYTES).toString().trim();
   if (!isObjectId(tree)) throw new KodyError("sandbox", "The sandbox did not answer with a tree.", { retryable: true });
   const unreadable = [...new Set([...stderr.matchAll(notAdded)].map(([, path = ""]) => path))];
-  return { tree, pack: stdout.subarray(ID_LINE_BYTES), unreadable };
+  return { tree, pack: stdout.subarray(ID_LINE_BYTES), unreadable, isBusy: !stderr.startsWith(`${IDLE}\n`) };
 }
 
 /** The paths that an index has as unmerged. Undefined if the checkout's index cannot be read. */

@@ -4,8 +4,6 @@ import { type Sandbox, WORKSPACE_PATH } from "../sandbox/types.ts";
 /** Knows whether a workspace's files can have changed, so that a checkpoint after mere reading costs nothing. */
 export class Touches {
   private marked = false;
-  /** A process may stay behind and write at any time. */
-  private hasRunProcess = false;
   private readonly written = new Set<string>();
 
   mark(): void {
@@ -14,7 +12,7 @@ export class Touches {
 
   /** The paths given to the `write` tool since the last call. Undefined if no file can have changed since. */
   take(): string[] | undefined {
-    if (!this.marked && !this.hasRunProcess) return undefined;
+    if (!this.marked) return undefined;
     const written = [...this.written];
     this.marked = false;
     this.written.clear();
@@ -28,9 +26,9 @@ export class Touches {
       if (!/^(\.\.|\.git)\/|\0/.test(relative)) this.written.add(relative);
       this.mark();
     };
-    const started = <T>(call: T) => {
-      this.hasRunProcess = true;
-      return call;
+    const started = <T>(call: Promise<T>) => {
+      this.mark();
+      return call.finally(() => this.mark());
     };
     return {
       read: (input) => sandbox.read(input),

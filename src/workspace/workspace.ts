@@ -169,8 +169,9 @@ export class AgentWorkspace implements Workspace {
     const { store } = this.options;
     const before = this.position;
     try {
-      const { tree, pack, unreadable } = await this.mending(view, () => captureTree(view, before, written));
+      const { tree, pack, unreadable, isBusy } = await this.mending(view, () => captureTree(view, before, written));
       this.unreadable = unreadable;
+      if (isBusy) this.touches.mark();
       if (tree !== before.tree) {
         await store.importPack(pack);
         const isOneStep = before.tree === this.saved.tree && before.parents === this.saved.parents;

@@ -189,6 +189,17 @@ test("a tree that passed the agent's own verify is not checked a second time", a
   expect(new Set(JSON.stringify(log).match(/"output":"\d{9}/g)).size).toBe(1);
 });
 
+test("what a background process writes between two turns is part of the work", async () => {
+  const writer = bash("(until [ -f go.local ]; do sleep 0.02; done; echo late > late.md) >/dev/null 2>&1 &");
+  const untilWritten = ({ results }) =>
+    results[0].output.includes("1\tlate") ? done : call("read", { path: "late.md", limit: ++looks });
+  let looks = 0;
+  const script = (request) => [writer, write("go.local")][request.turn] ?? untilWritten(request);
+  const thread = await world.issue({ files: green, turns: script });
+  await thread.run();
+  expect(await thread.repo.read("late.md", "1-totals-are-wrong")).toBe("late\n");
+});
+
 test("an agent that is blocked pushes nothing, and its work is kept", async () => {
   const thread = await world.issue({
     turns: [write("NOTES.md"), submit({ summary: "The spec is missing.", blocked: true })],

@@ -64,7 +64,7 @@ async function bodyFor(run: StepRun, branch: Branch, pushed: Pushed, existing = 
   const checks = run.find(checksFact);
   const problem = checks && shortfall(checks);
   const [changes, project] = await Promise.all([
-    checkout.store().then((store) => store.changes(branch.baseCommit, pushed.commit)),
+    checkout.store().then((store) => store.changes(branch.baseCommit, checks?.tree ?? pushed.commit)),
     checkout.project(),
   ]);
   const part = (limit: number, text: string, trailer?: string) =>
