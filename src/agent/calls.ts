@@ -1,4 +1,4 @@
-import { addAbortListener } from "node:events";
+import { unlessAborted } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
 import type { ToolCall, ToolResult } from "../models/types.ts";
 import { clip, describeCall } from "./text.ts";
@@ -86,18 +86,5 @@ function fitOutputs(results: ToolResult[], maxOutput: number): void {
     const share = Math.max(MIN_OUTPUT, room / (results.length - index));
     result.output = clip(result.output, share, "cut to fit your context; ask for a smaller part to see this");
     room -= Buffer.byteLength(result.output);
-  }
-}
-
-/** Work that ignores its signal must not hold up a cancellation or the deadline. */
-export async function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
-  let listener: Disposable | undefined;
-  const aborted = new Promise<never>((_, reject) => {
-    listener = addAbortListener(signal, () => reject(signal.reason));
-  });
-  try {
-    return await Promise.race([work, aborted]);
-  } finally {
-    listener?.[Symbol.dispose]();
   }
 }

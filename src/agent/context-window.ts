@@ -1,6 +1,6 @@
+import { unlessAborted } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
 import type { ModelRequest, ToolSpec } from "../models/types.ts";
-import { unlessAborted } from "./calls.ts";
 import type { Conversation } from "./conversation.ts";
 import { askForSummary, digest, showCall, showResult, summaryInPlace, summaryOfTranscript } from "./summary.ts";
 import { BYTES_PER_TOKEN, clip, estimateTokens, oneLine } from "./text.ts";

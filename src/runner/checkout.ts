@@ -180,18 +180,14 @@ export class Checkout {
     return patch.length > PATCH_LIMIT ? `${patch.slice(0, PATCH_LIMIT)}\n[cut at ${PATCH_LIMIT} characters]\n` : patch;
   }
 
-  /** Ends the run's processes. Its objects stay readable until `close`. */
-  async stop(): Promise<void> {
+  /** Ends the run's processes, then removes its objects. */
+  async close(): Promise<void> {
+    this.closed = true;
+    clearTimeout(this.saveTimer);
     await this.opened.workshop?.then(
       (workshop) => workshop.close(),
       () => {},
     );
-  }
-
-  async close(): Promise<void> {
-    this.closed = true;
-    clearTimeout(this.saveTimer);
-    await this.stop();
     await this.opened.store?.then(
       (store) => store.close(),
       () => {},

@@ -4,6 +4,7 @@ import { branchTip } from "../github/lookups.ts";
 import { fenced, inlineCode } from "../github/safe-text.ts";
 import { spending } from "../state/figures.ts";
 import { bullets, sections } from "../state/markdown.ts";
+import { withBranch } from "../state/task-record.ts";
 import { DAY_MS } from "../store/keys.ts";
 import { type Attempt, type Position, pendingTakeover } from "./attempt.ts";
 import { showPatch } from "./endings.ts";
@@ -87,10 +88,7 @@ async function pushUnchecked(attempt: Attempt, at: Position): Promise<string | H
       await integrate(attempt, commit, pushed.tip);
       continue;
     }
-    await updateTask(services, request, (task) => ({
-      ...task,
-      state: { ...task.state, core: { ...task.state.core, branch } },
-    }));
+    await updateTask(services, request, (task) => withBranch(task, branch));
     const quoted = /^[\w./-]+$/.test(branch) ? branch : `'${branch.replaceAll("'", "'\\''")}'`;
     return sections(
       `The work so far is on ${inlineCode(branch)}, at \`${commit.slice(0, 7)}\`. No gates were run on it.`,

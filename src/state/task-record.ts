@@ -40,6 +40,10 @@ export function newTaskRecord(fields: Omit<z.input<typeof taskRecordSchema>, "fo
   return taskRecordSchema.parse({ format: 1, ...fields });
 }
 
+export function withBranch(task: TaskRecord, branch: string): TaskRecord {
+  return { ...task, state: { ...task.state, core: { ...task.state.core, branch } } };
+}
+
 /** In the body of Kody's pull request, naming the issue that it belongs to. */
 export function taskMarker(issue: number): string {
   return `<!-- kody:task:${issue} -->`;

@@ -1,5 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { unlessAborted } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
 import { uniqueName } from "../git/folders.ts";
 import type { NetworkOptions, SandboxHost } from "../sandbox/types.ts";
@@ -162,7 +163,7 @@ export class Views {
       const pending = this.services.snapshots.get(this.options, () =>
         this.options.onActivity("Installing dependencies"),
       );
-      const snapshot = await untilAborted(pending, this.signal);
+      const snapshot = await unlessAborted(pending, this.signal);
       if (!snapshot) return undefined;
       await mkdir(this.folder, { recursive: true });
       await writeFile(join(this.folder, USES_SNAPSHOT), basename(snapshot.folder));
@@ -175,13 +176,4 @@ export class Views {
 async function holdsAll(view: View, paths: string[]): Promise<boolean> {
   const { stdout } = await view.script([`for path in ${paths.map(quote).join(" ")}; do [ -e "$path" ] || echo; done`]);
   return stdout.length === 0;
-}
-
-function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
 }

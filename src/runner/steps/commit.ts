@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { KodyError } from "../../errors.ts";
 import { describeGates } from "../../state/pull-request-text.ts";
+import { withBranch } from "../../state/task-record.ts";
 import { branchFact, checksFact, issueFact, outcomeFact, pushedFact, resultFact } from "../facts.ts";
 import { shortfall } from "../gates.ts";
 import { Halt } from "../halt.ts";
@@ -66,7 +67,7 @@ export const commitAndPush = defineStep({
       if (pushed instanceof Halt) return pushed;
       if (!pushed?.moved) {
         const tip = isThere ? remote : commit;
-        if (tip) await rememberBranch(run, branch.name);
+        if (tip) await run.updateTask((task) => withBranch(task, branch.name));
         return { checks, outcome, pushed: { commit: tip, isNew: tip !== branch.tip, heldBack, heldBackPatch } };
       }
       if (integrations === MOST_INTEGRATIONS) {
@@ -79,7 +80,3 @@ export const commitAndPush = defineStep({
     }
   },
 });
-
-async function rememberBranch(run: StepRun, branch: string): Promise<void> {
-  await run.updateTask((task) => ({ ...task, state: { ...task.state, core: { ...task.state.core, branch } } }));
-}
