@@ -1,9 +1,10 @@
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { closest, distance } from "fastest-levenshtein";
 import type { FileTools } from "../types.ts";
 import { numberLines } from "./output.ts";
 import { replaceText } from "./replace.ts";
+import { save } from "./save.ts";
 
 const MAX_FILE_BYTES = 32 * 1024 * 1024;
 const PAGE_LINES = 2000;
@@ -32,7 +33,7 @@ export function write({ path, content }: Input<"write">): string {
   if (before && !before.isFile()) throw notAFile(path);
   mkdirSync(dirname(path), { recursive: true });
   const text = before && before.size <= MAX_FILE_BYTES ? inStyleOf(readFileSync(path, "utf8"), content) : content;
-  writeFileSync(path, text);
+  save(path, text, before);
   const kept = text === content ? "" : ", keeping its CRLF line endings or byte order mark";
   return `${before ? "Replaced" : "Created"} ${path} (${Buffer.byteLength(text)} bytes)${kept}.`;
 }
@@ -46,7 +47,7 @@ function inStyleOf(old: string, content: string): string {
 
 export function edit({ path, ...change }: Input<"edit">): string {
   const { bytes, lines, reindented } = replaceText(load(path), change);
-  writeFileSync(path, bytes);
+  save(path, bytes, statSync(path));
   const where = lines.length === 1 ? `at line ${lines[0]}` : `in ${lines.length} places`;
   return `Edited ${path} ${where}.${reindented ? " Its whitespace differed from old_string's, so new_string was fitted to the file's." : ""}`;
 }
