@@ -47,6 +47,35 @@ test("edit changes the file and says where", async () => {
   expect(await bash("stat -c %a file; cat file")).toBe("755\nw\r\nx\r\nz\r\n");
 });
 
+describe.each(["true", "mkdir .git"])("saving, after `%s`,", (prepare) => {
+  beforeEach(async () => void (await bash(prepare)));
+
+  test("goes through links, also to a file that is missing or on another mount, and spares a read-only file", async () => {
+    await bash(`mkdir -p real/deep; ln -s real/deep short; echo a > real/file; ln -s ../file real/deep/link
+      ln -s real/new dangling; ln -s /tmp/far far; ln -s loop loop; echo a > locked; chmod 444 locked`);
+    await sandbox.edit({ path: "short/link", old_string: "a", new_string: "b" });
+    for (const path of ["dangling", "far"]) await sandbox.write({ path, content: `${path}\n` });
+    await expect(sandbox.write({ path: "loop", content: "" })).rejects.toThrow("ELOOP");
+    await expect(sandbox.write({ path: "locked", content: "" })).rejects.toThrow("permission denied");
+    expect(await bash("cat real/file real/new /tmp/far locked; find . -type l | wc -l")).toBe(
+      "b\ndangling\nfar\na\n5\n",
+    );
+  });
+
+  test("leaves a file whole, and nothing behind, when there is no room", async () => {
+    await bash("echo old > file; prlimit --pid $PPID --fsize=1000:");
+    const long = "x".repeat(2000);
+    const attempts = await Promise.allSettled([
+      sandbox.edit({ path: "file", old_string: "old", new_string: long }),
+      sandbox.write({ path: "file", content: long }),
+      sandbox.write({ path: "new", content: long }),
+    ]);
+    const left = await bash("prlimit --pid $PPID --fsize=unlimited:; find . -type f; cat file");
+    expect(attempts.map(({ reason }) => reason.message)).toEqual(Array(3).fill(expect.stringContaining("EFBIG")));
+    expect(left).toBe("./file\nold\n");
+  });
+});
+
 describe("search", () => {
   beforeEach(async () => {
     const files = {
@@ -57,6 +86,9 @@ describe("search", () => {
       "src/a.gen.ts": "needle\n",
       "src/a.ts": "before\r\nneedle\r\n--flag\r\n",
       "src/lib/b.js": "NEEDLE\n",
+      "src/node_modules/y.js": "needle\n",
+      "app/[id]/a/page.tsx": "",
+      "/tmp/logs/a/1.log": "",
     };
     for (const [path, content] of Object.entries(files)) await sandbox.write({ path, content });
   });
@@ -66,6 +98,11 @@ describe("search", () => {
     [{ pattern: "needle", ignore_case: true, glob: "*.{js,ts}" }, "src/a.ts:2:needle\nsrc/lib/b.js:1:NEEDLE"],
     [{ pattern: "--flag", path: "src/a.ts", context: 1 }, "src/a.ts-2-needle\nsrc/a.ts:3:--flag"],
     [{ pattern: "needle", path: "node_modules" }, "node_modules/x/index.ts:1:needle"],
+    [{ pattern: "needle", glob: "src/**" }, "src/a.ts:2:needle"],
+    [{ pattern: "needle", glob: "!*.yml", path: "/workspace" }, "src/a.ts:2:needle"],
+    [{ pattern: "NEEDLE", path: "src", glob: "lib/*.js" }, "src/lib/b.js:1:NEEDLE"],
+    [{ pattern: "(?i)needle", path: "src/lib", glob: "src/**/*" }, "src/lib/b.js:1:NEEDLE"],
+    [{ pattern: "NEEDLE", path: "/workspace/src/", glob: "src/*/*.js" }, "src/lib/b.js:1:NEEDLE"],
     [{ pattern: "haystack" }, "No matches."],
     [{ pattern: "needle", glob: "*.rs" }, "No matches."],
   ])("grep %j", async (input, expected) => {
@@ -78,7 +115,14 @@ describe("search", () => {
 
   test.each([
     ["**/*.ts", "src/a.ts"],
-    ["**/*", ".github/ci.yml\n.gitignore\nsrc/a.ts\nsrc/lib/b.js"],
+    ["**/*", ".github/ci.yml\n.gitignore\napp/[id]/a/page.tsx\nsrc/a.ts\nsrc/lib/b.js"],
+    ["src/**", "src/a.ts\nsrc/lib/b.js"],
+    ["src/", "src/a.ts\nsrc/lib/b.js"],
+    ["src/*", "src/a.ts"],
+    ["node_modules/x/*.ts", "node_modules/x/index.ts"],
+    ["app/[id]/*/page.tsx", "app/[id]/a/page.tsx"],
+    ["/tmp/logs/*/*.log", "/tmp/logs/a/1.log"],
+    ["missing/*.ts", "No files match."],
     ["./src/**/*.js", "src/lib/b.js"],
     ["/workspace/src/lib/*", "src/lib/b.js"],
     ["*.rs", "No files match."],

@@ -1,5 +1,7 @@
 import { spawn } from "node:child_process";
-import type { FileTools } from "../types.ts";
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { type FileTools, WORKSPACE_PATH } from "../types.ts";
 import { Transcript } from "./output.ts";
 import type { Shell } from "./shell.ts";
 
@@ -10,12 +12,40 @@ const COMMON_FLAGS = ["--no-config", "--hidden", "--no-require-git", "--sort=pat
 /** The last glob that fits a path decides, so this one comes after the caller's. */
 const SKIP_GIT = "--glob=!.git";
 
-/** A `--glob` that names files overrides `.gitignore`, while a file type respects it but sees only the name. */
-function globFlags(pattern: string): string[] {
-  const relative = pattern.replace(`${process.cwd()}/`, "").replace(/^\.\//, "");
-  const name = relative.replace(/^\*\*\//, "");
-  if (!/^!|[/:]/.test(name)) return [`--type-add=wanted:${name}`, "--type=wanted"];
-  return [`--glob=${relative}`];
+const isFolder = (path: string) => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+/** As a path from the workspace, if it lies there. */
+const shorten = (path: string) => path.replace(new RegExp(`^(${WORKSPACE_PATH}|\\.)(/|$)`), "");
+
+/**
+ * The flags and the folder that search the files which fit a pattern. The folders that the pattern starts with are
+ * taken literally, so they may be named `[id]`, be ignored by git, or lie outside the workspace.
+ */
+function select(pattern: string): { flags: string[]; folder: string } {
+  const parts = shorten(pattern).split("/");
+  let folder = "";
+  while (parts.length > 1 && isFolder(`${folder}${parts[0]}/`)) folder += `${parts.shift()}/`;
+  const rest = parts.join("/") || "**";
+  const name = rest.replace(/^\*\*\//, "");
+  // A `--glob` overrides `.gitignore`, while a file type respects it but sees only the name.
+  if (/^!|[/:]/.test(name)) {
+    // ripgrep reads a glob from the workspace, which a folder outside it cannot be reached from.
+    const start = /^(\/|\.\.\/)/.test(folder) ? "**/" : folder.replace(/[\\*?[\]{}!]/g, "\\$&");
+    return { flags: [`--glob=${start}${rest}`], folder };
+  }
+  const isFlat = folder !== "" && !rest.startsWith("**");
+  return { flags: [`--type-add=wanted:${name}`, "--type=wanted", ...(isFlat ? ["--max-depth=1"] : [])], folder };
+}
+
+/** The arguments that say where to search. Given a path too, models write the glob from that path as often as from the workspace. */
+function scope(pattern: string | undefined, path = "."): string[] {
+  const only = (folder: string) => (folder ? ["--", folder] : []);
+  const given = shorten(path);
+  if (!pattern) return [SKIP_GIT, ...only(given)];
+  const [first, ...others] = shorten(pattern).split("/");
+  const isBelow = given !== "" && others.length > 0 && first !== "" && isFolder(join(given, first ?? ""));
+  const { flags, folder } = select(isBelow ? join(given, pattern) : pattern);
+  const isNarrower = given === "" || folder.startsWith(join(given, "/"));
+  return [...flags, SKIP_GIT, ...only(isNarrower ? folder : given)];
 }
 
 export async function grep(shell: Shell, input: Parameters<FileTools["grep"]>[0]): Promise<string> {
@@ -25,16 +55,14 @@ export async function grep(shell: Shell, input: Parameters<FileTools["grep"]>[0]
     ...(input.pattern.includes("\n") ? ["--multiline"] : []),
     ...(input.ignore_case ? ["--ignore-case"] : []),
     ...(input.context ? [`--context=${input.context}`] : []),
-    ...(input.glob ? globFlags(input.glob) : []),
-    SKIP_GIT,
     `--regexp=${input.pattern}`,
-    ...(input.path && input.path !== "." ? ["--", input.path] : []),
+    ...scope(input.glob, input.path),
   ]);
   return found || "No matches.";
 }
 
 export async function glob(shell: Shell, { pattern }: Parameters<FileTools["glob"]>[0]): Promise<string> {
-  return (await ripgrep(shell, ["--files", ...globFlags(pattern), SKIP_GIT])) || "No files match.";
+  return (await ripgrep(shell, ["--files", ...scope(pattern)])) || "No files match.";
 }
 
 function ripgrep({ env }: Shell, args: string[]): Promise<string> {
