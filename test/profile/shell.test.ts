@@ -1,6 +1,7 @@
 import { createServer } from "node:http";
 import { afterAll, expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
+import { ghEnvironment } from "../../src/runner/steps/shell/environment.ts";
 import { profile, prompt, scriptProfile } from "../support/profiles.ts";
 import { bash, done, fixBug, fixed } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
@@ -162,9 +163,9 @@ test("a required tool that is missing stops the run before any spend", async () 
 
 test("gh's token reaches the API, writes issues but not code, and ends with the script", async () => {
   const script = [
-    'api() { curl -s -o /dev/null -w "%{http_code} " -X $1 -H "Authorization: token $GH_TOKEN" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/$2" -d "$3"; }',
+    'api() { curl -s -o /dev/null -w "%{http_code} " -X $1 -H "Authorization: token $KODY_GITHUB_TOKEN" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/$2" -d "$3"; }',
     `api POST issues '{"title": "From a script"}'; api PUT contents/a '{"message": "m", "content": ""}'`,
-    'echo "token=$GH_TOKEN."; printf %s "$GH_TOKEN" | rev',
+    'echo "token=$KODY_GITHUB_TOKEN."; printf %s "$KODY_GITHUB_TOKEN" | rev',
   ].join("\n");
   const gh = { name: "gh", install: { required: true, checkCommand: "true" } };
   const files = scriptProfile("report", script, { cliTools: [gh] });
@@ -181,6 +182,16 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
   const ungranted = await world.issue({ files });
   await ungranted.run("@kody report");
   expect(await ungranted.nextReply()).toContain("000 000 token=.");
+});
+
+test.each([
+  ["https://github.com", ["GH_TOKEN", "GITHUB_TOKEN"]],
+  ["https://acme.ghe.com", ["GH_TOKEN", "GITHUB_TOKEN"]],
+  ["https://github.com.acme.test:8443", ["GH_ENTERPRISE_TOKEN"]],
+])("on %s, gh finds its token only in %j", (server, names) => {
+  const env = ghEnvironment(server, "ada/shop", "token");
+  expect(Object.keys(env).filter((name) => env[name] === "token")).toEqual(["KODY_GITHUB_TOKEN", ...names]);
+  expect(env.GH_HOST).toBe(new URL(server).host);
 });
 
 test("a script with secrets that was cut off runs again only when a person says so", async () => {
@@ -216,7 +227,7 @@ test("work that follows a script with gh's token is pushed only on approval", as
     cliTools: [{ name: "gh", install: { checkCommand: "true" } }],
     scripts: { preflight: [{ script: "runFlow" }, { shell: "go.sh" }] },
   };
-  const files = profile("triage", json, { ...prompt, "go.sh": 'test -n "$GH_TOKEN"' });
+  const files = profile("triage", json, { ...prompt, "go.sh": 'test -n "$KODY_GITHUB_TOKEN"' });
   const thread = await world.issue({ owner: "token", name: "triage", files, turns: [fixBug, done] });
   await thread.comment("@kody triage");
   expect(await thread.nextReply()).toContain("Approve the push");

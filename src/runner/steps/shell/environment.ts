@@ -26,15 +26,21 @@ export async function scriptEnvironment(run: StepRun): Promise<Record<string, st
   };
 }
 
-/** What `gh` reads, on github.com and on an Enterprise Server. */
-export function ghEnvironment({ services, request }: StepRun, token: string): Record<string, string> {
-  const { host } = new URL(services.settings.serverUrl);
+/** Every name under which a script may find its token. */
+export const TOKEN_VARIABLES = ["KODY_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN"];
+
+/**
+ * `gh` sends `GH_TOKEN` and `GITHUB_TOKEN` to the hosts that GitHub runs, and `GH_ENTERPRISE_TOKEN` to any other.
+ * With both kinds set, `gh auth status` would take an Enterprise Server's token to github.com.
+ */
+export function ghEnvironment(serverUrl: string, repository: string, token: string): Record<string, string> {
+  const { host, hostname } = new URL(serverUrl);
+  const isRunByGitHub = /^github\.com$|\.ghe\.com$/.test(hostname);
   return {
-    GH_TOKEN: token,
-    GITHUB_TOKEN: token,
-    GH_ENTERPRISE_TOKEN: token,
+    KODY_GITHUB_TOKEN: token,
+    ...(isRunByGitHub ? { GH_TOKEN: token, GITHUB_TOKEN: token } : { GH_ENTERPRISE_TOKEN: token }),
     GH_HOST: host,
-    GH_REPO: `${host}/${fullName(request.repo)}`,
+    GH_REPO: `${host}/${repository}`,
     GH_NO_UPDATE_NOTIFIER: "1",
   };
 }

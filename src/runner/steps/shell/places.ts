@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { createRedactor, inlineCode } from "../../../github/safe-text.ts";
+import { fullName } from "../../../github/schemas.ts";
 import { createTransport } from "../../../github/transport.ts";
 import type { ProfileFiles } from "../../../profile/types.ts";
 import type { Halt } from "../../halt.ts";
@@ -7,7 +8,7 @@ import { runsAgent } from "../../plan.ts";
 import { getsGitHubToken, provideCliTools } from "../../profile-sandbox.ts";
 import type { StepRun } from "../../step.ts";
 import { runUnrepeatable } from "../../unrepeatable.ts";
-import { ghEnvironment, scriptEnvironment } from "./environment.ts";
+import { ghEnvironment, scriptEnvironment, TOKEN_VARIABLES } from "./environment.ts";
 import { runScript, type Script, type ScriptResult } from "./script.ts";
 
 /** A script has either credentials or the run's workspace, and never both. */
@@ -20,7 +21,7 @@ const confirmedByPerson: ScriptResult = { exitCode: 0, timedOut: false, stdout: 
 export function isTrusted(run: StepRun, { file }: Script): boolean {
   const granted = [
     ...Object.keys(run.grants.secrets),
-    ...(getsGitHubToken(run, run.profile) ? ["gh", "GH_TOKEN", "GITHUB_TOKEN"] : []),
+    ...(getsGitHubToken(run, run.profile) ? ["gh", ...TOKEN_VARIABLES] : []),
   ];
   if (granted.length === 0) return false;
   if (!runsAgent(run.profile) && !run.checkout.place) return true;
@@ -63,7 +64,8 @@ export async function runTrusted(run: StepRun, script: Script): Promise<ScriptRe
   return (await checkout.workshop()).withView({ commit: catalog.commit, trusted: true }, async (sandbox) => {
     const token = getsGitHubToken(run, profile) && (await services.github.mintToken(run.request.repo, GH_PERMISSIONS));
     try {
-      const env = { ...(await scriptEnvironment(run)), ...(token && ghEnvironment(run, token)) };
+      const gh = token && ghEnvironment(services.settings.serverUrl, fullName(run.request.repo), token);
+      const env = { ...(await scriptEnvironment(run)), ...gh };
       const redactToken = createRedactor(token ? [token] : []);
       const redact = (text: string) => services.redact(redactToken(text));
       await provideCliTools(run, profile, sandbox, { env, redact });
