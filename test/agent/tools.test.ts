@@ -83,7 +83,9 @@ describe("sandbox tools", () => {
 describe("MCP servers", () => {
   const script = `
     console.log("a banner that is not JSON");
-    const tool = (name) => ({ name, inputSchema: { type: "object" } });
+    // The host must not compile what a sandbox sends it.
+    const outputSchema = { type: "object", properties: { a: { type: "string", pattern: "(" } } };
+    const tool = (name) => ({ name, inputSchema: { type: "object" }, outputSchema });
     const text = (text, isError) => ({ content: [{ type: "text", text }], isError });
     require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
       const { id, method, params } = JSON.parse(line);

@@ -1,7 +1,12 @@
 import { finished } from "node:stream";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import { type CallToolResult, CallToolResultSchema, type Tool as McpTool } from "@modelcontextprotocol/sdk/types.js";
+import {
+  type CallToolResult,
+  CallToolResultSchema,
+  ListToolsResultSchema,
+  type Tool as McpTool,
+} from "@modelcontextprotocol/sdk/types.js";
 import { KodyError, toFailure } from "../../errors.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
 
@@ -9,6 +14,7 @@ import type { Sandbox } from "../../sandbox/types.ts";
 const START_TIMEOUT_MS = 120_000;
 const CALL_TIMEOUT_MS = 600_000;
 const MAX_PAGES = 100;
+const MAX_LIST_LENGTH = 5_000_000;
 
 export interface McpServer {
   name: string;
@@ -17,7 +23,10 @@ export interface McpServer {
   env?: Record<string, string>;
 }
 
-/** One MCP server in a sandbox. If it dies, the next call starts it again. */
+/**
+ * One MCP server in a sandbox. If it dies, the next call starts it again. The SDK's `listTools` and `callTool` are not
+ * used: they compile the server's output schemas, and would run its regular expressions on the host.
+ */
 export class McpConnection {
   readonly #sandbox: Pick<Sandbox, "connect">;
   readonly #server: McpServer;
@@ -34,8 +43,11 @@ export class McpConnection {
       if (!client.getServerCapabilities()?.tools) return [];
       const tools: McpTool[] = [];
       let cursor: string | undefined;
+      let length = 0;
       for (let pages = 0; pages < MAX_PAGES; pages++) {
-        const page = await client.listTools({ cursor });
+        const page = await client.request({ method: "tools/list", params: { cursor } }, ListToolsResultSchema);
+        length += JSON.stringify(page).length;
+        if (length > MAX_LIST_LENGTH) throw new Error(`its list of tools has more than ${MAX_LIST_LENGTH} characters`);
         tools.push(...page.tools);
         cursor = page.nextCursor;
         if (!cursor) return tools;
@@ -57,7 +69,8 @@ export class McpConnection {
     });
     // The SDK leaves a listener on the signal that it is given, so each call gets its own.
     const options = { signal: AbortSignal.any([signal]), timeout: CALL_TIMEOUT_MS };
-    const result = CallToolResultSchema.parse(await client.callTool({ name, arguments: input }, undefined, options));
+    const params = { name, arguments: input };
+    const result = await client.request({ method: "tools/call", params }, CallToolResultSchema, options);
     if (result.isError) throw new Error(toText(result));
     return toText(result);
   }
