@@ -103,7 +103,7 @@ describe("detection", () => {
     [
       "Gradle",
       { "build.gradle.kts": "", gradlew: "" },
-      { setup: expect.stringContaining("testClasses"), test: expect.stringMatching(/gradlew .* test$/) },
+      { setup: expect.stringContaining("test --tests NoSuchTest"), test: expect.stringMatching(/gradlew .* test$/) },
     ],
   ])("of %s", async (_, files, expected) => {
     expect(commands(await detect(files))).toEqual(expected);

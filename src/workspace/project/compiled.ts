@@ -32,5 +32,9 @@ export function detectJava(files: Files): Stack | undefined {
   }
   if (!["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"].some(files.has)) return undefined;
   const gradle = `${files.has("gradlew") ? "bash gradlew" : "gradle"} --no-daemon --console=plain`;
-  return { setup: `${gradle} help && { ${gradle} testClasses || true; }`, test: `${gradle} test` };
+  // Only the test task itself fetches what tests need at run time, such as JUnit's launcher.
+  return {
+    setup: `${gradle} help && { ${gradle} --continue test --tests NoSuchTest || true; }`,
+    test: `${gradle} test`,
+  };
 }
