@@ -13,19 +13,35 @@ exec corepack ${name} "$@"
 `,
 });
 
-/** Made away from the project, whose own pins and modules must not decide what runs the tool. */
-const throughPip = (name: string) => ({
+/** Installed into `$tool` from outside the project, whose own pins and modules must not decide what runs the tool. */
+const installed = (name: string, { tool = name, needs, install }: Recipe) => ({
   name,
-  needs: "python3",
+  needs,
   script: `#!/bin/sh
-tool=${HOME_PATH}/.cache/kody/${name}
-[ -x $tool/bin/${name} ] || (cd / && python3 -m venv $tool && $tool/bin/pip install --quiet ${name}) >&2 || exit
+tool=${HOME_PATH}/.cache/kody/${tool}
+[ -x $tool/bin/${name} ] || (cd / && ${install}) >&2 || exit
 exec $tool/bin/${name} "$@"
 `,
 });
+
+interface Recipe {
+  tool?: string;
+  needs: string;
+  install: string;
+}
+
+const throughPip = (name: string) =>
+  installed(name, { needs: "python3", install: `python3 -m venv $tool && $tool/bin/pip install --quiet ${name}` });
+
+const partOfBun = (name: string) =>
+  installed(name, { tool: "bun", needs: "npm", install: "npm install --global --prefix $tool --loglevel error bun" });
 
 /**
  * Package managers that projects need and that machines often lack. Each is fetched from its registry on first use,
  * into the home folder's cache, which set-up's snapshot keeps.
  */
-export const standIns = [...["pnpm", "yarn"].map(throughCorepack), ...["uv", "poetry"].map(throughPip)];
+export const standIns = [
+  ...["pnpm", "yarn"].map(throughCorepack),
+  ...["uv", "poetry"].map(throughPip),
+  ...["bun", "bunx"].map(partOfBun),
+];
