@@ -101,8 +101,8 @@ export async function buildSystemView(
     publish(etc, "kody/guest.cjs", { copyOf: packagePath("dist/guest.cjs") }),
     makeReadableFolder(etc, join(etc, "kody/cargo")),
   ]);
-  // Cargo looks for settings in every folder above the one that it works in.
-  links.push("--symlink", "etc/kody/cargo", "/.cargo");
+  // Cargo and Yarn look for settings in every folder above the one that they work in.
+  links.push("--symlink", "etc/kody/cargo", "/.cargo", "--symlink", "etc/kody/yarnrc.yml", "/.yarnrc.yml");
   for (const folder of toolchains.folders) show(folder);
 
   const env: Record<string, string> = {

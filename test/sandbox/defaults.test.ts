@@ -75,12 +75,20 @@ test("Maven's and Gradle's are in their jars", async () => {
   expect(urls(await defaultsOf(gradle, program))).toEqual(["https://portal.test/m2"]);
 });
 
-test("Yarn's is in Corepack, where Yarn itself is not installed", async () => {
+test.each([
+  ["https://public.test/", ["https://yarn.test/yarn/-/"], undefined],
+  ["https://mirror.test/npm/", [], "https://mirror.test/npm/"],
+])("with npm set to %s, Corepack's Yarn opens %j, and Bun is told %s", async (registry, opened, forBun) => {
   const root = await mkdtemp(join(tmpdir(), "kody-corepack-"));
   onTestFinished(() => remove(root));
   await put(join(root, "lib/corepack.cjs"), 'url: "https://yarn.test/yarn/-/yarn-{}.tgz", docs: "https://docs.test/"');
-  const run = async (program, args) => (program === "rg" ? (await execa(program, args)).stdout : undefined);
-  expect(urls(await defaultsOf(npm, join(root, "corepack.js"), run))).toEqual(["https://yarn.test/yarn/-/"]);
+  const listed = `; registry = "https://public.test/" ; overridden by user\nregistry = "${registry}"`;
+  const run = async (program, args) => {
+    if (program === "npm") return args.includes("--json") ? JSON.stringify({ registry }) : listed;
+    return program === "rg" ? (await execa(program, args)).stdout : undefined;
+  };
+  const { env, defaults } = await npm({ environment: {}, find: async () => join(root, "corepack.js"), run });
+  expect([urls(await defaults()), env.BUN_CONFIG_REGISTRY]).toEqual([opened, forBun]);
 });
 
 test.each([undefined, "", '{"npm":[]}'])(

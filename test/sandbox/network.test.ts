@@ -1,14 +1,18 @@
 import { once } from "node:events";
-import { readFile } from "node:fs/promises";
+import { mkdtemp, readFile } from "node:fs/promises";
 import { request } from "node:http";
 import { connect } from "node:net";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { execa } from "execa";
+import { pino } from "pino";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { remove } from "../../src/sandbox/folders.ts";
 import { readUpstream } from "../../src/sandbox/network/dial.ts";
 import { isPublicAddress, matchesAny } from "../../src/sandbox/network/hosts.ts";
 import { createProxy } from "../../src/sandbox/network/proxy.ts";
+import { Registries } from "../../src/sandbox/registries/discovery.ts";
 import { hostForTest, patient, put, serve } from "./support.ts";
 
 /** A proxy with no registries, for which every name is this machine's loopback. */
@@ -28,8 +32,9 @@ async function startProxy(options, environment = {}) {
   await once(proxy.server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(proxy.close);
   const through = { host: "127.0.0.1", port: proxy.server.address().port, agent: false };
-  const plain = async (authority) => {
-    const [response] = await once(request({ ...through, path: `http://${authority}/page?q` }).end(), "response");
+  const plain = async (authority, method = "GET") => {
+    const path = `http://${authority}/page?q`;
+    const [response] = await once(request({ ...through, method, path }).end(), "response");
     return `${response.statusCode} ${await text(response)}`;
   };
   const tunnel = async (authority) => {
@@ -107,6 +112,39 @@ describe.each(["plain", "tunnel"])("a %s request", (kind) => {
   });
 });
 
+test("the operator's proxy cannot quote its login back to a sandbox", async () => {
+  const upstream = await serve(({ method, headers }, response) =>
+    response.writeHead(method === "TRACE" ? 200 : 503).end(headers["proxy-authorization"]),
+  );
+  const proxy = await startProxy({ hosts: ["listed.test"] }, { http_proxy: `me:100%@127.0.0.1:${upstream.port}` });
+  expect(await proxy.plain("listed.test")).toBe("503 ");
+  expect(await proxy.plain("listed.test", "TRACE")).toMatch(/^403/);
+  expect(upstream.requests).toMatchObject([{ headers: { "proxy-authorization": `Basic ${btoa("me:100%")}` } }]);
+});
+
+test("a registry opens the hosts that it serves files from, and not its sign-in page", async () => {
+  const page = await serve((_request, response) => response.setHeader("content-type", "text/html").end("Sign in"));
+  const files = await serve();
+  const redirect = (location) => serve((_request, response) => response.writeHead(302, { location }).end());
+  const hop = await redirect(files.url);
+  const [closed, open] = [await redirect(page.url), await redirect(hop.url)];
+  const root = await mkdtemp(join(tmpdir(), "kody-registries-"));
+  onTestFinished(() => remove(root));
+  const answer = (program, output) => put(join(root, program), `#!/bin/sh\necho '${output}'\n`, 0o755);
+  await answer("go", JSON.stringify({ GOPROXY: `${closed.url},${open.url}` }));
+  await answer("npm", JSON.stringify({ registry: closed.url }));
+  const registries = new Registries({
+    ...{ environment: { HOME: root }, path: root, etc: join(root, "etc") },
+    ...{ upstreamFor: () => undefined, log: pino({ level: "silent" }) },
+  });
+  const reachable = [];
+  for (const { port } of [closed, open, page, hop, files]) {
+    reachable.push(await registries.includes({ name: "127.0.0.1", port }));
+  }
+  expect(reachable).toEqual([true, true, false, true, true]);
+  expect(page.requests).not.toEqual([]);
+});
+
 test.each([
   ["a.test", "a.test", 443, true],
   [" https://A.test/path ", "a.test", 80, true],
@@ -156,6 +194,12 @@ test("npm installs from the host's registry and its download host, without the h
   // Without its exemption for loopback, npm takes the download host through the proxy as it would a real one.
   expect(await run("npm install tiny", { NO_PROXY: "127.0.0.1", no_proxy: "127.0.0.1" })).toContain("added 1 package");
   expect(await run("cat $NPM_CONFIG_GLOBALCONFIG")).toContain(`@team:registry=${registry.url}/team/`);
+  expect(await run("echo $BUN_CONFIG_REGISTRY")).toBe(`${registry.url}/\n`);
+  expect(JSON.parse(await run("cat /.yarnrc.yml"))).toEqual({
+    npmRegistryServer: registry.url,
+    npmScopes: { team: { npmRegistryServer: `${registry.url}/team` } },
+    unsafeHttpWhitelist: ["127.0.0.1", "127.0.0.1"],
+  });
   expect(JSON.stringify(registry.requests) + (await run("env; grep -r secret /etc/kody"))).not.toContain(
     "secret-token",
   );

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import http, { type ClientRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import https from "node:https";
 import net, { type LookupFunction, type Socket } from "node:net";
+import { unescape as decodeLeniently } from "node:querystring";
 import tls from "node:tls";
 import type { Environment } from "../../config/environment.ts";
 import { KodyError } from "../../errors.ts";
@@ -97,7 +98,8 @@ function connectTo({ name, port }: Target, addresses: string[], signal: AbortSig
 
 function askUpstream(upstream: URL, options: RequestOptions & { path: string }): ClientRequest {
   const { name, port } = targetOf(upstream);
-  const login = Buffer.from(`${decodeURIComponent(upstream.username)}:${decodeURIComponent(upstream.password)}`);
+  // Unlike `decodeURIComponent`, this takes a password with a bare % in it.
+  const login = Buffer.from(decodeLeniently(`${upstream.username}:${upstream.password}`));
   const headers = {
     ...options.headers,
     ...(upstream.username && { "proxy-authorization": `Basic ${login.toString("base64")}` }),

@@ -96,15 +96,21 @@ export function createProxy(options: NetworkOptions, outside: Outside): { server
     try {
       const url = requireUrl(incoming.url ?? "");
       const target = targetOf(url);
-      const outgoing = await request(url, await routeTo(target), {
+      const route = await routeTo(target);
+      // The answer to TRACE, and a proxy's error page, can quote the request with the operator's login in it.
+      const hasLogin = "upstream" in route && route.upstream.username !== "";
+      if (hasLogin && incoming.method === "TRACE") throw new Refusal("Kody's proxy does not forward TRACE.");
+      const outgoing = await request(url, route, {
         method: incoming.method,
         headers: endToEnd(incoming.headers),
         signal,
       });
       outgoing.on("error", fail).on("response", (answer) => {
         reached(target);
+        const status = answer.statusCode ?? 502;
         try {
-          pipeline(answer, response.writeHead(answer.statusCode ?? 502, endToEnd(answer.headers)), () => {});
+          if (hasLogin && status >= 400) response.writeHead(status).end();
+          else pipeline(answer, response.writeHead(status, endToEnd(answer.headers)), () => {});
         } catch (error) {
           fail(error); // A status or a header that Node reads but will not write.
         }

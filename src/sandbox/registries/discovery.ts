@@ -1,29 +1,20 @@
-import { once } from "node:events";
-import { readFile } from "node:fs/promises";
-import type { IncomingMessage } from "node:http";
 import { isIP } from "node:net";
-import { homedir } from "node:os";
-import { text } from "node:stream/consumers";
-import { execa } from "execa";
 import type { Logger } from "pino";
 import type { Environment } from "../../config/environment.ts";
 import { toFailure } from "../../errors.ts";
-import { request, systemResolve } from "../network/dial.ts";
 import { authorityOf, parseWebUrl, type Target, targetOf } from "../network/hosts.ts";
 import { publish } from "../system-view.ts";
-import { findProgram, resolvePath } from "../toolchains.ts";
 import { cargo } from "./cargo.ts";
+import { findDownloads } from "./downloads.ts";
 import { go } from "./go.ts";
 import { gradle, maven } from "./jvm.ts";
-import type { Machine, ManagerSettings, Registry, Visit } from "./manager.ts";
+import { createMachine } from "./machine.ts";
+import type { ManagerSettings, Registry } from "./manager.ts";
 import { npm } from "./npm.ts";
 import { pip, uv } from "./python.ts";
 
 const MANAGERS = { npm, pip, uv, go, cargo, maven, gradle };
-const ASK_TIMEOUT_MS = 30_000;
-const VISIT_TIMEOUT_MS = 8000;
 const RETRY_AFTER_MS = 30_000;
-const MAX_REDIRECTS = 5;
 /** Names that cannot be on the Internet. */
 const LOCAL_NAME = /^[^.]*$|\.(localhost|local|internal|test|example|invalid)$/;
 
@@ -55,7 +46,7 @@ export class Registries {
 
   constructor(options: Options) {
     this.#options = options;
-    const machine = this.#machine();
+    const machine = createMachine(options.environment, options.path, this.#stop.signal);
     this.#managers = Promise.all(
       Object.entries(MANAGERS).map(([name, manager]) =>
         manager(machine)
@@ -121,7 +112,7 @@ export class Registries {
     if (earlier && Date.now() < earlier.retryAt) return earlier.done;
     const attempt = {
       retryAt: Number.POSITIVE_INFINITY,
-      done: (registry.downloads?.(this.#visit) ?? Promise.resolve([])).then(
+      done: findDownloads(registry, this.#options.upstreamFor).then(
         (urls) => {
           for (const url of urls) this.#open(url);
         },
@@ -135,26 +126,6 @@ export class Registries {
     return attempt.done;
   }
 
-  readonly #visit: Visit = async (start, method) => {
-    const signal = AbortSignal.timeout(VISIT_TIMEOUT_MS);
-    let url = new URL(start);
-    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-      this.#open(url.href);
-      const target = targetOf(url);
-      const upstream = this.#options.upstreamFor(target);
-      const route = upstream ? { upstream } : { addresses: await systemResolve(target.name) };
-      const outgoing = await request(url, route, { method, headers: { "user-agent": "kody" }, signal });
-      const [response] = (await once(outgoing.end(), "response")) as [IncomingMessage];
-      outgoing.on("error", (error) => response.destroy(error));
-      const body = await text(response);
-      const { statusCode = 0, headers } = response;
-      if (statusCode >= 500 || statusCode === 429) throw new Error(`it answered ${statusCode}`);
-      if (statusCode < 300 || statusCode >= 400 || !headers.location) return { url: url.href, text: body };
-      url = new URL(headers.location, url);
-    }
-    throw new Error("it redirects too often");
-  };
-
   #open(url: string): string | undefined {
     const host = hostOf(url);
     if (host) this.#known.add(host);
@@ -164,28 +135,6 @@ export class Registries {
   #warn<Fallback>(what: string, error: unknown, fallback: Fallback): Fallback {
     if (!this.#stop.signal.aborted) this.#options.log.warn(`${what}: ${toFailure(error).message.split("\n")[0]}`);
     return fallback;
-  }
-
-  #machine(): Machine {
-    const { environment, path } = this.#options;
-    // Wide enough for each line of help text, and with no download of a manager that is only a Corepack shim.
-    const env = { ...environment, PATH: path, COLUMNS: "1000", NO_COLOR: "1", COREPACK_ENABLE_NETWORK: "0" };
-    // At the root, where no project's settings apply.
-    const options = { cwd: "/", env, extendEnv: false, stdin: "ignore", timeout: ASK_TIMEOUT_MS } as const;
-    return {
-      environment,
-      home: environment.HOME ?? homedir(),
-      find: (program) => findProgram(path, program).then((file) => file && resolvePath(file)),
-      read: (file) =>
-        readFile(file).then(
-          (bytes) => new TextDecoder().decode(bytes),
-          () => "",
-        ),
-      run: async (program, args) => {
-        const file = await findProgram(path, program);
-        return file && (await execa(file, args, { ...options, cancelSignal: this.#stop.signal })).stdout;
-      },
-    };
   }
 }
 

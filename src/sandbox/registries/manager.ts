@@ -13,7 +13,7 @@ export interface Machine {
   read(path: string): Promise<string>;
 }
 
-/** Asks a registry for an address, and opens every host that it redirects to on the way. */
+/** Asks a registry for an index with GET, or for a file with HEAD, and follows its redirects. */
 export type Visit = (url: string, method: "GET" | "HEAD") => Promise<{ url: string; text: string }>;
 
 export interface Registry {

@@ -14,15 +14,31 @@ function registry(url: string): Registry {
   };
 }
 
+/** For Yarn 2 and later, which reads no .npmrc. JSON is YAML too. */
+function yarnSettings(entries: { key: string; url: string }[]): string {
+  const server = (url: string) => ({ npmRegistryServer: url.replace(/\/$/, "") });
+  const main = entries.find(({ key }) => key === "registry");
+  const scoped = entries.filter((entry) => entry !== main);
+  return JSON.stringify({
+    ...(main && server(main.url)),
+    npmScopes: Object.fromEntries(scoped.map(({ key, url }) => [key.slice(1, key.indexOf(":")), server(url)])),
+    unsafeHttpWhitelist: entries.filter(({ url }) => url.startsWith("http:")).map(({ url }) => new URL(url).hostname),
+  });
+}
+
 /** npm's settings serve pnpm, Yarn, Bun and Corepack too. */
 export const npm: Manager = async ({ environment, find, run }) => {
-  const config = z
-    .record(z.string(), z.unknown())
-    .parse(JSON.parse((await run("npm", ["config", "list", "--json"])) ?? "{}"));
+  const [json = "{}", withDefaults = ""] = await Promise.all(
+    ["--json", "--long"].map((form) => run("npm", ["config", "list", form])),
+  );
+  const config = z.record(z.string(), z.unknown()).parse(JSON.parse(json));
   const entries = Object.entries(config).flatMap(([key, value]) =>
     /^(@[\w.-]+:)?registry$/.test(key) ? urlsIn(String(value)).map((url) => ({ key, url })) : [],
   );
   const main = entries.find(({ key }) => key === "registry")?.url.replace(/\/$/, "");
+  // The built-in value comes first, as a comment if it is overridden.
+  const builtIn = /^(?:; )?registry = "(.*?)\/?"/m.exec(withDefaults)?.[1];
+  const mirror = main === builtIn ? undefined : main;
   const cafile = typeof config.cafile === "string" ? config.cafile : undefined;
   const { COREPACK_INTEGRITY_KEYS } = environment;
   const lines = [
@@ -31,13 +47,18 @@ export const npm: Manager = async ({ environment, find, run }) => {
     ...["update-notifier=false", "audit=false", "fund=false"],
   ];
   return {
-    // As the global file, so that a repository's own .npmrc still has the last word.
-    files: { "kody/npmrc": `${lines.join("\n")}\n`, ...(cafile && { "kody/ca/npm": { copyOf: cafile } }) },
+    // As global files, so that a repository's own settings still have the last word.
+    files: {
+      "kody/npmrc": `${lines.join("\n")}\n`,
+      "kody/yarnrc.yml": yarnSettings(entries),
+      ...(cafile && { "kody/ca/npm": { copyOf: cafile } }),
+    },
     env: {
       ...withoutEmpty({
         NPM_CONFIG_GLOBALCONFIG: "/etc/kody/npmrc",
-        YARN_NPM_REGISTRY_SERVER: main,
         COREPACK_NPM_REGISTRY: main,
+        // Bun has no global file outside the home folder.
+        BUN_CONFIG_REGISTRY: mirror && `${mirror}/`,
       }),
       // Public keys for a mirror that signs with its own. An operator whose mirror does not sign sets it empty.
       ...(COREPACK_INTEGRITY_KEYS !== undefined && { COREPACK_INTEGRITY_KEYS }),
@@ -46,10 +67,11 @@ export const npm: Manager = async ({ environment, find, run }) => {
     async defaults() {
       // Yarn has a name of its own for the public registry, and writes it into lockfiles.
       const reported = ["yarn", "pnpm"].map((program) => run(program, ["config", "get", "registry"]).catch(() => ""));
-      // Where Yarn is yet to be fetched, that name is in Corepack's address for it.
+      // Where Yarn is yet to be fetched, that name is in Corepack's address for it. It must not lead around a mirror.
       const corepack = await find("corepack");
       const search = ["--no-config", "--no-ignore", "--no-filename", "--only-matching", "https://[a-z.-]+/yarn/-/"];
-      if (corepack?.endsWith(".js")) reported.push(run("rg", [...search, dirname(corepack)]).catch(() => ""));
+      if (!mirror && corepack?.endsWith(".js"))
+        reported.push(run("rg", [...search, dirname(corepack)]).catch(() => ""));
       return (await Promise.all(reported)).flatMap(urlsIn).map((url) => ({ url }));
     },
   };
