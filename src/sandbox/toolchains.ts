@@ -38,12 +38,18 @@ const CHOICES = ["PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "JAVA_HOM
 /** Where a version manager records which versions it has and which one is the default. */
 const MANAGER_STATE = ["version", "versions", "settings.toml", "toolchains", "update-hashes", "installs"];
 
+/** Settings that may hold a login, and the packages that Bun and Yarn have cached for the machine's own projects. */
+const PRIVATE_IN_TOOLCHAIN = [
+  ..."etc/npmrc pip.conf .condarc conf/settings.xml init.d gradle.properties".split(" "),
+  ..."install/cache berry".split(" "),
+];
+
 export interface HostToolchains extends Toolchains {
   /** What a sandbox must see beyond the system folders. */
   folders: string[];
   /** PATH and the variables that point into those folders. */
   env: Record<string, string> & { PATH: string };
-  /** Files in them that may hold registry credentials. */
+  /** Files and folders in them that may hold registry credentials or private packages. */
   credentialFiles: string[];
 }
 
@@ -67,17 +73,12 @@ export async function findToolchains(environment: Environment, hidden: readonly 
   const namedHome = environment.HOME || homedir();
   const home = (await resolvePath(namedHome)) ?? namedHome;
   const cargoHome = environment.CARGO_HOME ?? join(home, ".cargo");
-  const personal = [
-    home,
-    homedir(),
-    cargoHome,
-    ...[".local/share", ".config", ".cache"].map((name) => join(home, name)),
-  ];
   const mayShow = (folder: string) =>
-    !personal.some((own) => contains(folder, own)) &&
+    !holdsPersonalFiles(folder, [home, homedir()]) &&
+    !contains(folder, cargoHome) &&
     !hidden.some((secret) => contains(secret, folder)) &&
     !contains(WORKSPACE_PATH, folder) &&
-    !["/opt", "/srv", "/var", "/tmp", "/etc", "/run", "/mnt"].includes(folder);
+    !["/home", "/opt", "/srv", "/var", "/tmp", "/etc", "/run", "/mnt"].includes(folder);
 
   const env: Record<string, string> = {};
   const managers: string[] = [];
@@ -125,9 +126,7 @@ export async function findToolchains(environment: Environment, hidden: readonly 
     folders: wanted.filter((folder) => !wanted.some((other) => other !== folder && contains(other, folder))),
     env: { ...env, PATH },
     credentialFiles: [
-      ...prefixes.flatMap((prefix) =>
-        ["etc/npmrc", "pip.conf", ".condarc", "conf/settings.xml"].map((name) => join(prefix, name)),
-      ),
+      ...prefixes.flatMap((prefix) => PRIVATE_IN_TOOLCHAIN.map((name) => join(prefix, name))),
       ...["credentials", "credentials.toml", "config", "config.toml"].map((name) => join(cargoHome, name)),
     ],
     async has(program) {
@@ -136,6 +135,14 @@ export async function findToolchains(environment: Environment, hidden: readonly 
     },
     fingerprint: () => fingerprint(versioned, env),
   };
+}
+
+/** Under `sudo`, PATH leads into a home folder that is not one of `homes`. */
+export function holdsPersonalFiles(folder: string, homes: readonly string[]): boolean {
+  const around = /^\/(?:root|home\/[^/]+)(?=\/|$)/.exec(folder) ?? [];
+  return [...homes, ...around].some((home) =>
+    [".local/share", ".config", ".cache", ".cargo"].some((name) => contains(folder, join(home, name))),
+  );
 }
 
 function isSystem(path: string): boolean {
@@ -153,6 +160,8 @@ async function installationOf(file: string, mayShow: (folder: string) => boolean
   if (packageRoot) return packageRoot;
   const prefix = dirname(dirname(file));
   if (basename(dirname(file)) !== "bin" || !mayShow(prefix)) return file;
+  // A project with a `bin/yarn` of its own, or a virtual environment at its root, is somebody's source.
+  if (await resolvePath(join(prefix, ".git"))) return file;
   const isToolchain = PROGRAMS.includes(basename(file).replace(/\.\d+$/, ""));
   return isToolchain || (await resolvePath(join(prefix, "pyvenv.cfg"))) ? prefix : file;
 }

@@ -11,6 +11,7 @@ import { packagePath } from "../../src/paths.ts";
 import { Connection } from "../../src/sandbox/connection.ts";
 import { remove } from "../../src/sandbox/folders.ts";
 import { readFrames, writeFrame } from "../../src/sandbox/protocol.ts";
+import { holdsPersonalFiles } from "../../src/sandbox/toolchains.ts";
 import { hostForTest, patient, put, serve } from "./support.ts";
 
 test("a sandbox has none of the host's files, variables, processes or servers", async () => {
@@ -54,18 +55,25 @@ test("toolchains under a home folder work, read-only and without what lies besid
     await symlink("../pipx/venvs/tool/bin/tool", join(home, ".local/bin/tool"));
     await script(".local/bin/uv", "echo uv");
     await script("bin/java", "echo java");
+    await script("project/bin/yarn", "echo yarn");
+    await script(".bun/bin/bun", "echo bun");
     await put(join(home, "ca.pem"), "bundle\n");
     for (const path of [
       ".cargo/credentials.toml",
       ".local/share/keys",
       ".ssh/id",
+      ".bun/install/cache/private/index.js",
+      "project/.git/config",
+      "sdk/go/init.d/login.gradle",
       "sdk/go/etc/npmrc",
       "sdk/go/kody/.env",
       "sdk/go/key.pem",
     ]) {
       await put(join(home, path), "secret-value");
     }
-    const bins = [".pyenv/shims", ".cargo/bin", "sdk/go/bin", ".local/bin", "bin", "."].map((bin) => join(home, bin));
+    const bins = [".pyenv/shims", ".cargo/bin", "sdk/go/bin", ".local/bin", "bin", "project/bin", ".bun/bin", "."].map(
+      (bin) => join(home, bin),
+    );
     return {
       environment: {
         PATH: `${bins.join(":")}:/usr/bin`,
@@ -77,8 +85,8 @@ test("toolchains under a home folder work, read-only and without what lies besid
   });
   const sandbox = await host.open({ mounts: [] });
   const run = async (command) => (await sandbox.exec(command, patient)).output;
-  expect(await run('python3; cargo; go; tool; uv; java; cat "$SSL_CERT_FILE"')).toBe(
-    "python\ncargo\ngo\ntool\nuv\njava\nbundle\n",
+  expect(await run('python3; cargo; go; tool; uv; java; yarn; bun; cat "$SSL_CERT_FILE"')).toBe(
+    "python\ncargo\ngo\ntool\nuv\njava\nyarn\nbun\nbundle\n",
   );
   expect(await run(`grep -rl secret-value ${root}; touch ${root}/home/.pyenv/new`)).toMatch(
     /^touch: .*Read-only file system\n$/,
@@ -89,6 +97,12 @@ test("toolchains under a home folder work, read-only and without what lies besid
   expect(await host.toolchains.fingerprint()).toBe(before);
   await put(join(root, "home/.pyenv/version"), "another python\n");
   expect(await host.toolchains.fingerprint()).not.toBe(before);
+});
+
+test("no home folder is taken for a toolchain, be it another user's", () => {
+  const personal = ["/", "/srv/kody", "/root", "/home/ada", "/home/ada/.local", "/home/ada/.cargo"];
+  const toolchains = ["/home/ada/.local/bin", "/home/ada/.nvm/versions/node/v24", "/rootless", "/opt/go"];
+  expect([...personal, ...toolchains].filter((folder) => holdsPersonalFiles(folder, ["/srv/kody"]))).toEqual(personal);
 });
 
 test("a mounted folder does not show the data folder inside it", async () => {
