@@ -20,12 +20,17 @@ const setupFile = new RegExp(
   ].join("|")})$`,
 );
 
-/** The files that decide what an install gives, with the scripts that the command names and the submodules' commits. */
+/**
+ * The files that decide what an install gives, with the submodules' commits and what the command names: a file by its
+ * path, and a folder as `path/**`.
+ */
 export function setupInputs(entries: ReadonlyMap<string, TreeEntry>, setup = ""): Map<string, string> {
   const named = new Set(pathsNamedIn(setup));
+  const folders = [...named].filter((word) => word.endsWith("/**")).map((word) => word.slice(0, -"**".length));
+  const isNamed = (path: string) => named.has(path) || folders.some((folder) => path.startsWith(folder));
   const inputs = new Map<string, string>();
   for (const [path, { mode, id }] of entries) {
-    if (mode === "160000" || named.has(path) || setupFile.test(path)) inputs.set(path, id);
+    if (mode === "160000" || isNamed(path) || setupFile.test(path)) inputs.set(path, id);
   }
   return inputs;
 }

@@ -74,6 +74,20 @@ describe("gates", () => {
 });
 
 describe("snapshots", () => {
+  test("cannot lend the gates an old copy of a package that lies in the repository", async () => {
+    const shop = await createShop(
+      { "yarn.lock": '"a@file:./src/a":', "src/a/package.json": "{}", "src/a/index.js": "good" },
+      {
+        setup: "mkdir -p node_modules; cp -r src/a node_modules",
+        build: "true",
+        quality: { testUnit: "grep good node_modules/a/index.js" },
+      },
+    );
+    const { bash, gates } = await shop.work();
+    await bash("echo broken > src/a/index.js");
+    expect(await gates()).toEqual(["setup passed", "build passed", "test failed"]);
+  });
+
   test("are built once for runs that ask together, in two workers, and again for a new key", async () => {
     const shop = await createShop(files, { setup: install });
     const second = createWorkshops({ dataDir: shop.dataDir, sandboxHost, log });

@@ -60,6 +60,20 @@ describe("detection", () => {
       { ...node(withDependency), "bun.lock": "" },
       { setup: "bun install --frozen-lockfile", test: "bun run test" },
     ],
+    [
+      "bun's own runner",
+      { ...node({ devDependencies: { a: "1" } }), "bun.lock": "", "a.test.ts": "" },
+      { setup: "bun install --frozen-lockfile", test: "bun test" },
+    ],
+    [
+      "files that would stall a careless pattern",
+      {
+        ...node({ scripts: { fmt: "prettier ".repeat(100_000) } }),
+        "setup.py": "a".repeat(1_000_000),
+        ".gitmodules": "\n".repeat(1_000_000),
+      },
+      { setup: expect.stringContaining("pip install") },
+    ],
     ["unittest", { "tests/test_a.py": "import unittest" }, { test: "python3 -m unittest discover -s tests" }],
     [
       "pip",
@@ -107,6 +121,23 @@ describe("detection", () => {
     ],
   ])("of %s", async (_, files, expected) => {
     expect(commands(await detect(files))).toEqual(expected);
+  });
+
+  test("names the folders that an install copies", async () => {
+    const folders = Object.fromEntries([..."abcdefg"].map((name) => [`libs/${name}/package.json`, "{}"]));
+    const { setup } = await detect(
+      {
+        ...folders,
+        "yarn.lock": '"a@file:./libs/a":\n"gone@file:../gone":\n"linked@link:libs/g":',
+        "pnpm-lock.yaml": "  b@file:libs/b:\n  self@file:.:",
+        "bun.lock": '"c": ["c@file:libs/c", {}]',
+        "uv.lock": 'source = { directory = "libs/d" }\nsource = { editable = "libs/g" }',
+        "poetry.lock": 'type = "directory"\r\nurl = "libs/e"',
+        "requirements-dev.txt": "-e ./libs/g\n./libs/f/[extra]\n",
+      },
+      { setup: "install" },
+    );
+    expect(setup.match(/\w(?=\/\*\*)/g).sort()).toEqual([..."abcdef"]);
   });
 
   test("gives way to the config, and keeps the gates in order", async () => {

@@ -4,6 +4,7 @@ import type { GitReader } from "../../git/types.ts";
 import { pathsNamedIn } from "../shell.ts";
 import type { Project } from "../types.ts";
 import { detectCargo, detectGo, detectJava } from "./compiled.ts";
+import { copiedFolders } from "./local-packages.ts";
 import { detectNode, parseManifest } from "./node.ts";
 import { detectPython } from "./python.ts";
 import { type Files, gateNames, type Stack } from "./stack.ts";
@@ -51,8 +52,10 @@ export async function detectProject(git: GitReader, treeish: string, config: Rep
     for (const name of called) for (const path of pathsNamedIn(scripts[name] ?? "")) words.add(path);
   }
 
+  // What the command names is part of the snapshot's key.
+  const copied = setup ? (await copiedFolders(files)).map((folder) => `${folder}**`) : [];
   return {
-    setup,
+    setup: copied.length > 0 ? `${setup} # copies ${copied.join(" ")}` : setup,
     build,
     gates,
     setupIsConfigured: config.setup !== undefined,

@@ -38,10 +38,13 @@ const managers = {
 };
 const managerNames = ["pnpm", "yarn", "bun", "npm"] as const;
 
+/** The patterns below run on the host over any tree's scripts, and take quadratic time at worst. */
+const MAX_SCRIPT_LENGTH = 5000;
 const placeholder = /no tests? specified|^(echo [^&|;]*(&& exit \d)?|exit \d|true|:)?$/i;
 const rewrites = /--(write|fix|apply)(?![\w-]*dry)|\b(prettier|biome)\b[^&|;]* -w\b|\bdprint fmt\b/;
 const onlyChecks = /--check|--list-different|\bprettier\b[^&|;]* -[cl]\b|\b(biome (format|check|ci)|dprint check)\b/;
 const neverEnds = /--watch(All)?(?![\w=-])/;
+const bunTestFile = /[._](test|spec)\.[cm]?[jt]sx?$/;
 const installsHooks = /^(is-ci \|\| )?(npx )?(husky|simple-git-hooks|lefthook)\b[^&;]*$/;
 
 export async function detectNode(files: Files): Promise<Stack | undefined> {
@@ -65,10 +68,13 @@ export async function detectNode(files: Files): Promise<Stack | undefined> {
     ? `yarn install ${isLocked("yarn") ? "--immutable" : "--no-immutable"}`
     : managers[manager][isLocked(manager) ? "locked" : "loose"];
 
+  // Bun brings its own runner, so its projects often have no script for it.
+  const usesBunTest = manager === "bun" && !scripts.test && files.paths.some((path) => bunTestFile.test(path));
+
   /** The command for the first of these scripts that only checks. */
   function gate(names: string[], fits: (body: string) => boolean = () => true): string | undefined {
     const name = names.find((name) => {
-      const body = expand(name, scripts);
+      const body = expand(name, scripts).slice(0, MAX_SCRIPT_LENGTH);
       return !placeholder.test(body) && !rewrites.test(body) && !neverEnds.test(body) && fits(body);
     });
     return name && (name === "test" && manager !== "bun" ? `${manager} test` : `${manager} run ${name}`);
@@ -78,7 +84,7 @@ export async function detectNode(files: Files): Promise<Stack | undefined> {
     setup: needsInstall ? install : undefined,
     build: scripts.prepare && !installsHooks.test(scripts.prepare) ? `${manager} run prepare` : undefined,
     typecheck: gate(["typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "tsc"]),
-    test: gate(["test", "test:unit", "test:ci"]),
+    test: gate(["test", "test:unit", "test:ci"]) ?? (usesBunTest ? "bun test" : undefined),
     lint: gate(["lint", "lint:check"]),
     format:
       gate(["format:check", "format-check", "check:format", "check-format", "fmt:check", "prettier:check"]) ??

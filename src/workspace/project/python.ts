@@ -17,7 +17,7 @@ const pyprojectSchema = z.object({
 });
 
 const forDevelopment = /^(dev|develop|development|test|tests|testing)$/;
-const requirementsFile =
+export const requirementsFile =
   /^(requirements([-_.](dev|tests?|testing))?|(dev|tests?)[-_]requirements|requirements\/(base|dev|tests?|testing)|tests?\/requirements)\.txt$/;
 const testFile = /(^|\/)(test_[^/]*|[^/]*_test)\.py$/;
 
@@ -33,7 +33,7 @@ export async function detectPython(files: Files, hasOtherStack: boolean): Promis
   );
   const pyproject = pyprojectSchema.safeParse(parseOrNothing(parseToml, toml)).data ?? pyprojectSchema.parse({});
   const extras = pyproject.project?.["optional-dependencies"] ?? {};
-  const olderExtras = [...`${setupPy}\n${setupCfg}`.matchAll(/["']?(\w+)["']?\s*[:=]\s*[[\n]/g)].map(
+  const olderExtras = [...`${setupPy}\n${setupCfg}`.matchAll(/\b(\w+)["']?\s*[:=]\s*[[\n]/g)].map(
     ([, name = ""]) => name,
   );
   const extraNames = [...new Set([...Object.keys(extras), ...olderExtras])].filter((name) => forDevelopment.test(name));

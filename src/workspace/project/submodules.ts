@@ -4,8 +4,8 @@ import type { Files, Stack } from "./stack.ts";
 /** Holds the repository's own address, with no credential, in every view. */
 export const REMOTE_VARIABLE = "KODY_REMOTE_URL";
 
-const relativeUrl = /^\s*url\s*=\s*"?\.\.?\//im;
-const sshUrl = /^\s*url\s*=\s*"?((?:ssh:\/\/)?git@([\w.-]+)[:/]|git:\/\/([\w.-]+)\/)/gim;
+const relativeUrl = /^[ \t]*url\s*=\s*"?\.\.?\//im;
+const sshUrl = /^[ \t]*url\s*=\s*"?((?:ssh:\/\/)?git@([\w.-]+)[:/]|git:\/\/([\w.-]+)\/)/gim;
 
 /** A private submodule cannot be fetched without a credential, and most tasks can do without it. */
 export async function detectSubmodules(files: Files): Promise<Stack | undefined> {
