@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { describeIssues, KodyError, toFailure } from "../errors.ts";
 import type { ToolCall, ToolSpec } from "../models/types.ts";
+import { opensWithMarker } from "../profile/marker-reply.ts";
 import { parseArguments } from "./arguments.ts";
 import { jsonObjectsIn } from "./json-in-text.ts";
 import { toParameters } from "./tools/define-tool.ts";
@@ -61,7 +62,10 @@ export class Endings {
 
   /** Undefined when nothing in the text is meant as a result. */
   judgeText(text: string): Verdict | undefined {
-    const result = this.#task.resultFromText?.(text) ?? this.#jsonResultIn(text);
+    const marked = this.#task.resultFromText?.(text);
+    // A model that gives up must not be made to invent the fields of a result.
+    if (marked?.blocked) return { end: { kind: "submitted", result: marked } };
+    const result = marked ?? this.#jsonResultIn(text);
     return result && this.#judgeResult(result);
   }
 
@@ -77,7 +81,14 @@ export class Endings {
 
   #judgeResult(input: Record<string, unknown>): Verdict {
     const parsed = parseArguments(this.#validator, input);
-    if (parsed.success) return { end: { kind: "submitted", result: parsed.data } };
+    if (parsed.success) return { end: { kind: "submitted", result: this.#withMarkersRead(parsed.data) } };
     return { problems: describeIssues(parsed.error).slice(0, MAX_PROBLEMS) };
+  }
+
+  /** Told both to end in the `DONE` or `FAILED:` form and to call `submit`, a model writes the form into the summary. */
+  #withMarkersRead(result: Record<string, unknown>): Record<string, unknown> {
+    const { summary } = result;
+    const marked = typeof summary === "string" && opensWithMarker(summary) && this.#task.resultFromText?.(summary);
+    return marked ? { ...marked, ...result, summary: marked.summary || summary } : result;
   }
 }

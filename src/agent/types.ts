@@ -82,7 +82,7 @@ export interface AgentTask {
   mayRerun?(calls: ToolCall[]): boolean;
   /** The JSON Schema of `submit`'s arguments. */
   resultSchema: Record<string, unknown>;
-  /** Reads a result from a reply with no call in it, before JSON is looked for there. */
+  /** Reads the `DONE` or `FAILED:` form, in a reply with no call or in a submitted summary. */
   resultFromText?(text: string): Record<string, unknown> | undefined;
   /** Both count from this call of the loop, less the turns given in `turnsUsed`. */
   limits: { turns: number; turnsUsed: number; deadline: number };

@@ -1,6 +1,6 @@
 export interface DoneReply {
   status: "done";
-  /** The text under `PR_SUMMARY:`, or else the reply without its markers. */
+  /** The text under `DONE` and `PR_SUMMARY:`, or else the reply without its markers. */
   summary: string;
   commitMessage?: string;
   feedbackActions?: string;
@@ -25,6 +25,11 @@ const field =
   /^[#*_ ]{0,8}(COMMIT_MSG|PR_SUMMARY|FEEDBACK_ACTIONS|PLAN_DEVIATIONS|PRIOR_ART)[*_]{0,2}:(?:\*\*|__)?(.*)$/is;
 const verdictHeading = /^#{1,6} {0,4}Verdict[*: ]{1,8}(PASS|CONCERNS|FAIL)\b/i;
 
+/** Only in capitals, since an ordinary summary may well open with "Done.". */
+export function opensWithMarker(text: string): boolean {
+  return /^(```\w*\r?\n)?[#*_ ]{0,8}(DONE[*_.! ]{0,8}\r?\n|(FAILED|COMMIT_MSG)[*_]{0,2}:)/.test(text.trimStart());
+}
+
 /** Reads a reply in the `DONE` / `FAILED:` form. The last block of markers decides; undefined if there is none. */
 export function parseMarkerReply(reply: string): MarkerReply | undefined {
   const lines = splitLines(reply);
@@ -43,9 +48,12 @@ export function parseMarkerReply(reply: string): MarkerReply | undefined {
   if (!succeeded && !verdict) return undefined;
 
   const prose = lines.filter(({ marker }) => !marker).map(({ text }) => text);
+  const summary = fields.has("PR_SUMMARY")
+    ? `${fields.get("DONE") ?? ""}\n\n${fields.get("PR_SUMMARY")}`
+    : prose.join("\n");
   return {
     status: "done",
-    summary: fields.get("PR_SUMMARY") ?? prose.join("\n").trim(),
+    summary: summary.trim(),
     commitMessage: fields.get("COMMIT_MSG"),
     feedbackActions: fields.get("FEEDBACK_ACTIONS"),
     planDeviations: fields.get("PLAN_DEVIATIONS"),
@@ -97,7 +105,8 @@ function readFields(lines: Line[]): Map<string, string> {
   for (const { text, marker, value } of lines) {
     if (marker === undefined || marker === "FAILED") open.push(text);
     else if (marker === "COMMIT_MSG" || marker === "PRIOR_ART") fields.set(marker, [value]);
-    else if (marker !== "DONE") {
+    // A `DONE` further down does not end the field that it stands in.
+    else if (marker !== "DONE" || fields.size === 0) {
       open = [value];
       fields.set(marker, open);
     }

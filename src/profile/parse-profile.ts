@@ -143,7 +143,8 @@ function inputsOf(file: ProfileFile, findings: Findings): Input[] {
 function resultSchemaOf({ outputContract: { schema } }: ProfileFile, findings: Findings): Record<string, unknown> {
   if (!schema) {
     const summary = { type: "string", description: "Your answer, or what you did and why, in Markdown." };
-    return { type: "object", properties: { summary }, required: ["summary"] };
+    const blocked = { type: "boolean", description: "True if you could not do it; the summary says why." };
+    return { type: "object", properties: { summary, blocked }, required: ["summary"] };
   }
   const result = structuredClone({ type: "object", ...schema });
   try {

@@ -196,7 +196,7 @@ export const profileFileSchema = z.object({
       schema: z
         .record(z.string(), z.unknown())
         .optional()
-        .describe("A JSON Schema for the object that the agent submits. Absent: `{summary: string}`."),
+        .describe("A JSON Schema for the object that the agent submits. Absent: `{summary, blocked?}`."),
     })
     .prefault({})
     .describe("The agent's result."),

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { jsonObjectsIn } from "../../src/agent/json-in-text.ts";
+import { parseMarkerReply } from "../../src/profile/marker-reply.ts";
 import { call, setUp, submit, submitted, TASK, tool } from "./support.ts";
 
 describe("submit", () => {
@@ -28,6 +29,15 @@ describe("submit", () => {
     const agent = setUp([call("submit", input())], { resultSchema });
     expect((await agent.run()).result).toEqual({ findings: [{ line: 12 }, {}], tags: ["a"] });
     expect(agent.conversation.messages[1].calls[0].arguments).toEqual(input());
+  });
+
+  test.each([
+    ["DONE\nCOMMIT_MSG: fix: add\nPR_SUMMARY:\nIt adds.", { summary: "It adds.", commitMessage: "fix: add" }],
+    ["```\r\n**DONE**\r\nPR_SUMMARY: It adds.\r\n```", { summary: "It adds." }],
+    ["Done.\nIt adds.", { summary: "Done.\nIt adds." }],
+    ["The log said\n\nFAILED: x", { summary: "The log said\n\nFAILED: x" }],
+  ])("markers count in a summary that opens with one: %j", async (summary, result) => {
+    expect(await setUp([submit(summary)], { resultFromText: parseMarkerReply }).run()).toMatchObject({ result });
   });
 
   test("beside other calls, it counts only if they succeeded", async () => {

@@ -118,6 +118,9 @@ test("a result must fit the profile's schema, and is shown though no step posts 
   await thread.run("@kody size");
   expect(thread.modelRequests[1].results[0].output).toContain("size");
   expect(await thread.nextReply()).toContain('"size": "small"');
+
+  thread.script([say("FAILED: nothing to measure")]);
+  expect((await thread.run("@kody size")).core.lastOutcome.type).toBe("SIZE_FAILED");
 });
 
 test("a reply in markers is a result, and FAILED fails the run whatever the steps", async () => {
@@ -135,6 +138,9 @@ test("a reply in markers is a result, and FAILED fails the run whatever the step
   thread.script([say("FAILED: the issue is empty")]);
   expect((await thread.run("@kody answer")).core.lastOutcome.type).toBe("ANSWER_FAILED");
   expect((await thread.replies()).at(-1)).toContain("the issue is empty");
+
+  thread.script([submit({ summary: "FAILED: I cannot push" })]);
+  expect((await thread.run("@kody answer")).core.lastOutcome.type).toBe("ANSWER_FAILED");
 });
 
 test("an answer is not lost to a script that fails after it", async () => {

@@ -136,5 +136,9 @@ test.each([
     "Fixed.\n```\nFAILED: x\n```\nDONE\nPRIOR_ART: [12, 34]",
     { status: "done", summary: "Fixed.\n```\nFAILED: x\n```", priorArt: [12, 34] },
   ],
+  [
+    "Let me see.\nDONE\nTEST_PATH: a.test.js\nCOMMIT_MSG: a\nPR_SUMMARY: b",
+    { status: "done", commitMessage: "a", summary: "TEST_PATH: a.test.js\n\nb" },
+  ],
   ["## Verdict: CONCERNS\nWhy", { status: "done", verdict: "CONCERNS", summary: "## Verdict: CONCERNS\nWhy" }],
 ])("reads the reply %j", (reply, expected) => expect(parseMarkerReply(reply)).toEqual(expected));
