@@ -7,6 +7,7 @@ import type { Adapter, Reasoning } from "./adapters/adapter.ts";
 import { Caller } from "./caller.ts";
 import { FallbackModels } from "./fallback.ts";
 import { defaultTimings, type Timings } from "./policy.ts";
+import { checkPrices } from "./prices.ts";
 import { type ProbeResult, probeModel } from "./probe.ts";
 import { type Protocol, parseSpec } from "./providers.ts";
 import { parseSpecs, type Selection, selectReasoning, selectTargets } from "./selection.ts";
@@ -63,6 +64,7 @@ function readSecrets({ environment, serverConfig }: Operator): string[] {
 export function createModelCatalog(options: CatalogOptions): ModelCatalog {
   const { environment, serverConfig, cooldowns, log } = options;
   const models = parseSpecs({ text: environment.KODY_MODEL ?? "", setting: "KODY_MODEL", code: "settings" });
+  checkPrices(serverConfig.prices);
   const operator = { environment, serverConfig, models };
   const timings = { ...defaultTimings, idleMs: readIdleMs(environment), ...options.timings };
   const adapters = new Map<string, Promise<Adapter>>();

@@ -127,6 +127,28 @@ describe("a repository's entries", () => {
   });
 });
 
+describe("the operator's prices", () => {
+  const price = { input: 0, output: 4, contextWindow: 50_000 };
+
+  test.each([
+    ["my-gateway/coder", "my_gateway/Coder"],
+    ["Claude/opus", "anthropic/opus"],
+    ["llama.cpp/qwen", "llamacpp/qwen"],
+  ])("for %s count for %s", async (priced, spec) => {
+    const { server, startRun } = await setUp([spec], { serverConfig: () => ({ prices: { [priced]: price } }) });
+    server.script("", { text: "Hi", usage: { input: 1500, output: 500 } });
+    const run = startRun();
+    expect([(await run.turn()).usage.usd, run.models.contextWindow()]).toEqual([0.002, 50_000]);
+  });
+
+  test.each([
+    [{ coder: price }, "prices.coder is not named provider/model"],
+    [{ "acme/coder": { input: 0 } }, "prices.acme/coder needs both input and output"],
+  ])("stop the start if they are %j", async (prices, message) => {
+    await expect(setUp([], { serverConfig: () => ({ prices }) })).rejects.toThrow(message);
+  });
+});
+
 test("the SDKs' own variables never reach a provider", async () => {
   onTestFinished(() => void vi.unstubAllEnvs());
   for (const name of [
