@@ -52,6 +52,15 @@ function unwrap(body: unknown): unknown {
   return typeof body === "object" && body && "error" in body && body.error ? unwrap(body.error) : body;
 }
 
+const echoKeys = ["input", "failed_generation", "flagged_input"];
+
+/** Some errors quote the request, and a repository's own "insufficient balance" is no word of the provider's. */
+function withoutEchoes(key: string, value: unknown): unknown {
+  if (echoKeys.includes(key)) return undefined;
+  // vLLM prints its validation errors into the message.
+  return typeof value === "string" ? value.split("'input': ", 1)[0] : value;
+}
+
 /** The statuses that errors inside a 200 would have had. */
 const statusOfCode = new Map([
   ["invalid_request_error", 400],
@@ -127,7 +136,7 @@ export function classify(thrown: unknown): Fault {
   if (error === undefined && status === undefined) return { kind: "unreachable", detail: rootCause(thrown) };
   if (status && status >= 300 && status < 400) return { kind: "unreachable", detail: "unexpected redirect" };
 
-  const body = JSON.stringify(error ?? "").slice(0, 8000);
+  const body = JSON.stringify(error ?? "", withoutEchoes).slice(0, 8000);
   const { message, code, type } = bodySchema.parse(unwrap(error));
   const numeric = Number(code) >= 400 && Number(code) < 600 ? Number(code) : undefined;
   const meant = status ?? numeric ?? statusOfCode.get(String(code)) ?? statusOfCode.get(String(type)) ?? 500;

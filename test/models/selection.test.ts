@@ -187,6 +187,15 @@ test("a spec parses back to itself", () => {
   );
 });
 
+const code = 'throw new Error("insufficient balance, or invalid API key")';
+test.each([
+  [422, { message: { detail: [{ type: "extra_forbidden", input: code }] } }, "rejected"],
+  [400, { error: { message: `[{'type': 'string_type', 'input': '${code}'}]` } }, "rejected"],
+  [403, { error: { message: "Flagged.", metadata: { flagged_input: code } } }, "forbidden"],
+])("a %i that quotes the request is judged by its own words", (status, body, kind) => {
+  expect(classify(new ProviderError(body, status)).kind).toBe(kind);
+});
+
 test("any body with a 503 is an outage", () => {
   fc.assert(
     fc.property(fc.jsonValue(), (body) => classify(new ProviderError(body, 503)).kind === "outage"),
