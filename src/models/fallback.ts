@@ -22,6 +22,7 @@ export class FallbackModels implements Models {
   private readonly cooling = new Map<Caller, Cooldown>();
   private readonly ruledOut = new Map<Caller, Fault>();
   private readonly rejectedHistory = new Set<Caller>();
+  private requests = 0;
 
   constructor(
     private readonly callers: Caller[],
@@ -34,6 +35,8 @@ export class FallbackModels implements Models {
 
   async complete(request: ModelRequest, signal: AbortSignal): Promise<Completion> {
     const hasHistory = request.messages.some(({ role }) => role === "assistant");
+    // The task alone cannot be compacted, so only a larger window helps it.
+    const isBareTask = this.requests++ === 0 && !hasHistory;
     // Each model gets one go in a turn, even if its cool-down ends while the others fail.
     const tried = new Set<Caller>();
     for (;;) {
@@ -46,7 +49,9 @@ export class FallbackModels implements Models {
         if (hasHistory) this.rejectedHistory.delete(caller);
         return outcome;
       }
-      if (outcome.kind === "overflow") return { kind: "overflow", detail: outcome.detail };
+      if (outcome.kind === "overflow" && !(isBareTask && (await this.hasOther(caller)))) {
+        return { kind: "overflow", detail: outcome.detail };
+      }
       if (hasHistory && (outcome.kind === "rejected" || outcome.kind === "effort")) {
         // A model that rejects the new conversation too will reject them all.
         if (!this.rejectedHistory.has(caller) || !(await this.hasOther(caller))) {
@@ -140,11 +145,14 @@ export class FallbackModels implements Models {
   private exhausted(): Completion {
     const faults = [...this.ruledOut].map(([{ target }, fault]) => ({
       text: describeFault(target, fault),
-      fix: fixFor(target, fault),
+      fix: fixFor(target, fault.kind),
     }));
     const waits = this.possible().flatMap((caller) => {
       const cooldown = this.cooling.get(caller);
-      return cooldown ? [{ until: cooldown.until, text: `${caller.target.spec}: ${cooldown.reason}.` }] : [];
+      if (!cooldown) return [];
+      // A wrong address looks like an outage, and would be waited out for a day.
+      const advice = cooldown.reason === policies.unreachable.reason ? ` ${fixFor(caller.target, "unreachable")}` : "";
+      return { until: cooldown.until, text: `${caller.target.spec}: ${cooldown.reason}.${advice}` };
     });
     const detail = [...waits, ...faults].map(({ text }) => text).join(" ");
     if (waits.length > 0) return { kind: "cooling", until: Math.min(...waits.map(({ until }) => until)), detail };

@@ -59,7 +59,7 @@ export function describeFault(target: Target, fault: Fault): string {
 }
 
 /** What to change, naming the setting. */
-export function fixFor({ endpoint, model }: Target, { kind }: Fault): string {
+export function fixFor({ endpoint, model }: Target, kind: FaultKind): string {
   switch (kind) {
     case "bad-key":
       return `Set ${endpoint.keyVariable} to a valid key.`;
@@ -75,6 +75,8 @@ export function fixFor({ endpoint, model }: Target, { kind }: Fault): string {
     case "outage":
     case "rate-limit":
       return "Try again later, or add another provider's model to KODY_MODEL.";
+    case "overflow":
+      return "Choose a model with a larger window, or shorten the task.";
     default:
       return endpoint.toolsHint ?? "Name a model that supports tool calls in KODY_MODEL or agent.model.";
   }

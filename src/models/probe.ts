@@ -24,10 +24,15 @@ export async function probeModel(caller: Caller, signal: AbortSignal): Promise<P
   const started = Date.now();
   const outcome = await caller.call(request, signal);
   if (outcome.kind !== "reply") {
-    return { ok: false, model: target.spec, problem: describeFault(target, outcome), fix: fixFor(target, outcome) };
+    return {
+      ok: false,
+      model: target.spec,
+      problem: describeFault(target, outcome),
+      fix: fixFor(target, outcome.kind),
+    };
   }
   if (!outcome.message.calls.some(({ name, broken }) => name === "ready" && !broken)) {
-    const fix = fixFor(target, { kind: "rejected", detail: "" });
+    const fix = fixFor(target, "rejected");
     return { ok: false, model: target.spec, problem: `${target.spec} answered, but made no valid tool call.`, fix };
   }
   return { ok: true, model: target.spec, ms: Date.now() - started, usage: outcome.usage, contextWindow: caller.window };

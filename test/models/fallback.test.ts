@@ -183,6 +183,27 @@ test("an edited history is reported as rejected, and a second rejection moves on
   expect((await run.turn()).model).toBe("groq/b");
 });
 
+test("a task too large for one model goes to the next, while a long history is compacted", async () => {
+  const { server, startRun, shared } = await setUp(two);
+  server.limit("groq/a", { contextWindow: 8000 });
+  server.script("", call("read"));
+  const long = { role: "user", text: "x".repeat(40_000) };
+  const large = startRun({ messages: [long] });
+  expect((await large.turn()).model).toBe("mistral/b");
+  expect([large.switches[0].reason, shared]).toEqual(["context window too small", {}]);
+
+  const grown = startRun();
+  await grown.turn();
+  grown.messages.push(long);
+  expect((await grown.turn()).kind).toBe("overflow");
+});
+
+test("a run that waits for a server which it cannot reach names the address's setting", async () => {
+  const { server, startRun } = await setUp(["ollama/a"]);
+  server.script("", cutOff("reset"));
+  expect((await startRun().turn()).detail).toMatch(/^ollama\/a: connection failed.*OLLAMA_BASE_URL/);
+});
+
 test("a refused effort is dropped with a notice", async () => {
   const { server, startRun } = await setUp(["xai/a"]);
   server.script("", ({ body }) =>
