@@ -19,6 +19,12 @@ const MIN_SAVING = 100;
 
 type Restart = EntryOf<"restarted">;
 
+interface Fit {
+  window: number;
+  /** Whether the provider will take the history once more. */
+  historyFits: boolean;
+}
+
 /**
  * Keeps a conversation within the model's window. Trimming old turns would void the provider's cache and its
  * signed reasoning, so the history is left alone until it is nearly full, and then replaced whole.
@@ -107,18 +113,14 @@ export class ContextWindow {
     return this.#overhead + estimateTokens([...said, ...unanswered.map(({ text }) => text)].join("\n\n"));
   }
 
-  async #restart(reason: string, { window, historyFits }: { window: number; historyFits: boolean }): Promise<Restart> {
+  async #restart(reason: string, { window, historyFits }: Fit): Promise<Restart> {
     const conversation = this.#conversation;
     const carried = Math.min(Math.max((window * FULL - this.#kept()) * 0.4, MIN_CARRIED), MAX_CARRIED);
     const room = carried * BYTES_PER_TOKEN;
 
     const maxWords = Math.min(Math.round(carried / 6), 800);
-    const request = historyFits
-      ? summaryInPlace(this.request(), maxWords)
-      : summaryOfTranscript(conversation.messages, (window / 2) * BYTES_PER_TOKEN, maxWords);
-    if (conversation.turnsSinceRestart > 0) this.#task.host.activity("Summarising the work so far");
     const [written, diff] = await Promise.all([
-      conversation.turnsSinceRestart > 0 ? askForSummary(request, this.#task, this.#signal) : undefined,
+      conversation.turnsSinceRestart > 0 ? this.#askForNotes(maxWords, { window, historyFits }) : undefined,
       // The files are still there to look at, so a diff that cannot be made is no reason to stop.
       unlessAborted(this.#task.host.diff(), this.#signal).catch(() => ""),
     ]);
@@ -134,6 +136,18 @@ export class ContextWindow {
       section("New since your last turn", conversation.unanswered.map((told) => told.text).join("\n\n")),
     ];
     return { type: "restarted", reason, summary, text: text.filter(Boolean).join("\n\n") };
+  }
+
+  /** A digest keeps nothing of what the model learned, so both ways of asking come first. */
+  async #askForNotes(maxWords: number, { window, historyFits }: Fit): Promise<string | undefined> {
+    const ask = (request: ModelRequest) => askForSummary(request, this.#task, this.#signal);
+    this.#task.host.activity("Summarising the work so far");
+    // If no model can answer, as when the credit runs out, the run stops here, and a retry still has the history.
+    const inPlace = historyFits ? await ask(summaryInPlace(this.request(), maxWords)) : undefined;
+    if (inPlace) return inPlace;
+    const transcript = summaryOfTranscript(this.#conversation.messages, (window / 2) * BYTES_PER_TOKEN, maxWords);
+    // The history's own text may be what is refused, and then every retry would stop at it.
+    return ask(transcript).catch(() => undefined);
   }
 
   /** The newest call gets half of the room, the one before it half of the rest, and so on. */

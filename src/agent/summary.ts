@@ -32,14 +32,14 @@ function instruction(maxWords: number): string {
   return `${SUMMARY_REQUEST} Use at most ${maxWords} words.`;
 }
 
-/** Undefined when the model gives none. A lasting failure shows again in the next request, which reports it. */
+/** Undefined when the model gives none. */
 export async function askForSummary(
   request: ModelRequest,
   { models, host }: AgentTask,
   signal: AbortSignal,
 ): Promise<string | undefined> {
-  const reply = await models.complete(request, signal).catch(() => undefined);
-  if (reply?.kind !== "reply") return undefined;
+  const reply = await models.complete(request, signal);
+  if (reply.kind !== "reply") return undefined;
   host.charge(reply.usage, reply.model);
   // Text beside a call is the model carrying on with its work.
   if (reply.finish === "refusal" || reply.message.calls.length > 0) return undefined;

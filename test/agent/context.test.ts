@@ -16,7 +16,7 @@ function longRun({ turns, actual, window, summarise = () => "My notes.", usage, 
   const agent = setUp(
     (request) => {
       if (tokensOf(request) > actual) return ++counts.overflows && overflow;
-      if (isSummaryRequest(request)) return summarise();
+      if (isSummaryRequest(request)) return summarise(request);
       if (++turn === 20) agent.inbox.push({ key: "comment", text: "Keep the API." });
       return { calls: [turn < turns ? read(turn, size(turn)) : submit()], usage };
     },
@@ -57,7 +57,7 @@ function noUsage() {
 }
 
 test.each([
-  ["fails", () => Promise.reject(new KodyError("model", "500"))],
+  ["is refused", ({ tools }) => (tools.length > 0 ? rejected : Promise.reject(new KodyError("model", "403")))],
   ["has no text", () => ""],
   ["is answered with a call", () => ({ text: "Next file.", calls: [read(0)] })],
 ])("when the request for a summary %s, a digest serves", async (_, summarise) => {
@@ -66,6 +66,22 @@ test.each([
   const [first, second] = agent.restarts().map(({ summary }) => summary.split("\n"));
   expect(first[0]).toBe("- read");
   expect(second.length).toBeGreaterThan(first.length);
+});
+
+test("a model that goes on calling tools writes its summary from a transcript without them", async () => {
+  const summarise = (request) => (request.tools.length > 0 ? read(0) : "My notes.");
+  const agent = longRun({ turns: 40, actual: 32_000, window: 32_000, summarise });
+  await agent.run();
+  expect(agent.restarts().map(({ summary }) => summary)).toEqual(["My notes."]);
+});
+
+test("credit that runs out at a compaction leaves the history for the retry", async () => {
+  let summarise = (): unknown => Promise.reject(new KodyError("model", "out of quota"));
+  const agent = longRun({ turns: 40, actual: 32_000, window: 32_000, summarise: () => summarise() });
+  await expect(agent.run()).rejects.toThrow("out of quota");
+  summarise = () => "My notes.";
+  expect(await agent.run()).toEqual(submitted());
+  expect(agent.restarts().map(({ summary }) => summary)).toEqual(["My notes."]);
 });
 
 test("one overflow restarts with the question, its answer and the latest call", async () => {
