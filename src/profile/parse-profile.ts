@@ -39,7 +39,7 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
   const inputs = inputsOf(file, findings);
   const declared = inputs.map((input) => input.name).filter(isTarget);
   const targets: Target[] = declared.length === 1 ? declared : ["issue", "pr"];
-  const steps = stepsOf(file, { role, targets, files }, findings);
+  const steps = stepsOf(file, { role, schedule, targets, files }, findings);
   if (schedule && inputs.some(({ required }) => required)) {
     findings.problem("schedule", "a scheduled run has no arguments; make every input optional");
   }

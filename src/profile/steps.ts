@@ -21,12 +21,15 @@ const contextSteps = {
   minimal: [],
 };
 
+/** The steps that check out a branch to push to. */
+const checkouts = ["runFlow", "fixFlow", "fixCiFlow", "syncFlow", "resolveFlow", "revertFlow"];
+
 const scripts = (...names: (string | false)[]): Step[] =>
   names.flatMap((script) => (script ? { script, with: {} } : []));
 
 export function stepsOf(
   file: ProfileFile,
-  profile: Pick<Profile, "role" | "targets" | "files">,
+  profile: Pick<Profile, "role" | "schedule" | "targets" | "files">,
   findings: Findings,
 ): Steps {
   const own = {
@@ -38,15 +41,18 @@ export function stepsOf(
   const hasPrompt = prompts.length > 0;
   const steps = file.lifecycle
     ? aroundPullRequest(own, file, profile.targets, findings)
-    : withDefaults(own, profile.role, hasPrompt);
-  if (!hasPrompt && composesPrompt(steps.preflight)) {
+    : withDefaults(own, profile, hasPrompt);
+  if (!hasPrompt && lists(steps.preflight, "composePrompt")) {
     findings.problem("prompt.md", "is missing; add it beside profile.json, with what the agent should do");
+  }
+  if (hasPrompt && !lists(steps.preflight, "composePrompt", "skipAgent")) {
+    findings.ignore("prompt.md (scripts.preflight has no composePrompt)");
   }
   return steps;
 }
 
-function composesPrompt(steps: Step[]): boolean {
-  return steps.some(({ script }) => script === "composePrompt");
+function lists(steps: Step[], ...names: string[]): boolean {
+  return steps.some(({ script = "" }) => names.includes(script));
 }
 
 function readSteps(file: ProfileFile, list: keyof Steps, files: ProfileFiles, findings: Findings): Step[] | undefined {
@@ -73,22 +79,35 @@ function refuseUnsupported(script: string, key: string, findings: Findings): voi
   if (feature) findings.problem(key, `${script} needs ${feature}, which Kody does not support; remove the step`);
 }
 
-/** With nothing written, a profile answers in the thread. With shell steps and no prompt, it needs no agent. */
-function withDefaults(own: Partial<Steps>, role: Profile["role"], hasPrompt: boolean): Steps {
-  if (role === "container") return { preflight: own.preflight ?? [], postflight: own.postflight ?? [] };
-  const hasThread = role !== "watch";
-  const preflight = own.preflight ?? scripts(hasThread && "loadIssueContext", "composePrompt");
-  const onlyShell = !hasPrompt && preflight.length > 0 && preflight.every(({ shell }) => shell);
-  const answer = composesPrompt(preflight) ? scripts("parseAgentResult", hasThread && "postAgentComment") : [];
-  return { preflight: [...preflight, ...scripts(onlyShell && "skipAgent")], postflight: own.postflight ?? answer };
+/** With a prompt, a profile answers in the thread. With shell steps and no prompt, it needs no agent. */
+function withDefaults(
+  own: Partial<Steps>,
+  { role, schedule }: Pick<Profile, "role" | "schedule">,
+  hasPrompt: boolean,
+): Steps {
+  const written = own.preflight ?? [];
+  if (role === "container") return { preflight: written, postflight: own.postflight ?? [] };
+  const hasThread = role !== "watch" && !schedule;
+  // A profile that writes out both lists has said all that it does.
+  const leavesPromptToKody = hasPrompt && !own.postflight && !lists(written, "composePrompt", "skipAgent");
+  const onlyShell = !hasPrompt && written.length > 0 && written.every(({ shell }) => shell);
+  const added =
+    !own.preflight || leavesPromptToKody
+      ? scripts(hasThread && !lists(written, "loadIssueContext", "runFlow") && "loadIssueContext", "composePrompt")
+      : scripts(onlyShell && "skipAgent");
+  const preflight = [...written, ...added];
+  const answer = lists(preflight, "composePrompt") ? scripts("parseAgentResult", hasThread && "postAgentComment") : [];
+  return { preflight, postflight: own.postflight ?? answer };
 }
 
 function aroundPullRequest(own: Partial<Steps>, file: ProfileFile, targets: Target[], findings: Findings): Steps {
   const { label, context, contextExtras, sync, verify, advance, mirrorState, finalize } = file.lifecycleConfig;
-  for (const [index, script] of contextExtras.entries()) {
-    refuseUnsupported(script, `lifecycleConfig.contextExtras[${index}]`, findings);
-  }
-  const loaders: string[] = contextSteps[context];
+  const extras = contextExtras.map((script, index) => {
+    const key = `lifecycleConfig.contextExtras[${index}]`;
+    refuseUnsupported(script, key, findings);
+    return { key, script, with: {} };
+  });
+  const written = own.preflight ?? [];
   // A command that works on both gets either an issue or a pull request as its argument.
   const on = (target: Target, script: string, options = {}): Step[] => {
     if (!targets.includes(target)) return [];
@@ -99,9 +118,17 @@ function aroundPullRequest(own: Partial<Steps>, file: ProfileFile, targets: Targ
   return {
     preflight: [
       ...(sync ? on("pr", "syncFlow") : []),
-      { script: "setLifecycleLabel", with: { label: label.name, color: label.color, description: label.description } },
-      ...(own.preflight ?? [...on("issue", "runFlow"), ...on("pr", "fixFlow", { needsFeedback: false })]),
-      ...scripts(...loaders.toSpliced(1, 0, ...contextExtras), "composePrompt"),
+      {
+        key: "lifecycleConfig.label",
+        script: "setLifecycleLabel",
+        with: { label: label.name, color: label.color, description: label.description },
+      },
+      ...(lists(written, ...checkouts)
+        ? []
+        : [...on("issue", "runFlow"), ...on("pr", "fixFlow", { needsFeedback: false })]),
+      ...written,
+      ...scripts(...contextSteps[context]).toSpliced(1, 0, ...extras),
+      ...scripts("composePrompt"),
     ],
     postflight: [
       ...scripts("parseAgentResult"),

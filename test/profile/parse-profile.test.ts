@@ -28,6 +28,26 @@ test("a shell step saved on Windows needs no agent and no prompt", () => {
   expect([names(profile.preflight), profile.files["go.sh"]]).toEqual(["go.sh skipAgent", "echo\n"]);
 });
 
+test("a prompt beside a script is used, or else listed as ignored", () => {
+  const files = { "prompt.md": "{{shell.output}}", "go.sh": "date" };
+  const steps = (json) => names(load({ ...preflight({ shell: "go.sh" }), ...json }, files).preflight);
+  expect(steps({})).toBe("go.sh loadIssueContext composePrompt");
+  expect(steps({ role: "utility", schedule: "0 8 * * *" })).toBe("go.sh composePrompt");
+  const complete = JSON.stringify({ scripts: { preflight: [{ shell: "go.sh" }], postflight: [] } });
+  expect(parseProfile({ name: "demo", files: { ...files, "profile.json": complete } }).ignoredKeys).toEqual([
+    expect.stringContaining("prompt.md"),
+  ]);
+});
+
+test.each([
+  [[], "runFlow"],
+  [[{ script: "loadIssueContext" }], "runFlow loadIssueContext"],
+  [[{ script: "loadIssueContext" }, { script: "runFlow" }], "loadIssueContext runFlow"],
+])("the pull request lifecycle checks out one branch, given %j", (own, expected) => {
+  const profile = load({ lifecycle: "pr-branch", lifecycleConfig: { context: "minimal" }, ...preflight(...own) });
+  expect(names(profile.preflight)).toBe(`setLifecycleLabel ${expected} composePrompt`);
+});
+
 test("the pull request lifecycle wraps the profile's own steps", () => {
   const profile = load({
     inputs: [{ name: "pr" }],
@@ -36,7 +56,7 @@ test("the pull request lifecycle wraps the profile's own steps", () => {
     scripts: { preflight: [{ script: "before" }], postflight: [{ script: "after" }] },
   });
   expect(names(profile.preflight)).toBe(
-    "syncFlow setLifecycleLabel before loadTaskState extra loadConventions loadCoverageRules composePrompt",
+    "syncFlow setLifecycleLabel fixFlow before loadTaskState extra loadConventions loadCoverageRules composePrompt",
   );
   expect(names(profile.postflight)).toBe(
     "parseAgentResult after commitAndPushFix ensurePr postIssueComment writeAgentRunSummary saveTaskState advanceFlow finalizeTerminal",
