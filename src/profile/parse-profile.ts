@@ -8,6 +8,7 @@ import { canonicalCommand } from "../config/repo-config.ts";
 import { toFailure } from "../errors.ts";
 import { agentSettings } from "./agent-settings.ts";
 import { childrenOf } from "./children.ts";
+import { checkConditions } from "./conditions.ts";
 import { leavesFolder } from "./files.ts";
 import { type ProfileFile, profileFileSchema } from "./schema.ts";
 import { stepsOf } from "./steps.ts";
@@ -40,6 +41,7 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
   const declared = inputs.map((input) => input.name).filter(isTarget);
   const targets: Target[] = declared.length === 1 ? declared : ["issue", "pr"];
   const steps = stepsOf(file, { role, schedule, targets, files }, findings);
+  checkConditions(file, inputs, findings);
   if (schedule && inputs.some(({ required }) => required)) {
     findings.problem("schedule", "a scheduled run has no arguments; make every input optional");
   }
