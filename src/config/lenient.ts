@@ -6,10 +6,16 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+function findWord(words: readonly string[], text: string): string | undefined {
+  return words.find((word) => word.toLowerCase() === text.trim().toLowerCase());
+}
+
 /** One of a few words, in any letter case. */
 export function oneOf<const Word extends string>(words: readonly [Word, ...Word[]]) {
-  const find = (text: string) => words.find((word) => word.toLowerCase() === text.trim().toLowerCase());
-  return z.preprocess((value) => (typeof value === "string" ? (find(value) ?? value) : value), z.enum(words));
+  return z.preprocess(
+    (value) => (typeof value === "string" ? (findWord(words, value) ?? value) : value),
+    z.enum(words),
+  );
 }
 
 /** Text where `""` means the same as leaving the key out. */
@@ -18,7 +24,7 @@ export function blankAsAbsent<Schema extends z.ZodType>(schema: Schema) {
   return z.preprocess((value) => (isBlank(value) ? undefined : value), schema.optional()).optional();
 }
 
-/** Reads a file that people write: unknown keys are listed and never fatal, and `null` is an absent key. */
+/** Reads a file that people write: keys have any letter case, unknown ones are only listed, and `null` is absent. */
 export function parseLeniently<Schema extends z.ZodType>(schema: Schema, value: unknown, source: Source) {
   const ignoredKeys: string[] = [];
   const result = schema.safeParse(keepKnown(schema, value, "", ignoredKeys), { error: explain });
@@ -39,9 +45,11 @@ function keepKnown(schema: z.core.$ZodType, value: unknown, path: string, ignore
   if (!(schema instanceof z.ZodObject && isRecord(value))) return value;
 
   const known: Record<string, unknown> = {};
-  for (const [key, item] of Object.entries(value)) {
-    const keyPath = path ? `${path}.${key}` : key;
-    if (Object.hasOwn(schema.shape, key)) {
+  for (const [written, item] of Object.entries(value)) {
+    const keyPath = path ? `${path}.${written}` : written;
+    const key = findWord(Object.keys(schema.shape), written);
+    // Of two spellings of one key, the exact one counts.
+    if (key && (key === written || !Object.hasOwn(value, key))) {
       if (item !== null) known[key] = keepKnown(schema.shape[key], item, keyPath, ignored);
     } else if (keyPath !== "$schema") ignored.push(keyPath);
   }

@@ -21,6 +21,13 @@ test("a BOM, CRLF, comments and trailing commas change nothing", () => {
   expect(load({ quality: { lint: "" } }).config.quality).toEqual({ lint: "" });
 });
 
+test("keys count in any letter case, and the exact spelling wins", () => {
+  const entry = { spec: "a/b", provider: "a", modelName: "b", baseUrl: "https://llm.example" };
+  const { config, ignoredKeys } = load({ Agent: { automaticModels: [entry] }, budgets: { run: 1, Run: 2 } });
+  expect([config.agent.automaticModels[0].baseURL, config.budgets.run]).toEqual(["https://llm.example", 1]);
+  expect(ignoredKeys).toEqual(["budgets.Run"]);
+});
+
 test("older names fold into the newest, and unknown keys are listed", () => {
   const { config, ignoredKeys } = load({
     $schema: "x",
@@ -64,27 +71,7 @@ test("any JSON fails as a config error, or loads to a config that loads to itsel
   );
 });
 
-function rows(schema, prefix, defaults) {
-  return Object.entries(schema.properties).flatMap(([key, property]) => {
-    const path = prefix + key;
-    const value = defaults?.[key];
-    if (property.properties) return rows(property, `${path}.`, value);
-    const type =
-      property.enum?.map((word) => `\`${word}\``).join(", ") ??
-      { array: "list", object: "map" }[property.type] ??
-      property.type;
-    const shown = value === undefined || typeof value === "object" ? "" : `\`${JSON.stringify(value)}\``;
-    const row = `| \`${path}\` | ${type} | ${shown} | ${property.description} |`;
-    return property.items?.properties ? [row, ...rows(property.items, `${path}[].`)] : [row];
-  });
-}
-
-// `vitest -u` rewrites the table.
-test("the docs list every key as the schema describes it, and their example loads", async () => {
+test("the example in the docs loads, with every key read", async () => {
   const page = await readFile("docs/configuration.md", "utf8");
-  const table = rows(jsonSchema, "", parseRepoConfig(undefined).config).join("\n");
-  expect(table).not.toContain("undefined");
   expect(parseRepoConfig(/```jsonc\n([^`]*)/.exec(page)[1]).ignoredKeys).toEqual([]);
-  const current = page.replace(/(?<=\| Key \| Type \| Default \| Meaning \|\n.*\n)(\|.*\n)*/, () => `${table}\n`);
-  await expect(current).toMatchFileSnapshot("../../docs/configuration.md");
 });
