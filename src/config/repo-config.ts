@@ -16,11 +16,17 @@ export const commandNameSchema = z
   .regex(/^[a-z][a-z0-9-]*$/i, "is not a command's name; write one word of letters, digits and hyphens, such as review")
   .overwrite(canonicalCommand);
 
+/** The source of a pattern for `provider/model`. It splits at the first slash, since a router's models hold more. */
+export const modelNamePattern = String.raw`([A-Za-z0-9][\w.-]{0,63}) */ *([\w~@/][\w.:~@/+=-]{0,199})`;
+
 export const modelSchema = z
   .string()
   .trim()
   .overwrite((model) => (model.toLowerCase() === "automatic" ? "automatic" : model))
-  .regex(/^(automatic|[^/\s]+\/\S+)$/, 'is not a model; write "provider/model" or "automatic"');
+  .regex(
+    new RegExp(`^(automatic|${modelNamePattern}( *, *${modelNamePattern})*)$`),
+    'is not a model; write "provider/model", several of them with commas between, or "automatic"',
+  );
 
 export const reasoningEffortSchema = oneOf(["off", "low", "medium", "high"]);
 export type ReasoningEffort = z.output<typeof reasoningEffortSchema>;
@@ -50,17 +56,23 @@ const automaticModel = z.object({
   spec: text.describe("The name shown in the thread, as `provider/model`."),
   provider: text.describe("The provider whose key and address are used."),
   modelName: text.describe("The id that is sent to the provider."),
-  protocol: blankAsAbsent(oneOf(["openai", "anthropic"])).describe("The wire protocol, if not the provider's usual."),
+  protocol: blankAsAbsent(oneOf(["openai", "anthropic"])).describe(
+    "The wire protocol at a pair that the operator lists.",
+  ),
   baseURL: blankAsAbsent(text).describe("The API's address. Counts only in a pair that the operator allows."),
   apiKeyEnvVar: blankAsAbsent(text).describe("The operator's variable that holds the key for `baseURL`."),
 });
 
 const agent = z
   .object({
-    model: blankAsAbsent(modelSchema).describe("`provider/model` or `automatic`. Absent: the operator's `KODY_MODEL`."),
+    model: blankAsAbsent(modelSchema).describe(
+      "`provider/model`, several with commas, or `automatic`. Absent: the operator's `KODY_MODEL`.",
+    ),
     automaticModels: z.array(automaticModel).max(50).default([]).describe("What `automatic` tries, in order."),
     reasoningEffort: blankAsAbsent(reasoningEffortSchema).describe("How much the model thinks before it acts."),
-    perImplementation: modelsByCommand.prefault({}).describe("A model for each command named here."),
+    perImplementation: modelsByCommand
+      .prefault({})
+      .describe("A model for each command named here. A flow's commands go by their own names."),
     perImplementationReasoningEffort: effortsByCommand.prefault({}).describe("An effort for each command named here."),
     perExecutable: modelsByCommand.optional().meta(olderName("agent.perImplementation")),
     perExecutableReasoningEffort: effortsByCommand.optional().meta(olderName("agent.perImplementationReasoningEffort")),

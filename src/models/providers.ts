@@ -1,3 +1,5 @@
+import { modelNamePattern } from "../config/repo-config.ts";
+
 export type Protocol = "chat" | "responses" | "messages";
 
 /** How a provider's Chat Completions differs from the others'. */
@@ -135,9 +137,10 @@ export interface ModelSpec {
   model: string;
 }
 
-/** Splits at the first slash, since a router's model names hold slashes of their own. */
+const modelName = new RegExp(`^${modelNamePattern}$`);
+
 export function parseSpec(text: string): ModelSpec | undefined {
-  const [, written, model] = /^([a-z][\w.-]{0,63})\s*\/\s*([\w~@/][\w.:~@/+=-]{0,199})$/i.exec(text.trim()) ?? [];
+  const [, written, model] = modelName.exec(text.trim()) ?? [];
   if (!written || !model) return undefined;
   const provider = providerName(written);
   return { spec: `${provider}/${model}`, provider, model };

@@ -1,4 +1,4 @@
-import type { RepoConfig } from "../config/repo-config.ts";
+import type { ReasoningEffort, RepoConfig } from "../config/repo-config.ts";
 import { type FailureCode, KodyError } from "../errors.ts";
 import type { Reasoning } from "./adapters/adapter.ts";
 import { type ModelSpec, parseSpec } from "./providers.ts";
@@ -6,12 +6,7 @@ import { type Operator, resolveEntry, resolveSpec, type Target, type Unavailable
 
 export interface Selection {
   agent: RepoConfig["agent"];
-  profile: {
-    name: string;
-    model?: string | null;
-    reasoningEffort?: string | null;
-    maxThinkingTokens?: number | null;
-  };
+  profile: { name: string; model?: string; reasoningEffort?: ReasoningEffort; maxThinkingTokens?: number };
   /** The command's `--model`. */
   flag?: string;
 }
@@ -43,7 +38,7 @@ function forProfile<T>(values: Record<string, T>, name: string): T | undefined {
 }
 
 function firstChoice({ agent, profile, flag }: Selection): Choice | undefined {
-  const inOrder: [string | null | undefined, string, FailureCode][] = [
+  const inOrder: [string | undefined, string, FailureCode][] = [
     [flag, "--model", "input"],
     [forProfile(agent.perImplementation, profile.name), `agent.perImplementation.${profile.name}`, "config"],
     [profile.model, `The model of the profile ${profile.name}`, "profile"],
@@ -102,6 +97,6 @@ export function selectReasoning({ agent, profile }: Selection): Reasoning | unde
   const own = forProfile(agent.perImplementationReasoningEffort, profile.name) ?? profile.reasoningEffort;
   const budget = profile.maxThinkingTokens ?? 0;
   if (!own && budget > 0) return { effort: budget <= 4096 ? "low" : budget <= 16_384 ? "medium" : "high", budget };
-  const effort = (own ?? agent.reasoningEffort)?.trim().toLowerCase();
+  const effort = own ?? agent.reasoningEffort;
   return effort ? { effort: effort === "off" ? "none" : effort } : undefined;
 }

@@ -77,7 +77,7 @@ const claudeCode = z.object({
     .optional()
     .meta({
       description: "`provider/model`, `automatic`, or `inherit` for the config's model.",
-      pattern: "^(inherit|automatic|[^/\\s]+/\\S+)$",
+      pattern: "^(inherit|automatic|[^/]+/.+)$",
     }),
   reasoningEffort: blankAsAbsent(reasoningEffortSchema).describe("How much the model thinks before it acts."),
   maxTurns: limit.describe("The most model turns. Absent or 0: the config's limit."),

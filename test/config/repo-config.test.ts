@@ -48,6 +48,8 @@ test("older names fold into the newest, and unknown keys are listed", () => {
 test.each([
   ['{"budgets":{"run":"5"},"approvePlan":1}', /budgets.run: is "5"; write a number.*\n- approvePlan: is 1; write true/],
   ['{"agent":{"automaticModels":[{}]}}', /automaticModels\[0\].spec: is missing/],
+  ['{"agent":{"model":"anthropic/claude-sonnet-4-5[1m]"}}', /agent.model: is not a model/],
+  ['{"agent":{"model":"openai/gpt-5,gpt-5-mini"}}', /agent.model: is not a model/],
   ['{"network":{"hosts":["https://a.example"]}}', /hosts\[0\]: is not a host/],
   ['{\n "a": 1 "b": 2}', /line 2, column 9: a comma is missing/],
   ["{\0}\0", /save it as UTF-8/],

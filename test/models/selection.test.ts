@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { httpError, say } from "../../sim/model/index.ts";
+import { parseRepoConfig } from "../../src/config/repo-config.ts";
 import { classify, ProviderError } from "../../src/models/classify.ts";
 import { parseSpec } from "../../src/models/providers.ts";
 import { setUp } from "./support.ts";
@@ -67,6 +68,13 @@ test.each([
   const { server, startRun } = await setUp(["groq/a"]);
   await startRun({ agent: { reasoningEffort: "low", ...agent }, profile }).turn();
   expect(server.requests[0].body.reasoning_effort).toBe(effort);
+});
+
+test("a config may name several models, as KODY_MODEL does", async () => {
+  const { server, startRun } = await setUp(["groq/a", "xai/b"]);
+  server.fail("xai/first", httpError(404));
+  const { agent } = parseRepoConfig('{"agent": {"model": "xai/first, groq/second"}}').config;
+  expect((await startRun({ agent }).turn()).model).toBe("groq/second");
 });
 
 test("a provider that the operator lacks gives way to KODY_MODEL, unless it was typed", async () => {
