@@ -127,7 +127,7 @@ const release = z.object({
 
 const defaultLabelMap = {
   bug: "bug",
-  enhancement: "bug",
+  enhancement: "feature",
   feature: "feature",
   refactor: "feature",
   performance: "feature",

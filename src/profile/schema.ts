@@ -55,7 +55,9 @@ const step = z.object({
 const child = z.object({
   exec: commandNameSchema.optional().describe("The command to run."),
   implementation: commandNameSchema.optional().describe("Another name of `exec`."),
-  target: oneOf(["issue", "pr"]).default("issue").describe("Whether it runs on the task's issue or pull request."),
+  target: oneOf(["issue", "pr"])
+    .default("issue")
+    .describe("Whether it runs on the task's issue or pull request. Absent: `issue`."),
   next: z
     .record(z.string(), commandNameSchema)
     .describe("For each action type, or `*`: another child, `done` or `abort`."),
@@ -116,19 +118,21 @@ const cliTool = z.object({
 const lifecycleConfig = z.object({
   label: z
     .object({
-      name: text.describe("The label, which starts with `kody`."),
+      name: text.default("kody:running").describe("The label, which starts with `kody`."),
       color: text.default("fbca04").describe("Its colour, in hex."),
       description: text.default("Kody is working on this").describe("Its description."),
     })
-    .prefault({ name: "kody:running" })
+    .prefault({})
     .describe("The label that the task carries during the run."),
-  context: oneOf(["task", "ci-fix", "minimal"]).default("task").describe("How much context is loaded."),
+  context: oneOf(["task", "ci-fix", "minimal"])
+    .default("task")
+    .describe("What the prompt gets. Absent: `task`. `ci-fix` drops `priorArt`; `minimal` loads nothing."),
   contextExtras: names.default([]).describe("Further steps that load context."),
   sync: z.boolean().default(true).describe("Merges the base into the pull request first."),
   verify: z.boolean().default(true).describe("Runs the gates and `testRequirements`."),
-  advance: z.boolean().default(true).describe("Moves an active flow on."),
-  mirrorState: z.boolean().default(false).describe("Adds the `mirrorStateToPr` step."),
-  finalize: z.boolean().default(false).describe("Adds the `finalizeTerminal` step."),
+  advance: z.boolean().default(true).describe("Changes nothing: a flow always moves on."),
+  mirrorState: z.boolean().default(false).describe("Changes nothing: an issue and its pull request share a state."),
+  finalize: z.boolean().default(false).describe("Makes `shipped` the default `phase`."),
 });
 
 const steps = z.array(step).max(100).optional();
@@ -142,7 +146,7 @@ export const profileFileSchema = z.object({
     .describe("Absent: `container` with `children`, `watch` with a `schedule`, else `primitive`."),
   kind: z.string().trim().toLowerCase().optional().describe("`scheduled`, or anything else to ignore `schedule`."),
   schedule: blankAsAbsent(text).describe("When it runs by itself: five cron fields, in UTC."),
-  scheduleWhen: runWhen.describe("Paths under `config` and the values without which the schedule is off."),
+  scheduleWhen: runWhen.describe("Paths that start with `config.`, and the values without which the schedule is off."),
   phase: oneOf(phases).optional().describe("The task's phase after a run that succeeds."),
   actionStem: text
     .regex(/^[A-Z][A-Z0-9_]*$/, "is not a stem; write one such as FIX_CI")

@@ -10,6 +10,8 @@ const jsonSchema = z.toJSONSchema(repoConfigSchema, { io: "input" });
 test("no file, an empty file and nulls all give the defaults", () => {
   const defaults = parseRepoConfig(undefined);
   expect(defaults.config).toMatchObject({ budgets: { run: 5, day: 50 }, defaultImplementation: "implement" });
+  // The bug flow would stop at once, with nothing to reproduce.
+  expect(defaults.config.classify.labelMap.enhancement).toBe("feature");
   expect(parseRepoConfig("\n")).toEqual(defaults);
   expect(load({ agent: { model: null }, quality: null })).toEqual(defaults);
 });
