@@ -82,8 +82,11 @@ export class FallbackModels implements Models {
   private async giveUp(caller: Caller, fault: Fault): Promise<void> {
     const { timings, cooldowns, log } = this.options;
     const { reason, nature } = policies[fault.kind];
-    this.current = undefined;
-    this.left = { caller, reason };
+    // Subagents ask side by side, so another request may have moved on already.
+    if (this.current === caller) {
+      this.current = undefined;
+      this.left = { caller, reason };
+    }
     if (nature !== "passing") this.ruledOut.set(caller, fault);
     if (nature === "refused") return;
     const ms = nature === "broken" ? timings.brokenMs : Math.min(fault.waitMs ?? timings.coolMs, timings.longestCoolMs);
@@ -124,7 +127,7 @@ export class FallbackModels implements Models {
     const caller =
       this.ready().find((it) => !tried.has(it)) ??
       this.possible().find((it) => !tried.has(it) && isBroken(this.cooling.get(it)?.reason ?? ""));
-    if (!caller) return undefined;
+    if (!caller || caller === this.current) return caller;
 
     if (!this.left) this.noteSkipped(caller);
     else if (this.left.caller !== caller) {

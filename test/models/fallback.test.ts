@@ -131,6 +131,16 @@ test.each([
   expect(runs[19].notices).toEqual([expect.stringMatching(`^Skipped groq/a until .* UTC: ${reason}`)]);
 });
 
+test("requests that fail side by side make one switch", async () => {
+  const { server, startRun } = await setUp(two);
+  server.fail("groq/a", outOfQuota());
+  const run = startRun();
+  const request = { system: "Be brief.", tools: [], messages: run.messages };
+  const replies = await Promise.all([1, 2, 3].map(() => run.models.complete(request, new AbortController().signal)));
+  expect(replies.map(({ model }) => model)).toEqual(Array(3).fill("mistral/b"));
+  expect(run.switches).toHaveLength(1);
+});
+
 test("new runs return to a model after its cool-down, and a run under way stays", async () => {
   const { server, startRun, shared } = await setUp(two);
   server.fail("groq/a", rateLimited(600), 1);
