@@ -6,7 +6,7 @@ import { useBrowser } from "../support/browser.ts";
 import { bash, done, fixBug, fixed, held, write } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld({ env: { KODY_SWEEP_MS: "2000" } });
+const world = useWorld({ env: { KODY_SWEEP_MS: "350" } });
 const openPage = useBrowser();
 
 const sees = (page, text) => page.getByText(text).first().waitFor();
@@ -58,6 +58,9 @@ test("the operator signs in with the token, is told how to begin, uses Bull Boar
   }
 
   await page.goto(world.kody.url);
+  await page.route("**/auth/sign-out", (route) => route.abort(), { times: 1 });
+  await press(page, "Sign out");
+  await sees(page, "You are still signed in.");
   await press(page, "Sign out");
   await sees(page, "Sign in to Kody");
   await page.goto(`${world.kody.url}/runs`);

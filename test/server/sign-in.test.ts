@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
+import { createTokenCheck } from "../../src/server/auth/token-check.ts";
 import { Visitor } from "../support/visitor.ts";
 import { useWorld } from "../support/world.ts";
 import { eventsOf, gate, json, parked } from "./support.ts";
 
-const world = useWorld({ env: { KODY_SWEEP_MS: "1000" } });
+const world = useWorld({ env: { KODY_SWEEP_MS: "250" } });
 const visitor = () => new Visitor(world.kody.url);
 const whereTo = (response) => response.headers.get("location");
 
@@ -55,7 +56,10 @@ test("a cookie alone changes nothing, and signing out ends the session", async (
   const operator = visitor();
   expect((await operator.fetch("/auth/token", json({ token: world.env.KODY_ADMIN_TOKEN }))).status).toBe(403);
   expect((await operator.post("/auth/token", { token: ` ${world.env.KODY_ADMIN_TOKEN}\n` })).status).toBe(200);
-  expect((await operator.fetch("/api/sign-in-links", { method: "POST" })).status).toBe(403);
+  for (const path of ["/api/sign-in-links", "/auth/sign-out"]) {
+    const refused = await operator.fetch(path, { method: "POST" });
+    expect([refused.status, await refused.text()]).toEqual([403, expect.stringContaining("Reload it")]);
+  }
   expect((await operator.fetch("/queues/api/queues/runs/pause", { method: "PUT" })).status).toBe(403);
   expect((await operator.post("/api/sign-in-links")).status).toBe(200);
 
@@ -100,6 +104,10 @@ test("a member gets nothing of a repository that they can only read, and loses o
     expect((await bo.post(`/api/runs/${hiddenId}/${action}`)).status).toBe(404);
   for (const path of ["/metrics", "/queues", "/queues/api/queues"]) expect((await bo.fetch(path)).status).toBe(403);
   expect((await bo.post("/api/sign-in-links")).status).toBe(403);
+  expect(await (await bo.fetch("/queues", { headers: { accept: "text/html" } })).text()).toMatch(
+    /^<!doctype html>.*This is for Kody&#39;s operator/s,
+  );
+  expect((await bo.post(`/api/runs/${ownId}/signals/a%20%60b`)).status).toBe(400);
 
   await hidden.run("@kody cancel");
   const stopped = ({ days }) => days.reduce((sum, day) => sum + day.stopped, 0);
@@ -124,15 +132,48 @@ test("a config that narrows who may command Kody holds on the dashboard too", as
   expect((await (await visitor().signIn(thread.repo.owner)).post(path)).status).toBe(202);
 });
 
+test("a broken config stops no member from cancelling, and a suspended installation shows nothing", async () => {
+  const [thread, other] = await Promise.all([world.issue({ files: gate }), world.issue({ files: gate })]);
+  const [id] = await Promise.all([parked(thread), parked(other), other.repo.addCollaborator("ed")]);
+  await thread.repo.push("main", { "kody.config.json": "{" });
+  world.github.installation(other.repo.owner).suspend();
+  const ed = await memberOf(thread, "ed");
+  expect((await ed.get("/api/runs")).runs).toMatchObject([{ id }]);
+  expect((await ed.post(`/api/runs/${id}/cancel`)).status).toBe(202);
+});
+
+test("a person follows at most 100 runs at once, and each closed stream makes room", async () => {
+  const path = `/api/runs/${await parked(await world.issue({ files: gate }))}/events`;
+  const open = await Promise.all(Array.from({ length: 100 }, () => world.admin(path)));
+  expect([open.every(({ ok }) => ok), (await world.admin(path)).status]).toEqual([true, 429]);
+  await Promise.all(open.map(({ body }) => body.cancel()));
+  const statusOf = (answer) => answer.body.cancel().then(() => answer.status);
+  await expect.poll(() => world.admin(path).then(statusOf), { timeout: 30_000 }).toBe(200);
+});
+
+test("a member can sign out while GitHub cannot say who they are", async () => {
+  const member = await memberOf(await world.issue(), "flo");
+  const kept = new Map(member.cookies);
+  world.github.faults.request({ effect: "forbidden", path: "/user/installations", times: Infinity });
+  await expect.poll(async () => (await member.fetch("/api/runs")).status, { timeout: 30_000 }).toBe(503);
+  expect((await member.post("/auth/sign-out")).status).toBe(200);
+  member.cookies = kept;
+  expect((await member.fetch("/api/runs")).status).toBe(401);
+});
+
 test("a session ends with its GitHub token", async () => {
   const member = await memberOf(await world.issue(), "di");
   world.github.advanceClock(9 * 3_600_000);
   await expect.poll(async () => (await member.fetch("/api/runs")).status, { timeout: 30_000 }).toBe(401);
 });
 
-test("guesses at the token are slowed down", async () => {
-  const guesser = visitor();
-  const statuses = [];
-  for (let guess = 0; guess < 21; guess++) statuses.push((await guesser.post("/auth/token", { token: "no" })).status);
-  expect([statuses[0], statuses.at(-1)]).toEqual([403, 429]);
+test("guesses at a short token are limited by address, and no stranger can shut a long one out", () => {
+  const long = "x".repeat(24);
+  const [checkShort, checkLong] = [createTokenCheck("short"), createTokenCheck(long)];
+  for (let time = 0; time < 30; time++) expect(checkShort("an old one", "a")).toBe(false);
+  expect(checkShort("short", "a")).toBe(true);
+  for (let guess = 0; guess < 20; guess++)
+    expect([checkShort(`${guess}`, "b"), checkLong(`${guess}`, "b")]).toEqual([false, false]);
+  expect(() => checkShort("short", "b")).toThrow("Wait a minute");
+  expect([checkShort("short", "c"), checkLong(long, "b")]).toEqual([true, true]);
 });

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { openHistory, repoRef } from "../../bench/history.ts";
 import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
 import { rateLimited, submit } from "../../sim/model/index.ts";
 import { done, fixBug, held } from "../support/project.ts";
@@ -117,6 +118,9 @@ test("a run that failed at its very end is retried as a new one, once", async ()
   const { id } = await (await retry()).json();
   expect((await retry()).status).toBe(409);
   expect(await thread.ended()).toMatchObject({ runId: id, core: { attempts: { implement: 2 } } });
+  const { run, log } = await read(`/api/runs/${id}`);
+  expect(run.request.by).toBe(thread.repo.owner);
+  expect((await read(`/api/runs/${id}?from=2`)).log).toEqual(log.slice(2));
 });
 
 test("a plan that the thread only links to is shown with the request to approve it", async () => {
@@ -125,6 +129,22 @@ test("a plan that the thread only links to is shown with the request to approve 
   const { run, artifact } = await read(`/api/runs/${await parked(thread, "@kody chore --approve-plan")}`);
   expect(run.wait.label).toBe("approval of the plan");
   expect(artifact).toContain("Swap the minus for a plus.");
+});
+
+test("a long journal is streamed in parts, each of which says where to go on", async () => {
+  const history = openHistory(redis.url);
+  const entries = Array.from({ length: 450 }, (_, at) => ({ type: "told", key: `${at}`, text: `${at}` }));
+  const id = await history.add({ repo: repoRef(1, "acme/old"), entries }).finally(() => history.store.close());
+  const parts = [];
+  for await (const { name, data, id: place } of eventsOf(await ask(`/api/runs/${id}/events?from=10`))) {
+    if (name !== "transcript") break;
+    parts.push([data[0].text, data.length, place]);
+  }
+  expect(parts).toEqual([
+    ["10", 200, "210"],
+    ["210", 200, "410"],
+    ["410", 40, "450"],
+  ]);
 });
 
 test("behind an HTTPS proxy, links use the public address and cookies are secure", async () => {

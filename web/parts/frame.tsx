@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
-import { boot, post } from "../lib/api.ts";
+import { boot, post, useAction } from "../lib/api.ts";
 import { navigate } from "../lib/router.ts";
+import { Problem } from "./notes.tsx";
 
 /** With no choice of the reader's own, the system's applies. */
 export function applyTheme(): void {
@@ -30,7 +31,8 @@ function onKey(event: KeyboardEvent): void {
 
 export function Frame({ path, children }: { path: string; children: ComponentChildren }) {
   useEffect(() => addEventListener("keydown", onKey), []);
-  const signOut = () => post("/auth/sign-out").finally(() => location.assign("/sign-in"));
+  const { act, problem } = useAction();
+  const signOut = () => act(() => post("/auth/sign-out").then(() => location.assign("/sign-in")));
   return (
     <>
       <a class="skip button" href="#content">
@@ -64,6 +66,7 @@ export function Frame({ path, children }: { path: string; children: ComponentChi
         </div>
       </header>
       <main id="content" class="wide stack" tabIndex={-1}>
+        <Problem text={problem && `You are still signed in. ${problem}`} />
         {children}
       </main>
     </>

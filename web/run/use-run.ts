@@ -33,7 +33,7 @@ export function useRun(id: string): LiveRun {
     /** A stream does not say why it failed, and a plain request does. One that is signed out goes to sign in. */
     async function recover() {
       source.close();
-      const failure = await get(`/api/runs/${id}`, left.signal).then(
+      const failure = await get(`/api/runs/${id}?from=${position.current}`, left.signal).then(
         () => undefined,
         (error: ApiError) => error,
       );

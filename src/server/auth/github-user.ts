@@ -17,7 +17,11 @@ const exchangeSchema = z.union([
 const installationsSchema = z
   .object({
     installations: z.array(
-      z.object({ id: z.number(), account: z.object({ login: z.string().optional() }).nullable() }),
+      z.object({
+        id: z.number(),
+        account: z.object({ login: z.string().optional() }).nullable(),
+        suspended_at: z.string().nullish(),
+      }),
     ),
   })
   .transform(({ installations }) => installations);
@@ -65,8 +69,9 @@ export function createGitHubUsers({ settings, github }: Services) {
     /** The ids of the repositories that Kody serves and this person can write to. */
     async writableRepos(token: string): Promise<ReadonlySet<number>> {
       const ids = new Set<number>();
-      for (const { id, account } of await list("/user/installations", installationsSchema, token)) {
-        if (!(await github.serves(account?.login ?? ""))) continue;
+      for (const { id, account, suspended_at } of await list("/user/installations", installationsSchema, token)) {
+        // GitHub may refuse to list a suspended installation, which must not cost the person their others.
+        if (suspended_at || !(await github.serves(account?.login ?? ""))) continue;
         for (const repo of await list(`/user/installations/${id}/repositories`, repositoriesSchema, token))
           if (repo.permissions?.push) ids.add(repo.id);
       }

@@ -15,7 +15,7 @@ import type { Viewers } from "./viewers.ts";
 export const CALLBACK_PATH = "/auth/github/callback";
 
 const ADMIN_SESSION_MS = 14 * DAY_MS;
-const ATTEMPTS_PER_MINUTE = 20;
+const CALLBACKS_PER_MINUTE = 20;
 const FLOW_COOKIE = "kody_sign_in";
 const FLOW_SECONDS = 600;
 
@@ -29,8 +29,8 @@ const textSchema = z.string().catch("");
 /** The routes that are open to anyone. */
 export async function signInRoutes(server: FastifyInstance, services: Services, viewers: Viewers): Promise<void> {
   const { settings } = services;
-  await server.register(rateLimit, { global: false });
-  const limited = { exposeHeadRoute: false, config: { rateLimit: { max: ATTEMPTS_PER_MINUTE, timeWindow: 60_000 } } };
+  // Link checkers send HEAD, which must spend nothing.
+  const onlyGet = { exposeHeadRoute: false };
   const callbackUrl = (request: FastifyRequest) =>
     `${settings.publicUrl ?? originOf(request, settings)}${CALLBACK_PATH}`;
   const turnBack = (reply: FastifyReply, problem: SignInProblem, next: string) =>
@@ -38,14 +38,20 @@ export async function signInRoutes(server: FastifyInstance, services: Services, 
 
   server.get("/sign-in", (_request, reply) => sendPage(reply, settings, viewers, undefined));
 
-  server.post("/auth/token", { ...limited, preHandler: server.csrfProtection }, async (request, reply) => {
+  server.post("/auth/token", { onRequest: server.csrfProtection }, async (request, reply) => {
     const { token, next } = z.object({ token: z.string(), next: nextSchema }).parse(request.body);
-    if (!viewers.isAdminToken(token)) throw refusal(403, "That is not the admin token.");
+    if (!viewers.isAdminToken(token, request.ip)) throw refusal(403, "That is not the admin token.");
     await viewers.signIn(reply, { role: "admin" }, ADMIN_SESSION_MS);
     return { next };
   });
 
-  server.get("/auth/link", limited, async (request, reply) => {
+  // It is open, so that a member can sign out while GitHub cannot say who they are.
+  server.post("/auth/sign-out", { onRequest: server.csrfProtection }, async (_request, reply) => {
+    await viewers.signOut(reply);
+    return {};
+  });
+
+  server.get("/auth/link", onlyGet, async (request, reply) => {
     const { code, next } = z.object({ code: textSchema, next: nextSchema }).parse(request.query);
     if (await viewers.sessions.spendLink(code)) await viewers.signIn(reply, { role: "admin" }, ADMIN_SESSION_MS);
     else if (!(await viewers.identify(request))) return turnBack(reply, "link", next);
@@ -55,7 +61,7 @@ export async function signInRoutes(server: FastifyInstance, services: Services, 
   const { clientId, clientSecret } = settings.app;
   if (!clientId || !clientSecret) return;
 
-  server.get("/auth/github", limited, async (request, reply) => {
+  server.get("/auth/github", onlyGet, async (request, reply) => {
     const { next } = z.object({ next: nextSchema }).parse(request.query);
     const [state, verifier] = [randomSecret(), randomSecret()];
     const options = { ...viewers.cookieOptions(request), signed: true, maxAge: FLOW_SECONDS };
@@ -70,6 +76,9 @@ export async function signInRoutes(server: FastifyInstance, services: Services, 
     return reply.redirect(`${settings.serverUrl}/login/oauth/authorize?${query}`);
   });
 
+  // Each of these can cost a request to GitHub in the App's name.
+  await server.register(rateLimit, { global: false });
+  const limited = { ...onlyGet, config: { rateLimit: { max: CALLBACKS_PER_MINUTE, timeWindow: 60_000 } } };
   server.get(CALLBACK_PATH, limited, async (request, reply) => {
     const answer = z.object({ code: textSchema, state: textSchema }).parse(request.query);
     const [state, verifier, next = "/"] =
@@ -92,11 +101,6 @@ export async function signInRoutes(server: FastifyInstance, services: Services, 
 
 /** The routes of someone who is signed in. */
 export function sessionRoutes(server: FastifyInstance, { settings }: Services, viewers: Viewers): void {
-  server.post("/auth/sign-out", async (_request, reply) => {
-    await viewers.signOut(reply);
-    return {};
-  });
-
   server.post("/api/sign-in-links", { onRequest: requireAdmin }, async (request) => {
     const { next } = z.object({ next: nextSchema }).parse(request.body ?? {});
     const query = new URLSearchParams({ code: await viewers.sessions.makeLink(), ...(next !== "/" && { next }) });

@@ -1,4 +1,3 @@
-import { hash, timingSafeEqual } from "node:crypto";
 import type { CookieSerializeOptions } from "@fastify/cookie";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { LRUCache } from "lru-cache";
@@ -7,9 +6,11 @@ import type { Services } from "../../runner/services.ts";
 import { originOf } from "../http.ts";
 import { createGitHubUsers } from "./github-user.ts";
 import { createSessions, type Session } from "./sessions.ts";
+import { createTokenCheck } from "./token-check.ts";
 
 const SESSION_COOKIE = "kody_session";
 const LONGEST_TRUST_MS = 60_000;
+const SWEEPS_TRUSTED = 6;
 
 /** Whoever a request comes from. */
 export interface Viewer {
@@ -20,7 +21,7 @@ export interface Viewer {
   repoIds: ReadonlySet<number> | undefined;
 }
 
-const admin: Viewer = { login: "admin", isAdmin: true, repoIds: undefined };
+export const admin: Viewer = { login: "admin", isAdmin: true, repoIds: undefined };
 
 export function maySee({ repoIds }: Viewer, repoId: number): boolean {
   return repoIds?.has(repoId) ?? true;
@@ -35,8 +36,9 @@ export function createViewers(services: Services) {
   const { settings } = services;
   const sessions = createSessions(services);
   const users = createGitHubUsers(services);
-  /** How long GitHub's word on a person's access is taken. */
-  const trustMs = Math.min(settings.sweepMs, LONGEST_TRUST_MS);
+  const isAdminToken = createTokenCheck(settings.adminToken);
+  /** How long GitHub's word on a person's access is taken. Each renewal draws on that person's own rate limit. */
+  const trustMs = Math.min(SWEEPS_TRUSTED * settings.sweepMs, LONGEST_TRUST_MS);
   const access = new LRUCache<string, ReadonlySet<number>>({
     max: 10_000,
     ttl: trustMs,
@@ -53,11 +55,6 @@ export function createViewers(services: Services) {
     return known;
   }
 
-  function isAdminToken(given: string): boolean {
-    const digest = (text: string) => hash("sha256", text.trim(), "buffer");
-    return timingSafeEqual(digest(given), digest(settings.adminToken));
-  }
-
   /** `Lax`, so that the link in a state comment opens signed in. */
   function cookieOptions(request: FastifyRequest): CookieSerializeOptions {
     return { path: "/", httpOnly: true, sameSite: "lax", secure: originOf(request, settings).startsWith("https:") };
@@ -65,7 +62,7 @@ export function createViewers(services: Services) {
 
   async function identify(request: FastifyRequest): Promise<Viewer | undefined> {
     const bearer = bearerToken(request);
-    if (bearer) return isAdminToken(bearer) ? admin : undefined;
+    if (bearer) return isAdminToken(bearer, request.ip) ? admin : undefined;
     const secret = request.cookies[SESSION_COOKIE];
     const session = secret && (await sessions.find(secret));
     if (!session) return undefined;
@@ -80,13 +77,16 @@ export function createViewers(services: Services) {
     }
   }
 
+  const endSession = (request: FastifyRequest) => sessions.end(request.cookies[SESSION_COOKIE] ?? "");
+
   async function signIn(reply: FastifyReply, session: Session, lifeMs: number): Promise<void> {
+    await endSession(reply.request);
     const options = { ...cookieOptions(reply.request), maxAge: Math.floor(lifeMs / 1000) };
     reply.setCookie(SESSION_COOKIE, await sessions.start(session, lifeMs), options);
   }
 
   async function signOut(reply: FastifyReply): Promise<void> {
-    await sessions.end(reply.request.cookies[SESSION_COOKIE] ?? "");
+    await endSession(reply.request);
     reply.clearCookie(SESSION_COOKIE, cookieOptions(reply.request));
   }
 

@@ -1,9 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
-import { parseRepoConfig, repoConfigFile } from "../../config/repo-config.ts";
-import { canWrite } from "../../github/lookups.ts";
-import type { RepoRef } from "../../github/schemas.ts";
 import { defaultBranchTip } from "../../runner/catalog.ts";
 import {
   type Actor,
@@ -17,6 +14,7 @@ import {
 import type { Services } from "../../runner/services.ts";
 import { runIdFor } from "../../runner/start.ts";
 import { isLive, type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
+import { requireCommander } from "../auth/commander.ts";
 import { refusal } from "../http.ts";
 import { canRetry, requestedRun, waitIdOf } from "./run-view.ts";
 
@@ -25,6 +23,11 @@ const textSchema = z.string().trim().max(65_536);
 const replySchema = z.object({
   waitId: z.string({ error: "is missing. `GET /api/runs/:id` gives it, with the wait that it names." }),
   text: textSchema.default(""),
+});
+
+/** The names that `@kody signal` takes. */
+const signalSchema = z.object({
+  name: z.string().regex(/^\w[\w.:/-]{0,99}$/, "must be up to 100 letters, digits and the marks _ . : / -"),
 });
 
 type Action = (run: RunRecord, actor: Actor, request: FastifyRequest) => Promise<object | undefined>;
@@ -60,14 +63,17 @@ export function runActionRoutes(server: FastifyInstance, services: Services): vo
     await cancelRuns(services, [run], actor, `\`${actor.by}\` cancelled it.`);
   });
 
-  action("retry", async (run, actor) => {
+  action("retry", async (run, actor, { viewer }) => {
     if (!(await canRetry(services, run))) {
       const rule = "Only a task's latest run can be retried, within 14 days of failing or being cancelled.";
       throw refusal(409, `${rule} \`@kody retry --fresh\` in the thread starts anew.`);
     }
-    if (!canResume(run, undefined)) return { id: await runAgain(services, run, actor) };
-    await resumeRun(services, run, actor, {});
-    return { id: run.id };
+    if (canResume(run, undefined)) {
+      await resumeRun(services, run, actor, {});
+      return { id: run.id };
+    }
+    // A run trusts the GitHub account that asked for it, and the one named `admin` is not the operator's.
+    return { id: await runAgain(services, run, viewer.isAdmin ? run.request.by : actor.by) };
   });
 
   action("messages", async (run, actor, { body }) => {
@@ -77,32 +83,14 @@ export function runActionRoutes(server: FastifyInstance, services: Services): vo
   });
 
   action("signals/:name", async (run, actor, { params }) => {
-    const { name } = z.object({ name: z.string() }).parse(params);
+    const { name } = signalSchema.parse(params);
     await signalTask(services, run.request, actor, name);
     return { signal: name };
   });
 }
 
-/** Seeing a run rests on an answer up to a minute old. Acting on it asks GitHub anew, and obeys the repository's config. */
-async function requireCommander({ github }: Services, repo: RepoRef, login: string): Promise<void> {
-  const api = github.forRepo(repo);
-  const [writes, file] = await Promise.all([
-    canWrite(api, login),
-    api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() })),
-  ]);
-  if (!writes) throw refusal(403, "You can no longer write to this repository.");
-  const { access } = parseRepoConfig(file && Buffer.from(file.content, "base64").toString()).config;
-  // GitHub tells a person's association only with a comment, so each that this writer could have must be allowed.
-  const possible = login.toLowerCase() === repo.owner.toLowerCase() ? ["OWNER"] : ["MEMBER", "COLLABORATOR"];
-  const allowed: string[] = access.allowedAssociations ?? possible;
-  if (!possible.every((association) => allowed.includes(association))) {
-    const why = "This repository's `access.allowedAssociations` narrows who may command Kody.";
-    throw refusal(403, `${why} Comment in the thread, where GitHub says what your association is.`);
-  }
-}
-
 /** A run that failed at its very end has nothing left to resume, so the same request becomes a new run. */
-async function runAgain({ store, github, scheduler }: Services, run: RunRecord, actor: Actor): Promise<string> {
+async function runAgain({ store, github, scheduler }: Services, run: RunRecord, by: string): Promise<string> {
   const { repo, place } = run.request;
   const api = github.forRepo(repo);
   const [commit, subject, discussion] = await Promise.all([
@@ -113,7 +101,7 @@ async function runAgain({ store, github, scheduler }: Services, run: RunRecord, 
   if (subject?.state === "closed") throw refusal(409, `#${place?.number} is closed. Reopen it, then retry.`);
   const id = runIdFor(repo.id, `retry of ${run.id} ${run.epoch}`);
   const { delivery, flow, ...asked } = run.request;
-  await store.runs.create(id, { ...asked, by: actor.by, trigger: "command", commit }, discussion);
+  await store.runs.create(id, { ...asked, by, trigger: "command", commit }, discussion);
   await scheduler.advance(taskOf(run.request));
   return id;
 }

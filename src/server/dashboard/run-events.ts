@@ -1,24 +1,29 @@
-import { Readable } from "node:stream";
-import { setTimeout as delay } from "node:timers/promises";
+import { finished, Readable } from "node:stream";
+import { setImmediate as breathe, setTimeout as delay } from "node:timers/promises";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { type JournalEntry, journalEntrySchema } from "../../runner/journal.ts";
 import type { Services } from "../../runner/services.ts";
 import type { RunEvents, TranscriptEntry } from "../api-types.ts";
 import { maySee, type Viewers } from "../auth/viewers.ts";
+import { refusal } from "../http.ts";
 import { presentable } from "./presentable.ts";
-import { requestedRun, viewRun } from "./run-view.ts";
+import { positionSchema, requestedRun, viewRun } from "./run-view.ts";
 
 /** A hint can be missed, access can be lost, and a proxy drops a silent connection. */
 const LOOK_EVERY_MS = 10_000;
 /** Changes that come closer together than this are sent as one. */
 const PAUSE_MS = 100;
 
-const positionSchema = z.coerce.number().int().min(0).catch(0);
+/** A long journal is redacted and sent in parts, so that webhooks and leases do not wait for it. */
+const ENTRIES_AT_ONCE = 200;
+/** Each open tab has one, and each costs reads of Redis. */
+const STREAMS_PER_PERSON = 100;
 
 /** One run as server-sent events. An event's id is the place in the journal from which to go on. */
 export function runEventRoutes(server: FastifyInstance, services: Services, viewers: Viewers): void {
   const { runs, notifications } = services.store;
+  const streams = new Set<FastifyRequest>();
 
   function frame<Name extends keyof RunEvents>(name: Name, data: RunEvents[Name]): string {
     return `event: ${name}\ndata: ${presentable(data, services.redact)}\n\n`;
@@ -42,11 +47,15 @@ export function runEventRoutes(server: FastifyInstance, services: Services, view
           runs.journal(id, journalEntrySchema, sent.entries),
           runs.patchVersion(id),
         ]);
-        const position = sent.entries + entries.length;
-        if (entries.length > 0) yield `id: ${position}\n${frame("transcript", entries.flatMap(toTranscript))}`;
+        while (entries.length > 0) {
+          const part = entries.splice(0, ENTRIES_AT_ONCE);
+          sent.entries += part.length;
+          yield `id: ${sent.entries}\n${frame("transcript", part.flatMap(toTranscript))}`;
+          await breathe();
+        }
         yield view === sent.view ? ":\n\n" : view;
         if (patchVersion !== sent.patchVersion) yield frame("patch", (await runs.patch(id)) ?? "");
-        Object.assign(sent, { entries: position, view, patchVersion });
+        Object.assign(sent, { view, patchVersion });
 
         await delay(PAUSE_MS);
         const quietMs = Math.min(LOOK_EVERY_MS, viewers.trustMs);
@@ -58,9 +67,16 @@ export function runEventRoutes(server: FastifyInstance, services: Services, view
   }
 
   server.get("/api/runs/:id/events", { exposeHeadRoute: false }, async (request, reply) => {
-    const closed = new AbortController();
-    reply.raw.on("close", () => closed.abort());
     const { id } = await requestedRun(services, request);
+    if ([...streams].filter(({ viewer }) => viewer.login === request.viewer.login).length >= STREAMS_PER_PERSON)
+      throw refusal(429, `You are following ${STREAMS_PER_PERSON} runs already. Close some of them.`);
+    const closed = new AbortController();
+    streams.add(request);
+    // Unlike a listener, this also hears of a client that has left already.
+    finished(reply.raw, () => {
+      streams.delete(request);
+      closed.abort();
+    });
     const { from } = z.object({ from: positionSchema }).parse(request.query);
     const position = Math.max(from, positionSchema.parse(request.headers["last-event-id"]));
     // Without that header, nginx holds events back until its buffer is full.

@@ -9,6 +9,9 @@ import type { RunView } from "../api-types.ts";
 import { maySee } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";
 
+/** A place in a run's journal. */
+export const positionSchema = z.coerce.number().int().min(0).catch(0);
+
 /** The run that a request's path names. One that the viewer may not see is answered like one that does not exist. */
 export async function requestedRun({ store }: Services, request: FastifyRequest): Promise<RunRecord> {
   const { id } = z.object({ id: z.string() }).parse(request.params);

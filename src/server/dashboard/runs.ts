@@ -7,7 +7,7 @@ import { runStatusSchema } from "../../store/run-record.ts";
 import type { RunList } from "../api-types.ts";
 import { maySee } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";
-import { requestedRun, viewRun } from "./run-view.ts";
+import { positionSchema, requestedRun, viewRun } from "./run-view.ts";
 
 const MOST_LISTED = 100;
 
@@ -49,7 +49,8 @@ export function runRoutes(server: FastifyInstance, services: Services): void {
 
   server.get("/api/runs/:id", async (request) => {
     const run = await requestedRun(services, request);
-    return { ...(await viewRun(services, run)), log: await runs.journal(run.id, journalEntrySchema) };
+    const { from } = z.object({ from: positionSchema }).parse(request.query);
+    return { ...(await viewRun(services, run)), log: await runs.journal(run.id, journalEntrySchema, from) };
   });
 
   // Control characters stay in a download, or `git apply` would not take it.
