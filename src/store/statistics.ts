@@ -4,15 +4,13 @@ import { z } from "zod";
 import { key, parseStored } from "./keys.ts";
 import { today } from "./run-index.ts";
 import type { liveStatuses } from "./run-record.ts";
-import { DAILY, DAYS_KEPT, TOTALS } from "./tally-scripts.ts";
-
-/** Not for ever, since Redis can be restored from a backup, and its clock can be behind this one. */
-const PAST_DAY_KEPT_MS = 10 * 60_000;
+import { DAILY, DAYS_KEPT, TOTALS, VERSION } from "./tally-scripts.ts";
 
 const ended = z.number().optional();
 
 /** One repository's day. */
 const figuresSchema = z.object({
+  repoId: z.number(),
   succeeded: ended,
   failed: ended,
   cancelled: ended,
@@ -23,7 +21,10 @@ const figuresSchema = z.object({
   models: z.record(z.string(), z.object({ tokens: z.number(), usd: z.number().optional(), at: z.number() })).optional(),
 });
 
-export type Figures = z.infer<typeof figuresSchema> & { repoId: number };
+/** Compiled, since a month of a hundred repositories is 3,000 of them. */
+const daySchema = z.compile(z.array(figuresSchema));
+
+export type Figures = z.infer<typeof figuresSchema>;
 
 export interface Total {
   name: string;
@@ -33,24 +34,22 @@ export interface Total {
 
 /** What all of Kody's processes have counted. The scripts in tally-scripts.ts write it. */
 export class Statistics {
-  /** A day that is over no longer changes. */
-  private readonly pastDays = new LRUCache<number, Figures[]>({
-    max: DAYS_KEPT,
-    ttl: PAST_DAY_KEPT_MS,
-    ignoreFetchAbort: true,
-    fetchMethod: (day) => this.readDay(day),
-  });
+  /** A day is read again only once it has changed. */
+  private readonly days = new LRUCache<number, { version: string; repos: Figures[] }>({ max: DAYS_KEPT + 1 });
 
   constructor(private readonly redis: Redis) {}
 
   /** The last days, oldest first, with the figures of these repositories or of all. */
-  daily(days: number, repoIds: ReadonlySet<number> | undefined): Promise<{ day: number; repos: Figures[] }[]> {
-    const read = async (day: number) => {
-      const repos = await (day < today() ? this.pastDays.forceFetch(day) : this.readDay(day));
-      return { day, repos: repoIds ? repos.filter(({ repoId }) => repoIds.has(repoId)) : repos };
-    };
-    const first = today() - days + 1;
-    return Promise.all(Array.from({ length: days }, (_, index) => read(first + index)));
+  async daily(count: number, repoIds: ReadonlySet<number> | undefined): Promise<{ day: number; repos: Figures[] }[]> {
+    const first = today() - count + 1;
+    const days = Array.from({ length: count }, (_, index) => first + index);
+    const versions = await this.redis.mget(days.map((day) => `${DAILY}:${day}${VERSION}`));
+    return Promise.all(
+      days.map(async (day, at) => {
+        const repos = await this.readDay(day, versions[at]);
+        return { day, repos: repoIds ? repos.filter(({ repoId }) => repoIds.has(repoId)) : repos };
+      }),
+    );
   }
 
   async totals(): Promise<Total[]> {
@@ -68,9 +67,13 @@ export class Statistics {
     await this.redis.hincrby(TOTALS, ["fallbacks", from, to, reason].join("\t"), 1);
   }
 
-  private async readDay(day: number): Promise<Figures[]> {
-    return Object.entries(await this.redis.hgetall(`${DAILY}:${day}`)).map(([id, text]) =>
-      Object.assign(parseStored(figuresSchema, JSON.parse(text), "daily figures"), { repoId: Number(id) }),
-    );
+  private async readDay(day: number, version: string | null | undefined): Promise<Figures[]> {
+    if (!version) return [];
+    const known = this.days.get(day);
+    if (known?.version === version) return known.repos;
+    const records = await this.redis.hvals(`${DAILY}:${day}`);
+    const repos = parseStored(daySchema, JSON.parse(`[${records.join()}]`), "daily figures");
+    this.days.set(day, { version, repos });
+    return repos;
   }
 }

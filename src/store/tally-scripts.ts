@@ -5,6 +5,8 @@ import { DAY_MS, key } from "./keys.ts";
 /** A hash for each day, with a JSON record for each repository. */
 export const DAILY = key("daily", 1);
 export const DAYS_KEPT = 30;
+/** Follows a day's key in the name of a counter of its changes. */
+export const VERSION = ":version";
 /** A hash of running totals. A field is a name and its labels, joined by tabs. */
 export const TOTALS = key("totals", 1);
 /** The upper bounds of every histogram. */
@@ -19,9 +21,11 @@ export const counting = `
   local function changeDay(change)
     local day = '${DAILY}:' .. math.floor(now / ${DAY_MS})
     local figures = cjson.decode(redis.call('HGET', day, repo) or '{}')
+    figures.repoId = tonumber(repo)
     change(figures)
     redis.call('HSET', day, repo, cjson.encode(figures))
-    redis.call('PEXPIRE', day, ${DAYS_KEPT * DAY_MS})
+    redis.call('INCR', day .. '${VERSION}')
+    for _, key in ipairs({ day, day .. '${VERSION}' }) do redis.call('PEXPIRE', key, ${DAYS_KEPT * DAY_MS}) end
   end
 `;
 

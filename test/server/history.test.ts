@@ -63,6 +63,9 @@ test("a day's figures count each end, pull request and reply, and an unknown pri
   expect(days.filter(({ repos }) => repos.length > 0)).toEqual([
     { day: at / DAY_MS, repos: [{ repoId: repo.id, succeeded: 2, failed: 1, msToPull: [90_000], models }] },
   ]);
+  await history.add({ repo, at, status: "cancelled" });
+  const [changed] = await history.store.statistics.daily(3, new Set([repo.id]));
+  expect(changed.repos).toMatchObject([{ succeeded: 2, cancelled: 1 }]);
   expect(await history.store.statistics.totals()).toEqual(
     expect.arrayContaining([
       { name: "step", labels: ["check", "5"], value: 1 },

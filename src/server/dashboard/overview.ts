@@ -9,53 +9,55 @@ import type { RunStatus } from "../../store/run-record.ts";
 import type { Figures } from "../../store/statistics.ts";
 import { DAYS_KEPT } from "../../store/tally-scripts.ts";
 import type { Day, ModelHealth, Overview, RunGroup, Spender } from "../api-types.ts";
-import { maySee, type Viewer } from "../auth/viewers.ts";
+import { admin, maySee, type Viewer } from "../auth/viewers.ts";
 
 const querySchema = z.object({ days: z.coerce.number().int().min(1).max(DAYS_KEPT).default(DAYS_KEPT) });
 
 export function overviewRoutes(server: FastifyInstance, services: Services): void {
-  const { store } = services;
+  server.get("/api/overview", ({ query, viewer }) => readOverview(services, viewer, querySchema.parse(query).days));
+  // The first one reads a month of figures, which nobody should wait for. If it fails, so will the next, in sight.
+  readOverview(services, admin, DAYS_KEPT).catch(() => {});
+}
 
-  server.get("/api/overview", async ({ query, viewer }): Promise<Overview> => {
-    const { days } = querySchema.parse(query);
-    const { repoIds } = viewer;
-    const [table, repos, daily, workers] = await Promise.all([
-      store.runIndex.read(),
-      store.runIndex.repos(),
-      store.statistics.daily(days, repoIds),
-      store.workers.alive(),
-    ]);
-    async function group(status: RunStatus, limit: number, within?: number): Promise<RunGroup> {
-      const { ids, total } = await table.find({ repoIds, status, days: within }, { limit });
-      return { total, runs: await store.runs.getMany(ids) };
-    }
-    const figures = daily.flatMap((day) => day.repos);
-    const uses = usesIn(figures);
-    const [running, queued, parked, failed, models] = await Promise.all([
-      group("running", 10),
-      group("queued", 5),
-      group("parked", 10),
-      group("failed", 3, days),
-      modelHealth(services, viewer, uses),
-    ]);
-    const repoNames = new Map(repos.map((repo) => [repo.id, fullName(repo)]));
-    return {
-      hasRuns: repos.some(({ id }) => maySee(viewer, id)),
-      running,
-      queued,
-      parked,
-      failed,
-      // Host names are the operator's business.
-      workers: viewer.isAdmin ? workers : workers.map((worker, at) => ({ ...worker, name: `Worker ${at + 1}` })),
-      models,
-      days: daily.map(({ day, repos }) => sumUpDay(day, repos)),
-      medianMsToPull: median(timesToPull(figures)),
-      spend: {
-        byRepo: rank(uses, ({ repoId }) => repoNames.get(repoId) ?? String(repoId)),
-        byModel: rank(uses, ({ model }) => model),
-      },
-    };
-  });
+async function readOverview(services: Services, viewer: Viewer, days: number): Promise<Overview> {
+  const { store } = services;
+  const { repoIds } = viewer;
+  const [table, repos, daily, workers] = await Promise.all([
+    store.runIndex.read(),
+    store.runIndex.repos(),
+    store.statistics.daily(days, repoIds),
+    store.workers.alive(),
+  ]);
+  async function group(status: RunStatus, limit: number, within?: number): Promise<RunGroup> {
+    const { ids, total } = await table.find({ repoIds, status, days: within }, { limit });
+    return { total, runs: await store.runs.getMany(ids) };
+  }
+  const figures = daily.flatMap((day) => day.repos);
+  const uses = usesIn(figures);
+  const [running, queued, parked, failed, models] = await Promise.all([
+    group("running", 10),
+    group("queued", 5),
+    group("parked", 10),
+    group("failed", 3, days),
+    modelHealth(services, viewer, uses),
+  ]);
+  const repoNames = new Map(repos.map((repo) => [repo.id, fullName(repo)]));
+  return {
+    hasRuns: repos.some(({ id }) => maySee(viewer, id)),
+    running,
+    queued,
+    parked,
+    failed,
+    // Host names are the operator's business.
+    workers: viewer.isAdmin ? workers : workers.map((worker, at) => ({ ...worker, name: `Worker ${at + 1}` })),
+    models,
+    days: daily.map(({ day, repos }) => sumUpDay(day, repos)),
+    medianMsToPull: median(timesToPull(figures)),
+    spend: {
+      byRepo: rank(uses, ({ repoId }) => repoNames.get(repoId) ?? String(repoId)),
+      byModel: rank(uses, ({ model }) => model),
+    },
+  };
 }
 
 interface Use {
