@@ -1,9 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
-import { storedAdminToken } from "../config/admin-token.ts";
 import type { Environment } from "../config/environment.ts";
-import { type BaseSettings, readBaseSettings } from "../config/settings.ts";
+import { adminTokenOf, type BaseSettings, readBaseSettings } from "../config/settings.ts";
 import { createWaitingServer } from "../server/setup/index.ts";
 import { trySandbox } from "./doctor/machine.ts";
 import { checkRole, listen, makeDataFolder, type Role } from "./service.ts";
@@ -24,15 +23,14 @@ export async function awaitSetup({ settings, environment, role, log, signal }: O
   checkRole(settings, role);
   await makeDataFolder(settings);
   if (role !== "web") await trySandbox(settings);
-  if (role !== "worker") await storedAdminToken(settings.settingsDir);
+  if (role !== "worker") await adminTokenOf(settings);
 
   const token = randomBytes(24).toString("hex");
-  let onFinished = () => {};
-  const finished = new Promise<void>((resolve) => {
-    onFinished = resolve;
-    signal.addEventListener("abort", onFinished);
-  });
-  const server = createWaitingServer(role === "worker" ? undefined : { settings, environment, token, onFinished });
+  let lastPageSent: Promise<unknown> | undefined;
+  const holdOpen = (until: Promise<unknown>) => {
+    lastPageSent = until;
+  };
+  const server = createWaitingServer(role === "worker" ? undefined : { settings, environment, token, holdOpen });
   const url = await listen(server, settings, role);
   const port = settings.port || Number(url && new URL(url).port);
   try {
@@ -41,16 +39,19 @@ export async function awaitSetup({ settings, environment, role, log, signal }: O
         { url, settingsDir: settings.settingsDir },
         "waiting for set-up to store the App's credentials; without a shared KODY_SETTINGS_DIR, set APP_ID, PRIVATE_KEY and WEBHOOK_SECRET",
       );
-      while (!signal.aborted && !(await readBaseSettings(environment)).isSetUp) await delay(POLL_MS);
     } else {
       const host = ["0.0.0.0", "::"].includes(settings.host) ? "localhost" : settings.host.replace(/.*:.*/, "[$&]");
-      const link = `${settings.publicUrl ?? `http://${host}:${port}`}/setup?token=${token}`;
+      // An address that an unfinished set-up has stored may not work yet.
+      const publicUrl = environment.KODY_PUBLIC_URL?.trim() && settings.publicUrl;
+      const link = `${publicUrl || `http://${host}:${port}`}/setup?token=${token}`;
       // Not in the JSON log, which is often shipped to where more people can read it.
       console.error(
         `\nKody has no GitHub App yet. Open this link to set it up; it works until that is done:\n\n  ${link}\n\nIf you have an App already, set APP_ID, PRIVATE_KEY and WEBHOOK_SECRET instead.\n`,
       );
-      if (!signal.aborted) await finished;
     }
+    // Another web process may be the one that finishes it, and this one's link must then close too.
+    while (!signal.aborted && !(await readBaseSettings(environment)).isSetUp) await delay(POLL_MS);
+    if (!signal.aborted) await lastPageSent;
   } finally {
     await server.close();
   }

@@ -5,13 +5,15 @@ import { parse } from "dotenv";
 import type { Environment } from "../config/environment.ts";
 import { KodyError } from "../errors.ts";
 
-/** As in Probot, a variable that is set wins over the same one in `.env`. */
+/** As in Probot, a variable that is set wins over the same one in `.env`. An empty one is not set. */
 async function readEnvironment(): Promise<Environment> {
   const file = await readFile(".env").catch((error: NodeJS.ErrnoException) => {
-    if (error.code === "ENOENT") return "";
+    // A folder of that name is someone's Python environment.
+    if (error.code === "ENOENT" || error.code === "EISDIR") return "";
     throw new KodyError("settings", `.env cannot be read: ${error.message}`);
   });
-  return { ...parse(file), ...process.env };
+  const unset = Object.entries(parse(file)).filter(([name]) => !process.env[name]?.trim());
+  return { ...process.env, ...Object.fromEntries(unset) };
 }
 
 function port(text: string): number {

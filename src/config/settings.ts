@@ -59,8 +59,11 @@ export interface Settings extends BaseSettings {
 export async function readSettings(given: Environment): Promise<Settings> {
   const base = await readBaseSettings(given);
   const app = await readAppCredentials(base.environment);
-  const adminToken = base.environment.KODY_ADMIN_TOKEN?.trim() || (await storedAdminToken(base.settingsDir));
-  return { ...base, app, adminToken };
+  return { ...base, app, adminToken: await adminTokenOf(base) };
+}
+
+export async function adminTokenOf({ environment, settingsDir }: BaseSettings): Promise<string> {
+  return environment.KODY_ADMIN_TOKEN?.trim() || storedAdminToken(settingsDir);
 }
 
 export async function readBaseSettings(given: Environment): Promise<BaseSettings> {
@@ -112,7 +115,10 @@ export async function readAppCredentials(environment: Environment): Promise<AppC
 
 async function readNamedFile(setting: string, path: string): Promise<string> {
   return readFile(path, "utf8").catch((cause: Error) => {
-    throw new KodyError("settings", `${setting}: cannot be read (${cause.message}).`, { cause });
+    throw new KodyError("settings", `${setting}: cannot be read (${cause.message}).`, {
+      hint: "Give the path of a file that Kody's user can read. In a container, the file must be mounted.",
+      cause,
+    });
   });
 }
 

@@ -1,5 +1,6 @@
-import { open, readFile, rename, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { randomUUID } from "node:crypto";
+import { mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { z } from "zod";
 import { describeIssues, KodyError } from "../errors.ts";
 import { parseJsonc } from "./jsonc.ts";
@@ -37,12 +38,24 @@ export async function readStoredSettings(settingsDir: string): Promise<StoredSet
   });
 }
 
+export function storeSettings(settingsDir: string, settings: StoredSettings): Promise<void> {
+  return writePrivately(storedSettingsPath(settingsDir), { format: 1, ...settings });
+}
+
 /** GitHub hands out an App's key only once, so the file is whole and on the disk when this resolves. */
-export async function storeSettings(settingsDir: string, settings: StoredSettings): Promise<void> {
-  const path = storedSettingsPath(settingsDir);
-  const text = `${JSON.stringify({ format: 1, ...settings }, undefined, 2)}\n`;
-  await writeFile(`${path}.new`, text, { mode: 0o600, flush: true });
-  await rename(`${path}.new`, path);
-  const folder = await open(settingsDir);
-  await folder.sync().finally(() => folder.close());
+export async function writePrivately(path: string, value: object): Promise<void> {
+  const draft = `${path}.${randomUUID()}`;
+  try {
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await writeFile(draft, `${JSON.stringify(value, undefined, 2)}\n`, { mode: 0o600, flush: true });
+    await rename(draft, path);
+    const folder = await open(dirname(path));
+    await folder.sync().finally(() => folder.close());
+  } catch (cause) {
+    await rm(draft, { force: true }).catch(() => {});
+    throw new KodyError("storage", `${path} cannot be written (${(cause as Error).message}).`, {
+      hint: "Make room on that disk, and let Kody's user write to that folder.",
+      cause,
+    });
+  }
 }

@@ -8,9 +8,17 @@ const whole = (least: number, most = Number.MAX_SAFE_INTEGER) => {
   return z.coerce.number({ error }).int({ error }).min(least, { error }).max(most, { error });
 };
 
+/** A longer timer would fire at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 export const webUrl = z
   .url({ protocol: /^https?$/, error: "must be a URL that starts with https:// or http://" })
   .transform((url) => url.replace(/\/+$/, ""));
+
+const rootUrl = z
+  .string()
+  .refine((url) => new URL(url).pathname === "/", "must have no path, since Kody's pages need a host's root")
+  .transform((url) => new URL(url).origin);
 
 /** These say where the stored settings are, so they cannot be among them. */
 export const folderVariables = z.object({
@@ -32,13 +40,13 @@ export const serviceVariables = z.object({
   REDIS_URL: z
     .url({ protocol: /^(rediss?|unix)$/, error: "must start with redis://, rediss:// or unix://" })
     .optional(),
-  KODY_PUBLIC_URL: webUrl.optional(),
+  KODY_PUBLIC_URL: webUrl.pipe(rootUrl).optional(),
   KODY_CONCURRENCY: whole(1, 1000).default(4),
   KODY_ADMIN_TOKEN: z.string().optional(),
   KODY_ALLOWED_OWNERS: z.string().optional(),
-  KODY_LEASE_MS: whole(500).default(15_000),
-  KODY_SWEEP_MS: whole(100).default(60_000),
-  KODY_STALL_MS: whole(100).default(3_600_000),
+  KODY_LEASE_MS: whole(500, LONGEST_TIMER_MS).default(15_000),
+  KODY_SWEEP_MS: whole(100, LONGEST_TIMER_MS).default(60_000),
+  KODY_STALL_MS: whole(100, LONGEST_TIMER_MS).default(3_600_000),
   KODY_WRITES_PER_HOUR: whole(0).default(500),
   KODY_SERVER_CONFIG: z.string().optional(),
 });

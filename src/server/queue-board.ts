@@ -22,6 +22,10 @@ const outsideLinks = /<link href="https:[^>]*>/g;
 /** Bull Board, for the operator. */
 export async function queueBoard(server: FastifyInstance, { redact }: Services, queues: Queues, viewers: Viewers) {
   server.addHook("onRequest", requireAdmin);
+  // Bull Board's own handler calls every refusal an internal error.
+  server.addHook("onRoute", (route) => {
+    route.errorHandler = server.errorHandler;
+  });
   server.addHook("onRequest", async (request, reply) => {
     if (!wantsPage(request)) return;
     await reply.helmet({ hsts: false, contentSecurityPolicy: { useDefaults: false, directives } });

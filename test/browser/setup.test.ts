@@ -37,6 +37,7 @@ test("set-up makes an organisation's App, tests the model, and the web and a wai
   const paths = ["/healthz", "/readyz", "/setup", "/setup?token=wrong", "/setup/created?state=x&code=y"];
   expect(await Promise.all(paths.map((path) => statusOf(origin + path)))).toEqual([200, 503, 403, 403, 403]);
   expect(await statusOf(`${origin}/setup/model`, "POST")).toBe(403);
+  expect((await fetch(`${origin}/assets/style.css`)).headers.get("cache-control")).toMatch(/max-age=[1-9]/);
   expect([await statusOf(`${workerUrl}/healthz`), await statusOf(`${workerUrl}/setup`)]).toEqual([200, 404]);
 
   const page = await openPage();
@@ -91,15 +92,20 @@ test("a set-up that is cut off goes on after a restart, and once finished is not
   expect(await page.getByLabel("GitHub's address").isEditable()).toBe(false);
   await press(page, "Continue");
   await press(page, "Continue to GitHub");
-  await press(page, "Create GitHub App");
-  await page.getByLabel("API key").waitFor();
+  await page.getByRole("button", { name: "Create GitHub App" }).waitFor();
   expect((await first.stop()).exitCode).toBe(0);
 
   const second = kody(["serve"], { cwd, env });
-  await page.goto(await second.prints(setupLink));
+  await second.prints(setupLink);
+  await press(page, "Create GitHub App");
+  await page.getByLabel("API key").waitFor();
+  // Another process that shares the settings finishes it, and this one's set-up closes too.
+  const other = kody(["serve", "--role", "web"], { cwd, env: { REDIS_URL: redis.url } });
+  await page.goto(await other.prints(setupLink));
   await chooseModel(page, modelEnv);
+  await page.getByRole("link", { name: "Install on GitHub" }).waitFor();
   await second.ready();
-  await second.stop();
+  await Promise.all([second.stop(), other.stop()]);
 
   const third = kody(["serve"], { cwd });
   const url = await third.ready();

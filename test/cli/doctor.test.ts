@@ -1,10 +1,13 @@
 import { once } from "node:events";
-import { readdir, writeFile } from "node:fs/promises";
+import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
 import { person } from "../../sim/github/person.ts";
+import { checkApp } from "../../src/cli/doctor/app.ts";
+import { readBaseSettings } from "../../src/config/settings.ts";
+import { NOWHERE } from "../../src/server/setup/manifest.ts";
 import { useRedis } from "../support/shared-redis.ts";
 import { kody, MODEL, outsideWorld, tempFolder } from "./support.ts";
 
@@ -35,6 +38,15 @@ test("a healthy installation passes every check, and nothing is left on the disk
     expect(text).toContain(`✓ ${name} `);
   expect(text).toMatch(/Sandbox starts/);
   expect(await readdir(cwd)).toEqual([]);
+});
+
+test("where Kody fetches its events, it says so if GitHub lists none", async () => {
+  const { cwd, env, github } = await installed(200);
+  github.webhookUrl = NOWHERE;
+  github.deliveries.length = 0;
+  const findings = [];
+  for await (const finding of checkApp(await readBaseSettings({ ...env, KODY_DATA_DIR: cwd }))) findings.push(finding);
+  expect(findings.at(-1)).toMatchObject(["Deliveries", { level: "note", fix: expect.stringContaining("smee.io") }]);
 });
 
 test("each fault of Redis, the App and a model is named with its fix", async () => {
@@ -75,6 +87,7 @@ test("each fault of the machine and the credentials is named with its fix", asyn
   const program = (name, script) => writeFile(join(cwd, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   await program("git", "echo git version 2.30.1");
   await program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1");
+  await mkdir(join(cwd, ".env"));
   const faults = {
     PATH: `${cwd}:${process.env.PATH}`,
     REDIS_URL: `unix://${cwd}/none.sock`,

@@ -44,13 +44,15 @@ async function startChannel() {
   return channel;
 }
 
-test("kody sim --write-env gives kody serve all that it needs", { timeout: 120_000 }, async () => {
+test("kody sim --write-env gives kody serve all that it needs, and an empty variable hides none of it", {
+  timeout: 120_000,
+}, async () => {
   const cwd = await tempFolder();
   const PORT = String(await freePort());
   const hook = `http://127.0.0.1:${PORT}/api/github/webhooks`;
   const sim = kody(["sim", "--webhook-url", hook, "--write-env", ".env"], { cwd });
   const url = await sim.prints(/listening at (\S+)\s/);
-  await kody(["serve"], { cwd, env: { PORT } }).ready();
+  await kody(["serve"], { cwd, env: { PORT, WEBHOOK_SECRET: "" } }).ready();
 
   const { repo, replies } = await issueIn({ url });
   await repo.comment(1, "@kody help");

@@ -48,6 +48,14 @@ test("the environment wins over stored settings, an empty variable does not, and
   await expect(read()).rejects.toThrow("a later version of Kody wrote this file");
 });
 
+test.for([
+  [{ KODY_PUBLIC_URL: "https://acme.test/kody" }, "KODY_PUBLIC_URL: must have no path"],
+  [{ KODY_PUBLIC_URL: "acme.test" }, "KODY_PUBLIC_URL: must be a URL"],
+  [{ KODY_STALL_MS: "9999999999" }, "KODY_STALL_MS: must be a whole number from 100 to 2147483647"],
+])("%j is refused by name", async ([environment, message]) => {
+  await expect(readBaseSettings({ KODY_DATA_DIR: await tempFolder(), ...environment })).rejects.toThrow(message);
+});
+
 test("processes that start together agree on one admin token", async () => {
   const folder = join(await tempFolder(), "settings");
   const tokens = await Promise.all(Array.from({ length: 8 }, () => storedAdminToken(folder)));

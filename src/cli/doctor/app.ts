@@ -116,11 +116,17 @@ async function checkDeliveries(get: Get, { publicUrl }: BaseSettings): Promise<F
     if (statusOf(error) !== 404) throw error;
   }
   if (!url) return fail("The App has no webhook, so GitHub keeps no events for it.", fixAddress);
-  if (url === NOWHERE) return ok("GitHub cannot reach Kody, so Kody fetches its events");
 
   const { value: latest } = await get("/app/hook/deliveries", z.array(deliverySchema), { per_page: DELIVERIES_READ });
   const arrived = ({ status_code }: { status_code: number }) => status_code >= 200 && status_code < 300;
   const [last] = latest;
+  if (url === NOWHERE) {
+    if (last) return ok("GitHub cannot reach Kody, so Kody fetches the events that it lists");
+    return note(
+      "GitHub cannot reach Kody, and lists no event for it to fetch.",
+      "Comment on an issue, and check again in a few minutes. If there is still none, make a smee.io channel the App's webhook URL and WEBHOOK_PROXY_URL.",
+    );
+  }
   if (!last) return ok("none yet");
   if (arrived(last)) return ok(`the latest arrived, and ${latest.filter(arrived).length} of the last ${latest.length}`);
   const fixes: Record<number, string> = {

@@ -3,6 +3,7 @@ import type { Environment } from "../../config/environment.ts";
 import { webUrl } from "../../config/variables.ts";
 import { KodyError } from "../../errors.ts";
 import { parseSpec, presetFor, providerVariables } from "../../models/providers.ts";
+import type { Placement } from "./manifest.ts";
 
 const fieldsSchema = z.record(z.string(), z.string().trim()).catch({});
 
@@ -18,7 +19,7 @@ const origin = (what: string) =>
     .refine((url) => !url || new URL(url).pathname === "/", `${what} must have no path after the host's name.`)
     .transform((url) => new URL(url).origin.replace("://www.github.com", "://github.com"));
 
-export const appFormSchema = z.object({
+const appFormSchema = z.object({
   organization: z
     .string()
     .transform((name) => name.replace(/^@/, ""))
@@ -26,6 +27,7 @@ export const appFormSchema = z.object({
     .optional(),
   GITHUB_SERVER_URL: origin("GitHub's address"),
   KODY_PUBLIC_URL: origin("Kody's address"),
+  isPrivate: z.string().optional(),
   WEBHOOK_PROXY_URL: address("The relay's address").optional(),
 });
 
@@ -40,10 +42,21 @@ export function filledIn(body: unknown): Record<string, string> {
   return Object.fromEntries(Object.entries(fieldsSchema.parse(body)).filter(([, value]) => value));
 }
 
-export function parseForm<T>(schema: z.ZodType<T>, fields: Environment): T {
+function parseForm<T>(schema: z.ZodType<T>, fields: Environment): T {
   const parsed = schema.safeParse(fields);
   if (parsed.success) return parsed.data;
   throw new KodyError("input", parsed.error.issues.map(({ message }) => message).join(" "));
+}
+
+export function placementOf(fields: Environment): Placement {
+  const form = parseForm(appFormSchema, fields);
+  return {
+    organization: form.organization,
+    serverUrl: form.GITHUB_SERVER_URL,
+    publicUrl: form.KODY_PUBLIC_URL,
+    isPrivate: Boolean(form.isPrivate),
+    proxyUrl: form.WEBHOOK_PROXY_URL,
+  };
 }
 
 /** The variables that the model form stands for. The key and the address are those of the first model named. */

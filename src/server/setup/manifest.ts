@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { request } from "@octokit/request";
 import ipaddr from "ipaddr.js";
@@ -35,13 +36,17 @@ const conversionSchema = z.object({
   client_secret: z.string(),
 });
 
-export interface Placement {
-  serverUrl: string;
+export const placementSchema = z.object({
+  serverUrl: z.string(),
   /** Undefined for the personal account of whoever is signed in to GitHub. */
-  organization: string | undefined;
-  publicUrl: string;
-  proxyUrl: string | undefined;
-}
+  organization: z.string().optional(),
+  publicUrl: z.string(),
+  /** The operator says that GitHub cannot reach `publicUrl`, whatever its name suggests. */
+  isPrivate: z.boolean().optional(),
+  proxyUrl: z.string().optional(),
+});
+
+export type Placement = z.infer<typeof placementSchema>;
 
 export async function readAppFile() {
   return appFileSchema.parse(parse(await readFile(packagePath("app.yml"), "utf8")));
@@ -59,26 +64,30 @@ function reachOf(url: string): "machine" | "network" | "internet" {
   return /^[^.]+$|\.(local|lan|internal|home\.arpa)$/.test(host) ? "network" : "internet";
 }
 
-export function webhookUrlFor({ serverUrl, publicUrl, proxyUrl }: Placement): string {
+export function webhookUrlFor({ serverUrl, publicUrl, isPrivate, proxyUrl }: Placement): string {
   if (proxyUrl) return proxyUrl;
   const isReached = {
     internet: true,
     network: isEnterpriseServer(serverUrl),
     machine: reachOf(serverUrl) === "machine",
   }[reachOf(publicUrl)];
-  return isReached ? publicUrl + WEBHOOK_PATH : NOWHERE;
+  return isReached && !isPrivate ? publicUrl + WEBHOOK_PATH : NOWHERE;
 }
 
-/** `suffix` makes the name one that is likely to be free, since no two Apps on a GitHub may share one. */
-export async function manifestFor(placement: Placement, suffix: string) {
+/**
+ * `browserUrl` is where the person's browser has Kody open. GitHub returns there with the code that buys the App's
+ * keys, since the public address may not work yet, or be mistyped and a stranger's.
+ */
+export async function manifestFor(placement: Placement, browserUrl: string) {
   const { publicUrl, organization } = placement;
   const file = await readAppFile();
   return {
     ...file,
-    name: `${file.name} ${organization ? `for ${organization}` : suffix}`.slice(0, NAME_LIMIT),
+    // No two Apps on a GitHub may share a name.
+    name: `${file.name} ${organization ? `for ${organization}` : randomBytes(3).toString("hex")}`.slice(0, NAME_LIMIT),
     url: publicUrl,
     hook_attributes: { url: webhookUrlFor(placement) },
-    redirect_url: publicUrl + CREATED_PATH,
+    redirect_url: browserUrl + CREATED_PATH,
     callback_urls: [publicUrl + CALLBACK_PATH],
     setup_url: `${publicUrl}/`,
   };

@@ -1,38 +1,15 @@
 import { providerPresets } from "../../models/index.ts";
+import { html, type Markup, page } from "../html.ts";
 import { type manifestFor, NOWHERE } from "./manifest.ts";
 
 const STEPS = ["Create the App", "Choose a model", "Install it"];
 
-class Markup {
-  constructor(readonly text: string) {}
-}
-
-type Part = string | Markup | false | undefined | Part[];
-
-/** Whatever is put in stays text, unless it was made by this tag too. */
-function html(strings: TemplateStringsArray, ...parts: Part[]): Markup {
-  const render = (part: Part): string => {
-    if (part instanceof Markup) return part.text;
-    if (Array.isArray(part)) return part.map(render).join("");
-    return (part || "").replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
-  };
-  return new Markup(String.raw({ raw: strings }, ...parts.map(render)));
-}
-
-function page(step: number | undefined, title: string, content: Markup, problem?: string): string {
-  return html`<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${title} · Kody</title>
-<link rel="icon" href="/assets/icon.svg">
-<link rel="stylesheet" href="/assets/style.css">
-<main class="narrow stack">
-  ${step !== undefined && html`<p class="muted">${STEPS.map((name, at) => [at > 0 && " › ", at === step ? html`<strong aria-current="step">${name}</strong>` : name])}</p>`}
-  <h1>${title}</h1>
-  ${problem && html`<p class="notice bad" role="alert">${problem}</p>`}
-  ${content}
-</main>`.text;
+function stepPage(step: number, title: string, content: Markup, problem?: string): Markup {
+  const names = STEPS.map((name, at) => [
+    at > 0 && " › ",
+    at === step ? html`<strong aria-current="step">${name}</strong>` : name,
+  ]);
+  return page(title, content, { above: html`<p class="muted">${names}</p>`, problem });
 }
 
 interface Field {
@@ -54,9 +31,8 @@ function field({ name, label, help, value, type, placeholder, setBy }: Field): M
   </label>`;
 }
 
-export function closedPage(): string {
+export function closedPage(): Markup {
   return page(
-    undefined,
     "Kody is not set up yet",
     html`<p>Open the link that <code>kody serve</code> printed when it started. With Docker Compose,
       <code>docker compose logs web</code> shows it. Each start prints a new link, and the earlier ones stop working.</p>`,
@@ -68,16 +44,18 @@ export function appPage(
   values: Record<string, string | undefined>,
   isFixed: (variable: string) => boolean,
   problem?: string,
-): string {
+): Markup {
   const setting = (name: string) => ({ name, value: values[name], type: "url", setBy: isFixed(name) && name }) as const;
-  return page(
+  return stepPage(
     0,
     "Set up Kody",
     html`<p>Kody works through a private GitHub App that belongs to you. Its keys stay on this server.</p>
     <form class="card stack" method="post" action="${action}">
       ${field({ name: "organization", label: "Organisation", value: values.organization, help: "The one that owns your repositories. Leave it empty for your personal account." })}
       ${field({ ...setting("GITHUB_SERVER_URL"), label: "GitHub's address", help: "Change it only for Enterprise Server." })}
-      ${field({ ...setting("KODY_PUBLIC_URL"), label: "Kody's address", help: "Where your browser finds Kody. If GitHub cannot reach it, Kody fetches its events from GitHub instead." })}
+      ${field({ ...setting("KODY_PUBLIC_URL"), label: "Kody's address", help: "Where people find Kody. If GitHub cannot reach it, Kody fetches its events from GitHub instead." })}
+      <label class="check"><input type="checkbox" name="isPrivate" ${values.isPrivate && html`checked`}>
+        That address works only inside our network or VPN</label>
       ${field({ ...setting("WEBHOOK_PROXY_URL"), label: "Webhook relay (optional)", help: "A smee.io channel, for quicker replies when GitHub cannot reach Kody. Whoever knows its address can read your events." })}
       <button class="primary">Continue</button>
     </form>`,
@@ -85,13 +63,13 @@ export function appPage(
   );
 }
 
-export function confirmPage(action: string, manifest: Awaited<ReturnType<typeof manifestFor>>, back: string): string {
+export function confirmPage(action: string, manifest: Awaited<ReturnType<typeof manifestFor>>, back: string): Markup {
   const hook = manifest.hook_attributes.url;
   const allowedTo = (wanted: string) =>
     Object.entries(manifest.default_permissions)
       .flatMap(([name, level]) => (level === wanted ? name.replace("_", " ") : []))
       .join(", ");
-  return page(
+  return stepPage(
     0,
     "Create the App on GitHub",
     html`<form class="card stack" method="post" action="${action}">
@@ -100,9 +78,11 @@ export function confirmPage(action: string, manifest: Awaited<ReturnType<typeof 
         <strong>read</strong> ${allowedTo("read")}. It cannot change workflows or settings.</p>
       ${
         hook === NOWHERE
-          ? html`<p class="notice">GitHub cannot reach <code>${manifest.url}</code>, so Kody will fetch its events every few
-              seconds. GitHub will list each delivery as failed, and that is expected.</p>`
-          : html`<p>GitHub will send its events to <code>${hook}</code>.</p>`
+          ? html`<p class="notice">GitHub cannot reach <code>${manifest.url}</code>, so Kody will fetch its events from
+              GitHub's list of deliveries, which can lag by minutes. GitHub will list each one as failed, and that is expected.</p>
+              <p>If GitHub refuses the hook URL, it has created nothing. Come back, and give a webhook relay.</p>`
+          : html`<p>GitHub will send its events to <code>${hook}</code>. If it refuses that hook URL, it has created nothing.
+              Come back, and say that the address works only inside your network.</p>`
       }
       <p class="muted">GitHub lets you change the App's name, and then sends you back here.</p>
       <button class="primary">Continue to GitHub</button>
@@ -118,7 +98,7 @@ export function modelPage(
   problem?: string,
 ) {
   const providers = Object.keys(providerPresets).join(", ");
-  return page(
+  return stepPage(
     1,
     "Choose a model",
     html`<p>The App is created, and its keys are stored. Kody tests the model with one small tool call.</p>
@@ -132,8 +112,8 @@ export function modelPage(
   );
 }
 
-export function donePage(model: string, installUrl: string): string {
-  return page(
+export function donePage(model: string, installUrl: string): Markup {
+  return stepPage(
     2,
     "Install the App",
     html`<p class="notice good"><code>${model}</code> works. Kody is going live, and this set-up is now closed.</p>
@@ -144,9 +124,9 @@ export function donePage(model: string, installUrl: string): string {
   );
 }
 
-export function failurePage(problem: string, back?: string): string {
+export function failurePage(problem: string, back?: string): Markup {
   const advice = back
     ? html`<p>Reload this page to try again, or <a href="${back}">start over</a>.</p>`
     : html`<p>Open the link that <code>kody serve</code> printed to go on.</p>`;
-  return page(undefined, "That did not work", advice, problem);
+  return page("That did not work", advice, { problem });
 }
