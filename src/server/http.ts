@@ -28,6 +28,8 @@ function explain(err: Failure): { status: number; text: string } {
   if (err instanceof ZodError) return { status: 400, text: describeIssues(err).join("\n") };
   if (err instanceof KodyError) return { status: err.code === "input" ? 400 : 503, text: withHint(err) };
   if (!err.statusCode) return { status: 500, text: "Kody failed to answer. Its log has the cause." };
+  if (err.statusCode === 415)
+    return { status: 415, text: "Send the body as JSON, with `Content-Type: application/json`." };
   const isStale = err.code?.startsWith("FST_CSRF_");
   return {
     status: err.statusCode,

@@ -85,7 +85,10 @@ test("a run is watched live, told something, cancelled and retried", async () =>
 
   await second.reached;
   await page.getByLabel("Message to the agent").fill("Keep the API as it is");
-  await page.keyboard.press("Enter");
+  await follow(page, "Gates");
+  await sees(page, "The gates have not run yet");
+  await follow(page, "Transcript");
+  await page.getByLabel("Message to the agent").press("Enter");
   await sees(page, "for the agent's next turn");
   second.release();
   expect(JSON.stringify((await third.reached).messages)).toContain("admin adds:\\nKeep the API as it is");
@@ -155,14 +158,27 @@ test("filters live in the address, and a run is denied from a phone", async () =
   expect((await thread.ended()).text).toMatch(/`admin` denied.*Not on a Friday/);
 });
 
+test("a failed run shows all of why", async () => {
+  const files = { "package.json": "{}" };
+  const thread = await world.issue({
+    files,
+    config: { setup: "echo The lockfile is $((6 * 7)) days old; exit 1" },
+    turns: [bash("true"), done],
+  });
+  const page = await asOperator(`/runs/${(await thread.run()).runId}`);
+  expect(await page.locator(".notice.bad").textContent()).toMatch(
+    /failed.*The lockfile is 42 days old.*Set setup.*none\.$/s,
+  );
+});
+
 test("markup and terminal escapes show as text, and secrets do not show", async () => {
   const markup = `<img src=x onerror="document.title='run'"><script>document.title='run'</script><b>bold</b>`;
   const key = world.env.GROQ_API_KEY;
   const text = `${markup} \x1b[31mred\x1b[0m\x1b]0;title\x07 ${key.slice(0, 9)}\x1b[1m${key.slice(9)}`;
   const turns = [
-    { ...write("page.js", `${markup}\n`), text },
-    bash("cat page.js; printf '\\033[32mgreen\\033[0m'"),
-    call("ask", { question: `Is ${markup} fine?` }),
+    { ...write("pagé.\u202e.js", `${markup}\n`), text },
+    bash("cat pag*.js; printf '\\033[32mgreen\\033[0m'"),
+    call("ask", { question: `Is ${markup} fine in <details>?` }),
     held(done),
   ];
   const thread = await world.issue({ title: markup, turns });
@@ -171,12 +187,13 @@ test("markup and terminal escapes show as text, and secrets do not show", async 
 
   expect(await page.locator("h1").textContent()).toBe(markup);
   expect(await page.locator(".said").textContent()).toBe(`${markup} red [redacted]`);
-  await sees(page, `Is ${markup} fine?`);
-  await page.locator("summary", { hasText: "cat page.js" }).click();
+  expect(await page.locator(".waiting .prose").textContent()).toBe(`❓ Is ${markup} fine in <details>?`);
+  await page.locator("summary", { hasText: "cat pag*.js" }).click();
   expect(await page.locator("pre", { hasText: "bold" }).textContent()).toContain(`${markup}\ngreen`);
   await isInert();
   await follow(page, "Changes");
   expect(await page.locator(".line.add .code").textContent()).toBe(markup);
+  expect(await page.locator(".path").textContent()).toBe("pagé.\\342\\200\\256.js");
   await isInert();
 
   await page.getByLabel("Your answer").fill("It is.");

@@ -26,13 +26,22 @@ export function Diff({ patch }: { patch: string }) {
   }, [patch]);
 }
 
+/** Git writes a name's letters beyond ASCII as octal bytes. Those that would be invisible, or reorder the name, stay so. */
+function readable(path = ""): string {
+  return path.replace(/\\\\|((?:\\[0-7]{3})+)/g, (written, octal = "") => {
+    const bytes = Uint8Array.from(octal.split("\\").slice(1), (digits: string) => Number.parseInt(digits, 8));
+    const text = new TextDecoder().decode(bytes);
+    return /^[^\p{C}\p{Z}\ufffd]+$/u.test(text) ? text : written;
+  });
+}
+
 function File({ file, startsOpen }: { file: parseDiff.File; startsOpen: boolean }) {
-  const path = (file.deleted ? file.from : file.to) ?? "";
+  const path = readable(file.deleted ? file.from : file.to);
   const isRenamed = !file.new && !file.deleted && file.from !== file.to;
   const notes = [
     file.new && "new",
     file.deleted && "deleted",
-    isRenamed && `was ${file.from}`,
+    isRenamed && `was ${readable(file.from)}`,
     file.newMode && file.newMode !== (file.oldMode ?? "100644") && `mode ${file.newMode}`,
   ];
   const summary = (

@@ -6,7 +6,9 @@ import { Diff } from "./diff.tsx";
 
 const inlineParts = /(`[^`\n]+`|\*\*[^*\n]+\*\*|\[[^[\]\n]+\]\(https?:[^\s()]+\)|https?:\/\/[^\s<>()]*[\w/])/;
 const fencedParts = /^(`{3,})(\w*)\n([\s\S]*?)\n?^\1$/m;
-const wrappers = /<\/?(?:details(?: open)?|summary|sub)>/g;
+/** Only as Kody writes them, around whole lines. The same tags inside a sentence are someone's text. */
+const wrappers =
+  /^(?:<details(?: open)?><summary>(.*)<\/summary>|<\/details>|<sub>(.*)<\/sub>|> \[!WARNING\]\n> (.*))$/gm;
 
 /** Only addresses on GitHub become links, and none does with `inert`. */
 export function Inline({ text, inert = false }: { text: string; inert?: boolean }) {
@@ -40,7 +42,7 @@ export function Prose({ text }: { text: string }) {
     const paragraphs =
       at % 4 === 0
         ? piece
-            .replace(wrappers, "")
+            .replace(wrappers, "$1$2$3")
             .replace(/^- /gm, "• ")
             .trim()
             .split(/\n{2,}/)

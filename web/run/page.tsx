@@ -13,6 +13,9 @@ import { Composer, WaitPanel } from "./replies.tsx";
 import { Transcript } from "./transcript.tsx";
 import { useRun } from "./use-run.ts";
 
+/** How a comment ends. The page has its own places for these. */
+const patchOrCost = /^<details><summary>The patch<|^<sub>.*<\/sub>(?!\n)$/m;
+
 export function RunPage({ id, tab }: { id: string; tab: string | null }) {
   const { view, transcript, patch, isGone, isOffline } = useRun(id);
   useTitle(view ? `${statusNames[view.run.status]}: ${view.run.request.title}` : "Run");
@@ -49,7 +52,7 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
           </nav>
           <div class="panel stack">
             {current === "" && <Transcript entries={transcript} view={view} />}
-            {current === "" && !run.end && !run.wait && <Composer run={run} />}
+            <Composer run={run} isShown={current === "" && !run.end && !run.wait} />
             {current === "changes" && <Changes run={run} patch={patch} />}
             {current === "gates" && <Gates run={run} />}
           </div>
@@ -118,11 +121,13 @@ function Outcome({ run }: { run: RunRecord }) {
       </p>
     );
   }
-  const { status, headline } = run.end;
+  const { status, headline, comment, stoppedBy } = run.end;
+  // The headline of a run that stopped short has only the first line of why. Its comment has all of that.
+  const text = stoppedBy && comment ? comment.split(patchOrCost)[0] : headline;
   const tone = { succeeded: "good", failed: "bad", cancelled: "faint", superseded: "faint" }[status];
   return (
     <div class={`notice ${tone}`}>
-      <Prose text={headline || `${statusNames[status]}.`} />
+      <Prose text={text || `${statusNames[status]}.`} />
     </div>
   );
 }

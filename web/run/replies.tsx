@@ -24,8 +24,9 @@ const forms: Partial<Record<Wait["kind"], Form>> = {
   takeover: { field: "A note for the agent", buttons: [{ label: "Hand back", action: "answer", class: "primary" }] },
 };
 
-/** The opening line of a request for approval, which the heading and the buttons stand in for. */
-const howToApprove = /^.* Reply `@kody approve` or `@kody deny <reason>`\.\n/;
+/** The line that says how to reply in the thread, which the heading and the form stand in for. */
+const howToReply =
+  /^.* Reply `@kody approve` or `@kody deny <reason>`\.\n|\nTo answer, reply with `@kody <your answer>`\.$/;
 
 /** What a parked run waits for, as its thread shows it. A reply names this very wait, and counts for no other. */
 export function WaitPanel({ view: { run, waitId, artifact }, wait }: { view: RunView; wait: Wait }) {
@@ -42,7 +43,7 @@ export function WaitPanel({ view: { run, waitId, artifact }, wait }: { view: Run
           gives up in <Span to={wait.until} />
         </span>
       </div>
-      {wait.comment && <Prose text={wait.comment.replace(howToApprove, "")} />}
+      {wait.comment && <Prose text={wait.comment.replace(howToReply, "")} />}
       {artifact && <pre>{artifact}</pre>}
       {form && (
         <div class="reply long">
@@ -71,7 +72,8 @@ export function WaitPanel({ view: { run, waitId, artifact }, wait }: { view: Run
   );
 }
 
-export function Composer({ run }: { run: RunRecord }) {
+/** It stays mounted while it is not shown, so that a half-written message outlasts a look at the diff. */
+export function Composer({ run, isShown }: { run: RunRecord; isShown: boolean }) {
   const [text, setText] = useState("");
   const { act, busy, problem } = useAction();
   const canSend = !busy && text.trim() !== "";
@@ -81,6 +83,7 @@ export function Composer({ run }: { run: RunRecord }) {
     if (canSend) act(() => post(`/api/runs/${run.id}/messages`, { text }).then(() => setText("")));
   }
 
+  if (!isShown) return null;
   return (
     <>
       <form class="reply" onSubmit={send}>

@@ -19,7 +19,10 @@ import { refusal } from "../http.ts";
 import { canRetry, requestedRun, waitIdOf } from "./run-view.ts";
 
 /** As much as a comment holds. */
-const textSchema = z.string().trim().max(65_536);
+const textSchema = z
+  .string({ error: "must be given, as a string." })
+  .trim()
+  .max(65_536, "can have 65,536 characters at most.");
 const replySchema = z.object({
   waitId: z.string({ error: "is missing. `GET /api/runs/:id` gives it, with the wait that it names." }),
   text: textSchema.default(""),

@@ -80,9 +80,9 @@ export function confirmPage(action: string, manifest: Awaited<ReturnType<typeof 
         hook === NOWHERE
           ? html`<p class="notice">GitHub cannot reach <code>${manifest.url}</code>, so Kody will fetch its events from
               GitHub's list of deliveries, which can lag by minutes. GitHub will list each one as failed, and that is expected.</p>
-              <p>If GitHub refuses the hook URL, it has created nothing. Come back, and give a webhook relay.</p>`
+              <p>If GitHub refuses the hook URL, it has created nothing. Open the set-up link again, and give a webhook relay.</p>`
           : html`<p>GitHub will send its events to <code>${hook}</code>. If it refuses that hook URL, it has created nothing.
-              Come back, and say that the address works only inside your network.</p>`
+              Open the set-up link again, and say that the address works only inside your network.</p>`
       }
       <p class="muted">GitHub lets you change the App's name, and then sends you back here.</p>
       <button class="primary">Continue to GitHub</button>
