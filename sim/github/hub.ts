@@ -39,6 +39,8 @@ export class Hub {
   readonly clientId = `Iv23li${randomBytes(7).toString("hex")}`;
   readonly clientSecret = randomBytes(20).toString("hex");
   readonly repos = new Map<string, Repo>();
+  /** By a name that they had before a rename or a transfer. */
+  readonly formerNames = new Map<string, Repo>();
   readonly installations = new Map<Account, Installation>();
   readonly tokens = new Map<string, Token>();
   readonly userTokens = new Map<string, { user: Account; expiresAtMs: number }>();
@@ -98,6 +100,11 @@ export class Hub {
 
   repo(owner: string, name: string): Repo | undefined {
     return this.repos.get(`${owner}/${name}`.toLowerCase());
+  }
+
+  /** The repository that left this name, unless another has taken it since. */
+  movedFrom(owner: string, name: string): Repo | undefined {
+    return this.repo(owner, name) ? undefined : this.formerNames.get(`${owner}/${name}`.toLowerCase());
   }
 
   installationOf(repo: Repo): Installation | undefined {

@@ -107,7 +107,9 @@ export interface Issue extends Post {
   kind: "Issue";
   number: number;
   title: string;
+  renamedAt?: string;
   closed?: { at: string; reason: string } | undefined;
+  locked?: boolean;
   labels: Label[];
   comments: Comment[];
   pull?: Pull;

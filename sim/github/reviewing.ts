@@ -2,6 +2,7 @@ import { emit } from "./events.ts";
 import type { Hub } from "./hub.ts";
 import type { Account, Anchor, Pull, Review, ReviewComment } from "./model.ts";
 import { Refusal } from "./reply.ts";
+import { isLockedTo } from "./threads.ts";
 import { briefPullView } from "./views/pulls.ts";
 import { reviewCommentView, reviewView } from "./views/reviews.ts";
 
@@ -13,6 +14,7 @@ export const isVisible = (review: Review, user: Account | undefined) =>
   review.state !== "PENDING" || review.user === user;
 
 export function startReview(hub: Hub, pull: Pull, user: Account, body: string, commit: string): Review {
+  if (isLockedTo(pull.issue, user)) throw unprocessable("lock prevents review");
   if (pull.reviews.some((review) => review.user === user && review.state === "PENDING")) {
     throw unprocessable("User can only have one pending review per pull request");
   }

@@ -7,6 +7,7 @@ import { type RequestFault, wait } from "./faults.ts";
 import { gitPath, serveGit } from "./git/http.ts";
 import type { Hub } from "./hub.ts";
 import { primaryLimit, secondaryLimit } from "./limits.ts";
+import { fullName } from "./model.ts";
 import { found, Refusal, Reply, toJson } from "./reply.ts";
 import type { Route } from "./route.ts";
 
@@ -34,7 +35,9 @@ export function requestListener(hub: Hub, routes: Route[]) {
     const raw = await buffer(request);
     const content = headers["content-encoding"] === "gzip" ? gunzipSync(raw) : raw;
     const incoming = { method, url, path, headers, content, credential: credentialOf(headers.authorization) };
-    const reply = gitPath.test(path) ? await answerGit(hub, incoming) : await answerApi(hub, ordered, incoming);
+    const reply =
+      redirectIfMoved(hub, incoming) ??
+      (gitPath.test(path) ? await answerGit(hub, incoming) : await answerApi(hub, ordered, incoming));
     response.writeHead(reply.status, reply.headers).end(reply.body);
     if (method !== "GET" || isApps(incoming.credential)) for (const watcher of hub.watchers) watcher();
   }
@@ -42,6 +45,15 @@ export function requestListener(hub: Hub, routes: Route[]) {
   return (request: IncomingMessage, response: ServerResponse) => {
     serve(request, response).catch(() => response.destroy());
   };
+}
+
+/** A former name redirects: with 301 for a read, and with 307, which keeps the method and the body, for a write. */
+function redirectIfMoved(hub: Hub, { method, url, path }: Incoming): Reply | undefined {
+  const [, owner = "", name = ""] = gitPath.exec(path) ?? /^\/repos\/([^/]+)\/([^/]+)/.exec(path) ?? [];
+  const repo = hub.movedFrom(owner, name);
+  if (!repo) return undefined;
+  const location = url.href.replace(`/${owner}/${name}`, `/${fullName(repo)}`);
+  return new Reply(method === "GET" ? 301 : 307, undefined, { location });
 }
 
 async function answerGit(hub: Hub, incoming: Incoming): Promise<Reply> {

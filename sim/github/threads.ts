@@ -30,6 +30,11 @@ export function requireAuthorOr(call: Call, post: Post, role: Role): void {
   throw new Refusal(403, `Must have ${role} access to this repository.`);
 }
 
+/** In a locked conversation only people with write access may write, and an App is not one of them. */
+export function isLockedTo(issue: Issue, user: Account): boolean {
+  return issue.locked === true && !hasRole(issue.repo, user, "write");
+}
+
 export async function editThread(hub: Hub, issue: Issue, by: Account, edit: { title?: string; body?: string | null }) {
   const title = edit.title ?? issue.title;
   const body = edit.body === undefined ? issue.body : (edit.body ?? "");
@@ -39,6 +44,7 @@ export async function editThread(hub: Hub, issue: Issue, by: Account, edit: { ti
     ...(title !== issue.title && { title: { from: issue.title } }),
     ...(body !== issue.body && hub.edit(issue, by, body)),
   };
+  if (title !== issue.title) issue.renamedAt = hub.now();
   issue.title = title;
   await emitChange(hub, issue, by, { action: "edited", changes });
 }

@@ -13,6 +13,19 @@ export function wasRefused(error: unknown): boolean {
   return (statusOf(error) ?? 500) < 500;
 }
 
+/** Whether a write was refused because the conversation is locked. Only the message tells: 403 for a comment, 422 for a review. */
+export function isLockedOut(error: unknown): boolean {
+  return error instanceof KodyError && error.cause instanceof RequestError && saysLocked(error.cause);
+}
+
+const saysLocked = ({ message }: RequestError) => /issue is locked|lock prevents/i.test(message);
+
+export function lockedThread(number: number): KodyError {
+  return new KodyError("input", `#${number} is locked, and GitHub lets no App comment or review there.`, {
+    hint: "Unlock it, then repeat the command.",
+  });
+}
+
 export function toGitHubFailure(cause: unknown, route: string): KodyError {
   if (cause instanceof KodyError) return cause;
   if (!(cause instanceof RequestError) || !cause.response) {
@@ -22,6 +35,11 @@ export function toGitHubFailure(cause: unknown, route: string): KodyError {
   const message = `GitHub answered ${route} with ${cause.status}: ${cause.message}`;
   const retryAfterMs = rateLimitWait(cause);
   if (retryAfterMs !== undefined) return new KodyError("github", message, { retryable: true, retryAfterMs, cause });
+  if (saysLocked(cause))
+    return new KodyError("permission", message, {
+      hint: "Unlock the conversation, then comment `@kody retry`.",
+      cause,
+    });
   if (cause.status === 403) {
     const needed = cause.response.headers["x-accepted-github-permissions"];
     const hint = `Check the App's permissions${needed ? ` (this needs ${needed})` : ""}, and that the installation has accepted them.`;

@@ -12,13 +12,8 @@ export async function openJobLog(
   const signal = AbortSignal.any([stop, AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS)]);
   const headers = { authorization: `Bearer ${await api.remote.token({ renew: false })}`, "user-agent": "kody" };
   const url = `${apiUrl}/repos/${fullName(api.repo)}/actions/jobs/${job}/logs`;
-  let response = await fetch(url, { headers, redirect: "manual", signal });
-  const location = response.headers.get("location");
-  if (location) {
-    await response.body?.cancel();
-    // The link is its own credential, and its host is not GitHub's API: the token stays here.
-    response = await fetch(new URL(location, url), { signal });
-  }
+  // It redirects to another host, and `fetch` takes the token to no host but the first.
+  const response = await fetch(url, { headers, signal });
   if (response.ok && response.body) return response.body.pipeThrough(new TextDecoderStream());
   await response.body?.cancel();
   throw new KodyError("github", `GitHub answered ${response.status}.`, { retryable: response.status >= 500 });

@@ -36,6 +36,7 @@ interface Connection {
   identity(): Promise<{ login: string }>;
   commitEmail(api: RepoApi): Promise<string>;
   beforeWrite?(): Promise<void>;
+  neverWaits?: true;
 }
 
 const graphqlAnswerSchema = z.object({
@@ -53,6 +54,11 @@ export class RepoApi {
   /** The same client, with a check that must pass before every write. */
   guardedBy(beforeWrite: () => Promise<void>): RepoApi {
     return new RepoApi(this.repo, { ...this.connection, beforeWrite });
+  }
+
+  /** The same client, but a write that would have to wait for the allowance, however briefly, fails at once. */
+  withoutWaiting(): RepoApi {
+    return new RepoApi(this.repo, { ...this.connection, neverWaits: true });
   }
 
   get webUrl(): string {
@@ -82,7 +88,8 @@ export class RepoApi {
   /** Like `get`, but what is not there is undefined. */
   async find<T>(path: string, schema: z.ZodType<T>, query?: Query): Promise<T | undefined> {
     return this.get(path, schema, query).catch((error) => {
-      if (statusOf(error) !== 404) throw error;
+      // A deleted issue is 410.
+      if (statusOf(error) !== 404 && statusOf(error) !== 410) throw error;
       return undefined;
     });
   }
@@ -107,13 +114,13 @@ export class RepoApi {
 
   /** A write that does no harm when it is sent twice. */
   async send(method: Exclude<Method, "GET">, path: string, body?: object): Promise<unknown> {
-    return withRetries(() => this.write({ method, path, body }));
+    return this.retrying(() => this.write({ method, path, body }));
   }
 
   /** A write that must not happen twice. When an attempt's fate is unknown, `look` says whether it took effect. */
   async create<T>(path: string, body: object, schema: z.ZodType<T>, look: () => Promise<T | undefined>): Promise<T> {
     let inDoubt = false;
-    return withRetries(async (previous) => {
+    return this.retrying(async (previous) => {
       inDoubt ||= previous !== undefined && !wasRefused(previous);
       const existing = inDoubt ? await look() : undefined;
       return existing ?? parseAnswer(schema, await this.write({ method: "POST", path, body }), path);
@@ -123,7 +130,7 @@ export class RepoApi {
   /** A query, or a mutation that does no harm when it is sent twice. */
   async graphql<T>(query: string, variables: object, schema: z.ZodType<T>): Promise<T> {
     const call: Call = { method: "POST", path: "/graphql", body: { query, variables } };
-    return withRetries(async () => {
+    return this.retrying(async () => {
       const answer = /^\s*mutation\b/.test(query) ? await this.write(call) : (await this.call(call)).data;
       const { data, errors } = parseAnswer(graphqlAnswerSchema, answer, call.path);
       if (!errors?.length) return parseAnswer(schema, data, call.path);
@@ -132,6 +139,20 @@ export class RepoApi {
         ...(limited && { retryable: true, retryAfterMs: 60_000 }),
       });
     });
+  }
+
+  private async retrying<T>(attempt: (previous: KodyError | undefined) => Promise<T>): Promise<T> {
+    const outcome = await withRetries(async (previous) => {
+      try {
+        return { answer: await attempt(previous) };
+      } catch (error) {
+        // As a value, it gets past the retries.
+        if (this.connection.neverWaits && error instanceof KodyError && error.retryAfterMs) return error;
+        throw error;
+      }
+    });
+    if (outcome instanceof KodyError) throw outcome;
+    return outcome.answer;
   }
 
   /** Conditional, since an answer of 304 costs nothing of the rate limit and is never stale. */

@@ -44,6 +44,7 @@ export const issueSchema = z.object({
   body: textSchema,
   user: userSchema,
   state: z.string().default("open"),
+  locked: z.boolean().default(false),
   labels: z.array(z.object({ name: z.string() })).default([]),
   pull_request: z.unknown().optional(),
 });
@@ -69,6 +70,7 @@ export const subjectSchema = z.object({
   body: z.string(),
   author: userSchema,
   open: z.boolean(),
+  locked: z.boolean(),
   labels: z.array(z.string()),
 });
 
@@ -82,6 +84,7 @@ export function toSubject(issue: z.infer<typeof issueSchema>, isPull = Boolean(i
     body: issue.body,
     author: issue.user,
     open: issue.state === "open",
+    locked: issue.locked,
     labels: issue.labels.map((label) => label.name),
   };
 }

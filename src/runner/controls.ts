@@ -4,10 +4,11 @@ import { retention } from "../store/keys.ts";
 import type { MailOf } from "../store/mail.ts";
 import { endStatuses, isLive, liveStatuses, type RunRecord, type TaskId, taskOf } from "../store/run-record.ts";
 import { cancelled, stoppedShort } from "./endings.ts";
-import { report } from "./report.ts";
+import { reportLater } from "./report.ts";
 import type { Services } from "./services.ts";
 import { runIdFor } from "./start.ts";
 import { updateTask } from "./tasks.ts";
+import { withNothingToDo } from "./unneeded.ts";
 
 /** What a person can do to a run, from its thread or over HTTP. Each is safe to repeat with the same `id`. */
 
@@ -32,8 +33,18 @@ export async function cancelRuns(services: Services, runs: RunRecord[], actor: A
   }
   for (const run of ended) {
     const isShown = run.startedAt || (await store.runs.latest(taskOf(run.request)))?.id === run.id;
-    await (isShown ? report(services, run) : store.runs.markReported(run));
+    await (isShown ? reportLater(services, run) : store.runs.markReported(run));
     await scheduler.advance(taskOf(run.request));
+  }
+}
+
+/** Ends automatic runs that a later event has made pointless before they began. */
+export async function withdrawRuns(services: Services, runs: RunRecord[], headline: string): Promise<void> {
+  for (const run of runs) {
+    const end = withNothingToDo(run.request, { status: "superseded", type: "SUPERSEDED", payload: {}, headline });
+    if (!(await services.store.runs.endIdle(run.id, end))) continue;
+    await reportLater(services, run);
+    await services.scheduler.advance(taskOf(run.request));
   }
 }
 

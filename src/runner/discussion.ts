@@ -35,7 +35,7 @@ export function createTrust(api: RepoApi, known: Record<string, boolean> = {}): 
   };
 }
 
-interface Reading {
+export interface Reading {
   subject: Subject;
   comments: Comment[];
   trust: Trust;
@@ -87,6 +87,8 @@ export async function readDiscussion({ subject, comments, trust, limits, asOf, b
   };
 }
 
+const cutNote = /\n\[\d+ more characters left out\]$/;
+
 function cut(text: string, limit: number): string {
   return text.length > limit ? `${text.slice(0, limit)}\n[${text.length - limit} more characters left out]` : text;
 }
@@ -103,6 +105,18 @@ export function formatComments({ comments, leftOut }: Discussion): string {
   );
   const note = leftOut > 0 ? [`[${count(leftOut, "comment")} left out: older, or by people without write access]`] : [];
   return [...note, ...shown].join("\n\n");
+}
+
+/** For the people in a thread: what of it a model that is shown its comments does not see. */
+export function describeUnseen({ subject, comments, leftOut }: Discussion): string | undefined {
+  const cutShort = comments.filter(({ text }) => cutNote.test(text)).length;
+  const gaps = [
+    leftOut > 0 &&
+      `${leftOut} left out, as older than \`issueContext.commentLimit\` allows or by people without write access`,
+    cutShort > 0 && `${cutShort} cut short at \`issueContext.commentMaxBytes\``,
+  ].filter(Boolean);
+  if (gaps.length === 0) return undefined;
+  return `The agent was shown ${count(comments.length, "comment")} of #${subject.number}: ${gaps.join("; ")}.`;
 }
 
 /** The prompt tokens of an issue or pull request. */

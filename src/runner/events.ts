@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { repoRefSchema, subjectSchema, userSchema } from "../github/schemas.ts";
+import { type RepoRef, repoRefSchema, subjectSchema, userSchema } from "../github/schemas.ts";
 
 const envelope = z.object({
   format: z.literal(1),
@@ -11,6 +11,23 @@ const envelope = z.object({
 
 const inRepo = envelope.extend({ repo: repoRefSchema, sender: userSchema });
 
+/** What carried a command. */
+const sourceSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("comment"), id: z.number() }),
+  z.object({ type: z.literal("issue") }),
+  z.object({ type: z.literal("label") }),
+  z.object({ type: z.literal("review"), id: z.number(), nodeId: z.string() }),
+  z.object({
+    type: z.literal("inline"),
+    id: z.number(),
+    thread: z.number(),
+    path: z.string(),
+    line: z.number().nullish(),
+  }),
+]);
+
+const pullUpdatedSchema = inRepo.extend({ kind: z.literal("pull-updated"), subject: subjectSchema, head: z.string() });
+
 const commandEventSchema = inRepo.extend({
   kind: z.literal("command"),
   /** The issue or pull request, as it stood when the command was given. */
@@ -19,36 +36,27 @@ const commandEventSchema = inRepo.extend({
   association: z.string(),
   /** GitHub's time, to the second. */
   at: z.string(),
-  source: z.discriminatedUnion("type", [
-    z.object({ type: z.literal("comment"), id: z.number() }),
-    z.object({ type: z.literal("issue") }),
-    z.object({ type: z.literal("label") }),
-    z.object({ type: z.literal("review"), id: z.number(), nodeId: z.string() }),
-    z.object({
-      type: z.literal("inline"),
-      id: z.number(),
-      thread: z.number(),
-      path: z.string(),
-      line: z.number().nullish(),
-    }),
-  ]),
+  source: sourceSchema,
   /** Prose that came too late for the run it was meant for. */
   late: z.boolean().optional(),
 });
 
-const answerSchema = z.union([
-  z.object({ text: z.string() }),
-  z.object({ reaction: z.enum(["eyes", "confused", "+1"]) }),
+/** What dispatch has to write to GitHub. */
+const writeSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("comment"), key: z.string(), inlineThread: z.number().optional(), text: z.string() }),
+  z.object({ type: z.literal("reaction"), to: sourceSchema, content: z.enum(["eyes", "confused", "+1"]) }),
+  z.object({ type: z.literal("report"), run: z.string(), epoch: z.number() }),
+  z.object({ type: z.literal("check"), update: pullUpdatedSchema }),
 ]);
 
-export type Answer = z.infer<typeof answerSchema>;
+export type Write = z.infer<typeof writeSchema>;
 
 /** A webhook, cut down to what dispatch needs. */
 export const eventSchema = z.discriminatedUnion("kind", [
   commandEventSchema,
   inRepo.extend({ kind: z.literal("closed"), subject: subjectSchema }),
   inRepo.extend({ kind: z.literal("state-touched"), number: z.number() }),
-  inRepo.extend({ kind: z.literal("pull-updated"), subject: subjectSchema, head: z.string() }),
+  pullUpdatedSchema,
   inRepo.extend({
     kind: z.literal("reviewed"),
     subject: subjectSchema,
@@ -57,8 +65,8 @@ export const eventSchema = z.discriminatedUnion("kind", [
   }),
   inRepo.extend({ kind: z.literal("ci"), sha: z.string(), failed: z.boolean() }),
   inRepo.extend({ kind: z.literal("default-branch-moved") }),
-  /** A reply or a reaction that GitHub would not take at the time. */
-  envelope.extend({ kind: z.literal("answer-due"), repo: repoRefSchema, to: commandEventSchema, answer: answerSchema }),
+  /** A write in the thread `number` that was put off. */
+  envelope.extend({ kind: z.literal("write-due"), repo: repoRefSchema, number: z.number(), write: writeSchema }),
   /** It is time for the scheduled profile of that name. */
   envelope.extend({ kind: z.literal("tick"), repo: repoRefSchema, command: z.string() }),
   /** Without `repoIds`, the whole installation. */
@@ -78,7 +86,25 @@ export type CommandEvent = EventOf<"command">;
 export function threadOf(event: Event): string {
   if (event.kind === "access-lost") return `installation-${event.installationId}`;
   // These only write to GitHub, which can mean an hour's wait that must not hold up a `cancel`.
-  if (event.kind === "state-touched") return `${event.repo.id}#${event.number}-writes`;
-  if (event.kind === "answer-due") return `${threadOf(event.to)}-writes`;
+  if (event.kind === "state-touched" || event.kind === "write-due") return `${event.repo.id}#${event.number}-writes`;
   return `${event.repo.id}#${"subject" in event ? event.subject.number : event.kind}`;
+}
+
+/** The event that has a write done in its own time. `id` tells it from every other. */
+export function writeDue(
+  id: string,
+  { repo, delivery = id }: { repo: RepoRef; delivery?: string | undefined },
+  number: number,
+  write: Write,
+): Event {
+  return {
+    format: 1,
+    id: `${write.type}-due-${id}`,
+    delivery,
+    receivedAt: Date.now(),
+    kind: "write-due",
+    repo,
+    number,
+    write,
+  };
 }

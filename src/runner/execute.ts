@@ -9,9 +9,9 @@ import { outcomeFact, skipAgentFact } from "./facts.ts";
 import { commandsWithin } from "./flow-commands.ts";
 import { Halt } from "./halt.ts";
 import { type PlannedStep, planSteps, type StepCatalog } from "./plan.ts";
+import { say } from "./say.ts";
 import type { StepRun } from "./step.ts";
 import { getTask, updateTask } from "./tasks.ts";
-import { say } from "./thread.ts";
 
 interface Execution {
   profile: Profile;

@@ -2,6 +2,7 @@ import { InvalidFile } from "../config/jsonc.ts";
 import { canonicalCommand } from "../config/repo-config.ts";
 import type { Profile } from "../profile/types.ts";
 import { type Catalog, type Contents, profileFrom } from "./catalog.ts";
+import { lists } from "./plan.ts";
 
 /** A profile alone cannot tell whether the commands that it names fit. These checks see a repository's whole set. */
 
@@ -28,6 +29,19 @@ function queuedBy(profile: Profile): { key: string; name: string }[] {
       return option ? { key: `${place}.with.${option}`, name: canonicalCommand(String(options[option])) } : [];
     }),
   );
+}
+
+/** Whether a command can come to a merge: by itself, or through what it contains or queues. */
+export function canMerge(profile: Profile, { profiles }: Contents): boolean {
+  const reached = new Set([profile]);
+  for (const one of reached) {
+    for (const next of namedBy(one).flatMap((name) => profiles.get(name) ?? [])) reached.add(next);
+  }
+  return [...reached].some((one) => lists(one, "mergeFlow"));
+}
+
+function namedBy(profile: Profile): string[] {
+  return [...profile.children.map(({ exec }) => exec), ...queuedBy(profile).map(({ name }) => name)];
 }
 
 export function noCommand(name: string): string {
@@ -61,8 +75,7 @@ export function commandsWithin(profile: Profile, catalog: Catalog): Profile[] {
   for (const one of all) {
     const problems = flowProblems(one, catalog);
     if (problems.length > 0) throw new InvalidFile({ file: `${one.name}/profile.json`, code: "profile" }, problems);
-    for (const name of [...one.children.map(({ exec }) => exec), ...queuedBy(one).map(({ name }) => name)])
-      profileFrom(catalog, name);
+    for (const name of namedBy(one)) profileFrom(catalog, name);
   }
   return all;
 }

@@ -1,8 +1,10 @@
 import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
-import { discussionSchema } from "./discussion.ts";
 import { withFlow } from "./flow-state.ts";
+import { journalEntrySchema } from "./journal.ts";
 import { Mailbox } from "./mailbox.ts";
+import { headToMerge } from "./merge-head.ts";
 import type { Services } from "./services.ts";
+import { snapshotOf } from "./snapshot.ts";
 import { runIdFor } from "./start.ts";
 import { getTask, updateTask } from "./tasks.ts";
 
@@ -14,7 +16,8 @@ export async function moveFlowOn(services: Services, run: RunRecord, end: End): 
   const { store, scheduler } = services;
   const { request } = run;
   const { flow } = request;
-  const active = (await getTask(services, taskOf(request)))?.state.flow;
+  const task = await getTask(services, taskOf(request));
+  const active = task?.state.flow;
   const table = flow?.result ? undefined : flow?.table;
   const isReplaced = active !== undefined && active.id !== flow?.id;
   const mailbox = new Mailbox(store.runs, run.id);
@@ -28,11 +31,17 @@ export async function moveFlowOn(services: Services, run: RunRecord, end: End): 
       payload: end.payload,
       timestamp: new Date(run.endedAt ?? Date.now()).toISOString(),
     };
+    const snapshot = await snapshotOf(services, run.id);
+    const head = headToMerge(
+      snapshot,
+      await store.runs.journal(run.id, journalEntrySchema),
+      request.args.pr ?? task?.pr,
+    );
     // The id follows from the hop, so a result that is reported twice is routed once.
     await store.runs.create(
       runIdFor(request.repo.id, `${flow.id} hop ${flow.hops}`),
       { ...request, ...table, flow: { ...flow, result: { command: request.command, action } } },
-      await store.runs.discussion(run.id, discussionSchema.nullable()),
+      snapshot && { ...snapshot, head },
     );
     await scheduler.advance(taskOf(request));
   }
@@ -40,9 +49,7 @@ export async function moveFlowOn(services: Services, run: RunRecord, end: End): 
   if (active && (active.id === run.id || active.id === flow?.id)) {
     const live = await store.runs.liveOfTask(taskOf(request));
     if (!live.some((other) => other.id === active.id || other.request.flow?.id === active.id))
-      await updateTask(services, request, (task) =>
-        task.state.flow?.id === active.id ? withFlow(task, undefined) : task,
-      );
+      await updateTask(services, request, (now) => (now.state.flow?.id === active.id ? withFlow(now, undefined) : now));
   }
   if (!table || !stopped || isReplaced) return undefined;
   return `The flow \`${table.command}\` ends here${end.stoppedBy ? `, unless \`@kody retry\` finishes \`${request.command}\`` : ""}.`;

@@ -18,8 +18,9 @@ import type { WorkerServices } from "./services.ts";
 import { steps } from "./steps/index.ts";
 import { Interruption, supervise } from "./supervise.ts";
 import { serveTakeover } from "./takeover.ts";
-import { recordResult } from "./tasks.ts";
+import { getRun, recordResult } from "./tasks.ts";
 import { syncThread } from "./thread.ts";
+import { wasUnneeded } from "./unneeded.ts";
 
 const LEASE_POLL_MS = 250;
 const NOTICEABLE_WAIT_MS = 10_000;
@@ -36,7 +37,7 @@ export async function performRun(
 ): Promise<number | undefined> {
   const { store, settings, scheduler } = services;
   if (stopping.aborted) return 0;
-  const run = await store.runs.get(job.run);
+  const run = await getRun(services, job.run);
   if (!run) return undefined;
   const lease = run.epoch === job.epoch ? await store.runs.claim(run, settings.leaseMs) : "not-due";
   if (lease === "busy") return LEASE_POLL_MS;
@@ -124,7 +125,7 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
       attempt?.progress.notice(`Held up, and will try again: ${result.message}`);
     }
     settleProgress(run, attempt, release);
-    if ("end" in release) {
+    if ("end" in release && !wasUnneeded({ ...run, ...release })) {
       await lease.check();
       await recordResult(services, run.request, {
         key: resultKey(run),

@@ -2,8 +2,8 @@ import { hash } from "node:crypto";
 import { bindInputs } from "../command/inputs.ts";
 import type { Profile } from "../profile/types.ts";
 import { type RunRequest, taskOf } from "../store/run-record.ts";
-import type { Discussion } from "./discussion.ts";
 import type { Services } from "./services.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 /** A run's id follows from what caused it, so that a cause seen twice starts one run. */
 export function runIdFor(repoId: number, cause: string): string {
@@ -15,22 +15,20 @@ interface Start {
   cause: string;
   profile: Profile;
   request: Omit<RunRequest, "command">;
-  /** The thread that the command was given in, as it stood then. */
-  discussion?: Discussion | undefined;
+  snapshot?: Snapshot | undefined;
 }
 
 /** Puts a run at the end of its task's list. Wrong arguments are a `KodyError`. */
 export async function startRun(
   { store, scheduler, log }: Services,
-  { cause, profile, request, discussion }: Start,
-): Promise<string> {
+  { cause, profile, request, snapshot }: Start,
+): Promise<void> {
   const id = runIdFor(request.repo.id, cause);
   await store.runs.create(
     id,
     { ...request, command: profile.name, args: bindInputs(profile.inputs, request.args) },
-    discussion,
+    snapshot,
   );
   await scheduler.advance(taskOf(request));
   log.info({ run: id, command: profile.name }, "queued a run");
-  return id;
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { KodyError } from "../errors.ts";
 import { findOwn, listComments } from "../github/posts.ts";
@@ -9,8 +10,9 @@ import { hasStateBlock, readStateBlock } from "../state/state-block.ts";
 import { newTaskRecord, readTaskMarker, type TaskRecord, taskKind, taskMarker } from "../state/task-record.ts";
 import { emptyState, type TaskState } from "../state/task-state.ts";
 import { retention } from "../store/keys.ts";
-import { type End, type TaskId, taskKey } from "../store/run-record.ts";
+import { type End, type RunRecord, type TaskId, taskKey, taskOf } from "../store/run-record.ts";
 import type { Services } from "./services.ts";
+import { wasUnneeded } from "./unneeded.ts";
 
 const RECORDED_RESULTS_KEPT = 50;
 
@@ -37,6 +39,18 @@ export function updateTask(
     );
 }
 
+/**
+ * A run, in its repository as the task's last command found it. One that waited, or is retried, may have outlived the
+ * repository's name or its owner's installation.
+ */
+export async function getRun(services: Services, id: string): Promise<RunRecord | undefined> {
+  const run = await services.store.runs.get(id);
+  const task = run && run.request.task > 0 ? await getTask(services, taskOf(run.request)) : undefined;
+  if (!run || !task) return run;
+  // The run's pinned commit is of the default branch that it began with.
+  return { ...run, request: { ...run.request, repo: { ...task.repo, defaultBranch: run.request.repo.defaultBranch } } };
+}
+
 export function linkPull({ store }: Services, repo: RepoRef, pr: number, issue: number): Promise<void> {
   return store.records(pullKind).set(taskKey({ repoId: repo.id, number: pr }), issue);
 }
@@ -58,7 +72,10 @@ export async function openTask(
   const { repo } = api;
   const number = await taskNumberOf(services, api, subject);
   const known = await getTask(services, { repoId: repo.id, number });
-  if (known) return known;
+  if (known)
+    return isDeepStrictEqual(known.repo, repo)
+      ? known
+      : updateTask(services, { repo, task: number }, (now) => ({ ...now, repo }));
   const restored = await restoreTask(
     api,
     number,
@@ -118,7 +135,7 @@ async function fillArtifacts(api: RepoApi, artifacts: TaskState["artifacts"], co
   return filled;
 }
 
-/** Adds a command's result to the task's state, once for each `key`. */
+/** Adds a command's result to the task's state, once for each `key`, which is its run's id, a colon and more. */
 export function recordResult(
   services: Services,
   request: { repo: RepoRef; task: number },
@@ -131,6 +148,16 @@ export function recordResult(
     const state = reduce(task.state, { profile: command, action, status, phase: end.phase });
     return { ...task, state, recorded: [...task.recorded, key].slice(-RECORDED_RESULTS_KEPT) };
   });
+}
+
+/** The run that the task's state comment shows, and that `retry` is about. */
+export async function currentRun(services: Services, id: TaskId): Promise<RunRecord | undefined> {
+  const { runs } = services.store;
+  const latest = await runs.latest(id);
+  if (!latest || !wasUnneeded(latest)) return latest;
+  const waiting = (await runs.liveOfTask(id)).findLast(({ startedAt }) => startedAt);
+  const lastRecorded = (await getTask(services, id))?.recorded.at(-1)?.split(":")[0];
+  return waiting ?? (lastRecorded ? runs.get(lastRecorded) : undefined);
 }
 
 /** Changes whenever the task's pushed code or its artifacts do. */

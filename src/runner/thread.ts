@@ -1,17 +1,14 @@
 import { hash } from "node:crypto";
-import { z } from "zod";
 import { toFailure } from "../errors.ts";
-import { statusOf } from "../github/failure.ts";
 import { type Label, labelGroup, removeLabel, setLabel } from "../github/labels.ts";
-import { editComment, ensureComment, type Place, type Post } from "../github/posts.ts";
+import { editComment, ensureComment } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { hasStateBlock, renderStateBlock } from "../state/state-block.ts";
 import { describeTask, type TaskView } from "../state/state-comment.ts";
 import type { TaskRecord } from "../state/task-record.ts";
-import { retention } from "../store/keys.ts";
 import { isLive, type RunRecord, type TaskId, taskKey } from "../store/run-record.ts";
 import { runLink, runUrl, type Services } from "./services.ts";
-import { getTask, idOf, updateTask } from "./tasks.ts";
+import { currentRun, getTask, idOf, updateTask } from "./tasks.ts";
 
 /** The rest of GitHub's limit is for the part that people read. */
 const STATE_BLOCK_LIMIT = 50_000;
@@ -21,35 +18,10 @@ const endLabels: Partial<Record<RunRecord["status"], Label>> = {
   failed: { name: "kody:failed", color: "e11d21", description: "Kody stopped and needs a person" },
 };
 
-const postedSchema = z.object({ id: z.number(), url: z.string(), at: z.string() });
-/** A record without `posted` says that the comment was sent, and may or may not have arrived. */
-const noteKind = { name: "note", schema: z.object({ posted: postedSchema.optional() }), keptMs: retention.run };
-
-/** Posts a new comment, once for each `key` however often it is called. */
-export function say(services: Services, api: RepoApi, key: string, place: Place, post: Post) {
-  const id = hash("sha256", `${api.repo.id} ${key}`).slice(0, 16);
-  const marker = `<!-- kody:note:${id} -->`;
-  const notes = services.store.records(noteKind);
-  return services.store.locks.with(`note:${id}`, async () => {
-    const known = await notes.get(id);
-    if (known?.posted) return known.posted;
-    await notes.set(id, {});
-    const options = { matches: (body: string) => body.includes(marker), lookFirst: known !== undefined };
-    const postAt = (where: Place) => ensureComment(api, where, { ...post, trailer: marker }, options);
-    const comment = await postAt(place).catch((error) => {
-      // The inline thread was deleted, and what Kody has to say must still be seen.
-      if (place.inlineThread && statusOf(error) === 404) return postAt({ number: place.number });
-      throw error;
-    });
-    const posted = { id: comment.id, url: comment.html_url, at: comment.created_at };
-    await notes.set(id, { posted });
-    return posted;
-  });
-}
-
 export async function viewTask(services: Services, task: TaskRecord): Promise<TaskView | undefined> {
   const { runs } = services.store;
-  const [run, live] = await Promise.all([runs.latest(idOf(task)), runs.liveOfTask(idOf(task))]);
+  const [current, live] = await Promise.all([currentRun(services, idOf(task)), runs.liveOfTask(idOf(task))]);
+  const run = current ?? (await runs.latest(idOf(task)));
   if (!run) return undefined;
   const others = live.filter(({ id }) => id !== run.id);
   return {

@@ -152,6 +152,39 @@ test("an outsider's text reaches the model as it was, marked, even if it changes
   expect(prompt).not.toContain("Changed.");
 });
 
+test("an outsider's issue reaches a command on its pull request as it was, or not at all", async () => {
+  const config = { access: { approveOutsideWork: false } };
+  const issue = await world.issue({ by: "stranger", body: "Original text.", config, turns });
+  await issue.run();
+  const [pull, stranger] = [issue.at(2), issue.repo.as("stranger")];
+  const busy = held(submit({ summary: "A plan." }));
+  issue.script([busy]);
+  await issue.comment("@kody plan");
+  await busy.reached;
+  issue.script([submit({ summary: "Fine.", verdict: "PASS", findings: [] })]);
+  await pull.comment("@kody review");
+  await pull.settled();
+  await stranger.request("PATCH", "/issues/1", { body: `Changed. ${issue.tag}` });
+  busy.release();
+  expect((await issue.ended()).core.lastOutcome.type).toBe("REVIEW_PASS");
+  expect(issue.modelRequests.at(-1).prompt).toContain("Original text.");
+
+  // Changed while the command's webhook is on its way, the text that the maintainer saw is gone.
+  const asked = issue.modelRequests.length;
+  for (const change of [{ body: `Changed again. ${issue.tag}` }, { title: "Changed" }]) {
+    const delivery = held(undefined);
+    world.github.faults.delivery({ effect: "delay", event: "issue_comment.created", until: delivery({}) });
+    await pull.comment("@kody review the tests");
+    world.github.advanceClock(2000);
+    await stranger.request("PATCH", "/issues/1", change);
+    delivery.release();
+    expect(await pull.nextReply()).toContain("#1 is by someone without write access, and was edited after");
+    await issue.ended();
+  }
+  world.github.advanceClock(-4000);
+  expect(issue.modelRequests).toHaveLength(asked);
+});
+
 test("the github tool shows maintainers' text and withholds outsiders'", async () => {
   const turns = [call("github", { number: 2 }), call("github", { number: 3 }), call("github"), submit()];
   const thread = await world.issue({ turns });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { submit } from "../../sim/model/index.ts";
+import { httpError, inOrder, submit } from "../../sim/model/index.ts";
 import { runIdFor } from "../../src/runner/start.ts";
 import { bash, buggy, fixBug, held, write } from "../support/project.ts";
 import { personsPull } from "../support/pulls.ts";
@@ -203,19 +203,26 @@ describe("by itself", () => {
     expect(commands).toEqual(["implement", "implement"]);
   });
 
-  test("spends nothing if the head moves unheard while it waits for its turn", async () => {
-    const { issue, repo, thread, head, tag } = await kodysPull();
-    world.github.faults.delivery({ effect: "drop", event: "pull_request", times: 2 });
-    const busy = held(submit({ summary: "More." }));
-    issue.script([write("more.txt"), busy]);
-    await issue.comment("@kody implement more");
+  test.each([
+    ["the head moves unheard", ({ repo, branch }) => repo.push(branch, { "mended.txt": "x" })],
+    ["the check passes after all", async ({ repo, head }) => repo.setCheck(await head(), { name: "lint" })],
+  ])("leaves no trace, and the earlier run its retry, if %s while it waits for its turn", async (_case, mend) => {
+    const pull = await kodysPull();
+    const { issue, repo, thread, head, tag } = pull;
+    world.github.faults.delivery({ effect: "drop", event: "pull_request.synchronize" });
+    const busy = held(httpError(400, "This request is malformed."));
+    issue.script([inOrder(busy, submit({ summary: "A plan." }))]);
+    await issue.comment("@kody plan more");
     await busy.reached;
     await fail(repo, await head());
     expect(await startedRepair(repo, await head())).toBe(true);
+    await mend(pull);
     busy.release();
 
-    const state = await issue.shows("nothing to repair");
-    expect(state.text).toContain("The head has moved on");
+    const { core, text } = await issue.ended();
+    expect([core.lastOutcome.type, core.attempts["fix-ci"]]).toEqual(["PLAN_FAILED", undefined]);
+    expect(text).toContain("Failed · `plan`");
+    expect((await issue.run("@kody retry")).core.lastOutcome.type).toBe("PLAN_COMPLETED");
     expect(world.model.requestsFor(tag).filter(({ prompt }) => prompt.includes("CI fails"))).toEqual([]);
     expect(await thread.replies()).toEqual([]);
   });

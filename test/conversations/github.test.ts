@@ -1,14 +1,18 @@
 import { expect, test } from "vitest";
+import { Repository } from "../../sim/github/person.ts";
 import { submit } from "../../sim/model/index.ts";
 import { renderStateBlock } from "../../src/state/state-block.ts";
 import { emptyState } from "../../src/state/task-state.ts";
 import { done, fixBug, fixed, green, held, write } from "../support/project.ts";
+import { personsPull } from "../support/pulls.ts";
+import { Thread } from "../support/thread.ts";
 import { useWorld } from "../support/world.ts";
 
 const world = useWorld();
 const turns = [fixBug, done];
 const branch = "1-totals-are-wrong";
 const patchOf = async ({ runId }) => (await world.admin(`/api/runs/${runId}/patch`)).text();
+const statusOf = async (runId) => (await (await world.admin(`/api/runs/${runId}`)).json()).run.status;
 
 test("a short run costs one comment, at most 8 writes and at most 16 requests", async () => {
   const { repo } = await world.issue({ turns }).then(async (first) => (await first.run()) && first);
@@ -80,12 +84,89 @@ test("a reaction and a reply that GitHub will not take yet come later, and hold 
   const outage = world.github.faults.request({ effect: "error-before", method: "POST", path, times: 999 });
   const asked = await thread.comment("@kody status");
   await thread.comment("@kody cancel");
-  const status = async () => (await (await world.admin(`/api/runs/${runId}`)).json()).run.status;
-  await expect.poll(status, { timeout: 30_000 }).toBe("cancelled");
+  await expect.poll(() => statusOf(runId), { timeout: 30_000 }).toBe("cancelled");
 
   outage.remove();
   expect(await thread.reaction(asked)).toBe("eyes");
   await thread.until(async () => (await thread.replies()).some((reply) => reply.includes("Running")));
+});
+
+test("Kody's check of a pull request that waits for the allowance of writes holds up no cancel", async () => {
+  const first = held(submit({ summary: "Looked." }));
+  const { thread, repo } = await personsPull(world, { turns: [first] });
+  await thread.comment("@kody explain");
+  await first.reached;
+  const { runId } = await thread.shows("Running");
+  const limit = world.github.faults.request({
+    effect: "secondary-limit",
+    method: "POST",
+    path: "/check-runs",
+    retryAfter: 3600,
+  });
+  await repo.push("work", { "kody.config.json": "{}" });
+  await limit.struck;
+  await thread.comment("@kody cancel");
+  await expect.poll(() => statusOf(runId), { timeout: 30_000 }).toBe("cancelled");
+});
+
+test("on a locked issue a run ends in an issue of Kody's, and a new command is refused there before any spend", async () => {
+  const last = held(done);
+  const thread = await world.issue({ turns: [fixBug, last] });
+  await thread.comment("@kody implement");
+  await last.reached;
+  await thread.repo.request("PUT", "/issues/1/lock");
+  last.release();
+  await thread.until(async () => (await thread.repo.list("/issues")).length === 3);
+  const elsewhere = thread.at(3);
+  expect(await elsewhere.nextReply()).toMatch(/For #1, which is locked.*Succeeded.*pull\/2.*2 turns/s);
+  expect(await thread.repo.labels(1)).toEqual(["kody:done"]);
+
+  await thread.comment("@kody plan");
+  expect(await elsewhere.nextReply()).toMatch(/#1 is locked.*Unlock it/s);
+  expect(thread.modelRequests).toHaveLength(2);
+});
+
+test("a review that a lock keeps out says so, and is posted by retry with no more spend", async () => {
+  const review = held(submit({ summary: "Fine.", verdict: "PASS", findings: [] }));
+  const { thread, repo } = await personsPull(world, { turns: [review] });
+  await thread.comment("@kody review");
+  await review.reached;
+  await repo.request("PUT", "/issues/1/lock");
+  review.release();
+  await thread.until(async () => (await repo.list("/issues")).length === 2);
+  expect(await thread.at(2).nextReply()).toMatch(/`review` failed.*Unlock the conversation/s);
+
+  await repo.request("DELETE", "/issues/1/lock");
+  await thread.comment("@kody retry");
+  expect((await thread.shows("Succeeded")).core.lastOutcome.type).toBe("REVIEW_PASS");
+  expect(thread.modelRequests).toHaveLength(1);
+});
+
+test("a run outlives a new name of its repository, and after a transfer retry takes it up", async () => {
+  const [first, last] = [held(done), held(done)];
+  const before = await world.issue({ turns: [fixBug, first], private: true });
+  const { person, owner } = before.repo;
+  await before.comment("@kody implement");
+  await first.reached;
+  await before.repo.request("PATCH", "", { name: "store" });
+  first.release();
+  const renamed = new Thread(world, new Repository(person, owner, "store"), 1, before.tag);
+  expect((await renamed.ended()).core).toMatchObject({
+    status: "succeeded",
+    prUrl: expect.stringContaining("/store/"),
+  });
+
+  renamed.script([write("NOTES.md"), last]);
+  await renamed.comment("@kody implement the notes");
+  await last.reached;
+  const { runId } = await renamed.shows("Running");
+  await renamed.repo.request("POST", "/transfer", { new_owner: "buyer" });
+  await expect.poll(() => statusOf(runId), { timeout: 30_000 }).toBe("cancelled");
+  last.release();
+  const sold = new Thread(world, new Repository(person, "buyer", "store"), 1);
+  await sold.comment("@kody retry");
+  await sold.shows("Succeeded");
+  expect(await sold.repo.read("NOTES.md", branch)).toBeDefined();
 });
 
 test("strangers' mentions leave half of the allowance of writes to maintainers", async () => {
@@ -180,7 +261,7 @@ test("a huge result is cut to fit, with its fence closed and its marker kept", a
   expect(reply).toContain(runId);
 });
 
-test("a thread that has grown past a page since it was last read is read to its end", async () => {
+test("a thread that has grown past a page since it was last read is read to its end, and told what was left out", async () => {
   const thread = await world.issue({ turns });
   for (let n = 0; n < 99; n++) await thread.comment("Me too.", "stranger");
   // The hundredth comment has the page read. A reaction to it would change the page, so GitHub refuses that.
@@ -188,7 +269,8 @@ test("a thread that has grown past a page since it was last read is read to its 
   await thread.comment("@kody thanks");
   await refusal.struck;
   await thread.comment("Mind the rounding.");
-  await thread.run();
+  await thread.comment("x".repeat(16_001));
+  expect((await thread.run()).text).toMatch(/shown 3 comments of #1: 99 left out.*; 1 cut short/);
   expect(thread.modelRequests[0].prompt).toContain("Mind the rounding.");
 });
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { Repository } from "../../sim/github/person.ts";
 import { submit } from "../../sim/model/index.ts";
+import { asking } from "../support/flows.ts";
 import { profile } from "../support/profiles.ts";
 import { held } from "../support/project.ts";
 import { openPull } from "../support/pull.ts";
@@ -23,6 +24,12 @@ describe("merge", () => {
     await thread.comment("@kody merge");
     await thread.shows("Waiting for CI");
     await world.restart();
+    await thread.comment("@kody status");
+    expect(await thread.nextReply()).toContain(`Waiting for CI on \`${head.slice(0, 7)}\``);
+    expect((await thread.run("@kody cancel")).core.status).toBe("cancelled");
+    expect(await thread.nextReply()).toContain("`merge` was cancelled");
+    await thread.comment("@kody retry");
+    await thread.shows("Waiting for CI");
     await repo.setCheck(head);
     await repo.setStatus(head, "success");
     await repo.setCheck(head, { name: "late", conclusion: "skipped" });
@@ -54,22 +61,72 @@ describe("merge", () => {
     expect(await isMerged(repo)).toBe(false);
   });
 
-  test.each([
-    ["MERGE_COMPLETED", undefined],
-    ["MERGE_BLOCKED", { "unseen.txt": "x" }],
-  ])("in a flow takes only the commit that was reviewed: %s", async (type, pushed) => {
-    const review = held(submit({ summary: "Fine.", verdict: "PASS", findings: [] }));
-    const children = [
-      { exec: "review", target: "pr", next: { REVIEW_PASS: "merge", "*": "abort" } },
+  const container = (first, action) => ({
+    children: [
+      { exec: first, target: "pr", next: { [action]: "merge", "*": "abort" } },
       { exec: "merge", target: "pr", next: { "*": "done" } },
+    ],
+  });
+  const table = (entry, action) => {
+    const runWhen = { "data.taskState.core.lastOutcome.type": action };
+    const postflight = [
+      { script: "startFlow", with: { entry, target: "pr" } },
+      { script: "dispatch", with: { next: "merge", target: "pr" }, runWhen },
+      { script: "finishFlow" },
     ];
-    const files = profile("ship", { inputs: [{ name: "pr" }], children });
-    const { thread, repo } = await personsPull(world, { files, turns: [review] });
+    return { role: "orchestrator", scripts: { preflight: [{ script: "skipAgent" }], postflight } };
+  };
+  const mergeAction = (thread) => thread.until(async () => (await thread.state())?.executables.merge?.lastAction.type);
+
+  test.each([
+    ["a container", "review", container("review", "REVIEW_PASS")],
+    ["a table", "review", table("review", "REVIEW_PASS")],
+    ["a container", "think", container("think", "THINK_COMPLETED")],
+  ])("in %s takes nothing that was pushed during `%s`", async (_kind, _first, flow) => {
+    const turn = held(submit({ summary: "Fine.", verdict: "PASS", findings: [] }));
+    const inputs = [{ name: "pr" }];
+    // It reads no commit, so the merge goes by the one that the command was given on.
+    const files = { ...profile("ship", { inputs, ...flow }), ...asking("think", { inputs }) };
+    const { thread, repo } = await personsPull(world, { files, turns: [turn] });
     await thread.comment("@kody ship");
-    await review.reached;
-    if (pushed) await repo.push("work", pushed);
-    review.release();
-    expect((await thread.ended()).executables.merge.lastAction.type).toBe(type);
+    await turn.reached;
+    await repo.push("work", { "unseen.txt": "x" });
+    turn.release();
+    expect(await mergeAction(thread)).toBe("MERGE_BLOCKED");
+  });
+
+  test.each([
+    ["a container", container],
+    ["a table", table],
+  ])("in %s takes the commit that an earlier command pushed", async (_kind, flow) => {
+    const files = profile("ship", { inputs: [{ name: "pr" }], ...flow("sync", "SYNC_COMPLETED") });
+    const { thread, repo, head } = await personsPull(world, { files });
+    await repo.push("main", { "new.txt": "x" });
+    await thread.comment("@kody ship");
+    expect(await mergeAction(thread)).toBe("MERGE_COMPLETED");
+    expect(await repo.tip("work")).not.toBe(head);
+  });
+
+  test("as onPullRequest takes only a commit that a writer's event carried", async () => {
+    const busy = held(submit({ summary: "Looked." }));
+    world.github.faults.delivery({ effect: "drop", event: "pull_request.opened" });
+    const { thread, repo } = await personsPull(world, { config: { onPullRequest: "merge" }, turns: [busy] });
+    await thread.comment("@kody explain");
+    await busy.reached;
+    for (const text of ["one", "two"]) {
+      await repo.push("work", { "seen.txt": text });
+      await thread.settled();
+    }
+    world.github.faults.delivery({ effect: "drop", event: "pull_request.synchronize" });
+    await repo.push("work", { "unseen.txt": "x" });
+    busy.release();
+    expect((await thread.ended()).core).toMatchObject({
+      lastOutcome: { type: "MERGE_BLOCKED" },
+      attempts: { merge: 1 },
+    });
+
+    await repo.push("work", { "seen.txt": "three" });
+    expect(typeOf(await thread.ended())).toBe("MERGE_COMPLETED");
   });
 
   test("keeps the history of a branch that lives on", async () => {

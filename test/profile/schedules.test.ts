@@ -133,5 +133,17 @@ test("a scheduled run that fails says so in an issue", async () => {
       expect.stringMatching(/scheduled `nightly` failed.*`go.sh` exited with 3.*`@kody nightly`/s),
     ]),
   );
-  expect((await repo.issue(1)).title).toBe("Scheduled commands that failed");
+  expect((await repo.issue(1)).title).toBe("Scheduled commands that need a person");
+});
+
+test("a scheduled run that waits for a person says so there too, with the way to its page", async () => {
+  const scripts = { preflight: [{ script: "approval" }], postflight: [] };
+  const repo = await world.repo({ files: profile("deploy", { schedule: LEAP_DAY, scripts }) });
+  await tick(repo);
+  await eventually(async () => {
+    const [{ id }] = await runsOf(repo);
+    expect((await repo.comments(1)).map(({ body }) => body)).toEqual([
+      expect.stringMatching(new RegExp(`scheduled \`deploy\` waits for approval.*/runs/${id}`)),
+    ]);
+  });
 });

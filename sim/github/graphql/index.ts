@@ -75,7 +75,10 @@ function rootValue(call: Call) {
   return {
     node: ({ id }: { id: string }) => nodeWith(call, id),
     repository({ owner, name }: { owner: string; name: string }) {
-      const repo = found(hub.repo(owner, name), `Could not resolve to a Repository with the name '${owner}/${name}'.`);
+      const repo = found(
+        hub.repo(owner, name) ?? hub.movedFrom(owner, name),
+        `Could not resolve to a Repository with the name '${owner}/${name}'.`,
+      );
       authorize(actor, repo, "metadata:read", "read");
       return repoNode(call, repo);
     },

@@ -98,6 +98,12 @@ export function issueNode(call: Call, issue: Issue) {
     ...{ state: issue.closed ? "CLOSED" : "OPEN", closed: issue.closed !== undefined, closedAt: issue.closed?.at },
     repository: () => repoNode(call, issue.repo),
     comments: (paging: Paging) => connection(issue.comments, (comment) => commentNode(call, comment), paging),
+    timelineItems: (paging: Paging) =>
+      connection(
+        issue.renamedAt ? [issue.renamedAt] : [],
+        (createdAt) => ({ __typename: "RenamedTitleEvent", createdAt }),
+        paging,
+      ),
     labels: (paging: Paging) => connection(issue.labels, (label) => label, paging),
   };
 }

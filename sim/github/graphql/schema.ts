@@ -15,6 +15,14 @@ const thread = `${post}
   number: Int!, title: String!, closed: Boolean!, closedAt: DateTime, repository: Repository!
   comments(${paging}): IssueCommentConnection!, labels(${paging}): LabelConnection`;
 
+/** Of a timeline there is only the latest change of title. */
+const timeline = (type: string) =>
+  `timelineItems(${paging}, itemTypes: [${type}TimelineItemsItemType!]): ${type}TimelineItemsConnection!`;
+const timelineTypes = (type: string) => `
+  enum ${type}TimelineItemsItemType { RENAMED_TITLE_EVENT }
+  union ${type}TimelineItems = RenamedTitleEvent
+  ${connection(`${type}TimelineItems`)}`;
+
 const placed = "path: String!, line: Int, originalLine: Int, startLine: Int, originalStartLine: Int";
 
 const mutation = (name: string, input: string, payload: string) => {
@@ -53,6 +61,9 @@ export const typeDefinitions = `
   type Organization implements Actor { id: ID!, login: String! }
   type Commit { oid: GitObjectID! }
   type Label { name: String! }
+  type RenamedTitleEvent { createdAt: DateTime! }
+  ${timelineTypes("Issue")}
+  ${timelineTypes("PullRequest")}
   type Reaction { id: ID!, content: ReactionContent! }
 
   type Repository {
@@ -61,10 +72,10 @@ export const typeDefinitions = `
     pullRequest(number: Int!): PullRequest
     issueOrPullRequest(number: Int!): IssueOrPullRequest
   }
-  type Issue implements Node & Reactable & Comment { ${thread}, state: IssueState! }
+  type Issue implements Node & Reactable & Comment { ${thread}, ${timeline("Issue")}, state: IssueState! }
   type IssueComment implements Node & Reactable & Comment { ${post}, isMinimized: Boolean! }
   type PullRequest implements Node & Reactable & Comment {
-    ${thread}
+    ${thread}, ${timeline("PullRequest")}
     state: PullRequestState!, isDraft: Boolean!, merged: Boolean!, mergedAt: DateTime, mergeCommit: Commit
     headRefName: String!, headRefOid: GitObjectID!, baseRefName: String!, baseRefOid: GitObjectID!
     isCrossRepository: Boolean!, isInMergeQueue: Boolean!, isMergeQueueEnabled: Boolean!

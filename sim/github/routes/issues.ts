@@ -1,9 +1,18 @@
 import { z } from "zod";
 import { emit, emitChange } from "../events.ts";
-import { type Comment, hasRole } from "../model.ts";
-import { created, invalid, limitLength, noContent } from "../reply.ts";
+import { type Comment, hasRole, type Issue } from "../model.ts";
+import { created, invalid, limitLength, noContent, Refusal } from "../reply.ts";
 import { entity, input, paged, query, type RepoCall, repoRoute, sender } from "../route.ts";
-import { addIssue, editThread, issueOf, listThreads, requireAuthorOr, setState, updatedSince } from "../threads.ts";
+import {
+  addIssue,
+  editThread,
+  isLockedTo,
+  issueOf,
+  listThreads,
+  requireAuthorOr,
+  setState,
+  updatedSince,
+} from "../threads.ts";
 import { commentView, issueView } from "../views/issues.ts";
 import { ensureLabel, labelNames, setLabels } from "./labels.ts";
 
@@ -41,6 +50,15 @@ function announce(call: RepoCall, comment: Comment, action: string, changes?: ob
   return view;
 }
 
+function requireUnlocked(call: RepoCall, issue: Issue): void {
+  if (isLockedTo(issue, sender(call))) throw new Refusal(403, "Unable to create comment because issue is locked.");
+}
+
+const setLocked = (locked: boolean) => (call: RepoCall) => {
+  issueOf(call).locked = locked;
+  return noContent();
+};
+
 const commentOf = (call: RepoCall) => entity(call, "IssueComment", "comment_id");
 
 export const issueRoutes = [
@@ -77,12 +95,15 @@ export const issueRoutes = [
     if (state) await setState(call.hub, issue, sender(call), state, state_reason ?? undefined);
     return issueView(call.hub, issue);
   }),
+  repoRoute("PUT /issues/{issue_number}/lock", write, "write", setLocked(true)),
+  repoRoute("DELETE /issues/{issue_number}/lock", write, "write", setLocked(false)),
 
   repoRoute("GET /issues/{issue_number}/comments", read, "read", (call) =>
     paged(call, updatedSince(call, issueOf(call).comments), (comment) => commentView(call.hub, comment)),
   ),
   repoRoute("POST /issues/{issue_number}/comments", write, "read", (call) => {
     const issue = issueOf(call);
+    requireUnlocked(call, issue);
     const post = call.hub.newPost(call.repo, sender(call), commentBody(call));
     const comment = call.hub.keep({ ...post, kind: "IssueComment", issue });
     issue.comments.push(comment);
@@ -92,6 +113,7 @@ export const issueRoutes = [
   repoRoute("PATCH /issues/comments/{comment_id}", write, "read", (call) => {
     const comment = commentOf(call);
     requireAuthorOr(call, comment, "write");
+    requireUnlocked(call, comment.issue);
     return announce(call, comment, "edited", call.hub.edit(comment, sender(call), commentBody(call)));
   }),
   repoRoute("DELETE /issues/comments/{comment_id}", write, "read", (call) => {

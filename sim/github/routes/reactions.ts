@@ -1,20 +1,30 @@
 import { z } from "zod";
 import type { Permission } from "../auth.ts";
 import type { Hub } from "../hub.ts";
-import type { Account, Post } from "../model.ts";
-import { found, noContent, Reply } from "../reply.ts";
+import type { Account, Entity, Issue, Pull } from "../model.ts";
+import { found, noContent, Refusal, Reply } from "../reply.ts";
 import { entity, input, paged, param, query, type RepoCall, repoRoute, sender } from "../route.ts";
 import { issueOf } from "../threads.ts";
 import { reactionContents, reactionView } from "../views/issues.ts";
 
-export function react(hub: Hub, post: Post, user: Account, content: string) {
+type Reactable = Exclude<Entity, Pull>;
+
+function threadOf(post: Reactable): Issue {
+  if (post.kind === "Issue") return post;
+  if (post.kind === "IssueComment") return post.issue;
+  return (post.kind === "PullRequestReview" ? post : post.review).pull.issue;
+}
+
+export function react(hub: Hub, post: Reactable, user: Account, content: string) {
+  // A lock stops everyone's reactions, whatever their role.
+  if (threadOf(post).locked) throw new Refusal(403, "Issue is locked");
   const existing = post.reactions.find((reaction) => reaction.user === user && reaction.content === content);
   const reaction = existing ?? { id: hub.nextId(), user, content, createdAt: hub.now() };
   if (!existing) post.reactions.push(reaction);
   return { reaction, isNew: !existing };
 }
 
-function routesFor(path: string, permission: string, postOf: (call: RepoCall) => Post) {
+function routesFor(path: string, permission: string, postOf: (call: RepoCall) => Reactable) {
   const write: Permission = `${permission}:write`;
   return [
     repoRoute(`GET ${path}/reactions`, `${permission}:read`, "read", (call) => {

@@ -5,10 +5,10 @@ import { signatureOf } from "../git/refs.ts";
 import { branches, branchTip, initStorage, writeHead, writeRef } from "../git/storage.ts";
 import { editTree } from "../git/trees.ts";
 import type { Hub } from "../hub.ts";
-import { install } from "../installations.ts";
+import { install, removeRepo } from "../installations.ts";
 import { type Account, fullName, hasRole, type Repo, type Role, roleOf } from "../model.ts";
 import { created, found, invalid, noContent, Refusal, Reply } from "../reply.ts";
-import { type Call, input, paged, param, repoRoute, route, signedIn } from "../route.ts";
+import { type Call, input, paged, param, type RepoCall, repoRoute, route, signedIn } from "../route.ts";
 import { profileView, userView } from "../views/accounts.ts";
 import { repoView, rightsView } from "../views/repos.ts";
 
@@ -23,6 +23,7 @@ const mergeSettings = z
 
 const repoFields = z.object({ private: z.boolean().optional(), description: z.string().optional() });
 const newRepo = repoFields.extend({ name: z.string().regex(/^[\w.-]{1,100}$/), auto_init: z.boolean().optional() });
+const repoEdit = newRepo.omit({ auto_init: true }).extend({ default_branch: z.string() }).partial();
 
 const grantedRoles = {
   pull: "read",
@@ -35,10 +36,34 @@ const grantedRoles = {
 } as const;
 const legacyPermissions: Partial<Record<Role, string>> = { maintain: "write", triage: "read" };
 
-function addRepo(hub: Hub, owner: Account, fields: z.infer<typeof newRepo>, parent?: Repo): Repo {
-  if (hub.repo(owner.login, fields.name)) {
+function requireFreeName(hub: Hub, owner: Account, name: string): void {
+  if (hub.repo(owner.login, name))
     throw invalid("Repository", { field: "name", message: "name already exists on this account" });
-  }
+}
+
+function move(hub: Hub, repo: Repo, owner: Account, name: string): void {
+  requireFreeName(hub, owner, name);
+  hub.repos.delete(fullName(repo).toLowerCase());
+  hub.formerNames.set(fullName(repo).toLowerCase(), repo);
+  Object.assign(repo, { owner, name });
+  hub.repos.set(fullName(repo).toLowerCase(), repo);
+}
+
+/** The repository leaves its old owner's installation and joins the new one's. The old owner stays a collaborator. */
+function transfer(call: RepoCall) {
+  const { hub, repo } = call;
+  const by = signedIn(call);
+  const owner = hub.account(input(call, z.object({ new_owner: z.string().regex(loginPattern) })).new_owner);
+  const before = hub.installationOf(repo);
+  move(hub, repo, owner, repo.name);
+  repo.collaborators.set(by, "write");
+  if (before) removeRepo(hub, before, repo, by);
+  install(hub, owner, [repo], by);
+  return new Reply(202, fullView(call, repo));
+}
+
+function addRepo(hub: Hub, owner: Account, fields: z.infer<typeof newRepo>, parent?: Repo): Repo {
+  requireFreeName(hub, owner, fields.name);
   const id = hub.nextId();
   const directory = join(hub.directory, `${id}.git`);
   const defaultBranch = parent?.defaultBranch ?? "main";
@@ -112,14 +137,16 @@ export const repoRoutes = [
   repoRoute("GET", "metadata:read", "read", (call) => fullView(call, call.repo)),
   repoRoute("PATCH", "administration:write", "admin", (call) => {
     const { repo } = call;
-    const { default_branch, ...fields } = input(call, repoFields.extend({ default_branch: z.string().optional() }));
+    const { default_branch, name, ...fields } = input(call, repoEdit);
     if (default_branch && !branchTip(repo, default_branch))
       throw invalid("Repository", { field: "default_branch", code: "invalid" });
+    if (name && name !== repo.name) move(call.hub, repo, repo.owner, name);
     Object.assign(repo.settings, input(call, mergeSettings));
     Object.assign(repo, fields, { defaultBranch: default_branch ?? repo.defaultBranch });
     writeHead(repo.directory, repo.defaultBranch);
     return fullView(call, repo);
   }),
+  repoRoute("POST /transfer", "administration:write", "admin", transfer),
   // The App is not installed on a fork.
   repoRoute("POST /forks", "administration:write", "read", (call) => {
     const { hub, repo } = call;

@@ -52,7 +52,7 @@ export function threadView(hub: Hub, issue: Issue) {
     html_url: issuePage(hub, issue),
     comments_url: `${issueUrl(hub, issue)}/comments`,
     labels: issue.labels.map((label) => labelView(hub, issue.repo, label)),
-    ...{ locked: false, active_lock_reason: null, assignee: null, assignees: [], milestone: null },
+    ...{ locked: issue.locked ?? false, active_lock_reason: null, assignee: null, assignees: [], milestone: null },
   };
 }
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { readCi } from "../../github/checks.ts";
+import { listComments } from "../../github/posts.ts";
 import { getPull } from "../../github/pulls.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import { type Pull, pullSchema, toSubject } from "../../github/schemas.ts";
@@ -8,12 +9,15 @@ import { retention } from "../../store/keys.ts";
 import { isLive, type RunRecord, taskKey } from "../../store/run-record.ts";
 import { defaultBranchTip, profileFrom } from "../catalog.ts";
 import { watchersOf } from "../ci-watchers.ts";
-import { cancelRuns, poke } from "../controls.ts";
+import { poke, withdrawRuns } from "../controls.ts";
+import { createTrust } from "../discussion.ts";
 import type { EventOf } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
+import { takeSnapshot } from "../snapshot.ts";
 import { runIdFor, startRun } from "../start.ts";
 import { idOf, isBranchOfTask, openTask } from "../tasks.ts";
-import { say } from "../thread.ts";
+import { wasUnneeded } from "../unneeded.ts";
+import { writeNowOrLater } from "./writes.ts";
 
 const MOST_REPAIRS = 3;
 
@@ -38,9 +42,9 @@ export async function wakeWaitsOnPulls(
   await poke(services, live, event.kind === "reviewed" ? ["review"] : ["review", "ci"]);
 }
 
-/** Left to start, the repair of an older head would take the place of the result before it, and of that run's `retry`. */
+/** The repair of an older head has nothing left to do. */
 export async function dropStaleRepairs(services: WorkerServices, event: EventOf<"pull-updated">): Promise<void> {
-  const { repo, subject, head, id, sender } = event;
+  const { repo, subject, head } = event;
   const pinned = (await services.store.runs.liveOfRepo(repo.id)).filter(
     ({ startedAt, request: { trigger, args } }) =>
       !startedAt && trigger === "automatic" && args.pr === subject.number && args.head && args.head !== head,
@@ -49,7 +53,7 @@ export async function dropStaleRepairs(services: WorkerServices, event: EventOf<
   // The event may be the older of the two.
   const now = (await getPull(services.github.forRepo(repo), subject.number)).head.sha;
   const stale = pinned.filter(({ request }) => request.args.head !== now);
-  await cancelRuns(services, stale, { id, by: sender.login }, "The head has moved on, so there is nothing to repair.");
+  await withdrawRuns(services, stale, "The head has moved on, so there is nothing to repair.");
 }
 
 /** Wakes the runs that wait for this commit. A failure that none of them will act on may start a repair. */
@@ -63,16 +67,18 @@ export async function hearCi(services: WorkerServices, event: EventOf<"ci">): Pr
   const api = services.github.forRepo(event.repo);
   for (const pull of await api.get(`commits/${event.sha}/pulls`, z.array(pullSchema))) {
     const isCurrent = pull.state === "open" && pull.head.sha === event.sha && pull.head.repo?.id === event.repo.id;
-    if (isCurrent && (await api.isKody(pull.user))) await repair(services, api, pull, event);
+    if (isCurrent && !pull.locked && (await api.isKody(pull.user))) await repair(services, api, pull, event);
   }
 }
 
-async function repair(services: WorkerServices, api: RepoApi, pull: Pull, { repo, sha, delivery }: EventOf<"ci">) {
+async function repair(services: WorkerServices, api: RepoApi, pull: Pull, event: EventOf<"ci">) {
+  const { repo, sha, delivery } = event;
   const { store, mirrors, catalogs, github } = services;
   const cause = `ci-failed ${pull.number} ${sha}`;
   const id = runIdFor(repo.id, cause);
   if (await store.runs.get(id)) return;
-  const task = await openTask(services, api, toSubject(pull, true));
+  const subject = toSubject(pull, true);
+  const task = await openTask(services, api, subject);
   if (!isBranchOfTask(pull.head.ref, task.number)) return;
   if (isTakenOver(await store.runs.liveOfTask(idOf(task)))) return;
   const catalog = await catalogs.at(repo.id, mirrors.open(repo.id, api.remote), await defaultBranchTip(api));
@@ -83,23 +89,31 @@ async function repair(services: WorkerServices, api: RepoApi, pull: Pull, { repo
   const repairs = store.records(repairsKind);
   const key = taskKey(idOf(task));
   const earlier = await store.runs.getMany((await repairs.get(key)) ?? []);
-  const counted = earlier
-    .filter(({ end, startedAt }) => !end || (startedAt && !end.payload.nothingFailed))
-    .map((run) => run.id);
-  const place = { number: pull.number };
+  const counted = earlier.filter((run) => !run.end || (run.startedAt && !wasUnneeded(run))).map((run) => run.id);
   if (counted.length >= MOST_REPAIRS) {
     const text = `⚠️ **CI still fails after ${MOST_REPAIRS} automatic repairs, so this needs a person.** Comment \`@kody fix-ci <what to try>\` to have Kody go on.`;
-    await say(services, api, `repairs used up ${counted[0]}`, place, { text });
-    return;
+    return writeNowOrLater(services, event, pull.number, {
+      type: "comment",
+      key: `repairs used up ${counted[0]}`,
+      text,
+    });
   }
 
   const profile = profileFrom(catalog, "fix-ci");
   // A repository's own `fix-ci` may have no such input.
   const pinned = profile.inputs.some(({ name }) => name === "head");
+  const snapshot = await takeSnapshot(api, task.number, {
+    subject,
+    comments: await listComments(api, pull.number),
+    trust: createTrust(api),
+    limits: catalog.config.issueContext,
+    asOf: event.receivedAt,
+  });
   await repairs.set(key, [...counted, id]);
   await startRun(services, {
     cause,
     profile,
+    snapshot: { ...snapshot, head: sha },
     request: {
       repo,
       task: task.number,
@@ -108,7 +122,7 @@ async function repair(services: WorkerServices, api: RepoApi, pull: Pull, { repo
       text: "",
       by: (await github.identity()).login,
       trigger: "automatic",
-      place,
+      place: { number: pull.number },
       commit: catalog.commit,
       delivery,
     },

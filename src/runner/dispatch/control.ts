@@ -6,7 +6,7 @@ import { isLive, type Wait } from "../../store/run-record.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "../controls.ts";
 import { forget, recall, remember } from "../memory.ts";
 import { postComment } from "../report.ts";
-import { idOf, updateTask } from "../tasks.ts";
+import { currentRun, idOf, updateTask } from "../tasks.ts";
 import { viewTask } from "../thread.ts";
 import { type Command, reply } from "./conversation.ts";
 import { helpText } from "./help.ts";
@@ -105,7 +105,7 @@ async function retry(
 ): Promise<void> {
   const { services, event, task } = command;
   const actor = { id: event.id, by: event.sender.login };
-  const run = await services.store.runs.latest(idOf(task));
+  const run = await currentRun(services, idOf(task));
   if (fresh && from)
     throw new KodyError("input", "`--fresh` starts from the beginning, so it cannot go with `--from`.");
   if (run && (isLive(run) || (!fresh && canResume(run, from)))) {

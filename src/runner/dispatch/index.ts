@@ -1,15 +1,14 @@
 import { toFailure } from "../../errors.ts";
-import { fullName } from "../../github/schemas.ts";
+import { fullName, type RepoRef } from "../../github/schemas.ts";
 import { DAY_MS, parseStored } from "../../store/keys.ts";
-import { type Event, eventSchema } from "../events.ts";
+import { type Event, eventSchema, writeDue } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
-import { checkPull } from "./check-pull.ts";
 import { dropStaleRepairs, hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
-import { sendAnswer } from "./conversation.ts";
 import { cancelOnClose, forgetAccess, noteUse, rebuildStateComment, warmUp } from "./housekeeping.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
 import { followDefaultBranch, startScheduledRun } from "./schedules.ts";
+import { carryOut } from "./writes.ts";
 
 /** A command outlasts any outage shorter than this. */
 const TRY_FOR_MS = DAY_MS;
@@ -35,7 +34,9 @@ async function tryEvent(shared: WorkerServices, event: Event): Promise<number | 
     delivery: event.delivery,
     repository: "repo" in event ? fullName(event.repo) : undefined,
   });
-  const services = { ...shared, log };
+  // An event that must wait goes back to the queue, where it holds no worker.
+  const forRepo = (repo: RepoRef) => shared.github.forRepo(repo).withoutWaiting();
+  const services = { ...shared, log, github: { ...shared.github, forRepo } };
   try {
     await dispatch(services, event, false);
   } catch (error) {
@@ -61,8 +62,8 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
     case "command":
       await Promise.all([noteUse(services, event.repo), dispatchCommand(services, event, isLastTry)]);
       return;
-    case "answer-due":
-      return sendAnswer({ services, api: services.github.forRepo(event.repo), event: event.to }, event.answer);
+    case "write-due":
+      return carryOut(services, event);
     case "reviewed":
       return fixOnReview(services, event);
     case "ci":
@@ -78,8 +79,10 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
       return;
     case "pull-updated":
       await dropStaleRepairs(services, event);
-      await Promise.all([checkPull(services, event), runOnPullRequest(services, event)]);
-      return;
+      await services.scheduler.accept(
+        writeDue(event.id, event, event.subject.number, { type: "check", update: event }),
+      );
+      return runOnPullRequest(services, event);
     case "tick":
       return startScheduledRun(services, event);
   }

@@ -5,19 +5,23 @@ import { repoConfigFile } from "../../config/repo-config.ts";
 import { KodyError } from "../../errors.ts";
 import { canWrite } from "../../github/lookups.ts";
 import { listComments } from "../../github/posts.ts";
+import { getPull } from "../../github/pulls.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import type { User } from "../../github/schemas.ts";
 import { sections } from "../../state/markdown.ts";
 import { type Catalog, defaultBranchTip, profileFrom } from "../catalog.ts";
-import { createTrust, readDiscussion } from "../discussion.ts";
+import { withdrawRuns } from "../controls.ts";
+import { createTrust } from "../discussion.ts";
 import type { EventOf } from "../events.ts";
+import { canMerge } from "../flow-commands.ts";
 import type { WorkerServices } from "../services.ts";
-import { startRun } from "../start.ts";
+import { takeSnapshot } from "../snapshot.ts";
+import { runIdFor, startRun } from "../start.ts";
 import { idOf, openTask, taskNumberOf } from "../tasks.ts";
-import { say } from "../thread.ts";
 import { isTakenOver } from "./ci-events.ts";
 import { mayCommand } from "./command.ts";
 import { noteUse } from "./housekeeping.ts";
+import { writeNowOrLater } from "./writes.ts";
 
 /** Commands that start by themselves when a pull request is reviewed or pushed to. */
 
@@ -83,28 +87,41 @@ async function catalogOf(services: WorkerServices, api: RepoApi): Promise<Catalo
 
 async function startUnasked(
   services: WorkerServices,
-  { repo, subject, sender, receivedAt, delivery }: PullEvent,
+  event: PullEvent,
   catalog: Catalog,
   { name, cause }: { name: string; cause: string },
 ): Promise<void> {
+  const { repo, subject, sender, receivedAt, delivery } = event;
+  if (subject.locked) return;
   const api = services.github.forRepo(repo);
-  const place = { number: subject.number };
   try {
     const profile = profileFrom(catalog, name);
     if (!profile.targets.includes("pr")) throw new KodyError("config", "It works on issues, not on pull requests.");
     const comments = await listComments(api, subject.number);
     const task = await openTask(services, api, subject, async () => comments);
-    // A run reads the pull request when it starts, so one that still waits for its turn covers this event too.
     const live = await services.store.runs.liveOfTask(idOf(task));
     if (isTakenOver(live)) return;
-    const waiting = live.filter(({ startedAt }) => !startedAt).map(({ request }) => request);
-    if (waiting.some(({ command, trigger }) => command === profile.name && trigger === "automatic")) return;
+    const waiting = live.filter(
+      ({ startedAt, request }) =>
+        !startedAt && request.command === profile.name && request.trigger === "automatic" && !request.flow,
+    );
+    // Only this commit is known to come from a writer, so a merge is pinned to it. A later push has its own event.
+    const head = event.kind === "pull-updated" && canMerge(profile, catalog) ? event.head : undefined;
+    if (head) {
+      if ((await getPull(api, subject.number)).head.sha !== head) return;
+      const others = waiting.filter(({ id }) => id !== runIdFor(repo.id, cause));
+      await withdrawRuns(services, others, "The head has moved on, and another run takes the new one.");
+    } else if (waiting.length > 0) {
+      // A run reads the pull request when it starts, so one that still waits for its turn covers this event too.
+      return;
+    }
 
-    const limits = catalog.config.issueContext;
+    const reading = { subject, comments, trust: createTrust(api), limits: catalog.config.issueContext };
+    const snapshot = await takeSnapshot(api, task.number, { ...reading, asOf: receivedAt });
     await startRun(services, {
       cause,
       profile,
-      discussion: await readDiscussion({ subject, comments, trust: createTrust(api), limits, asOf: receivedAt }),
+      snapshot: { ...snapshot, head },
       request: {
         repo,
         task: task.number,
@@ -113,7 +130,7 @@ async function startUnasked(
         text: "",
         by: sender.login,
         trigger: "automatic",
-        place,
+        place: { number: subject.number },
         commit: catalog.commit,
         delivery,
       },
@@ -122,6 +139,10 @@ async function startUnasked(
     if (!(error instanceof KodyError) || error.retryable) throw error;
     // Once for each fault, however many pushes meet it.
     const text = sections(`⚠️ **\`${name}\` could not start by itself.** ${error.message}`, error.hint);
-    await say(services, api, `unasked ${subject.number} ${text}`, place, { text });
+    await writeNowOrLater(services, event, subject.number, {
+      type: "comment",
+      key: `unasked ${subject.number} ${text}`,
+      text,
+    });
   }
 }

@@ -1,13 +1,15 @@
 import type { RunOptions } from "../../command/arguments.ts";
 import type { Args } from "../../command/inputs.ts";
 import { KodyError } from "../../errors.ts";
+import { lockedThread } from "../../github/failure.ts";
 import type { Profile } from "../../profile/types.ts";
 import type { RunRequest } from "../../store/run-record.ts";
 import { profileFrom } from "../catalog.ts";
 import { replyToRun, sayToRun } from "../controls.ts";
-import { createTrust, readDiscussion } from "../discussion.ts";
+import { createTrust } from "../discussion.ts";
 import { commandsWithin } from "../flow-commands.ts";
 import { lists } from "../plan.ts";
+import { takeSnapshot } from "../snapshot.ts";
 import { startRun } from "../start.ts";
 import { forgetRepairs } from "./ci-events.ts";
 import { type Command, placeOf } from "./conversation.ts";
@@ -34,6 +36,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
     return trigger === "label" ? isTogether || isSame : request.trigger === "label" && isSame && !asked.text;
   };
   if (live.some(isTwin)) return;
+  if (subject.locked) throw lockedThread(subject.number);
   if (!subject.open && commandsWithin(profile, catalog).some((one) => lists(one, "runFlow"))) {
     throw new KodyError("input", `This ${subject.type === "pr" ? "pull request" : "issue"} is closed.`, {
       hint: "Reopen it, then repeat the command.",
@@ -41,8 +44,8 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   }
 
   const target = targetOf(command, profile);
-  const [seen] = await Promise.all([headAsSeen(command, profile, target), forgetRepairs(services, task)]);
-  const discussion = await readDiscussion({
+  const [head] = await Promise.all([headAsSeen(command, profile), forgetRepairs(services, task)]);
+  const snapshot = await takeSnapshot(api, task.number, {
     subject,
     comments: await command.comments(),
     trust: createTrust(api, { [sender.login]: sender.type !== "Bot" }),
@@ -53,12 +56,12 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   await startRun(services, {
     cause: event.id,
     profile,
-    discussion,
+    snapshot: { ...snapshot, head },
     request: {
       repo: event.repo,
       task: task.number,
       title: subject.title,
-      args: { ...seen, ...asked.args, ...target },
+      args: { ...asked.args, ...target },
       // In an issue's own body, the text is the issue, and the agent reads that anyway.
       text: source.type === "issue" ? "" : withPlace(event, asked.text),
       model: asked.model,

@@ -10,7 +10,6 @@ import { cronOf, syncSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
 import { startRun } from "../start.ts";
 import { isInUse, noteUse } from "./housekeeping.ts";
-import { watchScheduledRun } from "./schedule-failures.ts";
 
 /** The task that all of a repository's scheduled runs share. */
 const NO_TASK = 0;
@@ -68,7 +67,7 @@ export async function startScheduledRun(services: WorkerServices, tick: EventOf<
   if (isOvertaken || live.some(({ request }) => request.command === command)) {
     return services.log.info({ command }, "skipped a scheduled run");
   }
-  const id = await startRun(services, {
+  await startRun(services, {
     cause: tick.id,
     profile,
     request: {
@@ -82,5 +81,4 @@ export async function startScheduledRun(services: WorkerServices, tick: EventOf<
       commit: catalog.commit,
     },
   });
-  await watchScheduledRun(services, id);
 }

@@ -3,10 +3,12 @@ import { KodyError } from "../../errors.ts";
 import { renderTemplate } from "../../profile/view.ts";
 import { bullets, sections } from "../../state/markdown.ts";
 import type { End } from "../../store/run-record.ts";
-import { outcomeFact, promptFact, replyFact, resultFact, resultSchema, skipAgentFact } from "../facts.ts";
+import { describeUnseen, formatComments } from "../discussion.ts";
+import { issueFact, outcomeFact, promptFact, replyFact, resultFact, resultSchema, skipAgentFact } from "../facts.ts";
 import { Halt } from "../halt.ts";
 import { recall } from "../memory.ts";
 import { defineStep, type StepRun } from "../step.ts";
+import { prFact } from "./load-pull.ts";
 
 /** The state comment has room for a summary of each command, but not for a whole plan. */
 const SUMMARY_IN_STATE = 1500;
@@ -46,6 +48,10 @@ export const composePrompt = defineStep({
     const prompt = sections(...paragraphs);
     // What a person said is never lost to a template that has no place for it.
     const isShown = (text: string) => prompt.includes(text.trim());
+    for (const thread of [run.find(issueFact), run.find(prFact)?.discussion]) {
+      const unseen = thread && isShown(formatComments(thread)) && describeUnseen(thread);
+      if (unseen) run.progress.notice(unseen);
+    }
     return {
       prompt: sections(
         prompt,

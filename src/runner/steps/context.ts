@@ -1,30 +1,28 @@
 import { z } from "zod";
 import { KodyError } from "../../errors.ts";
 import { labelSchema } from "../../github/labels.ts";
-import { listComments } from "../../github/posts.ts";
-import { issueSchema, toSubject } from "../../github/schemas.ts";
 import { bullets } from "../../state/markdown.ts";
 import { type TaskState, taskStateSchema } from "../../state/task-state.ts";
-import { createTrust, type Discussion, discussionSchema, readDiscussion } from "../discussion.ts";
+import { createTrust, type Discussion, discussionSchema } from "../discussion.ts";
 import { defineFact } from "../fact.ts";
 import { issueFact, outsideTextFact } from "../facts.ts";
+import { readAsOf, snapshotOf } from "../snapshot.ts";
 import { defineStep, type StepRun } from "../step.ts";
 
 const CONVENTIONS_LIMIT = 30_000;
 const EARLIER_SUMMARY_LIMIT = 1500;
 
-/** The thread that the command was given in is read as it stood then. Any other is read now. */
+/** An issue or pull request. What an outsider wrote in it is as it stood when the command was given. */
 export async function loadDiscussion(run: StepRun, number: number): Promise<Discussion> {
-  const { api, services, config } = run;
-  const snapshot = await services.store.runs.discussion(run.id, discussionSchema.nullable());
-  if (snapshot?.subject.number === number) return snapshot;
-  const [issue, comments] = await Promise.all([api.get(`issues/${number}`, issueSchema), listComments(api, number)]);
-  return readDiscussion({
-    subject: toSubject(issue),
-    comments,
-    trust: createTrust(api),
-    limits: config.issueContext,
-    asOf: run.createdAt,
+  const { api, services, config, request } = run;
+  const snapshot = await snapshotOf(services, run.id);
+  const moment = { trust: createTrust(api), limits: config.issueContext, asOf: request.askedAt ?? run.createdAt };
+  const discussion =
+    [snapshot, snapshot?.issue].find((thread) => thread?.subject.number === number) ??
+    (await readAsOf(api, number, moment));
+  if (discussion) return discussionSchema.parse(discussion);
+  throw new KodyError("input", `#${number} is by someone without write access, and was edited after this command.`, {
+    hint: "Read it as it is now, then repeat the command.",
   });
 }
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { KodyError } from "../../errors.ts";
+import { lockedThread } from "../../github/failure.ts";
 import { getPull } from "../../github/pulls.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { discussionSchema, discussionTokens } from "../discussion.ts";
@@ -54,6 +55,7 @@ export async function loadPull(run: StepRun): Promise<Pr> {
       hint: pull.merged_at ? "For more work, comment on an open issue." : "Reopen it, then repeat the command.",
     });
   }
+  if (pull.locked) throw lockedThread(number);
   // A fork's branch may have the same name as one here, so its commits come from the pull request's own ref.
   const isFork = pull.head.repo?.id !== api.repo.id;
   const headRef = isFork ? `refs/pull/${number}/head` : `refs/heads/${pull.head.ref}`;

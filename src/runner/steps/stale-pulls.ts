@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { ensureOwnIssue } from "../../github/own-issue.ts";
 import type { Place } from "../../github/posts.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { userSchema } from "../../github/schemas.ts";
@@ -7,6 +6,7 @@ import { count } from "../../state/figures.ts";
 import { bullets, sections } from "../../state/markdown.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import { outcomeFact } from "../facts.ts";
+import { ownIssue } from "../own-issues.ts";
 import { defineStep, type StepRun } from "../step.ts";
 import { actionType } from "./agent.ts";
 
@@ -48,11 +48,6 @@ export const watchStalePrsFlow = defineStep({
 
 /** The issue that the config names, else one of Kody's own. */
 async function reportIssue({ api, config, services }: StepRun): Promise<Place> {
-  if (config.watch.reportIssueNumber) return { number: config.watch.reportIssueNumber };
-  return ensureOwnIssue(api, {
-    creator: (await services.github.identity()).login,
-    marker: "<!-- kody:stale-prs -->",
-    title: "Idle pull requests",
-    text: "Kody lists idle pull requests here. `watch.stalePrs` in kody.config.json turns this on and off.",
-  });
+  const number = config.watch.reportIssueNumber;
+  return number ? { number } : ownIssue(services, api, "stale-prs");
 }

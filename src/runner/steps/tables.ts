@@ -5,11 +5,12 @@ import { labelSchema } from "../../github/labels.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import type { End } from "../../store/run-record.ts";
 import { profileFrom } from "../catalog.ts";
-import { discussionSchema } from "../discussion.ts";
 import { defineFact } from "../fact.ts";
 import { outcomeFact } from "../facts.ts";
 import { argsFor, recordFlow } from "../flow-state.ts";
+import { headToMerge } from "../merge-head.ts";
 import { lists } from "../plan.ts";
+import { snapshotOf } from "../snapshot.ts";
 import { startRun } from "../start.ts";
 import { defineStep, type StepRun } from "../step.ts";
 import { actionType, failedOutcome } from "./agent.ts";
@@ -54,12 +55,13 @@ export async function queueNext(run: StepRun, command: string, on: "issue" | "pr
   const table = isTable(run) ? { command: profile.name, args: run.args } : undefined;
   const id = (table && !resultToRoute(run) ? undefined : request.flow?.id) ?? run.id;
   if (table) await recordFlow(run, { id, step: command, hops });
+  const snapshot = await snapshotOf(services, run.id);
+  const head = headToMerge(snapshot, run.journal.all("step", "pushed"), run.args.pr ?? (await run.task()).pr);
   await run.beforeWrite();
   await startRun(services, {
     cause: `${run.id} queues ${command}`,
     profile: next,
-    // What an outsider edits after the command was given must not reach a later hop either.
-    discussion: (await services.store.runs.discussion(run.id, discussionSchema.nullable())) ?? undefined,
+    snapshot: snapshot && { ...snapshot, head },
     request: { ...request, args, flow: { id, hops, table } },
   });
   const payload = { next: command };

@@ -37,6 +37,19 @@ test("a comment holds 65,536 characters, and lists are paged", async () => {
   expect((await kody.comments(1)).at(-1).body).toBe("100");
 });
 
+test("a lock stops the App's comments and everyone's reactions, but no writer's comment and no label", async () => {
+  const { repo, kody } = await sim.scene();
+  await repo.openIssue({ title: "Heated" });
+  await repo.request("PUT", "/issues/1/lock");
+  expect((await kody.issue(1)).locked).toBe(true);
+  for (const who of [kody, repo.as("stranger")]) await expect(who.comment(1, "Hi")).rejects.toThrow(/403.*is locked/);
+  await expect(repo.request("POST", "/issues/1/reactions", { content: "eyes" })).rejects.toThrow("403");
+  await repo.comment(1, "Calm down.");
+  await kody.label(1, "kody:done");
+  await repo.request("DELETE", "/issues/1/lock");
+  await kody.comment(1, "Hi");
+});
+
 test("a repeated reaction is a 200 and changes nothing", async () => {
   const { repo, kody } = await sim.scene();
   for (const post of [await repo.openIssue({ title: "Hi" }), await repo.comment(1, "@kody help")]) {

@@ -94,3 +94,14 @@ test("a release makes a missing tag, ignores its target for an existing one, and
   await kody.request("DELETE", `/releases/${draft.id}`);
   expect(await kody.list("/releases")).toMatchObject([{ tag_name: "v1" }]);
 });
+
+test("a former name redirects reads and writes, and a transfer ends the old installation's access", async () => {
+  const { repo, kody } = await sim.scene({ private: true });
+  await repo.request("PATCH", "", { name: "store" });
+  expect((await kody.request("GET", "")).name).toBe("store");
+  expect((await kody.openIssue({ title: "Hi" })).html_url).toContain("/store/");
+  await repo.request("POST", "/transfer", { new_owner: "buyer" });
+  expect((await repo.request("GET", "")).full_name).toBe("buyer/store");
+  await expect(kody.request("GET", "")).rejects.toThrow("404");
+  expect(await sim.eventNames()).toContain("installation_repositories.removed");
+});

@@ -7,6 +7,7 @@ import type { End } from "../../../store/run-record.ts";
 import { defineFact } from "../../fact.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
+import { withNothingToDo } from "../../unneeded.ts";
 import { actionType } from "../agent.ts";
 import { checkOutToPush, loadPull, type Pr, prFact } from "../load-pull.ts";
 import { listNames, shortSha } from "../names.ts";
@@ -68,17 +69,16 @@ export const requireRepair = defineStep({
   },
 });
 
-/** Nobody asked for an automatic run, so it ends without a comment. */
 function nothingToRepair(run: StepRun, reason: string) {
   const headline = `There is nothing to repair. ${reason}`;
   const outcome: End = {
     status: "succeeded",
     type: actionType(run, "NO_CHANGE"),
-    payload: { reason, nothingFailed: true },
+    payload: { reason },
     headline,
-    comment: run.request.trigger === "automatic" ? undefined : `ℹ️ ${headline}`,
+    comment: `ℹ️ ${headline}`,
   };
-  return { outcome, last: true } as const;
+  return { outcome: withNothingToDo(run.request, outcome), last: true } as const;
 }
 
 function describeOpen(checks: Check[]): string {

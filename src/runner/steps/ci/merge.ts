@@ -6,8 +6,10 @@ import type { Pull } from "../../../github/schemas.ts";
 import type { End } from "../../../store/run-record.ts";
 import { outcomeFact } from "../../facts.ts";
 import { Halt } from "../../halt.ts";
+import { headToMerge } from "../../merge-head.ts";
+import { snapshotOf } from "../../snapshot.ts";
 import { defineStep, type StepRun } from "../../step.ts";
-import { isLastingBranch, prFact, pullNumber } from "../load-pull.ts";
+import { isLastingBranch, pullNumber } from "../load-pull.ts";
 import { shortSha } from "../names.ts";
 import { awaitCi } from "./await-ci.ts";
 import { describeCi } from "./wait-for-ci.ts";
@@ -34,7 +36,8 @@ async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
     sha: pull.head.sha,
     base: pull.base.ref,
   }));
-  const wanted = String(args.head ?? lastHeadOfRun(run, number) ?? "").toLowerCase();
+  const vouchedFor = headToMerge(await snapshotOf(run.services, run.id), run.journal.all("step", "pushed"), number);
+  const wanted = String(args.head ?? vouchedFor ?? "").toLowerCase();
   if (!sha.startsWith(wanted)) return refused(pull, { status: "head-moved", head: sha });
   if (pull.base.ref !== base)
     return blocked(pull, `Its base was changed to ${inlineCode(pull.base.ref)} after the command was given.`);
@@ -65,16 +68,6 @@ async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
     headline,
     comment: `✅ ${headline} ${checked ?? ""}`,
   };
-}
-
-/** In a flow, what may be merged is what its earlier steps read or pushed, and nothing that came after them. */
-function lastHeadOfRun({ journal }: StepRun, number: number): string | undefined {
-  const heads = journal.all("step", "pushed").flatMap((entry) => {
-    if (entry.type === "pushed") return entry.commit;
-    const pr = prFact.schema.safeParse(entry.gave[prFact.name]).data;
-    return pr?.number === number ? pr.head.sha : [];
-  });
-  return heads.at(-1);
 }
 
 function skipped({ number, merged_at, html_url }: Pull): End {

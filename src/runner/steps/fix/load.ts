@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { End } from "../../../store/run-record.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
+import { withNothingToDo } from "../../unneeded.ts";
 import { actionType } from "../agent.ts";
 import { checkOutToPush, loadPull, prFact } from "../load-pull.ts";
 import { prDiffFact, promptDiff } from "../review/diff.ts";
@@ -33,7 +34,7 @@ export const fixFlow = defineStep({
     if (feedback === "answered")
       return { pr, outcome: noChange(run, "An earlier run has answered this thread."), last: true };
     if (!feedback.text && needsFeedback)
-      return { pr, outcome: { ...noChange(run, "There was nothing to fix."), comment: QUESTION }, last: true };
+      return { pr, outcome: noChange(run, "There was nothing to fix.", QUESTION), last: true };
 
     const diff = await promptDiff(run.checkout.mirror, pr, { from: pr.mergeBase, limit: DIFF_LIMIT });
     return {
@@ -47,6 +48,7 @@ export const fixFlow = defineStep({
   },
 });
 
-function noChange(run: StepRun, headline: string): End {
-  return { status: "succeeded", type: actionType(run, "NO_CHANGE"), payload: { reason: headline }, headline };
+function noChange(run: StepRun, headline: string, comment?: string): End {
+  const type = actionType(run, "NO_CHANGE");
+  return withNothingToDo(run.request, { status: "succeeded", type, payload: { reason: headline }, headline, comment });
 }

@@ -10,6 +10,7 @@ import { createTrust, type Discussion, discussionTokens } from "../../discussion
 import { defineFact } from "../../fact.ts";
 import { outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
+import { withNothingToDo } from "../../unneeded.ts";
 import { failedOutcome } from "../agent.ts";
 import { loadDiscussion } from "../context.ts";
 import { checkOutToRead, loadPull, type Pr, prFact } from "../load-pull.ts";
@@ -105,7 +106,7 @@ function alreadyReviewed(run: StepRun, pr: Pr, review: OwnReview) {
     `ℹ️ Commit ${review.record.commit.slice(0, 7)} has been reviewed already. ${outcome.headline}`,
     `Push a change, or say what to look at: \`@kody ${run.profile.name} <your question>\`.`,
   );
-  return { ...outcome, comment: run.request.trigger === "automatic" ? undefined : comment };
+  return withNothingToDo(run.request, { ...outcome, comment });
 }
 
 /** The files that differ from what a review saw. Undefined if a force-push has taken that commit from the remote. */

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { toFailure } from "../../../errors.ts";
-import { statusOf } from "../../../github/failure.ts";
+import { isLockedOut, statusOf } from "../../../github/failure.ts";
 import { getPull } from "../../../github/pulls.ts";
 import { createReview, listReviews, type NewInlineComment, resolveThread } from "../../../github/reviews.ts";
 import { keyAt } from "../../attempt.ts";
@@ -88,7 +88,7 @@ async function ensureReview(run: StepRun, pr: Pr, text: ReviewText, findings: Fi
   const review = { commit_id: pr.head.sha, body: reviewBody(run, text, rest), comments };
   return createReview(api, pr.number, review, look).catch((err) => {
     // GitHub names no culprit when it refuses a line, and refuses a commit that a force-push has removed.
-    if (statusOf(err) !== 422) throw err;
+    if (statusOf(err) !== 422 || isLockedOut(err)) throw err;
     run.log.info({ err }, "GitHub refused a review, so its findings go into the body");
     return createReview(api, pr.number, { body: reviewBody(run, text, findings), comments: [] }, look);
   });

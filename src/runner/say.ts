@@ -1,0 +1,43 @@
+import { hash } from "node:crypto";
+import { z } from "zod";
+import { isLockedOut, statusOf } from "../github/failure.ts";
+import { ensureComment, type Place, type Post } from "../github/posts.ts";
+import type { RepoApi } from "../github/repo-api.ts";
+import { sections } from "../state/markdown.ts";
+import { retention } from "../store/keys.ts";
+import { ownIssue } from "./own-issues.ts";
+import type { Services } from "./services.ts";
+
+const postedSchema = z.object({ id: z.number(), url: z.string(), at: z.string() });
+/** A record without `posted` says that the comment was sent, and may or may not have arrived. */
+const noteKind = { name: "note", schema: z.object({ posted: postedSchema.optional() }), keptMs: retention.run };
+
+/** Posts a new comment, once for each `key` however often it is called. Where it cannot go, it goes to the next best place. */
+export function say(services: Services, api: RepoApi, key: string, to: Place | (() => Promise<Place>), post: Post) {
+  const id = hash("sha256", `${api.repo.id} ${key}`).slice(0, 16);
+  const marker = `<!-- kody:note:${id} -->`;
+  const notes = services.store.records(noteKind);
+  return services.store.locks.with(`note:${id}`, async () => {
+    const known = await notes.get(id);
+    if (known?.posted) return known.posted;
+    const place = typeof to === "function" ? await to() : to;
+    await notes.set(id, {});
+    const options = { matches: (body: string) => body.includes(marker), lookFirst: known !== undefined };
+    const postAt = (where: Place, text = post.text) =>
+      ensureComment(api, where, { ...post, text, trailer: marker }, options);
+    const comment = await postAt(place)
+      .catch((error) => {
+        // The inline thread was deleted.
+        if (place.inlineThread && statusOf(error) === 404) return postAt({ number: place.number });
+        throw error;
+      })
+      .catch(async (error) => {
+        if (!isLockedOut(error)) throw error;
+        const preface = `🔒 **For #${place.number}, which is locked.** Any command or answer belongs there, not here.`;
+        return postAt(await ownIssue(services, api, "locked-threads"), sections(preface, post.text));
+      });
+    const posted = { id: comment.id, url: comment.html_url, at: comment.created_at };
+    await notes.set(id, { posted });
+    return posted;
+  });
+}
