@@ -82,12 +82,15 @@ async function syncComment(api: RepoApi, task: TaskRecord, view: TaskView, rebui
 /** A label never fails a run, but a failure that may pass is worth another try. */
 async function syncLabels(services: Services, api: RepoApi, task: TaskRecord, view: TaskView, remember: Remember) {
   const { run, others } = view;
-  if (run.progress.labels.length === 0) return;
+  const isProgress = (name: string) => labelGroup(name) === "kody:";
+  // A run that sets no labels leaves them alone, but for one that says that Kody works when nothing does.
+  const saysBusy = (name: string) => isProgress(name) && !Object.values(endLabels).some((end) => end.name === name);
+  const isLeftOver = !isLive(run) && others.length === 0 && task.thread.labels.some(saysBusy);
+  if (run.progress.labels.length === 0 && !isLeftOver) return;
   // A run that has queued the next command of its flow has not finished the task.
   const endLabel = others.some(({ status, request }) => status === "queued" && request.flow)
     ? undefined
     : endLabels[run.status];
-  const isProgress = (name: string) => labelGroup(name) === "kody:";
   const wanted = isLive(run)
     ? run.progress.labels
     : [...run.progress.labels.filter(({ name }) => !isProgress(name)), endLabel ?? []].flat();

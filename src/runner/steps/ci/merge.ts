@@ -9,6 +9,7 @@ import { Halt } from "../../halt.ts";
 import { headToMerge } from "../../merge-head.ts";
 import { snapshotOf } from "../../snapshot.ts";
 import { defineStep, type StepRun } from "../../step.ts";
+import { withNothingToDo } from "../../unneeded.ts";
 import { isLastingBranch, pullNumber } from "../load-pull.ts";
 import { shortSha } from "../names.ts";
 import { awaitCi } from "./await-ci.ts";
@@ -30,7 +31,7 @@ async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
   const { number } = pull;
   // Once CI has passed, a merge that is found done is this run's own, cut off before it could say so.
   const cleared = run.journal.memo({ ...run.at, key: "cleared" });
-  if (pull.state !== "open" && !(cleared && pull.merged_at)) return skipped(pull);
+  if (pull.state !== "open" && !(cleared && pull.merged_at)) return withNothingToDo(run.request, skipped(pull));
 
   const { sha, base } = await run.once("seen", z.object({ sha: z.string(), base: z.string() }), () => ({
     sha: pull.head.sha,

@@ -39,7 +39,7 @@ export const resolveFlow = defineStep({
   async run(run) {
     const { checkout } = run;
     const { pr, branch, outsideText } = await beginUpkeep(run);
-    if (pr.mergeBase === pr.base.sha) return nothingToDo("AGENT_NOT_RUN", describeUpToDate(pr));
+    if (pr.mergeBase === pr.base.sha) return nothingToDo(run, "AGENT_NOT_RUN", describeUpToDate(pr));
     const merged = (how: string, otherwise = TRY_AGAIN) => ({
       pr,
       branch: { ...branch, baseCommit: pr.base.sha },

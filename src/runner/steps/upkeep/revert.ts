@@ -46,7 +46,7 @@ export const revertFlow = defineStep({
     }
 
     const already = undone.length > 0 ? `The branch has nothing left of ${listNames(undone)}.` : "";
-    if (reverted.length === 0) return nothingToDo(actionType(run, "NO_CHANGE"), already);
+    if (reverted.length === 0) return nothingToDo(run, actionType(run, "NO_CHANGE"), already);
     await checkout.moveTo(tip);
     const did = `Reverted ${listNames(reverted)}. ${already}`.trim();
     return { pr, branch, outsideText, upkeep: { did, otherwise: "Repeat the command to try again." } };

@@ -39,7 +39,7 @@ export const syncFlow = defineStep({
     const upkeep = { did: `${describeMerge(pr)}.`, otherwise };
     const loaded = { pr, branch, upkeep, outsideText };
     if (pr.mergeBase === pr.base.sha)
-      return announceOnSuccess ? nothingToDo(actionType(run, "COMPLETED"), describeUpToDate(pr)) : loaded;
+      return announceOnSuccess ? nothingToDo(run, actionType(run, "COMPLETED"), describeUpToDate(pr)) : loaded;
 
     const { tree, isClean, conflicted } = await (await checkout.store()).mergeTree(pr.head.sha, pr.base.sha);
     if (!isClean) {

@@ -11,6 +11,7 @@ import { shortfall } from "../../gates.ts";
 import { runsAgent } from "../../plan.ts";
 import { commitMessage, commitTree } from "../../push.ts";
 import { defineStep, type StepRun } from "../../step.ts";
+import { withNothingToDo } from "../../unneeded.ts";
 import { actionType } from "../agent.ts";
 import { checkOutToPush, loadPull, type Pr, prFact } from "../load-pull.ts";
 
@@ -44,9 +45,9 @@ export async function commitMerge(run: StepRun, { base, head }: Pr, tree: string
   await run.checkout.moveTo(await commitTree(run, run.at, { tree, parents: [head.sha, base.sha], message }));
 }
 
-export function nothingToDo(type: string, reason: string) {
+export function nothingToDo({ request }: StepRun, type: string, reason: string) {
   const outcome: End = { status: "succeeded", type, payload: { reason }, headline: reason, comment: `ℹ️ ${reason}` };
-  return { outcome, last: true } as const;
+  return { outcome: withNothingToDo(request, outcome), last: true } as const;
 }
 
 export function describeUpToDate({ base, head }: Pr): string {
