@@ -79,3 +79,7 @@ test("the example in the docs loads, with every key read", async () => {
   const page = await readFile("docs/configuration.md", "utf8");
   expect(parseRepoConfig(/```jsonc\n([^`]*)/.exec(page)[1]).ignoredKeys).toEqual([]);
 });
+
+test("by default an enhancement is a feature, which needs no failing test first", () => {
+  expect(parseRepoConfig(undefined).config.classify.labelMap).toMatchObject({ bug: "bug", enhancement: "feature" });
+});
