@@ -8,6 +8,11 @@ export async function canWrite(api: RepoApi, login: string): Promise<boolean> {
   return answer?.permission === "admin" || answer?.permission === "write";
 }
 
+/** An association proves nothing, but says whom it is worth asking about first. */
+export function likelyWrites(association: string): boolean {
+  return ["OWNER", "MEMBER", "COLLABORATOR"].includes(association);
+}
+
 /** A ref's name as part of a path. Its slashes stay. */
 export function refPath(name: string): string {
   return name.split("/").map(encodeURIComponent).join("/");

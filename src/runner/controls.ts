@@ -80,6 +80,11 @@ export async function takeOverRun(services: Services, run: RunRecord, actor: Act
   return taken;
 }
 
+/** While a person has the branch, Kody starts nothing on it by itself. */
+export function isTakenOver(live: RunRecord[]): boolean {
+  return live.some(({ wait }) => wait?.kind === "takeover");
+}
+
 /** Whether `retry` can go on from the run's journal, or must start a new run. */
 export function canResume(run: RunRecord, from: string | undefined): boolean {
   const isKept = Date.now() - (run.endedAt ?? 0) < retention.journal;

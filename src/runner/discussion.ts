@@ -8,7 +8,7 @@ import { count } from "../state/figures.ts";
 import { hasStateBlock } from "../state/state-block.ts";
 
 /** Each author costs a request, so a thread with hundreds of them is read from its newest end only. */
-const MOST_AUTHORS_CHECKED = 50;
+export const MOST_AUTHORS_CHECKED = 50;
 
 const entrySchema = z.object({ author: z.string(), trusted: z.boolean(), text: z.string() });
 

@@ -9,7 +9,8 @@ import type { EventOf } from "../events.ts";
 import { findingsOf, formatFinding, hasErrors, summarize } from "../findings.ts";
 import type { WorkerServices } from "../services.ts";
 import { taskNumberOf } from "../tasks.ts";
-import { noteUse } from "./housekeeping.ts";
+import { noteUse } from "./installations.ts";
+import { loadCatalog } from "./repo-setup.ts";
 
 const CHECK_NAME = "kody check";
 /** GitHub takes 65,535 bytes, and a character can be three. */
@@ -23,7 +24,7 @@ const isKodyFile = (path = "") => path === repoConfigFile || path.startsWith(`${
 /** `kody check` as a check run, once for each head. The head's files are parsed, and nothing in them runs. */
 export async function checkPull(services: WorkerServices, event: EventOf<"pull-updated">): Promise<void> {
   const { repo, subject, head } = event;
-  const { github, mirrors, catalogs, store, settings } = services;
+  const { github, store, settings } = services;
   const api = github.forRepo(repo);
   if (await cannotTouchKodyFiles(services, api, event)) return;
   const files = await api.list(`pulls/${subject.number}/files`, filesSchema);
@@ -39,7 +40,7 @@ export async function checkPull(services: WorkerServices, event: EventOf<"pull-u
   await noteUse(services, repo);
   await store.locks.with(`check:${repo.id}:${head}`, async () => {
     if (await look()) return;
-    const findings = findingsOf(await catalogs.at(repo.id, mirrors.open(repo.id, api.remote), head));
+    const findings = findingsOf(await loadCatalog(services, api, head));
     const errorsFirst = findings.toSorted((a, b) => Number(b.level === "error") - Number(a.level === "error"));
     const text =
       findings.length > 0 ? fenced(errorsFirst.map(formatFinding).join("\n")) : "Kody will use its defaults.";
@@ -59,7 +60,6 @@ async function cannotTouchKodyFiles(services: WorkerServices, api: RepoApi, even
   const { repo, sender, subject } = event;
   if (!(await api.isKody(sender)) || !(await api.isKody(subject.author))) return false;
   const run = await services.store.runs.latest({ repoId: repo.id, number: await taskNumberOf(services, api, subject) });
-  const catalog =
-    run && (await services.catalogs.at(repo.id, services.mirrors.open(repo.id, api.remote), run.request.commit));
+  const catalog = run && (await loadCatalog(services, api, run.request.commit));
   return catalog?.config.allowPaths.length === 0;
 }

@@ -1,10 +1,9 @@
-import { z } from "zod";
 import { interpret, type Meaning } from "../../command/interpret.ts";
 import { findMention, type Mention } from "../../command/mention.ts";
-import { parseRepoConfig, type RepoConfig, repoConfigFile } from "../../config/repo-config.ts";
+import { parseRepoConfig, type RepoConfig } from "../../config/repo-config.ts";
 import { within } from "../../deadline.ts";
 import { KodyError } from "../../errors.ts";
-import { canWrite } from "../../github/lookups.ts";
+import { canWrite, likelyWrites } from "../../github/lookups.ts";
 import { listComments } from "../../github/posts.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import { inlineCode } from "../../github/safe-text.ts";
@@ -19,10 +18,10 @@ import { idOf, openTask } from "../tasks.ts";
 import { control } from "./control.ts";
 import { type Command, react, refuse, reply } from "./conversation.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
+import { fetchConfigText, loadCatalog } from "./repo-setup.ts";
 
 /** A first clone can take minutes, and the person should not wonder meanwhile whether they were heard. */
 const REACT_AT_THE_LATEST_MS = 400;
-const LIKELY_WRITERS = ["OWNER", "MEMBER", "COLLABORATOR"];
 
 /** Decides what a comment means and who may say it, then acts on it or queues it. */
 export async function dispatchCommand(
@@ -30,7 +29,7 @@ export async function dispatchCommand(
   event: CommandEvent,
   isLastTry: boolean,
 ): Promise<void> {
-  const { github, mirrors, catalogs } = services;
+  const { github } = services;
   const { repo, sender, source } = event;
   const api = github.forRepo(repo);
   const heard = { services, api, event };
@@ -40,15 +39,14 @@ export async function dispatchCommand(
 
   const tip = lazy(() => defaultBranchTip(api));
   const comments = lazy<Comment[]>(() => listComments(api, event.subject.number));
-  // An association proves nothing, but says whether reading ahead is likely to be worth it.
-  if (LIKELY_WRITERS.includes(event.association)) for (const read of [tip, comments]) read().catch(() => {});
+  if (likelyWrites(event.association)) for (const read of [tip, comments]) read().catch(() => {});
   const isBot = sender.type === "Bot";
   if (!isBot && !(await canWrite(api, sender.login))) return refuse(heard);
 
   let allowed = !isBot;
   let reaction: Promise<void> | undefined;
   try {
-    const loading = tip().then((commit) => catalogs.at(repo.id, mirrors.open(repo.id, api.remote), commit));
+    const loading = tip().then((commit) => loadCatalog(services, api, commit));
     const isSlow = allowed && !event.late && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late";
     if (isSlow && (await looksAccepted(api, event, mention, await tip()))) reaction = react(heard, "eyes");
     const catalog = await loading;
@@ -83,8 +81,7 @@ export async function dispatchCommand(
 /** Judges a command while the repository is still being fetched, by the one file that the API can give sooner. */
 async function looksAccepted(api: RepoApi, event: CommandEvent, mention: Mention, commit: string): Promise<boolean> {
   try {
-    const file = await api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() }), { ref: commit });
-    const { config } = parseRepoConfig(file && Buffer.from(file.content, "base64").toString());
+    const { config } = parseRepoConfig(await fetchConfigText(api, commit));
     const { kind } = interpret(mention, { on: event.subject.type, profiles: [], aliases: {} });
     return kind !== "thanks" && mayCommand(config, event.sender, event.association);
   } catch {

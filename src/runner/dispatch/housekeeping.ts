@@ -1,29 +1,15 @@
-import { z } from "zod";
 import { grantsFor } from "../../config/server-config.ts";
-import { fullName, issueSchema, type RepoRef } from "../../github/schemas.ts";
+import { fullName, issueSchema } from "../../github/schemas.ts";
 import { detectProject } from "../../workspace/index.ts";
-import { defaultBranchTip } from "../catalog.ts";
 import { cancelRuns } from "../controls.ts";
 import type { EventOf } from "../events.ts";
-import { forgetRepository } from "../memory.ts";
-import { dropSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
 import { taskNumberOf } from "../tasks.ts";
 import { syncThread } from "../thread.ts";
+import { isInUse } from "./installations.ts";
+import { loadCatalog } from "./repo-setup.ts";
 
 /** Events that start no run. */
-
-/** The repositories that each installation has used Kody in, so that their files can be found when it goes. */
-const installationKind = { name: "installation", schema: z.array(z.number()), keptMs: 0 };
-
-export async function noteUse({ store }: WorkerServices, repo: RepoRef): Promise<void> {
-  const add = (known: number[] = []) => (known.includes(repo.id) ? known : [...known, repo.id]);
-  await Promise.all([store.records(installationKind).update(repo.installationId, add), store.removals.cancel(repo.id)]);
-}
-
-export async function isInUse({ store }: WorkerServices, repo: RepoRef): Promise<boolean> {
-  return (await store.records(installationKind).get(repo.installationId))?.includes(repo.id) ?? false;
-}
 
 export async function cancelOnClose(
   services: WorkerServices,
@@ -51,36 +37,15 @@ export function rebuildStateComment(
 
 /** Fetches the new commit and rebuilds the set-up snapshot if its key changed, so that the next run starts warm. */
 export async function warmUp(services: WorkerServices, { repo }: EventOf<"default-branch-moved">): Promise<void> {
-  const { github, mirrors, catalogs, workshops, settings, log } = services;
+  const { github, mirrors, workshops, settings, log } = services;
   if (!(await isInUse(services, repo))) return;
   const api = github.forRepo(repo);
   const mirror = mirrors.open(repo.id, api.remote);
-  const { commit, config, configError } = await catalogs.at(repo.id, mirror, await defaultBranchTip(api));
+  const { commit, config, configError } = await loadCatalog(services, api);
   if (configError) return;
   const { hosts, mounts, secrets } = grantsFor(settings.serverConfig, fullName(repo));
   const project = await detectProject(mirror, commit, config);
   workshops
     .warm({ repoId: repo.id, mirror, trustedCommit: commit, project, hosts, mounts, secrets })
     .catch((err) => log.info({ err }, "could not refresh the set-up snapshot; the next run will say why"));
-}
-
-export async function forgetAccess(
-  services: WorkerServices,
-  { installationId, repoIds, forGood, id }: EventOf<"access-lost">,
-): Promise<void> {
-  const { store } = services;
-  const installations = store.records(installationKind);
-  const lost = repoIds ?? (await installations.get(installationId)) ?? [];
-  for (const repoId of lost) {
-    await dropSchedules(services, repoId);
-    await cancelRuns(
-      services,
-      await store.runs.liveOfRepo(repoId),
-      { id, by: "GitHub" },
-      "Kody lost its access to this repository.",
-    );
-    await store.removals.add(repoId);
-    if (forGood) await forgetRepository(services, repoId);
-  }
-  await installations.update(installationId, (known = []) => known.filter((repoId) => !lost.includes(repoId)));
 }

@@ -3,10 +3,12 @@ import { fullName, type RepoRef } from "../../github/schemas.ts";
 import { DAY_MS, parseStored } from "../../store/keys.ts";
 import { type Event, eventSchema, writeDue } from "../events.ts";
 import type { WorkerServices } from "../services.ts";
-import { dropStaleRepairs, hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
+import { hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
-import { cancelOnClose, forgetAccess, noteUse, rebuildStateComment, warmUp } from "./housekeeping.ts";
+import { cancelOnClose, rebuildStateComment, warmUp } from "./housekeeping.ts";
+import { forgetAccess, noteUse } from "./installations.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
+import { dropStaleRepairs } from "./repairs.ts";
 import { followDefaultBranch, startScheduledRun } from "./schedules.ts";
 import { carryOut } from "./writes.ts";
 

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { interpret } from "../../command/interpret.ts";
 import { findMention } from "../../command/mention.ts";
-import { repoConfigFile } from "../../config/repo-config.ts";
 import { KodyError } from "../../errors.ts";
 import { canWrite } from "../../github/lookups.ts";
 import { listComments } from "../../github/posts.ts";
@@ -9,8 +8,8 @@ import { getPull } from "../../github/pulls.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import type { User } from "../../github/schemas.ts";
 import { sections } from "../../state/markdown.ts";
-import { type Catalog, defaultBranchTip, profileFrom } from "../catalog.ts";
-import { withdrawRuns } from "../controls.ts";
+import { type Catalog, profileFrom } from "../catalog.ts";
+import { isTakenOver, withdrawRuns } from "../controls.ts";
 import { createTrust } from "../discussion.ts";
 import type { EventOf } from "../events.ts";
 import { canMerge } from "../flow-commands.ts";
@@ -18,9 +17,9 @@ import type { WorkerServices } from "../services.ts";
 import { takeSnapshot } from "../snapshot.ts";
 import { runIdFor, startRun } from "../start.ts";
 import { idOf, openTask, taskNumberOf } from "../tasks.ts";
-import { isTakenOver } from "./ci-events.ts";
 import { mayCommand } from "./command.ts";
-import { noteUse } from "./housekeeping.ts";
+import { noteUse } from "./installations.ts";
+import { fetchConfigText, loadCatalog } from "./repo-setup.ts";
 import { writeNowOrLater } from "./writes.ts";
 
 /** Commands that start by themselves when a pull request is reviewed or pushed to. */
@@ -75,14 +74,12 @@ async function mightCommand(api: RepoApi, user: User): Promise<boolean> {
 
 /** Every push to every pull request comes here, and is no reason to clone a repository that has not asked for it. */
 async function mightBeConfigured(api: RepoApi): Promise<boolean> {
-  const file = await api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() }));
-  return /onPullRequest/i.test(Buffer.from(file?.content ?? "", "base64").toString());
+  return /onPullRequest/i.test((await fetchConfigText(api)) ?? "");
 }
 
 async function catalogOf(services: WorkerServices, api: RepoApi): Promise<Catalog> {
-  const { catalogs, mirrors } = services;
   await noteUse(services, api.repo);
-  return catalogs.at(api.repo.id, mirrors.open(api.repo.id, api.remote), await defaultBranchTip(api));
+  return loadCatalog(services, api);
 }
 
 async function startUnasked(

@@ -11,8 +11,8 @@ import { commandsWithin } from "../flow-commands.ts";
 import { lists } from "../plan.ts";
 import { takeSnapshot } from "../snapshot.ts";
 import { startRun } from "../start.ts";
-import { forgetRepairs } from "./ci-events.ts";
 import { type Command, placeOf } from "./conversation.ts";
+import { forgetRepairs } from "./repairs.ts";
 import { headAsSeen } from "./seen-head.ts";
 
 const TOGETHER_MS = 60_000;

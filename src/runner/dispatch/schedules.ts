@@ -4,12 +4,13 @@ import { repoConfigFile } from "../../config/repo-config.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import type { RepoRef } from "../../github/schemas.ts";
 import { REPO_PROFILES_FOLDER } from "../../profile/folders.ts";
-import { type Catalog, defaultBranchTip } from "../catalog.ts";
+import type { Catalog } from "../catalog.ts";
 import type { EventOf } from "../events.ts";
 import { cronOf, syncSchedules } from "../schedules.ts";
 import type { WorkerServices } from "../services.ts";
 import { startRun } from "../start.ts";
-import { isInUse, noteUse } from "./housekeeping.ts";
+import { isInUse, noteUse } from "./installations.ts";
+import { loadCatalog } from "./repo-setup.ts";
 
 /** The task that all of a repository's scheduled runs share. */
 const NO_TASK = 0;
@@ -35,11 +36,7 @@ async function hasKodyFiles(api: RepoApi): Promise<boolean> {
 }
 
 function syncWithTip(services: WorkerServices, repo: RepoRef): Promise<Catalog> {
-  const { github, mirrors, catalogs } = services;
-  const api = github.forRepo(repo);
-  return syncSchedules(services, repo, async () =>
-    catalogs.at(repo.id, mirrors.open(repo.id, api.remote), await defaultBranchTip(api)),
-  );
+  return syncSchedules(services, repo, () => loadCatalog(services, services.github.forRepo(repo)));
 }
 
 /** Looks at the repository as it is now, since a push, a new name or a new default branch may have gone unseen. */

@@ -9,6 +9,7 @@ import { Halt } from "../halt.ts";
 import { recall } from "../memory.ts";
 import { defineStep, type StepRun } from "../step.ts";
 import { prFact } from "./load-pull.ts";
+import { baseName } from "./names.ts";
 
 /** The state comment has room for a summary of each command, but not for a whole plan. */
 const SUMMARY_IN_STATE = 1500;
@@ -18,7 +19,7 @@ export const composePrompt = defineStep({
   describe: "Fills the tokens of `prompt.md`, or of `prompts/<mode>.md` for the argument `mode`.",
   gives: { prompt: promptFact },
   async run(run) {
-    const { profile, args, request, config } = run;
+    const { profile, args, request } = run;
     const template = profile.files[`prompts/${args.mode}.md`] ?? profile.files["prompt.md"];
     if (template === undefined)
       throw new KodyError("profile", `\`${profile.name}\` has no prompt.md, and no prompt for this mode.`);
@@ -36,7 +37,7 @@ export const composePrompt = defineStep({
     const view = {
       repoOwner: request.repo.owner,
       repoName: request.repo.name,
-      defaultBranch: config.git.defaultBranch ?? request.repo.defaultBranch,
+      defaultBranch: baseName(run),
       systemPromptAppend: profile.agent.systemPromptAppend,
       toolsUsage: bullets(tools),
       args,

@@ -4,6 +4,7 @@ import { getPull } from "../../github/pulls.ts";
 import { branchFact, issueFact, outsideTextFact } from "../facts.ts";
 import { defineStep, type StepRun } from "../step.ts";
 import { isOutside, loadDiscussion, targetNumber } from "./context.ts";
+import { baseName } from "./names.ts";
 
 export function branchName(issue: number, title: string): string {
   const slug = title
@@ -17,14 +18,9 @@ export function branchName(issue: number, title: string): string {
 }
 
 /** The branch that new work starts from, and its tip. */
-export async function baseBranch({
-  config,
-  request,
-  catalog,
-  api,
-  at,
-}: StepRun): Promise<{ name: string; tip: string }> {
-  const name = config.git.defaultBranch ?? request.repo.defaultBranch;
+export async function baseBranch(run: StepRun): Promise<{ name: string; tip: string }> {
+  const { request, catalog, api, at } = run;
+  const name = baseName(run);
   // A child of a flow may start long after the run's commit was pinned.
   const tip = name === request.repo.defaultBranch && at.scope === "" ? catalog.commit : await branchTip(api, name);
   if (tip) return { name, tip };

@@ -1,4 +1,5 @@
 import { inlineCode } from "../../github/safe-text.ts";
+import type { StepRun } from "../step.ts";
 
 const NAMES_SHOWN = 10;
 
@@ -11,3 +12,6 @@ export function listNames(names: string[]): string {
 export function shortSha(sha: string): string {
   return inlineCode(sha.slice(0, 7));
 }
+
+/** The branch that new work starts from, and that releases are made of. */
+export const baseName = ({ config, request }: StepRun) => config.git.defaultBranch ?? request.repo.defaultBranch;

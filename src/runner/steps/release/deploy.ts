@@ -8,11 +8,12 @@ import { defineFact } from "../../fact.ts";
 import { Halt } from "../../halt.ts";
 import type { StepRun } from "../../step.ts";
 import { runUnrepeatable } from "../../unrepeatable.ts";
+import { baseName } from "../names.ts";
 import { runReleaseCommand, withSecrets } from "./commands.ts";
 import { withChangelog, withTrackingLine } from "./markers.ts";
 import { lookForPull, markIssue, NOTES_LIMIT } from "./pulls.ts";
 import { defineReleaseStep, type Release, recorded, recordFact, releasedFact, releaseFact } from "./release-step.ts";
-import { baseName, tipOf } from "./repository.ts";
+import { tipOf } from "./repository.ts";
 import { tagOf } from "./version.ts";
 
 export const deployUrlFact = defineFact("deployPrUrl", z.string());

@@ -9,13 +9,12 @@ import { defineFact } from "../../fact.ts";
 import { outcomeFact } from "../../facts.ts";
 import type { StepRun } from "../../step.ts";
 import { actionType } from "../agent.ts";
-import { shortSha } from "../names.ts";
+import { baseName, shortSha } from "../names.ts";
 import { addSection, findNotes } from "./changelog.ts";
 import { deployBranch } from "./deploy.ts";
 import { markedReleasePull } from "./pulls.ts";
 import { defineReleaseStep, isDryRun, type Release, releasedFact, releaseFact } from "./release-step.ts";
 import {
-  baseName,
   changelogAt,
   commitsToRelease,
   expectNoTag,

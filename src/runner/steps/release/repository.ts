@@ -18,8 +18,6 @@ const FIRST_RELEASE_COMMITS = 100;
 const MOST_COMMITS = 10_000;
 const MOST_TAGS_TRIED = 5;
 
-export const baseName = ({ config, request }: StepRun) => config.git.defaultBranch ?? request.repo.defaultBranch;
-
 /** A configured branch's tip at this moment, fetched. A release outlives the commit that its run is pinned to. */
 export async function tipOf(run: StepRun, branch: string, key = "git.defaultBranch"): Promise<string> {
   const tip = await branchTip(run.api, branch);

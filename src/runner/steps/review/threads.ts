@@ -1,15 +1,14 @@
+import { likelyWrites } from "../../../github/lookups.ts";
 import type { RepoApi } from "../../../github/repo-api.ts";
 import type { InlineComment } from "../../../github/reviews.ts";
 import { fenced, fitText, inlineCode, stripHiddenText } from "../../../github/safe-text.ts";
 import type { User } from "../../../github/schemas.ts";
 import { count } from "../../../state/figures.ts";
 import { sections } from "../../../state/markdown.ts";
-import { createTrust } from "../../discussion.ts";
+import { createTrust, MOST_AUTHORS_CHECKED } from "../../discussion.ts";
 
 /** Inline threads, as a model may read them. */
 
-const MOST_AUTHORS_CHECKED = 50;
-const LIKELY_WRITERS = ["OWNER", "MEMBER", "COLLABORATOR"];
 const LATEST_COMMENTS = 8;
 const COMMENT_LIMIT = 4000;
 const HUNK_LINES = 8;
@@ -23,7 +22,7 @@ interface Written {
 /** Tells what Kody, the asker or a writer wrote. Each author costs a request, so the likeliest are looked up first. */
 export async function trustAmong(api: RepoApi, posts: Written[], asker: string): Promise<(post: Written) => boolean> {
   const isLikely = ({ user, author_association }: Written) =>
-    user.login === asker || user.type === "Bot" || LIKELY_WRITERS.includes(author_association);
+    user.login === asker || user.type === "Bot" || likelyWrites(author_association);
   const likeliestFirst = [...posts.filter(isLikely), ...posts.toReversed()];
   const authors = new Map(likeliestFirst.map(({ user }) => [user.login, user]));
   const trust = createTrust(api, { [asker]: true });
