@@ -12,8 +12,20 @@ export async function openJobLog(
   const signal = AbortSignal.any([stop, AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS)]);
   const headers = { authorization: `Bearer ${await api.remote.token({ renew: false })}`, "user-agent": "kody" };
   const url = `${apiUrl}/repos/${fullName(api.repo)}/actions/jobs/${job}/logs`;
-  // It redirects to another host, and `fetch` takes the token to no host but the first.
-  const response = await fetch(url, { headers, signal });
+  const ask = (at: string) => fetch(at, { headers, redirect: "manual", signal });
+  let response = await ask(url);
+  // A repository's former name leads first to its present one.
+  const moved = response.status === 301 ? response.headers.get("location") : null;
+  if (moved?.startsWith(`${apiUrl}/`)) {
+    await response.body?.cancel();
+    response = await ask(moved);
+  }
+  const location = response.headers.get("location");
+  if (location) {
+    await response.body?.cancel();
+    // The link is its own credential, and its host is not GitHub's API: the token stays here.
+    response = await fetch(new URL(location, url), { signal });
+  }
   if (response.ok && response.body) return response.body.pipeThrough(new TextDecoderStream());
   await response.body?.cancel();
   throw new KodyError("github", `GitHub answered ${response.status}.`, { retryable: response.status >= 500 });

@@ -52,11 +52,13 @@ test("an excerpt keeps to its limit and to the log's end, wherever the chunks br
   await fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
-test("the token does not follow the redirect, even to the same host", async () => {
+test("the token follows a repository to its new name, but not the redirect to the log, even on the same host", async () => {
   const tokens = [];
   const server = createServer((request, response) => {
     tokens.push(request.headers.authorization);
-    if (request.url.endsWith("/jobs/7/logs")) response.writeHead(302, { location: "/storage" });
+    if (request.url.startsWith("/repos/"))
+      response.writeHead(301, { location: `${apiUrl}/repositories/1/jobs/7/logs` });
+    else if (request.url.endsWith("/jobs/7/logs")) response.writeHead(302, { location: "/storage" });
     response.end("\uFEFFthe log");
   }).listen(0, "127.0.0.1");
   onTestFinished(() => void server.close());
@@ -66,5 +68,5 @@ test("the token does not follow the redirect, even to the same host", async () =
   const apiUrl = `http://127.0.0.1:${server.address().port}`;
   const log = await openJobLog(api, { apiUrl, job: 7, signal: new AbortController().signal });
   expect(await excerptLog(log, 5000)).toBe("the log");
-  expect(tokens).toEqual(["Bearer secret", undefined]);
+  expect(tokens).toEqual(["Bearer secret", "Bearer secret", undefined]);
 });

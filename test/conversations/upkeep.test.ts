@@ -212,3 +212,9 @@ describe("revert", () => {
     expect(await repo.tip("work")).toBe(tip);
   });
 });
+
+test("as onPullRequest, a sync with nothing to merge posts nothing and records no result", async () => {
+  const { thread } = await personsPull(world, { config: { onPullRequest: "sync" } });
+  expect((await thread.shows("already has all")).core.lastOutcome).toBeNull();
+  expect(await thread.replies()).toEqual([]);
+});
