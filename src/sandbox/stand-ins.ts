@@ -4,14 +4,21 @@ import { HOME_PATH } from "./types.ts";
 export const STAND_IN_FOLDER = "kody/bin";
 
 /** Corepack runs the version that package.json pins. With no pin, its bundled choice suits its Node; the latest may not. */
-const throughCorepack = (name: string) => ({
+const throughCorepack = (name: string, first = "") => ({
   name,
   needs: "corepack",
   script: `#!/bin/sh
+${first}
 export COREPACK_ENABLE_AUTO_PIN=0 COREPACK_DEFAULT_TO_LATEST=0 COREPACK_ENABLE_DOWNLOAD_PROMPT=0
 exec corepack ${name} "$@"
 `,
 });
+
+/** A project that commits its own Yarn needs no download, and the registry need not have that version. */
+const committedYarn = `folder=$PWD
+while [ -n "$folder" ] && [ ! -f "$folder/.yarnrc.yml" ]; do folder=\${folder%/*}; done
+own=$(sed -nE "s/^yarnPath: *[\\"']?([^\\"' \\r]+).*/\\1/p" "$folder/.yarnrc.yml" 2>/dev/null)
+if [ -f "$folder/$own" ]; then exec node "$folder/$own" "$@"; fi`;
 
 /** Installed into `$tool` from outside the project, whose own pins and modules must not decide what runs the tool. */
 const installed = (name: string, { tool = name, needs, install }: Recipe) => ({
@@ -33,15 +40,21 @@ interface Recipe {
 const throughPip = (name: string) =>
   installed(name, { needs: "python3", install: `python3 -m venv $tool && $tool/bin/pip install --quiet ${name}` });
 
+/** Bun's install script puts the program in place, and newer versions of npm ask that it be allowed. */
 const partOfBun = (name: string) =>
-  installed(name, { tool: "bun", needs: "npm", install: "npm install --global --prefix $tool --loglevel error bun" });
+  installed(name, {
+    tool: "bun",
+    needs: "npm",
+    install: "npm install --global --prefix $tool --loglevel error --allow-scripts=bun bun",
+  });
 
 /**
  * Package managers that projects need and that machines often lack. Each is fetched from its registry on first use,
  * into the home folder's cache, which set-up's snapshot keeps.
  */
 export const standIns = [
-  ...["pnpm", "yarn"].map(throughCorepack),
+  throughCorepack("pnpm"),
+  throughCorepack("yarn", committedYarn),
   ...["uv", "poetry"].map(throughPip),
   ...["bun", "bunx"].map(partOfBun),
 ];

@@ -14,6 +14,18 @@ test("pnpm and Yarn come through Corepack, which is kept from editing package.js
   expect(await host.toolchains.has("pnpm")).toBe(true);
   const sandbox = await host.open({ mounts: [] });
   expect((await sandbox.exec("/etc/kody/bin/pnpm install; yarn", patient)).output).toBe("0 pnpm install\nown\n");
+
+  const commitYarn = `echo 'console.log("committed", process.argv[2])' > y.cjs; printf 'yarnPath: "y.cjs"\\r\\n' > .yarnrc.yml`;
+  const script = `PATH=/etc/kody/bin:$PATH; yarn a; ${commitYarn}; mkdir deep; cd deep; yarn b`;
+  expect((await sandbox.exec(script, patient)).output).toBe("0 yarn a\ncommitted b\n");
+});
+
+test("bun and bunx share one install", async () => {
+  const npm = `echo installing; mkdir -p $4/bin; ln -s /bin/echo $4/bin/bun; ln -s /bin/echo $4/bin/bunx`;
+  const { host } = await withPrograms({ npm: `[ $1 = install ] || exit; ${npm}` });
+  const sandbox = await host.open({ mounts: [] });
+  const { output } = await sandbox.exec("PATH=/etc/kody/bin:$PATH; bun a; bunx b", patient);
+  expect(output).toBe("installing\na\nb\n");
 });
 
 test("a Python package manager is installed once, outside the project, and a failed install is tried again", async () => {
