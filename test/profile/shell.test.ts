@@ -65,14 +65,17 @@ test("a failed preflight lets the next script clean up, and runs no agent and no
   const files = {
     ...prompt,
     "check.sh": "seq 100000; echo 'no licence' >&2; exit 3",
-    "tidy.sh": "echo tidied",
+    // The guest is the sandbox's second process.
+    "tidy.sh": "echo tidied; kill -9 2",
     "never.sh": "echo deployed",
   };
   const thread = await world.issue({ files: profile("guarded", { scripts }, files), turns: [submit()] });
   const state = await thread.run("@kody guarded");
 
   const reply = await thread.nextReply();
-  expect(reply).toMatch(/`check.sh` exited with 3.*earlier output left out.*\n100000\n.*no licence.*tidied/s);
+  expect(reply).toMatch(
+    /`check.sh` exited with 3.*earlier output left out.*\n100000\n.*no licence.*tidied.*sandbox was restarted/s,
+  );
   expect(reply).not.toContain("deployed");
   expect(state.core.lastOutcome).toMatchObject({ type: "GUARDED_FAILED", payload: { exitCode: 3 } });
   expect(thread.modelRequests).toEqual([]);

@@ -8,7 +8,6 @@ import {
   renameSync,
   rmSync,
   type Stats,
-  statSync,
   writeFileSync,
 } from "node:fs";
 import { dirname, isAbsolute } from "node:path";
@@ -42,5 +41,5 @@ function behindLinks(path: string): string {
 function draftFolder(target: string): string {
   const folder = realpathSync.native(dirname(target));
   const isInCheckout = `${folder}/`.startsWith(`${process.cwd()}/`);
-  return isInCheckout && statSync(".git", { throwIfNoEntry: false })?.isDirectory() ? ".git" : folder;
+  return isInCheckout && lstatSync(".git", { throwIfNoEntry: false })?.isDirectory() ? ".git" : folder;
 }

@@ -52,7 +52,7 @@ export async function runScript(
   const timeoutMs = (timeoutSec + 2 * KILL_AFTER_SEC) * 1000;
   run.progress.activity(`Running ${file}`, timeoutMs);
   const startedAt = performance.now();
-  const { exitCode } = await sandbox.exec(
+  const { exitCode, output } = await sandbox.exec(
     `timeout -k ${KILL_AFTER_SEC} ${timeoutSec} bash ${words} >${stdout} 2>${stderr}`,
     { env, timeoutMs, signal: run.signal },
   );
@@ -81,7 +81,8 @@ export async function runScript(
     exitCode: timedOut ? TIMED_OUT : exitCode,
     timedOut,
     stdout: shown.join("\n").trimEnd(),
-    stderr: err.trimEnd(),
+    // The script's own streams went to files, so `output` is the sandbox's word, such as that it ran out of memory.
+    stderr: `${err}${exitCode === 0 || timedOut ? "" : redact(output)}`.trimEnd(),
     skipAgent: skip === "true",
     prUrl,
     reason,
