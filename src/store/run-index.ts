@@ -99,19 +99,23 @@ class RunTable {
   async find(filter: RunFilter, { skip = 0, limit }: { skip?: number; limit: number }) {
     const ids: Promise<string | null>[] = [];
     let total = 0;
-    this.scan(filter, (_rows, at, day) => {
-      if (total++ >= skip && ids.length < limit) ids.push(this.redis.lindex(`${INDEX}:${day}:ids`, at / ROW_BYTES));
-    });
+    for (const { day, found } of this.scan(filter)) {
+      const onPage = found.slice(Math.max(0, skip - total), Math.max(0, skip + limit - total));
+      for (const at of onPage) ids.push(this.redis.lindex(`${INDEX}:${day}:ids`, at / ROW_BYTES));
+      total += found.length;
+    }
     return { total, ids: (await Promise.all(ids)).filter((id) => id !== null) };
   }
 
   /** The commands and the people that occur among the runs that match. */
   choices(filter: RunFilter): { commands: string[]; people: string[] } {
     const seen = new Uint8Array(this.names.length);
-    this.scan(filter, (rows, at) => {
-      seen[codeAt(rows, at + columns.command)] = 1;
-      seen[codeAt(rows, at + columns.by)] = 1;
-    });
+    for (const { rows, found } of this.scan(filter)) {
+      for (const at of found) {
+        seen[codeAt(rows, at + columns.command)] = 1;
+        seen[codeAt(rows, at + columns.by)] = 1;
+      }
+    }
     const valuesOf = (column: Column) =>
       this.names
         .filter((name, code) => seen[code] && name.startsWith(`${column} `))
@@ -120,21 +124,27 @@ class RunTable {
     return { commands: valuesOf("command"), people: valuesOf("by") };
   }
 
-  private scan(filter: RunFilter, visit: (rows: DataView, at: number, day: number) => void): void {
+  private scan(filter: RunFilter) {
     const admitted = Uint8Array.from(this.names, (name) => Number(admits(filter, name)));
     const status = filter.status ? statuses.indexOf(filter.status) : -1;
-    for (const { day, rows } of this.days) {
-      if (filter.days && day <= today() - filter.days) break;
-      for (let at = rows.byteLength - ROW_BYTES; at >= 0; at -= ROW_BYTES) {
-        const matches =
-          (status < 0 || rows.getUint8(at) === status) &&
-          admitted[codeAt(rows, at + columns.repo)] &&
-          admitted[codeAt(rows, at + columns.command)] &&
-          admitted[codeAt(rows, at + columns.by)];
-        if (matches) visit(rows, at, day);
-      }
-    }
+    return this.days
+      .filter(({ day }) => !filter.days || day > today() - filter.days)
+      .map(({ day, rows }) => ({ day, rows, found: matchingRows(rows, status, admitted) }));
   }
+}
+
+/** Their offsets, newest first. It takes no callback, so that the engine compiles it once for all callers. */
+function matchingRows(rows: DataView, status: number, admitted: Uint8Array): number[] {
+  const found: number[] = [];
+  for (let at = rows.byteLength - ROW_BYTES; at >= 0; at -= ROW_BYTES) {
+    const matches =
+      (rows.getUint8(at) === status || status < 0) &&
+      admitted[codeAt(rows, at + columns.repo)] &&
+      admitted[codeAt(rows, at + columns.command)] &&
+      admitted[codeAt(rows, at + columns.by)];
+    if (matches) found.push(at);
+  }
+  return found;
 }
 
 function codeAt(rows: DataView, at: number): number {

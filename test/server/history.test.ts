@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { openHistory, repoRef } from "../../bench/history.ts";
 import { presentable } from "../../src/server/dashboard/presentable.ts";
+import { rank, sumUp } from "../../src/server/dashboard/trends.ts";
 import { DAY_MS } from "../../src/store/keys.ts";
 import { runStatusSchema } from "../../src/store/run-record.ts";
 import { useRedis } from "../support/shared-redis.ts";
@@ -72,6 +73,32 @@ test("a day's figures count each end, pull request and reply, and an unknown pri
       { name: "tokens", labels: ["priced", "input"], value: 120 },
     ]),
   );
+});
+
+test("the trends add up days, repositories and models", () => {
+  const [priced, local] = [
+    { tokens: 10, usd: 0.5, at: 1 },
+    { tokens: 99, at: 2 },
+  ];
+  const { days, medianMsToPull, byRepo, byModel } = sumUp([
+    {
+      day: 1,
+      repos: [
+        { repoId: 1, succeeded: 2, msToPull: [10, 30], models: { priced, local } },
+        { repoId: 2, cancelled: 1, superseded: 1, models: { local } },
+      ],
+    },
+    { day: 2, repos: [{ repoId: 1, failed: 1, msToPull: [100], models: { priced: { ...priced, at: 5 } } }] },
+  ]);
+  expect(days).toEqual([
+    { start: DAY_MS, succeeded: 2, failed: 0, stopped: 2, usd: 0.5, pulls: 2, medianMsToPull: 20 },
+    { start: 2 * DAY_MS, succeeded: 0, failed: 1, stopped: 0, usd: 0.5, pulls: 1, medianMsToPull: 100 },
+  ]);
+  expect([medianMsToPull, byModel.get("priced").at, priced.tokens]).toEqual([30, 5, 10]);
+  expect(rank(byRepo, String)).toEqual([
+    { name: "1", tokens: 119, usd: 1 },
+    { name: "2", tokens: 99, usd: undefined },
+  ]);
 });
 
 test.each([

@@ -106,8 +106,8 @@ function Ranking({ title, spenders }: { title: string; spenders: Spender[] }) {
     <section class="card ranking">
       <h3 class="muted">{title}</h3>
       {spenders.length === 0 && <p class="muted">No model was used in these days.</p>}
-      {spenders.slice(0, MOST_RANKED).map(({ name, usd, tokens: used }) => (
-        <div key={name} class="rank">
+      {spenders.slice(0, MOST_RANKED).map(({ name, usd, tokens: used }, at) => (
+        <div key={at} class="rank">
           <span class="clipped">{name}</span>
           <span class="muted">{tokens(used)} tokens</span>
           <span>{usd === undefined ? "no price" : dollars(usd)}</span>
