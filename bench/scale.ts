@@ -1,8 +1,11 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { execa } from "execa";
 import { call, submit, type Turn } from "../sim/model/index.ts";
+import { packagePath } from "../src/paths.ts";
 import { describeMachine, median, ms, percentile, printTable, pss } from "./measure.ts";
 import { kodyTurns, startRig } from "./rig.ts";
 import { projectFiles } from "./task.ts";
@@ -66,7 +69,10 @@ async function load(separateWeb = false): Promise<void> {
   const tasks = [];
   for (const n of range(100)) tasks.push(await rig.task(repos[n % 20] as (typeof repos)[number], slow));
   await rig.github.delivered();
-  const before = rig.github.deliveries.length;
+  const stopwatch = fork(packagePath("bench/stopwatch.mjs"), [rig.github.webhookUrl ?? ""]);
+  [rig.github.webhookUrl] = await once(stopwatch, "message");
+  const webhooks: number[] = [];
+  stopwatch.on("message", (time: number) => webhooks.push(time));
 
   const runs = [];
   for (const task of tasks) {
@@ -80,7 +86,7 @@ async function load(separateWeb = false): Promise<void> {
   const ends = await Promise.allSettled(runs.map(({ end }) => end));
   clearInterval(sampler);
   await rig.github.delivered();
-  const webhooks = rig.github.deliveries.slice(before).map(({ seconds }) => seconds * 1000);
+  stopwatch.disconnect();
   const reactions = await Promise.all(runs.map(({ reaction }) => reaction));
   const finished = ends.flatMap((end) => (end.status === "fulfilled" ? [end.value] : []));
   await rig.close();
@@ -94,7 +100,7 @@ async function load(separateWeb = false): Promise<void> {
       "Peak memory",
     ],
     [
-      separateWeb ? "web and worker apart" : "one process",
+      separateWeb ? "`--role web` and `--role worker`" : "`kody serve`",
       finished.length,
       ms(Math.max(...finished)),
       `${ms(median(webhooks))}, ${ms(percentile(webhooks, 0.99))}`,
