@@ -1,4 +1,5 @@
 import type { Redis } from "ioredis";
+import { evaluate } from "./evaluate.ts";
 import { key, retention } from "./keys.ts";
 
 const addOnce = `
@@ -18,7 +19,7 @@ export class Inbox {
   /** False if an event with that identity was taken in before. */
   async add(thread: string, identity: string, event: string): Promise<boolean> {
     const keys = [key("seen", identity), key("inbox", thread), key("inboxes")];
-    return (await this.redis.eval(addOnce, 3, ...keys, thread, event, retention.commandIdentity)) === 1;
+    return (await evaluate(this.redis, addOnce, 3, ...keys, thread, event, retention.commandIdentity)) === 1;
   }
 
   /** The oldest event. It stays until it is removed, so that a crash cannot lose it. */
@@ -27,7 +28,7 @@ export class Inbox {
   }
 
   async remove(thread: string, event: string): Promise<void> {
-    await this.redis.eval(remove, 2, key("inbox", thread), key("inboxes"), thread, event);
+    await evaluate(this.redis, remove, 2, key("inbox", thread), key("inboxes"), thread, event);
   }
 
   threads(): Promise<string[]> {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Redis } from "ioredis";
 import { KodyError } from "../errors.ts";
+import { evaluate } from "./evaluate.ts";
 import { key } from "./keys.ts";
 import { type End, type Progress, type RunRecord, taskKey, taskOf, type Wait } from "./run-record.ts";
 import * as scripts from "./run-scripts.ts";
@@ -37,7 +38,7 @@ export class Lease {
 
   /** Gives the count of the run's mail, in case a notification was missed. */
   async renew(): Promise<number> {
-    const mailCount = Number(await this.redis.eval(scripts.renew, 0, this.run.id, this.token, this.ms));
+    const mailCount = Number(await evaluate(this.redis, scripts.renew, 0, this.run.id, this.token, this.ms));
     if (mailCount < 0) throw leaseLost();
     return mailCount;
   }
@@ -69,6 +70,6 @@ export class Lease {
   }
 
   private async write(script: string, ...args: (string | number | Buffer)[]): Promise<void> {
-    if ((await this.redis.eval(script, 0, this.run.id, this.token, ...args)) !== 1) throw leaseLost();
+    if ((await evaluate(this.redis, script, 0, this.run.id, this.token, ...args)) !== 1) throw leaseLost();
   }
 }

@@ -1,5 +1,6 @@
 import type { Redis } from "ioredis";
 import type { z } from "zod";
+import { evaluate } from "./evaluate.ts";
 import { key, parseStored } from "./keys.ts";
 
 const replaceIfUnchanged = `
@@ -32,7 +33,7 @@ export class Records<T> {
       const next = change(this.parse(before));
       const after = JSON.stringify(next);
       if (after === before) return next;
-      if (await this.redis.eval(replaceIfUnchanged, 1, key(this.kind, id), before ?? "", after, this.keptMs))
+      if (await evaluate(this.redis, replaceIfUnchanged, 1, key(this.kind, id), before ?? "", after, this.keptMs))
         return next;
     }
   }

@@ -1,5 +1,6 @@
 import type { Redis } from "ioredis";
 import { z } from "zod";
+import { evaluate } from "./evaluate.ts";
 import { key, parseStored } from "./keys.ts";
 import { Lease } from "./lease.ts";
 import { type Mail, mailSchema } from "./mail.ts";
@@ -26,7 +27,7 @@ export class Runs {
   async create(id: string, request: RunRequest, discussion: unknown): Promise<void> {
     const record = [RUN_FORMAT, taskKey(taskOf(request)), request.repo.id, JSON.stringify(request)];
     const indexed = [JSON.stringify(request.repo), request.command, request.by];
-    await this.redis.eval(scripts.create, 0, id, ...record, JSON.stringify(discussion ?? null), ...indexed);
+    await evaluate(this.redis, scripts.create, 0, id, ...record, JSON.stringify(discussion ?? null), ...indexed);
   }
 
   async get(id: string): Promise<RunRecord | undefined> {
@@ -79,7 +80,7 @@ export class Runs {
   /** Takes the task's lease for a run whose turn it is. */
   async claim(run: RunRecord, leaseMs: number): Promise<Lease | "busy" | "not-due"> {
     const lease = new Lease(this.redis, run, leaseMs);
-    const answer = await this.redis.eval(scripts.claim, 0, run.id, lease.token, leaseMs);
+    const answer = await evaluate(this.redis, scripts.claim, 0, run.id, lease.token, leaseMs);
     const outcome = z.enum(["claimed", "busy", "not-due"]).parse(answer);
     return outcome === "claimed" ? lease : outcome;
   }
@@ -93,7 +94,7 @@ export class Runs {
     { mail, accept, wake }: { mail?: Mail; accept: RunStatus[]; wake: boolean },
   ): Promise<boolean> {
     const args = [accept.join(" "), mail?.id ?? "", JSON.stringify(mail ?? null), Number(wake)];
-    return (await this.redis.eval(scripts.deliver, 0, id, ...args)) === 1;
+    return (await evaluate(this.redis, scripts.deliver, 0, id, ...args)) === 1;
   }
 
   /** Oldest first. */
@@ -108,7 +109,7 @@ export class Runs {
 
   /** Ends a run that is queued or parked. False if a worker holds it, or it has ended. */
   async endIdle(id: string, end: End): Promise<boolean> {
-    return (await this.redis.eval(scripts.endIdle, 0, id, end.status, JSON.stringify(end))) === 1;
+    return (await evaluate(this.redis, scripts.endIdle, 0, id, end.status, JSON.stringify(end))) === 1;
   }
 
   /** Runs that ended or parked before a time, and whose thread has not been told. */

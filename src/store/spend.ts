@@ -1,4 +1,5 @@
 import type { Redis } from "ioredis";
+import { evaluate } from "./evaluate.ts";
 import { key, retention } from "./keys.ts";
 import { counting } from "./tally-scripts.ts";
 
@@ -45,6 +46,8 @@ export class Spend {
 
   /** Counts one reply of a model. Gives the day's new total, which includes what other runs have spent. */
   async add(repoId: number, model: string, { input, cached, output, usd }: Charge): Promise<number> {
-    return Number(await this.redis.eval(charge, 1, dayKey(repoId), repoId, model, input, cached, output, usd ?? ""));
+    return Number(
+      await evaluate(this.redis, charge, 1, dayKey(repoId), repoId, model, input, cached, output, usd ?? ""),
+    );
   }
 }

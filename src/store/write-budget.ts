@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Redis } from "ioredis";
 import type { WritePacer } from "../github/repo-api.ts";
+import { evaluate } from "./evaluate.ts";
 import { key } from "./keys.ts";
 
 const MINUTE_MS = 60_000;
@@ -35,7 +36,7 @@ export class WriteBudget implements WritePacer {
 
   async take(installationId: number): Promise<number> {
     const keys = [key("writes", installationId, "paused"), key("writes", installationId)];
-    return Number(await this.redis.eval(take, 2, ...keys, Date.now(), randomUUID(), this.perMinute, this.perHour));
+    return Number(await evaluate(this.redis, take, 2, ...keys, Date.now(), randomUUID(), this.perMinute, this.perHour));
   }
 
   async pause(installationId: number, ms: number): Promise<void> {
