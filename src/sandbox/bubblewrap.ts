@@ -76,11 +76,9 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
   return started(bwrap, [...stage, ...stageMounts, ...dropRoot, inner, ...sandbox], options);
 }
 
-/** However busy the builds are, webhooks and `cancel` must get the processor first. */
-const NICENESS = "15";
-
+/** At idle priority: however busy the builds are, webhooks and `cancel` must get the processor first. */
 async function started(program: string, args: string[], options: SpawnOptions): Promise<ChildProcess> {
-  const child = spawn("nice", ["-n", NICENESS, program, ...args], options);
+  const child = spawn("chrt", ["--idle", "0", program, ...args], options);
   await once(child, "spawn");
   return child;
 }

@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync, statfsSync } from "node:fs";
 import { readdir, readFile, statfs } from "node:fs/promises";
 import { execa } from "execa";
 import type { Logger } from "pino";
@@ -70,16 +71,22 @@ export class Watchdog {
 
 /** Looks through the sandbox's own /proc, which lists its processes and no others. */
 async function isOverMemory(root: string, limit: number): Promise<boolean> {
-  const pids = (await readdir(`${root}/proc`)).filter(Number);
-  const sum = async (file: string, fields: RegExp) => {
-    const texts = await Promise.all(
-      pids.map((pid) => readFile(`${root}/proc/${pid}/${file}`, "latin1").catch(() => "")),
-    );
-    return [...texts.join("").matchAll(fields)].reduce((total, [, kb]) => total + 1024 * Number(kb), 0);
-  };
-  const dev = await statfs(`${root}/dev`);
+  const processes = readdirSync(`${root}/proc`).flatMap((name) => (Number(name) ? `${root}/proc/${name}` : []));
+  const sum = (texts: string[], fields: RegExp) =>
+    [...texts.join("").matchAll(fields)].reduce((total, [, kb]) => total + 1024 * Number(kb), 0);
+  const dev = statfsSync(`${root}/dev`);
   const room = limit - (dev.blocks - dev.bfree) * dev.bsize;
   // The first figure is cheap, but counts what forked processes share once for each of them.
-  if ((await sum("status", /^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm)) <= room) return false;
-  return (await sum("smaps_rollup", /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)/gm)) > room;
+  if (sum(processes.map(statusOf), /^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm) <= room) return false;
+  const rollups = processes.map((folder) => readFile(`${folder}/smaps_rollup`, "utf8").catch(() => ""));
+  return sum(await Promise.all(rollups), /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)/gm) > room;
+}
+
+/** The kernel has this at hand, so a trip through the thread pool would cost ten times the reading. */
+function statusOf(folder: string): string {
+  try {
+    return readFileSync(`${folder}/status`, "utf8");
+  } catch {
+    return ""; // The process has ended.
+  }
 }
