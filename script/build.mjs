@@ -13,7 +13,7 @@ await Promise.all([
   // too: finding their thousands of files would be two thirds of the time that Kody takes to start.
   build({
     ...forNode,
-    entryPoints: ["src/cli/main.ts"],
+    entryPoints: ["src/cli/main.ts", "src/cli/web-main.ts"],
     outdir: "dist",
     format: "esm",
     splitting: true,

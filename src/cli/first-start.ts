@@ -5,7 +5,7 @@ import type { Environment } from "../config/environment.ts";
 import { adminTokenOf, type BaseSettings, readBaseSettings } from "../config/settings.ts";
 import { createWaitingServer } from "../server/setup/index.ts";
 import { trySandbox } from "./doctor/machine.ts";
-import { checkRole, listen, makeDataFolder, type Role } from "./service.ts";
+import { checkRole, listen, makeDataFolder, type Role } from "./roles.ts";
 
 const POLL_MS = 250;
 

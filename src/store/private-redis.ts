@@ -1,4 +1,5 @@
-import { chmod, mkdir, open } from "node:fs/promises";
+import { openSync } from "node:fs";
+import { chmod, mkdir } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -28,14 +29,18 @@ const supervised = `
   { read -r _ <&3; kill "$pid"; } >/dev/null 2>&1 &
   wait "$pid"`;
 
-/** Runs Redis on a socket in the data folder, and starts it again if it ends. */
-export async function startPrivateRedis(options: { dataDir: string; environment: Environment; log: Logger }) {
-  const folder = join(options.dataDir, "redis");
+/** A socket's path may have 107 bytes at most. Through an open folder, the data folder's length does not matter. */
+export async function locatePrivateRedis(dataDir: string) {
+  const folder = join(dataDir, "redis");
   await mkdir(folder, { recursive: true });
   await chmod(folder, 0o700);
-  // A socket's path may have 107 bytes at most. Through an open folder, the data folder's length does not matter.
-  const handle = await open(folder);
-  const socket = `/proc/self/fd/${handle.fd}/${SOCKET}`;
+  const socket = `/proc/self/fd/${openSync(folder, "r")}/${SOCKET}`;
+  return { folder, socket, url: `unix://${socket}` };
+}
+
+/** Runs Redis on a socket in the data folder, and starts it again if it ends. */
+export async function startPrivateRedis(options: { dataDir: string; environment: Environment; log: Logger }) {
+  const { folder, socket, url } = await locatePrivateRedis(options.dataDir);
   const args = Object.entries(serverOptions).flatMap(([name, value]) => [`--${name}`, value]);
 
   const launch = () =>
@@ -69,12 +74,11 @@ export async function startPrivateRedis(options: { dataDir: string; environment:
   })();
 
   return {
-    url: `unix://${socket}`,
+    url,
     async stop() {
       stopping = true;
       server.stdin.end();
       await watching;
-      await handle.close();
     },
   };
 }

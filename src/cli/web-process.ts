@@ -1,0 +1,38 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import type { Settings } from "../config/settings.ts";
+import { KodyError } from "../errors.ts";
+import { packagePath } from "../paths.ts";
+import type { OnStop } from "./parts.ts";
+
+/** What the web process is told: its settings, and later that the worker takes jobs. */
+export type WebOrder = { settings: Settings } | { isUp: true };
+export type WebReport = { url: string | undefined } | { refusal: string; hint: string | undefined };
+
+/**
+ * Serves HTTP from a child process, which ends with this one. Each program that a worker starts stalls all of its
+ * threads, and under load webhooks would wait for up to a second.
+ */
+export function startWebProcess(settings: Settings, onStop: OnStop) {
+  // In a session of its own, which Ctrl-C does not reach.
+  const child = fork(packagePath("dist/web-main.js"), { serialization: "advanced", detached: true });
+  const send = (order: WebOrder) => child.connected && child.send(order, () => {});
+  send({ settings });
+
+  const exited = once(child, "exit");
+  onStop(() => {
+    if (child.connected) child.disconnect();
+    return exited;
+  });
+  const ended = exited.then(([code, signal]): never => {
+    throw new KodyError("internal", `Kody's web process ended (${signal ?? `exit code ${code}`}).`);
+  });
+  const reported = once(child, "message").then(([report]: WebReport[]) => {
+    if (report && "refusal" in report) throw new KodyError("settings", report.refusal, { hint: report.hint });
+    return report?.url;
+  });
+  const url = Promise.race([reported, ended]);
+  // Whoever waits for the address is told.
+  url.catch(() => {});
+  return { url, ended, markUp: () => send({ isUp: true }) };
+}

@@ -1,0 +1,42 @@
+import type { Logger } from "pino";
+import type { Settings } from "../config/settings.ts";
+import { createGitHubApp } from "../github/app.ts";
+import { createRedactor } from "../github/safe-text.ts";
+import { createModelCatalog } from "../models/index.ts";
+import { openQueues, type Queues } from "../queue/queues.ts";
+import type { Services } from "../runner/services.ts";
+import { sharedCooldowns } from "../store/cooldowns.ts";
+import { openStore } from "../store/index.ts";
+import type { OnStop } from "./parts.ts";
+
+export interface Wiring {
+  services: Services;
+  queues: Queues;
+  onStop: OnStop;
+}
+
+/** What both the web side and the worker have, each its own. */
+export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: OnStop): Wiring {
+  const store = openStore(redisUrl, settings, log);
+  onStop(() => store.close());
+  const queues = openQueues(store, log);
+  onStop(() => queues.close());
+
+  const { environment, serverConfig } = settings;
+  const models = createModelCatalog({ environment, serverConfig, cooldowns: sharedCooldowns(store), log });
+  const redact = createRedactor([...models.secrets, ...secretsIn(settings)]);
+  const github = createGitHubApp({ settings, pacer: store.writeBudget, redact });
+  return { services: { settings, log, store, scheduler: queues.scheduler, github, models, redact }, queues, onStop };
+}
+
+function secretsIn({ app, adminToken, redisUrl, serverConfig }: Settings): string[] {
+  const granted = Object.values(serverConfig.repositories).flatMap(({ secrets }) => Object.values(secrets));
+  return [
+    app.privateKey,
+    app.webhookSecret,
+    app.clientSecret,
+    adminToken,
+    redisUrl && new URL(redisUrl).password,
+    ...granted,
+  ].flatMap((secret) => secret || []);
+}

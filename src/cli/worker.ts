@@ -1,0 +1,52 @@
+import { resolve } from "node:path";
+import { createMirrors } from "../git/index.ts";
+import { receiveMissed } from "../handlers/receive.ts";
+import { startJanitor } from "../queue/janitor.ts";
+import { startWorkers } from "../queue/workers.ts";
+import { createCatalogs } from "../runner/catalog.ts";
+import { loadBuiltIns, loadProfile } from "../runner/load-profiles.ts";
+import type { WorkerServices } from "../runner/services.ts";
+import { createSandboxHost } from "../sandbox/index.ts";
+import { createWorkshops } from "../workspace/index.ts";
+import type { Wiring } from "./wiring.ts";
+
+/** Fails, with the fix, if this machine cannot do a worker's job. Gives the function that starts taking jobs. */
+export async function prepareWorker(wiring: Wiring): Promise<() => Promise<void>> {
+  const { queues, onStop } = wiring;
+  const worker = await equip(wiring);
+  return async () => {
+    const workers = await startWorkers(worker, queues, () => receiveMissed(worker));
+    onStop(() => workers.stop());
+    onStop(worker.store.workers.announce(worker.settings.concurrency));
+  };
+}
+
+async function equip({ services, onStop }: Wiring): Promise<WorkerServices> {
+  const { settings, log } = services;
+  const { dataDir, environment } = settings;
+  const hide = [resolve(".env"), settings.settingsDir, settings.app.privateKeyPath, settings.serverConfigPath].filter(
+    (path) => path !== undefined,
+  );
+  const sandboxHost = await createSandboxHost({
+    environment,
+    dataDir,
+    limits: settings.serverConfig.sandbox,
+    log,
+    hide,
+  });
+  onStop(() => sandboxHost.close());
+  const worker = {
+    ...services,
+    sandboxHost,
+    mirrors: createMirrors({ dataDir, environment }),
+    workshops: createWorkshops({ dataDir, sandboxHost, log }),
+    catalogs: createCatalogs({ builtIns: await loadBuiltIns(), loadProfile }),
+  };
+  onStop(() => worker.workshops.close());
+  const janitor = startJanitor(worker);
+  onStop(() => janitor.stop());
+  services.github
+    .identity()
+    .catch((err) => log.error({ err }, "GitHub does not accept APP_ID and PRIVATE_KEY, or cannot be reached"));
+  return worker;
+}
