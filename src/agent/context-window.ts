@@ -4,7 +4,7 @@ import type { ModelRequest, ToolSpec } from "../models/types.ts";
 import type { Conversation } from "./conversation.ts";
 import { askForSummary, digest, showCall, showResult, summaryInPlace, summaryOfTranscript } from "./summary.ts";
 import { BYTES_PER_TOKEN, clip, estimateTokens, oneLine } from "./text.ts";
-import type { AgentTask, EntryOf } from "./types.ts";
+import type { AgentTask, Cooling, EntryOf } from "./types.ts";
 
 // Shares of the window. One turn's output on top of a full history still leaves room to ask for a summary.
 const FULL = 0.7;
@@ -63,17 +63,18 @@ export class ContextWindow {
     return this.#used() - this.#kept() > Math.max(window * TURN_OUTPUT, 2 * MIN_CARRIED);
   }
 
-  async compact(): Promise<Restart> {
+  async compact(): Promise<Restart | Cooling> {
     const window = this.#window() ?? ASSUMED_WINDOW;
     // After a switch to a smaller model, the history may be past the window already.
     return this.#restart("The context was nearly full.", { window, historyFits: this.#used() < window * 0.95 });
   }
 
-  async afterOverflow(detail: string): Promise<Restart> {
+  async afterOverflow(detail: string): Promise<Restart | Cooling> {
     const { turns, turnsSinceRestart, learnedWindow } = this.#conversation;
     const used = this.#used();
     const window = Math.min(this.#window() ?? used, Math.floor(used * 0.9));
     const restart = await this.#restart("The context overflowed.", { window, historyFits: false });
+    if ("kind" in restart) return restart;
     const saving = used - this.#overhead - estimateTokens(restart.text);
     if (turns === 0 || (turnsSinceRestart === 0 && saving < MIN_SAVING)) {
       const message = `The task does not fit the model's context window, and nothing more can be left out: ${oneLine(detail, 300)}`;
@@ -84,7 +85,7 @@ export class ContextWindow {
     return { ...restart, window: { tokens, listed: this.#task.models.contextWindow() } };
   }
 
-  async afterRejection(detail: string): Promise<Restart> {
+  async afterRejection(detail: string): Promise<Restart | Cooling> {
     const { turns } = this.#conversation;
     // Only a second reply shows that the provider took a history with one of its own turns in it.
     if (turns === 0 || turns < this.#rejectedAtTurn + 2) {
@@ -113,7 +114,7 @@ export class ContextWindow {
     return this.#overhead + estimateTokens([...said, ...unanswered.map(({ text }) => text)].join("\n\n"));
   }
 
-  async #restart(reason: string, { window, historyFits }: Fit): Promise<Restart> {
+  async #restart(reason: string, { window, historyFits }: Fit): Promise<Restart | Cooling> {
     const conversation = this.#conversation;
     const carried = Math.min(Math.max((window * FULL - this.#kept()) * 0.4, MIN_CARRIED), MAX_CARRIED);
     const room = carried * BYTES_PER_TOKEN;
@@ -125,6 +126,8 @@ export class ContextWindow {
       unlessAborted(this.#task.host.diff(), this.#signal).catch(() => ""),
     ]);
     this.#signal.throwIfAborted();
+    // The run has to wait for a model anyway, and that one can still write the notes.
+    if (typeof written === "object") return written;
 
     const summary = clip(written ?? digest(conversation), room * 0.4);
     const text = [
@@ -139,7 +142,7 @@ export class ContextWindow {
   }
 
   /** A digest keeps nothing of what the model learned, so both ways of asking come first. */
-  async #askForNotes(maxWords: number, { window, historyFits }: Fit): Promise<string | undefined> {
+  async #askForNotes(maxWords: number, { window, historyFits }: Fit): Promise<string | Cooling | undefined> {
     const ask = (request: ModelRequest) => askForSummary(request, this.#task, this.#signal);
     this.#task.host.activity("Summarising the work so far");
     // If no model can answer, as when the credit runs out, the run stops here, and a retry still has the history.

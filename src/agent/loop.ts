@@ -7,7 +7,7 @@ import { Endings } from "./endings.ts";
 import { Limits } from "./limits.ts";
 import { Repetition } from "./repetition.ts";
 import { describeCall } from "./text.ts";
-import type { AgentEnd, AgentEntry, AgentTask, EntryOf } from "./types.ts";
+import type { AgentEnd, AgentEntry, AgentTask, Cooling, EntryOf } from "./types.ts";
 
 /** How often a result that misses its schema goes back, and how many replies in a row may do nothing. */
 const MAX_CORRECTIONS = 3;
@@ -128,17 +128,19 @@ class Loop {
   }
 
   async #takeTurn(): Promise<AgentEnd | undefined> {
-    if (this.#context.isNearlyFull()) {
-      this.#record(await this.#context.compact());
-      return undefined;
-    }
+    if (this.#context.isNearlyFull()) return this.#restart(await this.#context.compact());
     const completion = await this.#task.models.complete(this.#context.request(), this.#limits.signal);
     if (completion.kind === "cooling") return completion;
     if (completion.kind === "reply") return this.#actOn(completion);
     const { kind, detail } = completion;
-    this.#record(
+    return this.#restart(
       await (kind === "overflow" ? this.#context.afterOverflow(detail) : this.#context.afterRejection(detail)),
     );
+  }
+
+  #restart(restart: EntryOf<"restarted"> | Cooling): AgentEnd | undefined {
+    if ("kind" in restart) return restart;
+    this.#record(restart);
     return undefined;
   }
 

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import {
   assistantMessageSchema,
+  type Completion,
   type Models,
   type ToolCall,
   type ToolSpec,
@@ -91,9 +92,11 @@ export interface AgentTask {
   signal: AbortSignal;
 }
 
+export type Cooling = Extract<Completion, { kind: "cooling" }>;
+
 export type AgentEnd =
   | { kind: "submitted"; result: Record<string, unknown> }
   | { kind: "asked"; question: string }
   | { kind: "paused" }
-  | { kind: "cooling"; until: number; detail: string }
+  | Cooling
   | { kind: "limit"; limit: "turns" | "time" | "budget" | "loop"; what: string };

@@ -84,6 +84,15 @@ test("credit that runs out at a compaction leaves the history for the retry", as
   expect(agent.restarts().map(({ summary }) => summary)).toEqual(["My notes."]);
 });
 
+test("a rate limit at a compaction is waited out, and the model then writes its notes", async () => {
+  const cooling = { kind: "cooling", until: 1, detail: "rate limited" };
+  const answers = [cooling, "My notes."];
+  const agent = longRun({ turns: 40, actual: 32_000, window: 32_000, summarise: () => answers.shift() });
+  expect(await agent.run()).toEqual(cooling);
+  expect(await agent.run()).toEqual(submitted());
+  expect(agent.restarts().map(({ summary }) => summary)).toEqual(["My notes."]);
+});
+
 test("one overflow restarts with the question, its answer and the latest call", async () => {
   const agent = setUp([call("ask", { question: "Which cart?" }), read(1), overflow, "Notes.", submit()], { tools });
   await agent.run();
