@@ -70,6 +70,12 @@ export type EntryBody = z.infer<typeof bodySchema>;
 export type JournalEntry = z.infer<typeof journalEntrySchema>;
 export type EntryOf<Type extends EntryBody["type"]> = Extract<JournalEntry, { type: Type }>;
 
+/** A reply alone does not count, or a sandbox that never works would be tried, and paid for, turn after turn. */
+function isProgress(body: EntryBody): boolean {
+  if (body.type !== "agent") return body.type === "step";
+  return body.entry.type === "ran" && body.entry.results.some(({ isError }) => !isError);
+}
+
 /**
  * All that a run has done, from which any worker can go on. Entries are stored in order and in the background, and
  * `flush` comes before anything that the outside world can see.
@@ -117,8 +123,7 @@ export class Journal {
           hint: "Add generated files to .gitignore, or split the task.",
         });
       }
-      const isProgress = entry.type === "step" || entry.type === "agent";
-      return { stored: this.lease.append(this.stored++, text, { pack, isProgress }) };
+      return { stored: this.lease.append(this.stored++, text, { pack, isProgress: isProgress(entry) }) };
     });
     this.sending = sent;
     this.writing = Promise.all([this.writing, sent.then(({ stored }) => stored)]).then(() => {});

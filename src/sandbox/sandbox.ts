@@ -95,7 +95,7 @@ export class GuestSandbox implements Sandbox {
       const { text } = await connection.call(call, { deadlineMs: TOOL_DEADLINE_MS }).outcome;
       return this.#takeNotice() + text.slice(0, MAX_TOOL_TEXT);
     } catch (error) {
-      if (!(error instanceof KodyError)) throw error;
+      if (!(error instanceof KodyError) || error.code === "storage") throw error;
       if (error instanceof SandboxStopped) await this.#live();
       const cause = error instanceof SandboxStopped ? "This call was cut short. Make it again." : error.message;
       throw new KodyError("input", this.#takeNotice() + cause);
