@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { join } from "node:path";
@@ -13,6 +13,14 @@ import { useRedis } from "../support/shared-redis.ts";
 import { eventually, kody, outsideWorld, tempFolder } from "./support.ts";
 
 const redis = useRedis();
+
+function commandOf(pid) {
+  try {
+    return readFileSync(`/proc/${pid}/cmdline`, "utf8");
+  } catch {
+    return "";
+  }
+}
 
 async function issueIn(github) {
   const repo = await person(github, "ada").createRepo({ name: "shop", files: project });
@@ -44,7 +52,7 @@ async function startChannel() {
   return channel;
 }
 
-test("kody sim --write-env gives kody serve all that it needs, and an empty variable hides none of it", {
+test("kody sim --write-env is all that kody serve needs, empty variables or not, and its processes end together", {
   timeout: 120_000,
 }, async () => {
   const cwd = await tempFolder();
@@ -52,12 +60,21 @@ test("kody sim --write-env gives kody serve all that it needs, and an empty vari
   const hook = `http://127.0.0.1:${PORT}/api/github/webhooks`;
   const sim = kody(["sim", "--webhook-url", hook, "--write-env", ".env"], { cwd });
   const url = await sim.prints(/listening at (\S+)\s/);
-  await kody(["serve"], { cwd, env: { PORT, WEBHOOK_SECRET: "" } }).ready();
+  const service = kody(["serve"], { cwd, env: { PORT, WEBHOOK_SECRET: "" } });
+  await service.ready();
 
   const { repo, replies } = await issueIn({ url });
   await repo.comment(1, "@kody help");
   await eventually(replies).toBe(1);
   expect(existsSync(join(cwd, ".kody-data/settings"))).toBe(false);
+
+  // Without its web process it takes no webhooks, so it ends and lets whatever supervises it start it again.
+  const { pid } = service.child;
+  const children = (await readFile(`/proc/${pid}/task/${pid}/children`, "utf8")).match(/\d+/g);
+  const web = children.find((child) => commandOf(child).includes("web-main"));
+  process.kill(Number(web), "SIGKILL");
+  const { exitCode, stderr } = await service.ended;
+  expect([exitCode, stderr]).toEqual([1, expect.stringContaining("web process ended (SIGKILL)")]);
 });
 
 test("webhooks come through WEBHOOK_PROXY_URL, signed, and none is lost or doubled while the relay is down", {
