@@ -88,7 +88,13 @@ function thinkingDeltas({ provider, model, thinking }: FullAnswer): object[] {
   return pieces.map((piece) => ({ reasoning_details: [{ type: "reasoning.text", index: 0, ...piece }] }));
 }
 
-function writeUsage({ provider, usage }: FullAnswer) {
+/** A model named `own-key` is one for which the user has given OpenRouter a provider's key, and pays it a fee of 5%. */
+function writeBill(model: string, usd: number) {
+  const is_byok = model === "own-key";
+  return { cost: is_byok ? usd * 0.05 : usd, is_byok, cost_details: { upstream_inference_cost: usd } };
+}
+
+function writeUsage({ provider, model, usage }: FullAnswer) {
   if (!usage) return undefined;
   const reasoning = usage.output >> 1;
   return {
@@ -97,7 +103,7 @@ function writeUsage({ provider, usage }: FullAnswer) {
     total_tokens: usage.input + usage.output,
     prompt_tokens_details: { cached_tokens: usage.cached },
     completion_tokens_details: { reasoning_tokens: reasoning },
-    cost: provider === "openrouter" ? (usage.input + usage.output) / 1e6 : undefined,
+    ...(provider === "openrouter" && writeBill(model, (usage.input + usage.output) / 1e6)),
   };
 }
 

@@ -48,15 +48,16 @@ export class Meter {
 
   status(): ReturnType<AgentHost["budget"]> {
     const { progress, baseline, budgets } = this.options;
-    const tokenCap = budgets.run * UNPRICED_TOKENS_PER_DOLLAR;
+    const priced = progress.metered.usd - baseline.usd;
+    const unpriced = (progress.metered.tokens - baseline.tokens) / UNPRICED_TOKENS_PER_DOLLAR;
     const shares = [
       {
-        used: (progress.metered.usd - baseline.usd) / budgets.run,
-        what: () => `the run's budget of ${dollars(budgets.run)}`,
-      },
-      {
-        used: (progress.metered.tokens - baseline.tokens) / tokenCap,
-        what: () => `the run's budget of ${tokens(tokenCap)} tokens for a model whose price is unknown`,
+        used: (priced + unpriced) / budgets.run,
+        what: () => {
+          const inDollars = `the run's budget of ${dollars(budgets.run)}`;
+          const inTokens = `${tokens(budgets.run * UNPRICED_TOKENS_PER_DOLLAR)} tokens for a model whose price is unknown`;
+          return unpriced > 0 ? `${inDollars}, or ${inTokens}` : inDollars;
+        },
       },
       {
         used: this.spentToday / budgets.day,

@@ -161,6 +161,7 @@ describe("prices", () => {
     // 400 written at $3.75, 600 read at $0.30 and 100 out at $15, each per million.
     ["anthropic/claude-sonnet-4-5", 0.00318, 200_000],
     ["openrouter/unlisted", 0.0011, undefined],
+    ["openrouter/own-key", 0.001155, undefined],
     ["acme/priced", 0.0024, 50_000],
     ["acme/gpt-5", null, undefined],
   ])("%s costs %s", async (spec, usd, window) => {

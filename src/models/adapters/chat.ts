@@ -8,6 +8,7 @@ import { historyFor, nativeOf, type RawCall, readCalls } from "./history.ts";
 import { OpenAIClient } from "./openai-client.ts";
 
 const text = z.string().nullish();
+const dollars = z.number().nonnegative().optional().catch(undefined);
 const detailSchema = z.record(z.string(), z.unknown());
 
 const nativeSchema = z.object({
@@ -32,7 +33,9 @@ const usageSchema = z.object({
   total_tokens: count,
   prompt_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count }).nullish(),
   completion_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
-  cost: z.number().nonnegative().optional().catch(undefined),
+  cost: dollars,
+  is_byok: z.boolean().catch(false),
+  cost_details: z.object({ upstream_inference_cost: dollars }).optional().catch(undefined),
 });
 
 const deltaSchema = z.object({
@@ -136,6 +139,16 @@ function withoutThinking(content: string): string {
   return content.replace(/^(?:\s*<think>[\s\S]*?(?:<\/think>|$))+\s*/, "");
 }
 
+/**
+ * With the user's own provider key, OpenRouter's `cost` is only its fee, and the provider bills the rest. Without one,
+ * the upstream cost is a part of `cost`.
+ */
+function chargeOf({ cost, is_byok, cost_details }: z.infer<typeof usageSchema>): number | undefined {
+  if (!is_byok) return cost;
+  const upstream = cost_details?.upstream_inference_cost;
+  return upstream === undefined ? undefined : upstream + (cost ?? 0);
+}
+
 function readTokens(usage: z.infer<typeof usageSchema>, dialect: ChatDialect): Tokens {
   const apart = dialect.reasoningCountedApart ? (usage.completion_tokens_details?.reasoning_tokens ?? 0) : 0;
   return {
@@ -144,7 +157,7 @@ function readTokens(usage: z.infer<typeof usageSchema>, dialect: ChatDialect): T
     cacheWritten: usage.prompt_tokens_details?.cache_write_tokens ?? 0,
     // Where thinking shows only in the total, it is billed all the same.
     output: Math.max(usage.completion_tokens + apart, usage.total_tokens - usage.prompt_tokens),
-    charged: usage.cost,
+    charged: chargeOf(usage),
   };
 }
 
