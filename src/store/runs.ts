@@ -19,6 +19,23 @@ import {
 } from "./run-record.ts";
 import * as scripts from "./run-scripts.ts";
 
+/** A part ends with the entry that takes it past this. */
+const JOURNAL_PART_BYTES = 4_000_000;
+
+/** first entry, most entries */
+const readJournalPart = `
+  local part, bytes = {}, 0
+  while #part < tonumber(ARGV[2]) and bytes < ${JOURNAL_PART_BYTES} do
+    local entry = redis.call('LINDEX', KEYS[1], ARGV[1] + #part)
+    if not entry then break end
+    part[#part + 1], bytes = entry, bytes + #entry
+  end
+  return { part, redis.call('LLEN', KEYS[1]) }`;
+
+function parseJournal<T>(id: string, entry: z.ZodType<T>, texts: string[]): T[] {
+  return texts.map((text) => parseStored(entry, JSON.parse(text), `journal of run ${id}`));
+}
+
 /** Runs, and the first-in, first-out list that each task has of them. */
 export class Runs {
   constructor(private readonly redis: Redis) {}
@@ -130,9 +147,17 @@ export class Runs {
     );
   }
 
+  /** All of it at once, as a worker needs it. For a viewer there is `journalPart`. */
   async journal<T>(id: string, entry: z.ZodType<T>, from = 0): Promise<T[]> {
-    const entries = await this.redis.lrange(key("run", id, "journal"), from, -1);
-    return entries.map((text) => parseStored(entry, JSON.parse(text), `journal of run ${id}`));
+    return parseJournal(id, entry, await this.redis.lrange(key("run", id, "journal"), from, -1));
+  }
+
+  /** A few megabytes of it, and the place to go on from if there is more. */
+  async journalPart<T>(id: string, entry: z.ZodType<T>, { from, most }: { from: number; most: number }) {
+    const answer = await evaluate(this.redis, readJournalPart, 1, key("run", id, "journal"), from, most);
+    const [texts, length] = z.tuple([z.array(z.string()), z.number()]).parse(answer);
+    const end = from + texts.length;
+    return { entries: parseJournal(id, entry, texts), next: end < length ? end : undefined };
   }
 
   packs(id: string): Promise<Buffer[]> {

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { openHistory, repoRef } from "../../bench/history.ts";
 import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
 import { rateLimited, submit } from "../../sim/model/index.ts";
+import { taskOf } from "../../src/store/run-record.ts";
 import { done, fixBug, held } from "../support/project.ts";
 import { useRedis } from "../support/shared-redis.ts";
 import { Visitor } from "../support/visitor.ts";
@@ -110,10 +111,21 @@ test("a session from one process holds in another, and an approval counts only f
     expect((await ana.post(`${path}/${action}`, { text: "more" })).status).toBe(409);
 });
 
+/** Ends an automatic run in the same task, as when CI fails and is green again before Kody looks. */
+async function runWithNothingToDo(after) {
+  const { store } = openHistory(redis.url);
+  const request = { ...(await store.runs.get(after)).request, trigger: "automatic" };
+  const end = { status: "superseded", type: "SUPERSEDED", payload: { nothingToDo: true }, headline: "Green." };
+  await Promise.all([store.runs.create("unneeded", request, undefined), store.runs.endIdle("unneeded", end)]);
+  expect((await store.runs.latest(taskOf(request))).id).toBe("unneeded");
+  await store.close();
+}
+
 test("a run that failed at its very end is retried as a new one, once", async () => {
   const thread = await world.issue({ files: { "src/total.js": "export const total = () => 5;\n" }, turns: [done] });
   const failed = await thread.run();
   expect(failed.core.status).toBe("failed");
+  await runWithNothingToDo(failed.runId);
   const retry = () => ask(`/api/runs/${failed.runId}/retry`, json({}));
   const { id } = await (await retry()).json();
   expect((await retry()).status).toBe(409);
@@ -131,10 +143,14 @@ test("a plan that the thread only links to is shown with the request to approve 
   expect(artifact).toContain("Swap the minus for a plus.");
 });
 
-test("a long journal is streamed in parts, each of which says where to go on", async () => {
+test("a long journal is read in parts, each of which says where to go on", async () => {
   const history = openHistory(redis.url);
   const entries = Array.from({ length: 450 }, (_, at) => ({ type: "told", key: `${at}`, text: `${at}` }));
-  const id = await history.add({ repo: repoRef(1, "acme/old"), entries }).finally(() => history.store.close());
+  const large = ["a", "b", "c"].map((key) => ({ type: "told", key, text: "so long ".repeat(260_000) }));
+  const id = await history.add({ repo: repoRef(1, "acme/old"), entries });
+  const largeId = await history
+    .add({ repo: repoRef(1, "acme/old"), entries: large })
+    .finally(() => history.store.close());
   const parts = [];
   for await (const { name, data, id: place } of eventsOf(await ask(`/api/runs/${id}/events?from=10`))) {
     if (name !== "transcript") break;
@@ -145,6 +161,11 @@ test("a long journal is streamed in parts, each of which says where to go on", a
     ["210", 200, "410"],
     ["410", 40, "450"],
   ]);
+
+  const start = await read(`/api/runs/${largeId}`);
+  const rest = await read(`/api/runs/${largeId}?from=${start.next}`);
+  expect([start, rest].map(({ log }) => log.map(({ entry }) => entry.key))).toEqual([["a", "b"], ["c"]]);
+  expect(rest.next).toBeUndefined();
 });
 
 test("behind an HTTPS proxy, links use the public address and cookies are secure", async () => {

@@ -1,5 +1,5 @@
 import { finished, Readable } from "node:stream";
-import { setImmediate as breathe, setTimeout as delay } from "node:timers/promises";
+import { setTimeout as delay } from "node:timers/promises";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { type JournalEntry, journalEntrySchema } from "../../runner/journal.ts";
@@ -15,7 +15,7 @@ const LOOK_EVERY_MS = 10_000;
 /** Changes that come closer together than this are sent as one. */
 const PAUSE_MS = 100;
 
-/** A long journal is redacted and sent in parts, so that webhooks and leases do not wait for it. */
+/** A long journal is read, redacted and sent in parts, so that webhooks and leases do not wait for it. */
 const ENTRIES_AT_ONCE = 200;
 /** Each open tab has one, and each costs reads of Redis. */
 const STREAMS_PER_PERSON = 100;
@@ -42,16 +42,16 @@ export function runEventRoutes(server: FastifyInstance, services: Services, view
       try {
         const [viewer, run] = await Promise.all([viewers.identify(request), runs.get(id)]);
         if (!viewer || !run || !maySee(viewer, run.request.repo.id)) return yield frame("gone", true);
-        const [view, entries, patchVersion] = await Promise.all([
+        const [view, patchVersion] = await Promise.all([
           viewRun(services, run).then((current) => frame("run", current)),
-          runs.journal(id, journalEntrySchema, sent.entries),
           runs.patchVersion(id),
         ]);
-        while (entries.length > 0) {
-          const part = entries.splice(0, ENTRIES_AT_ONCE);
-          sent.entries += part.length;
-          yield `id: ${sent.entries}\n${frame("transcript", part.flatMap(toTranscript))}`;
-          await breathe();
+        for (let hasMore = true; hasMore; ) {
+          const part = { from: sent.entries, most: ENTRIES_AT_ONCE };
+          const { entries, next } = await runs.journalPart(id, journalEntrySchema, part);
+          sent.entries += entries.length;
+          if (entries.length > 0) yield `id: ${sent.entries}\n${frame("transcript", entries.flatMap(toTranscript))}`;
+          hasMore = next !== undefined;
         }
         yield view === sent.view ? ":\n\n" : view;
         if (patchVersion !== sent.patchVersion) yield frame("patch", (await runs.patch(id)) ?? "");

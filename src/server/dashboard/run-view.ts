@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import type { FastifyRequest } from "fastify";
 import { z } from "zod";
 import type { Services } from "../../runner/services.ts";
-import { getTask } from "../../runner/tasks.ts";
+import { currentRun, getTask } from "../../runner/tasks.ts";
 import { retention } from "../../store/keys.ts";
 import { type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
 import type { RunView } from "../api-types.ts";
@@ -10,7 +10,7 @@ import { maySee } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";
 
 /** A place in a run's journal. */
-export const positionSchema = z.coerce.number().int().min(0).catch(0);
+export const positionSchema = z.coerce.number().pipe(z.int32().min(0)).catch(0);
 
 /** The run that a request's path names. One that the viewer may not see is answered like one that does not exist. */
 export async function requestedRun({ store }: Services, request: FastifyRequest): Promise<RunRecord> {
@@ -24,11 +24,11 @@ export function waitIdOf({ key, comment }: Wait): string {
   return hash("sha256", JSON.stringify([key, comment])).slice(0, 32);
 }
 
-/** As in the thread, only a task's latest run can be retried: an older one would work against what came after it. */
-export async function canRetry({ store }: Services, run: RunRecord): Promise<boolean> {
+/** As in the thread, only a task's current run can be retried: an older one would work against what came after it. */
+export async function canRetry(services: Services, run: RunRecord): Promise<boolean> {
   if (run.status !== "failed" && run.status !== "cancelled") return false;
   const isKept = Date.now() - (run.endedAt ?? 0) < retention.journal;
-  return isKept && (await store.runs.latest(taskOf(run.request)))?.id === run.id;
+  return isKept && (await currentRun(services, taskOf(run.request)))?.id === run.id;
 }
 
 async function linkedArtifact(services: Services, { wait, request }: RunRecord): Promise<string | undefined> {

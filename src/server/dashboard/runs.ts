@@ -10,6 +10,7 @@ import { refusal } from "../http.ts";
 import { positionSchema, requestedRun, viewRun } from "./run-view.ts";
 
 const MOST_LISTED = 100;
+const MOST_ENTRIES = 2000;
 
 /** A filter that is left empty, as a form leaves it, is no filter. */
 const filter = z
@@ -50,7 +51,9 @@ export function runRoutes(server: FastifyInstance, services: Services): void {
   server.get("/api/runs/:id", async (request) => {
     const run = await requestedRun(services, request);
     const { from } = z.object({ from: positionSchema }).parse(request.query);
-    return { ...(await viewRun(services, run)), log: await runs.journal(run.id, journalEntrySchema, from) };
+    const view = await viewRun(services, run);
+    const { entries, next } = await runs.journalPart(run.id, journalEntrySchema, { from, most: MOST_ENTRIES });
+    return { ...view, log: entries, next };
   });
 
   // Control characters stay in a download, or `git apply` would not take it.
