@@ -45,16 +45,21 @@ export interface Place {
   inlineThread?: number | undefined;
 }
 
+const commentsAt = ({ number, inlineThread }: Place) => `${inlineThread ? "pulls" : "issues"}/${number}/comments`;
+
+export async function findComment(api: RepoApi, place: Place, matches: (body: string) => boolean) {
+  return findOwn(api, await api.list(commentsAt(place), z.array(commentSchema)), matches);
+}
+
 /** Posts a comment unless one of Kody's that `matches` is there. `lookFirst` says that one may be. */
 export async function ensureComment(
   api: RepoApi,
-  { number, inlineThread }: Place,
+  place: Place,
   post: Post,
   { matches, lookFirst }: { matches(body: string): boolean; lookFirst: boolean },
 ): Promise<Comment> {
-  const listed = inlineThread ? `pulls/${number}/comments` : `issues/${number}/comments`;
-  const path = inlineThread ? `${listed}/${inlineThread}/replies` : listed;
-  const look = async () => findOwn(api, await api.list(listed, z.array(commentSchema)), matches);
+  const path = commentsAt(place) + (place.inlineThread ? `/${place.inlineThread}/replies` : "");
+  const look = () => findComment(api, place, matches);
   const existing = lookFirst ? await look() : undefined;
   return existing ?? api.create(path, { body: renderPost(api, post) }, commentSchema, look);
 }

@@ -1,4 +1,4 @@
-import { reportScheduledFailures } from "../runner/dispatch/schedule-failures.ts";
+import { reportScheduledRuns } from "../runner/dispatch/schedule-news.ts";
 import { report } from "../runner/report.ts";
 import type { Services } from "../runner/services.ts";
 import { taskKey, taskOf } from "../store/run-record.ts";
@@ -21,7 +21,7 @@ export async function sweep(services: Services, queues: Queues, receiveMissed: (
       for (const task of tasks.values()) await scheduler.advance(task);
       for (const run of live) await scheduler.wakeLater(run);
     },
-    "failed schedules": () => reportScheduledFailures(services),
+    "scheduled runs": () => reportScheduledRuns(services),
     async "unreported runs"() {
       for (const run of await store.runs.unreported(Date.now() - REPORT_GRACE_MS)) await report(services, run);
     },

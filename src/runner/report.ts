@@ -3,10 +3,10 @@ import { isLockedOut } from "../github/failure.ts";
 import { sections } from "../state/markdown.ts";
 import { describeTask } from "../state/state-comment.ts";
 import { isLive, type RunRecord, taskOf } from "../store/run-record.ts";
-import { watchScheduledRun } from "./dispatch/schedule-failures.ts";
+import { watchScheduledRun } from "./dispatch/schedule-news.ts";
 import { type CommandEvent, eventSchema, writeDue } from "./events.ts";
 import { moveFlowOn } from "./move-flow.ts";
-import { say } from "./say.ts";
+import { say, whenSaid } from "./say.ts";
 import { runLink, type Services } from "./services.ts";
 import { getRun, getTask, recordResult, shownWork } from "./tasks.ts";
 import { syncThread, viewTask } from "./thread.ts";
@@ -92,14 +92,23 @@ async function postInPlaceOfState(services: Services, run: RunRecord): Promise<v
   });
 }
 
-/** Posts the comment of a run's end or wait, unless it is there. Gives that comment, if the run has one. */
-export async function postComment(services: Services, run: RunRecord, more?: string) {
+function commentKey(run: RunRecord): string {
+  return run.wait ? `${run.id} ${run.wait.key} ${run.wait.since}` : resultKey(run);
+}
+
+/** Posts the comment of a run's end or wait, unless it is there. */
+async function postComment(services: Services, run: RunRecord, more: string | undefined): Promise<void> {
   const { request, end, wait } = run;
   const text = sections(end?.comment ?? wait?.comment, more);
-  if (!text || !request.place) return undefined;
-  const key = wait ? `${run.id} ${wait.key} ${wait.since}` : resultKey(run);
+  if (!text || !request.place) return;
   const api = services.github.forRepo(request.repo);
-  return say(services, api, key, request.place, { text, runLink: runLink(services, run.id) });
+  await say(services, api, commentKey(run), request.place, { text, runLink: runLink(services, run.id) });
+}
+
+/** When the thread was told of a run's end or wait, if it has been. */
+export async function whenReported(services: Services, run: RunRecord): Promise<string | undefined> {
+  const { repo, place } = run.request;
+  return place && whenSaid(services, services.github.forRepo(repo), commentKey(run), place);
 }
 
 /** What a person said too late for the agent to hear follows as the next command. */

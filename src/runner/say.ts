@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import { isLockedOut, statusOf } from "../github/failure.ts";
-import { ensureComment, type Place, type Post } from "../github/posts.ts";
+import { ensureComment, findComment, type Place, type Post } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { sections } from "../state/markdown.ts";
 import { retention } from "../store/keys.ts";
@@ -12,10 +12,22 @@ const postedSchema = z.object({ id: z.number(), url: z.string(), at: z.string() 
 /** A record without `posted` says that the comment was sent, and may or may not have arrived. */
 const noteKind = { name: "note", schema: z.object({ posted: postedSchema.optional() }), keptMs: retention.run };
 
+function noteFor(api: RepoApi, key: string) {
+  const id = hash("sha256", `${api.repo.id} ${key}`).slice(0, 16);
+  return { id, marker: `<!-- kody:note:${id} -->` };
+}
+
+/** When the comment of this `key` appeared, if it has. It takes no lock, so it never waits for whoever is posting it. */
+export async function whenSaid(services: Services, api: RepoApi, key: string, place: Place) {
+  const { id, marker } = noteFor(api, key);
+  const known = await services.store.records(noteKind).get(id);
+  if (!known || known.posted) return known?.posted?.at;
+  return (await findComment(api, place, (body) => body.includes(marker)))?.created_at;
+}
+
 /** Posts a new comment, once for each `key` however often it is called. Where it cannot go, it goes to the next best place. */
 export function say(services: Services, api: RepoApi, key: string, to: Place | (() => Promise<Place>), post: Post) {
-  const id = hash("sha256", `${api.repo.id} ${key}`).slice(0, 16);
-  const marker = `<!-- kody:note:${id} -->`;
+  const { id, marker } = noteFor(api, key);
   const notes = services.store.records(noteKind);
   return services.store.locks.with(`note:${id}`, async () => {
     const known = await notes.get(id);

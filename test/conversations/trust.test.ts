@@ -136,8 +136,9 @@ test("an approval does not count for a request that GitHub had not yet shown", a
   world.github.advanceClock(1000);
   onTestFinished(() => world.github.advanceClock(-1000));
   outage.remove();
-  expect(await thread.nextReply()).toContain("Approve the push");
-  expect(await thread.nextReply()).toContain("That came before the request");
+  const replies = [await thread.nextReply(), await thread.nextReply()].join();
+  expect(replies).toContain("Approve the push");
+  expect(replies).toContain("That came before the request");
   expect(await thread.repo.branches()).toEqual(["main"]);
 });
 

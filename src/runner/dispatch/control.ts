@@ -5,7 +5,7 @@ import { describeTask } from "../../state/state-comment.ts";
 import { isLive, type Wait } from "../../store/run-record.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "../controls.ts";
 import { forget, recall, remember } from "../memory.ts";
-import { postComment } from "../report.ts";
+import { whenReported } from "../report.ts";
 import { currentRun, idOf, updateTask } from "../tasks.ts";
 import { viewTask } from "../thread.ts";
 import { type Command, reply } from "./conversation.ts";
@@ -62,14 +62,14 @@ export async function control(command: Command, meaning: Control): Promise<void>
       const run = waiting("approval");
       const denied = meaning.name === "deny";
       // What was typed before the request was posted, which can be long after the run parked, cannot be about it.
-      const shown = run && (await postComment(services, run).catch(() => undefined));
-      const sawIt = shown && Date.parse(event.at) >= Date.parse(shown.at);
+      const shownAt = run && (await whenReported(services, run).catch(() => undefined));
+      const sawIt = shownAt && Date.parse(event.at) >= Date.parse(shownAt);
       if (run && sawIt && (await replyToRun(services, run, actor, { text: meaning.text, denied }))) return;
       if (denied && meaning.reason && !run) return asProse();
       return reply(
         command,
         run
-          ? "That came before the request for approval above. Look at it, then answer again."
+          ? "That came before the request for approval was posted. Look at the request, then answer again."
           : "Nothing here waits for approval.",
       );
     }

@@ -20,7 +20,7 @@ export async function watchScheduledRun({ store }: Services, id: string): Promis
 }
 
 /** For the sweep. A run stays on the list until it has ended and all is told. */
-export async function reportScheduledFailures(services: Services): Promise<void> {
+export async function reportScheduledRuns(services: Services): Promise<void> {
   const { store, log } = services;
   const watched = store.records(watchedKind);
   for (const id of (await watched.get(WATCHED)) ?? []) {
