@@ -61,10 +61,15 @@ const pages = {
 
 type Progress = z.infer<typeof progressSchema>;
 
+/** Of a check's conclusion or a status's state. One that was cancelled or skipped has not failed. */
+export function hasFailed(result: string | null | undefined): boolean {
+  return BROKEN.includes(result ?? "");
+}
+
 /** Only what is known to be good passes. */
 function judge(result: string | null): Check["state"] {
   if (PASSING.includes(result ?? "")) return "passed";
-  return BROKEN.includes(result ?? "") ? "failed" : "stopped";
+  return hasFailed(result) ? "failed" : "stopped";
 }
 
 const stateOf = ({ status, conclusion }: Progress) => (status === "completed" ? judge(conclusion) : "pending");

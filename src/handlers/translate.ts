@@ -1,13 +1,13 @@
 import type { EmitterWebhookEventName } from "@octokit/webhooks";
 import type { z } from "zod";
 import { mightMention } from "../command/mention.ts";
+import { hasFailed } from "../github/checks.ts";
 import { toSubject } from "../github/schemas.ts";
 import type { Event } from "../runner/events.ts";
 import { hasStateBlock } from "../state/state-block.ts";
 import * as payloads from "./payloads.ts";
 
 const TRIGGER_LABEL = "kody";
-const FAILING = ["failure", "timed_out", "startup_failure", "error"];
 
 export interface Webhook {
   /** The `X-GitHub-Event` header. */
@@ -157,7 +157,7 @@ const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
       ...shared,
       kind: "ci",
       sha: run.head_sha,
-      failed: FAILING.includes(run.conclusion ?? ""),
+      failed: hasFailed(run.conclusion),
     },
   ]),
   "check_suite.completed": inRepository(payloads.checkSuitePayload, ({ check_suite: suite }, shared, appId) => [
@@ -165,11 +165,11 @@ const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
       ...shared,
       kind: "ci",
       sha: suite.head_sha,
-      failed: FAILING.includes(suite.conclusion ?? ""),
+      failed: hasFailed(suite.conclusion),
     },
   ]),
   status: inRepository(payloads.statusPayload, ({ sha, state }, shared) => [
-    state !== "pending" && { ...shared, kind: "ci", sha, failed: FAILING.includes(state) },
+    state !== "pending" && { ...shared, kind: "ci", sha, failed: hasFailed(state) },
   ]),
 
   push: inRepository(payloads.pushPayload, ({ ref, deleted }, shared) => [

@@ -1,9 +1,9 @@
-import { z } from "zod";
 import { InvalidFile } from "../../config/jsonc.ts";
-import { parseRepoConfig, type RepoConfig, repoConfigFile } from "../../config/repo-config.ts";
+import { parseRepoConfig, type RepoConfig } from "../../config/repo-config.ts";
 import { canWrite } from "../../github/lookups.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import type { RepoRef } from "../../github/schemas.ts";
+import { fetchConfigText } from "../../runner/dispatch/repo-setup.ts";
 import type { Services } from "../../runner/services.ts";
 import { refusal } from "../http.ts";
 
@@ -23,9 +23,9 @@ export async function requireCommander({ github }: Services, repo: RepoRef, logi
 
 /** As in the thread, a broken config counts as none here, so that a writer can still cancel a run. */
 async function readConfig(api: RepoApi): Promise<RepoConfig> {
-  const file = await api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() }));
+  const text = await fetchConfigText(api);
   try {
-    return parseRepoConfig(file && Buffer.from(file.content, "base64").toString()).config;
+    return parseRepoConfig(text).config;
   } catch (error) {
     if (!(error instanceof InvalidFile)) throw error;
     return parseRepoConfig(undefined).config;
