@@ -195,6 +195,7 @@ test("npm installs from the host's registry and its download host, without the h
   expect(await run("npm install tiny", { NO_PROXY: "127.0.0.1", no_proxy: "127.0.0.1" })).toContain("added 1 package");
   expect(await run("cat $NPM_CONFIG_GLOBALCONFIG")).toContain(`@team:registry=${registry.url}/team/`);
   expect(await run("echo $BUN_CONFIG_REGISTRY")).toBe(`${registry.url}/\n`);
+  expect(await run("cat /etc/kody/yarnrc")).toContain(`"registry" "${registry.url}/"`);
   expect(JSON.parse(await run("cat /.yarnrc.yml"))).toEqual({
     npmRegistryServer: registry.url,
     npmScopes: { team: { npmRegistryServer: `${registry.url}/team` } },

@@ -26,6 +26,18 @@ function yarnSettings(entries: { key: string; url: string }[]): string {
   });
 }
 
+/**
+ * Yarn 1 does not read npm's global file, and takes only flags from /etc/yarnrc. A file that a flag names outranks
+ * the project's .yarnrc, so that is named again after it.
+ */
+function classicYarnFiles(settings: { key: string; value: string }[]): Record<string, string> {
+  if (settings.length === 0) return {};
+  return {
+    yarnrc: '--use-yarnrc "/etc/kody/yarnrc"\n"--*.use-yarnrc" ".yarnrc"\n',
+    "kody/yarnrc": settings.map(({ key, value }) => `${JSON.stringify(key)} ${JSON.stringify(value)}\n`).join(""),
+  };
+}
+
 /** npm's settings serve pnpm, Yarn, Bun and Corepack too. */
 export const npm: Manager = async ({ environment, find, run }) => {
   const [json = "{}", withDefaults = ""] = await Promise.all(
@@ -41,9 +53,12 @@ export const npm: Manager = async ({ environment, find, run }) => {
   const mirror = main === builtIn ? undefined : main;
   const cafile = typeof config.cafile === "string" ? config.cafile : undefined;
   const { COREPACK_INTEGRITY_KEYS } = environment;
+  const settings = [
+    ...entries.map(({ key, url }) => ({ key, value: url })),
+    ...(cafile ? [{ key: "cafile", value: "/etc/kody/ca/npm" }] : []),
+  ];
   const lines = [
-    ...entries.map(({ key, url }) => `${key}=${url}`),
-    ...(cafile ? ["cafile=/etc/kody/ca/npm"] : []),
+    ...settings.map(({ key, value }) => `${key}=${value}`),
     ...["update-notifier=false", "audit=false", "fund=false"],
   ];
   return {
@@ -51,6 +66,7 @@ export const npm: Manager = async ({ environment, find, run }) => {
     files: {
       "kody/npmrc": `${lines.join("\n")}\n`,
       "kody/yarnrc.yml": yarnSettings(entries),
+      ...classicYarnFiles(settings.filter(({ key }) => key !== "registry" || mirror)),
       ...(cafile && { "kody/ca/npm": { copyOf: cafile } }),
     },
     env: {
