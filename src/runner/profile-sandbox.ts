@@ -12,7 +12,7 @@ import type { Attempt } from "./attempt.ts";
 
 const CHECK_MS = 30_000;
 const INSTALL_MS = 120_000;
-const PLUMBING = { timeoutMs: 60_000, maxBytes: 1000 };
+export const PLUMBING = { timeoutMs: 60_000, maxBytes: 1000 };
 const OUTPUT_SHOWN = 800;
 
 export const GH_NEEDS_GRANT =
@@ -73,8 +73,7 @@ export async function provideCliTools(
       fault = await failureOf(checkCommand, CHECK_MS);
       if (fault) return installFault ?? fault;
     }
-    // Kody signs `gh` in for the profile's scripts itself. The agent's sandbox has no token to check, and on an
-    // Enterprise Server the check would try the token on github.com too.
+    // Kody signs `gh` in for the profile's scripts itself. The agent's sandbox has no token to check.
     const isSignedIn = verify?.startsWith("gh auth status") && getsGitHubToken(attempt, profile) && hasShell(profile);
     return fault ?? (verify && !isSignedIn ? failureOf(verify, CHECK_MS) : undefined);
   }
@@ -85,7 +84,7 @@ export async function provideCliTools(
     if (tool.required) {
       const install = `Ask Kody's operator to install \`${tool.name}\`, or give it an \`installCommand\` under \`cliTools\` that works without root.`;
       throw new KodyError("toolchain", `\`${profile.name}\` needs \`${tool.name}\`, and ${fault}`, {
-        hint: sections(install, tool.name === "gh" && !env.GH_TOKEN && GH_NEEDS_GRANT),
+        hint: sections(install, tool.name === "gh" && !env.KODY_GITHUB_TOKEN && GH_NEEDS_GRANT),
       });
     }
     attempt.progress.notice(`The optional tool \`${tool.name}\` is missing or does not work.`);

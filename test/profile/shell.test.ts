@@ -168,6 +168,7 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
   const script = [
     'api() { curl -s -o /dev/null -w "%{http_code} " -X $1 -H "Authorization: token $KODY_GITHUB_TOKEN" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/$2" -d "$3"; }',
     `api POST issues '{"title": "From a script"}'; api PUT contents/a '{"message": "m", "content": ""}'`,
+    "api GET commits/main/check-runs; api GET commits/main/status; git remote get-url origin",
     'echo "token=$KODY_GITHUB_TOKEN."; printf %s "$KODY_GITHUB_TOKEN" | rev',
   ].join("\n");
   const gh = { name: "gh", install: { required: true, checkCommand: "true" } };
@@ -175,7 +176,7 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
   const thread = await world.issue({ owner: "token", files });
   await thread.run("@kody report");
   const reply = await thread.nextReply();
-  expect(reply).toContain("201 403 token=[redacted]");
+  expect(reply).toContain(`201 403 200 200 ${world.env.GITHUB_SERVER_URL}/token/shop\ntoken=[redacted]`);
   const token = [...reply.match(/^\S+_shg$/m)[0]].reverse().join("");
   const afterwards = await fetch(`${world.github.url}/repos/token/shop/issues`, {
     headers: { authorization: `token ${token}` },
@@ -184,7 +185,7 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
 
   const ungranted = await world.issue({ files });
   await ungranted.run("@kody report");
-  expect(await ungranted.nextReply()).toContain("000 000 token=.");
+  expect(await ungranted.nextReply()).toContain("000 000 000 000 token=.");
 });
 
 test.each([

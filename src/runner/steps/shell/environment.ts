@@ -2,6 +2,7 @@ import { isRecord } from "../../../config/lenient.ts";
 import { fullName } from "../../../github/schemas.ts";
 import { profileFolder } from "../../profile-sandbox.ts";
 import type { StepRun } from "../../step.ts";
+import { baseName } from "../names.ts";
 
 /** The variables that every script gets. */
 export async function scriptEnvironment(run: StepRun): Promise<Record<string, string>> {
@@ -12,7 +13,7 @@ export async function scriptEnvironment(run: StepRun): Promise<Record<string, st
   const loaded = {
     ...config,
     github: { owner: request.repo.owner, repo: request.repo.name },
-    git: { defaultBranch: config.git.defaultBranch ?? request.repo.defaultBranch },
+    git: { defaultBranch: baseName(run) },
     quality: { typecheck: gate("typecheck"), testUnit: gate("test"), lint: gate("lint"), format: gate("format") },
   };
   return {

@@ -3,9 +3,11 @@ import { createRedactor, inlineCode } from "../../../github/safe-text.ts";
 import { fullName } from "../../../github/schemas.ts";
 import { createTransport } from "../../../github/transport.ts";
 import type { ProfileFiles } from "../../../profile/types.ts";
+import { quote } from "../../../workspace/shell.ts";
+import { checked } from "../../../workspace/view.ts";
 import type { Halt } from "../../halt.ts";
 import { runsAgent } from "../../plan.ts";
-import { getsGitHubToken, provideCliTools } from "../../profile-sandbox.ts";
+import { getsGitHubToken, PLUMBING, provideCliTools } from "../../profile-sandbox.ts";
 import type { StepRun } from "../../step.ts";
 import { runUnrepeatable } from "../../unrepeatable.ts";
 import { ghEnvironment, scriptEnvironment, TOKEN_VARIABLES } from "./environment.ts";
@@ -13,7 +15,16 @@ import { runScript, type Script, type ScriptResult } from "./script.ts";
 
 /** A script has either credentials or the run's workspace, and never both. */
 
-const GH_PERMISSIONS = { metadata: "read", contents: "read", issues: "write", pull_requests: "write" } as const;
+const GH_PERMISSIONS = {
+  metadata: "read",
+  contents: "read",
+  issues: "write",
+  pull_requests: "write",
+  // `gh` reads a pull request's checks together with its statuses and workflow runs, and fails if one is refused.
+  checks: "read",
+  statuses: "read",
+  actions: "read",
+} as const;
 
 const confirmedByPerson: ScriptResult = { exitCode: 0, timedOut: false, stdout: "", stderr: "", skipAgent: false };
 
@@ -68,6 +79,8 @@ export async function runTrusted(run: StepRun, script: Script): Promise<ScriptRe
       const env = { ...(await scriptEnvironment(run)), ...gh };
       const redactToken = createRedactor(token ? [token] : []);
       const redact = (text: string) => services.redact(redactToken(text));
+      // `gh repo view` and its like ignore `GH_REPO`, and go by the checkout's remotes.
+      if (token) checked(await sandbox.capture(`git remote add origin ${quote(run.api.webUrl)}`, PLUMBING));
       await provideCliTools(run, profile, sandbox, { env, redact });
       const work = () => runScript(run, script, { sandbox, env, redact });
       return await runUnrepeatable(run, "script", `the script ${name}`, work, confirmedByPerson);
