@@ -6,7 +6,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-function findWord(words: readonly string[], text: string): string | undefined {
+export function findWord(words: readonly string[], text: string): string | undefined {
   return words.find((word) => word.toLowerCase() === text.trim().toLowerCase());
 }
 

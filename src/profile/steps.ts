@@ -27,6 +27,10 @@ const checkouts = ["runFlow", "fixFlow", "fixCiFlow", "syncFlow", "resolveFlow",
 const scripts = (...names: (string | false)[]): Step[] =>
   names.flatMap((script) => (script ? { script, with: {} } : []));
 
+export function promptsIn(files: ProfileFiles): string[] {
+  return Object.keys(files).filter((path) => /^(prompt|prompts\/.+)\.md$/.test(path));
+}
+
 export function stepsOf(
   file: ProfileFile,
   profile: Pick<Profile, "role" | "schedule" | "targets" | "files">,
@@ -36,7 +40,7 @@ export function stepsOf(
     preflight: readSteps(file, "preflight", profile.files, findings),
     postflight: readSteps(file, "postflight", profile.files, findings),
   };
-  const prompts = Object.keys(profile.files).filter((path) => /^(prompt|prompts\/.+)\.md$/.test(path));
+  const prompts = promptsIn(profile.files);
   for (const path of prompts) findFile(profile.files, path, "prompt.md", findings);
   const hasPrompt = prompts.length > 0;
   const steps = file.lifecycle

@@ -1,5 +1,7 @@
 import type { RunWhen } from "./types.ts";
 
+const TOKEN = /\{\{\s*([\w.-]{1,200})\s*\}\}/g;
+
 /** The value at a dotted path, through own properties only. A key may itself hold dots, as `repro.testPath` does. */
 export function valueAt(view: unknown, path: string): unknown {
   if (typeof view !== "object" || view === null) return undefined;
@@ -24,7 +26,11 @@ export function matchesRunWhen(runWhen: RunWhen | undefined, view: object): bool
 
 /** Fills `{{ dotted.path }}` tokens in one pass, so a token inside a value stays text. Unknown ones become empty. */
 export function renderTemplate(template: string, view: object): string {
-  return template.replace(/\{\{\s*([\w.-]{1,200})\s*\}\}/g, (_token, path: string) => show(valueAt(view, path)));
+  return template.replace(TOKEN, (_token, path: string) => show(valueAt(view, path)));
+}
+
+export function tokensIn(template: string): string[] {
+  return [...new Set(Array.from(template.matchAll(TOKEN), ([, path = ""]) => path))];
 }
 
 function show(value: unknown): string {

@@ -6,6 +6,7 @@ import { stripHiddenText } from "../github/safe-text.ts";
 import { type Comment, type Subject, subjectSchema, type User } from "../github/schemas.ts";
 import { count } from "../state/figures.ts";
 import { hasStateBlock } from "../state/state-block.ts";
+import type { Tokens } from "./fact.ts";
 
 /** Each author costs a request, so a thread with hundreds of them is read from its newest end only. */
 export const MOST_AUTHORS_CHECKED = 50;
@@ -120,13 +121,18 @@ export function describeUnseen({ subject, comments, leftOut }: Discussion): stri
 }
 
 /** The prompt tokens of an issue or pull request. */
-export function discussionTokens(discussion: Discussion) {
-  const { subject, trusted } = discussion;
-  return {
-    number: subject.number,
-    title: markUntrusted(subject.title, subject.author.login, trusted).replaceAll("\n", ""),
-    body: markUntrusted(subject.body || "(no description)", subject.author.login, trusted),
-    labelsFormatted: subject.labels.join(", "),
-    commentsFormatted: formatComments(discussion),
-  };
+/** A discussion's parts as the model may see them. */
+export const shownParts = {
+  number: ({ subject }) => subject.number,
+  title: ({ subject, trusted }) => markUntrusted(subject.title, subject.author.login, trusted).replaceAll("\n", ""),
+  body: ({ subject, trusted }) => markUntrusted(subject.body || "(no description)", subject.author.login, trusted),
+  labelsFormatted: ({ subject }) => subject.labels.join(", "),
+  commentsFormatted: formatComments,
+} satisfies Tokens<Discussion>;
+
+/** `<name>.title` and the like, for a fact that holds a discussion. */
+export function discussionTokens<T>(name: string, discussionOf: (value: T) => Discussion): Tokens<T> {
+  return Object.fromEntries(
+    Object.entries(shownParts).map(([key, read]) => [`${name}.${key}`, (value: T) => read(discussionOf(value))]),
+  );
 }

@@ -6,7 +6,11 @@ import { defineFact } from "./fact.ts";
 
 /** The facts that many steps share. One that only a few need is declared beside them. */
 
-export const issueFact = defineFact("issue", discussionSchema, (issue) => ({ issue: discussionTokens(issue) }));
+export const issueFact = defineFact(
+  "issue",
+  discussionSchema,
+  discussionTokens("issue", (issue) => issue),
+);
 
 /** The model is shown text by someone without write access. */
 export const outsideTextFact = defineFact("outsideText", z.boolean());
@@ -28,14 +32,14 @@ export const resultSchema = z.object({
   blocked: z.boolean().catch(false),
 });
 
-export const resultFact = defineFact("result", resultSchema, ({ summary, commit_message, blocked }) => ({
-  prSummary: summary,
-  commitMessage: commit_message,
-  agentDone: !blocked,
-}));
+export const resultFact = defineFact("result", resultSchema, {
+  prSummary: ({ summary }) => summary,
+  commitMessage: ({ commit_message }) => commit_message,
+  agentDone: ({ blocked }) => !blocked,
+});
 
 /** How the run ends if no later step says otherwise. */
-export const outcomeFact = defineFact("outcome", endSchema, ({ type, payload }) => ({ action: { type, payload } }));
+export const outcomeFact = defineFact("outcome", endSchema, { action: ({ type, payload }) => ({ type, payload }) });
 
 /** The branch that the run may push to. */
 export const branchFact = defineFact(
@@ -50,7 +54,7 @@ export const branchFact = defineFact(
     /** Its open pull request. */
     pull: z.object({ number: z.number(), url: z.string(), draft: z.boolean() }).optional(),
   }),
-  ({ name, base }) => ({ branch: name, baseBranch: base }),
+  { branch: ({ name }) => name, baseBranch: ({ base }) => base },
 );
 
 export const checksSchema = z.object({
@@ -83,5 +87,5 @@ export const pushedFact = defineFact(
 export const pullFact = defineFact(
   "pullRequest",
   z.object({ number: z.number(), url: z.string(), opened: z.boolean() }),
-  ({ url }) => ({ prUrl: url }),
+  { prUrl: ({ url }) => url },
 );

@@ -3,6 +3,7 @@ import { canonicalCommand, type RepoConfig } from "../config/repo-config.ts";
 import { parseSpec, presetFor, providerName, providerVariables } from "../models/providers.ts";
 import type { Profile } from "../profile/types.ts";
 import type { Contents } from "./catalog.ts";
+import { emptyTokens } from "./empty-tokens.ts";
 import { flowProblems, noCommand } from "./flow-commands.ts";
 
 /** One thing that `kody check` says about a file. Only an error fails the check. */
@@ -27,7 +28,10 @@ export function findingsOf(contents: Contents): Finding[] {
     if (problems.length > 0) return say("error", problems);
     const errors = profile ? flowProblems(profile, contents) : [];
     const warnings = profile
-      ? unknownProviders([["claudeCode.model", providerOf(profile.agent.model)]])
+      ? [
+          ...unknownProviders(providersOf("claudeCode.model", profile.agent.model, contents.config)),
+          ...emptyTokens(profile),
+        ]
       : [...unknown(commandsIn(contents.config)), ...unknownProviders(providersIn(contents.config))];
     return [
       ...say("error", errors),
@@ -72,23 +76,28 @@ function commandsIn(config: RepoConfig): Use[] {
   ];
 }
 
-function providersIn({ agent }: RepoConfig): Use[] {
-  // An entry of `automaticModels` gives its `spec` a provider of its own.
-  const provider = (model: string | undefined) =>
-    agent.automaticModels.some(({ spec }) => spec === model) ? undefined : providerOf(model);
+function providersIn(config: RepoConfig): Use[] {
+  const { model, perImplementation, automaticModels } = config.agent;
   return [
-    ["agent.model", provider(agent.model)],
-    ...Object.entries(agent.perImplementation).map(
-      ([name, model]): Use => [`agent.perImplementation.${name}`, provider(model)],
+    ...providersOf("agent.model", model, config),
+    ...Object.entries(perImplementation).flatMap(([name, text]) =>
+      providersOf(`agent.perImplementation.${name}`, text, config),
     ),
-    ...agent.automaticModels.map(
-      (entry, index): Use => [`agent.automaticModels[${index}].provider`, providerName(entry.provider)],
+    // With a `baseURL`, the address chooses among the operator's providers, and `provider` is only a name.
+    ...automaticModels.map(
+      ({ provider, baseURL }, index): Use => [
+        `agent.automaticModels[${index}].provider`,
+        baseURL ? undefined : providerName(provider),
+      ],
     ),
   ];
 }
 
-function providerOf(model: string | undefined): string | undefined {
-  return model && parseSpec(model)?.provider;
+/** An entry of `automaticModels` gives its `spec` a provider of its own. */
+function providersOf(key: string, models: string | undefined, { agent }: RepoConfig): Use[] {
+  const entries = agent.automaticModels.map(({ spec }) => parseSpec(spec)?.spec);
+  const named = (models ?? "").split(",").flatMap((text) => parseSpec(text) ?? []);
+  return named.filter(({ spec }) => !entries.includes(spec)).map(({ provider }) => [key, provider]);
 }
 
 function unknownProviders(uses: Use[]): string[] {

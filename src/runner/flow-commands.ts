@@ -1,4 +1,5 @@
 import { InvalidFile } from "../config/jsonc.ts";
+import { findWord } from "../config/lenient.ts";
 import { canonicalCommand } from "../config/repo-config.ts";
 import type { Profile } from "../profile/types.ts";
 import { type Catalog, type Contents, profileFrom } from "./catalog.ts";
@@ -26,7 +27,8 @@ function queuedBy(profile: Profile): { key: string; name: string }[] {
     profile[phase].flatMap(({ script = "", key, with: options }, index) => {
       const option = queueing.get(script);
       const place = key ?? `scripts.${phase}[${index}]`;
-      return option ? { key: `${place}.with.${option}`, name: canonicalCommand(String(options[option])) } : [];
+      const written = option && findWord(Object.keys(options), option);
+      return written ? { key: `${place}.with.${written}`, name: canonicalCommand(String(options[written])) } : [];
     }),
   );
 }

@@ -1,4 +1,7 @@
+import { closest } from "fastest-levenshtein";
+import { z } from "zod";
 import { InvalidFile } from "../config/jsonc.ts";
+import { findWord } from "../config/lenient.ts";
 import { describeIssues } from "../errors.ts";
 import type { Profile } from "../profile/types.ts";
 import { alwaysDone } from "./always-done.ts";
@@ -19,7 +22,7 @@ interface Listed {
   key: string;
   name: string;
   id?: string;
-  with: unknown;
+  with: Record<string, unknown>;
   runWhen?: PlannedStep["runWhen"];
 }
 
@@ -48,9 +51,8 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
     if (!step && alwaysDone.has(listed.name)) return;
     if (!step)
       return void problems.push(`${listed.key}: Kody has no step \`${listed.name}\`; docs/steps.md lists them`);
-    const options = step.with.safeParse(listed.with ?? {});
-    if (!options.success)
-      problems.push(...describeIssues(options.error).map((problem) => `${listed.key}.with: ${problem}`));
+    const { options, faults } = readOptions(step, listed.with);
+    problems.push(...faults.map((fault) => `${listed.key}.with: ${fault}`));
     for (const fact of Object.values(step.needs).filter(({ name }) => !given.has(name))) {
       const givers = [...steps.values()]
         .filter((other) => Object.values(other.gives).includes(fact))
@@ -60,7 +62,7 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
     for (const fact of Object.values(step.gives)) given.add(fact.name);
     const name = listed.id ?? listed.name;
     const uses = planned.filter(({ id }) => id.replace(/#\d+$/, "") === name).length;
-    planned.push({ id: uses > 0 ? `${name}#${uses + 1}` : name, step, options: options.data, runWhen: listed.runWhen });
+    planned.push({ id: uses > 0 ? `${name}#${uses + 1}` : name, step, options, runWhen: listed.runWhen });
   }
 
   function addAll(phase: "preflight" | "postflight", except: string[] = []): void {
@@ -112,6 +114,19 @@ export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
 
   if (problems.length === 0) return planned;
   throw new InvalidFile({ file: `${profile.name}/profile.json`, code: "profile" }, problems);
+}
+
+/** Keys may be in any letter case. An unknown one is refused, since the step would quietly do something else without it. */
+function readOptions(step: Step, written: Listed["with"]): { options: unknown; faults: string[] } {
+  const keys = step.with instanceof z.ZodObject ? Object.keys(step.with.shape) : [];
+  const entries = Object.entries(written).map(([key, value]) => [findWord(keys, key) ?? key, value] as const);
+  const unknown = entries.flatMap(([key]) => {
+    if (keys.includes(key)) return [];
+    const fix = keys.length > 0 ? `the nearest that it has is \`${closest(key, keys)}\`` : "it takes none";
+    return `\`${step.name}\` has no setting "${key}"; ${fix}`;
+  });
+  const { data, error } = step.with.safeParse(Object.fromEntries(entries));
+  return { options: data, faults: [...unknown, ...(error ? describeIssues(error) : [])] };
 }
 
 export function runsAgent({ role, preflight }: Profile): boolean {

@@ -59,5 +59,5 @@ export function defineStep<
   Needs extends Facts = Record<never, Fact>,
   Gives extends Facts = Record<never, Fact>,
 >(definition: StepDefinition<Options, Needs, Gives>): Step {
-  return { with: z.unknown(), needs: {}, gives: {}, ...definition } as Step;
+  return { with: z.object({}), needs: {}, gives: {}, ...definition } as Step;
 }

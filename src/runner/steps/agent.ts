@@ -14,6 +14,17 @@ import { baseName } from "./names.ts";
 /** The state comment has room for a summary of each command, but not for a whole plan. */
 const SUMMARY_IN_STATE = 1500;
 
+/** The tokens that need no step, besides `args.<name>`. */
+export const standingTokens = [
+  "repoOwner",
+  "repoName",
+  "defaultBranch",
+  "systemPromptAppend",
+  "toolsUsage",
+  "requestBlock",
+  "memoryBlock",
+] as const;
+
 export const composePrompt = defineStep({
   name: "composePrompt",
   describe: "Fills the tokens of `prompt.md`, or of `prompts/<mode>.md` for the argument `mode`.",
@@ -34,16 +45,15 @@ export const composePrompt = defineStep({
     const tools = profile.cliTools.map(({ name, usage, allowedUses }) =>
       [name, usage, allowedUses.join(", ")].filter(Boolean).join(": "),
     );
-    const view = {
+    const standing: Record<(typeof standingTokens)[number], unknown> = {
       repoOwner: request.repo.owner,
       repoName: request.repo.name,
       defaultBranch: baseName(run),
       systemPromptAppend: profile.agent.systemPromptAppend,
       toolsUsage: bullets(tools),
-      args,
       ...blocks,
-      ...run.view(),
     };
+    const view = { ...standing, args, ...run.view() };
     // Blocks that turn out empty leave no gaps; the text inside a token stays as it was typed.
     const paragraphs = template.split(/\n{2,}/).map((paragraph) => renderTemplate(paragraph, view).trimEnd());
     const prompt = sections(...paragraphs);
@@ -53,9 +63,11 @@ export const composePrompt = defineStep({
       const unseen = thread && isShown(formatComments(thread)) && describeUnseen(thread);
       if (unseen) run.progress.notice(unseen);
     }
+    const { hosts } = run.config.network;
     return {
       prompt: sections(
         prompt,
+        hosts.length > 0 && `Besides package registries, your sandbox reaches ${hosts.join(", ")}.`,
         !isShown(blocks.memoryBlock) && blocks.memoryBlock,
         !isShown(request.text) && blocks.requestBlock,
       ),
@@ -103,14 +115,14 @@ export function failedOutcome(run: StepRun, reason: string, more: string | false
 export function readReply(run: StepRun, reply: Record<string, unknown>) {
   const result = resultSchema.parse(reply);
   if (result.blocked) {
-    // Prose alone would start the default command, which changes code.
-    const again = run.profile.inputs.some((input) => input.bindsCommentRest) ? `${run.profile.name} ` : "";
+    // Prose would start the default command, which changes code. So would words after a command that takes none.
+    const again = run.profile.inputs.some((input) => input.bindsCommentRest) ? run.profile.name : "retry --fresh";
     return {
       result,
       outcome: failedOutcome(
         run,
         `The agent could not do it.\n\n${result.summary}`,
-        `Reply with \`@kody ${again}<what it needs to know>\` to try again.`,
+        `Reply with \`@kody ${again} <what it needs to know>\` to try again.`,
       ),
     };
   }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { KodyError } from "../../errors.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import type { End } from "../../store/run-record.ts";
-import { defineFact } from "../fact.ts";
+import { defineFact, fields } from "../fact.ts";
 import { issueFact, outcomeFact, replyFact, resultFact, skipAgentFact } from "../facts.ts";
 import { defineStep, type StepRun } from "../step.ts";
 import { failedOutcome } from "./agent.ts";
@@ -15,7 +15,7 @@ const classSchema = z.enum(["feature", "bug", "chore", "spec"]);
 const choiceFact = defineFact(
   "choice",
   z.object({ classification: classSchema, reason: z.string(), source: z.enum(["label", "agent"]) }),
-  ({ classification }) => ({ classification }),
+  fields("classification"),
 );
 
 type Choice = z.infer<typeof choiceFact.schema>;

@@ -76,12 +76,13 @@ export const loadCoverageRules = defineStep({
   },
 });
 
-export const taskStateFact = defineFact("taskState", taskStateSchema, (taskState) => ({
-  taskState,
-  historyBlock: describeHistory(taskState),
-  planBlock: describePlan(taskState),
-  artifacts: Object.fromEntries(Object.entries(taskState.artifacts).map(([name, { content }]) => [name, content])),
-}));
+export const taskStateFact = defineFact("taskState", taskStateSchema, {
+  taskState: (state) => state,
+  historyBlock: describeHistory,
+  planBlock: describePlan,
+  artifacts: ({ artifacts }) =>
+    Object.fromEntries(Object.entries(artifacts).map(([name, { content }]) => [name, content])),
+});
 
 export const loadTaskState = defineStep({
   name: "loadTaskState",

@@ -31,10 +31,13 @@ const prSchema = z.object({
 
 export type Pr = z.infer<typeof prSchema>;
 
-export const prFact = defineFact("pr", prSchema, ({ discussion, head, base, isOwn }) => ({
-  isTaskPull: isOwn,
-  pr: { ...discussionTokens(discussion), state: "open", headRefName: head.ref, baseRefName: base.ref },
-}));
+export const prFact = defineFact("pr", prSchema, {
+  ...discussionTokens("pr", ({ discussion }: z.infer<typeof prSchema>) => discussion),
+  "pr.state": () => "open",
+  "pr.headRefName": ({ head }) => head.ref,
+  "pr.baseRefName": ({ base }) => base.ref,
+  isTaskPull: ({ isOwn }) => isOwn,
+});
 
 /** The pull request that the command is about: its argument, else the task's. */
 export async function pullNumber(run: StepRun): Promise<number> {

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
+import { KodyError } from "../../errors.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { sections } from "../../state/markdown.ts";
 import { describeGates } from "../../state/pull-request-text.ts";
@@ -41,6 +42,11 @@ async function whatIsShown(run: StepRun, artifactName: string | undefined) {
       identity: hash("sha256", artifact.content ?? ""),
       shows: link || (artifact.content ?? ""),
     };
+  }
+  if (artifactName) {
+    throw new KodyError("input", `This task has no artifact ${inlineCode(artifactName)} to approve.`, {
+      hint: "Run the command that makes it first. If this one does, list `persistArtifacts` before `approval`.",
+    });
   }
   return {
     what: task.pushed ? `commit \`${task.pushed.slice(0, 7)}\`` : "the next step",

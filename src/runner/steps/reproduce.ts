@@ -20,14 +20,11 @@ const optionalText = z.string().trim().min(1).optional().catch(undefined);
 const signatureSchema = z.object({ errorType: optionalText, messageContains: optionalText });
 
 /** What the agent says of its test. */
-const claimFact = defineFact(
-  "reproClaim",
-  z.object({ testPath: optionalText, signature: signatureSchema }),
-  ({ testPath, signature }) => ({
-    reproTestPath: testPath,
-    reproFailureSignature: expectedTexts(signature).length > 0 ? JSON.stringify(signature) : undefined,
-  }),
-);
+const claimFact = defineFact("reproClaim", z.object({ testPath: optionalText, signature: signatureSchema }), {
+  reproTestPath: ({ testPath }) => testPath,
+  reproFailureSignature: ({ signature }) =>
+    expectedTexts(signature).length > 0 ? JSON.stringify(signature) : undefined,
+});
 
 const seenFact = defineFact("reproSeen", verdictSchema);
 

@@ -4,7 +4,7 @@ import { pullSchema } from "../../github/schemas.ts";
 import { count } from "../../state/figures.ts";
 import { bullets, sections } from "../../state/markdown.ts";
 import { createTrust } from "../discussion.ts";
-import { defineFact } from "../fact.ts";
+import { defineFact, fields } from "../fact.ts";
 import { issueFact, outsideTextFact } from "../facts.ts";
 import { defineStep, type StepRun } from "../step.ts";
 import { baseBranch, branchName, chooseBranch } from "./branch.ts";
@@ -49,7 +49,11 @@ const checkOutToStudy = defineStep({
   },
 });
 
-const blocksFact = defineFact("earlierWork", z.record(z.string(), z.string()), (blocks) => blocks);
+const blocksFact = defineFact(
+  "earlierWork",
+  z.record(z.string(), z.string()),
+  fields("earlierResearchBlock", "earlierPlanBlock", "reproBlock"),
+);
 
 const loadEarlierWork = defineStep({
   name: "loadEarlierWork",

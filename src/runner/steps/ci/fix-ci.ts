@@ -4,7 +4,7 @@ import { type Check, readCi } from "../../../github/checks.ts";
 import { textSchema } from "../../../github/schemas.ts";
 import { sections } from "../../../state/markdown.ts";
 import type { End } from "../../../store/run-record.ts";
-import { defineFact } from "../../fact.ts";
+import { defineFact, fields } from "../../fact.ts";
 import { branchFact, outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { withNothingToDo } from "../../unneeded.ts";
@@ -25,7 +25,7 @@ const failureFact = defineFact(
     failedLogTail: z.string(),
     prDiff: z.string(),
   }),
-  (tokens) => tokens,
+  fields("failedRunId", "failedWorkflowName", "failedRunUrl", "failedLogTail", "prDiff"),
 );
 
 export const fixCiFlow = defineStep({

@@ -26,7 +26,7 @@ const feedbackSchema = z.object({
 
 export type Feedback = z.infer<typeof feedbackSchema>;
 
-export const feedbackFact = defineFact("feedback", feedbackSchema, ({ text }) => ({ feedback: text }));
+export const feedbackFact = defineFact("feedback", feedbackSchema, { feedback: ({ text }) => text });
 
 /** The inline thread in which this very command was given. A flow's command is not its children's. */
 export function commandThread({ request, at }: StepRun): number | undefined {

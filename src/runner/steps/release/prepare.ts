@@ -15,13 +15,9 @@ import { defineReleaseStep, type Release, recorded, recordFact, releaseFact } fr
 import { expectVersion, notesAt, tipOf } from "./repository.ts";
 import { releaseBranchOf, releaseTitleOf } from "./version.ts";
 
-export const releasePullFact = defineFact(
-  "releasePull",
-  z.object({ number: z.number(), url: z.string() }),
-  ({ url }) => ({
-    releasePrUrl: url,
-  }),
-);
+export const releasePullFact = defineFact("releasePull", z.object({ number: z.number(), url: z.string() }), {
+  releasePrUrl: ({ url }) => url,
+});
 
 /** A commit that a person amended or rebased keeps its author, so its committer counts too. */
 async function expectOnlyKodysCommits(run: StepRun, { version, base }: Release, tip: string): Promise<void> {

@@ -3,26 +3,22 @@ import { KodyError, toFailure } from "../../../errors.ts";
 import { bullets, sections } from "../../../state/markdown.ts";
 import { retention } from "../../../store/keys.ts";
 import { isLive } from "../../../store/run-record.ts";
-import { defineFact } from "../../fact.ts";
+import { defineFact, fields } from "../../fact.ts";
 import { Halt } from "../../halt.ts";
 import { defineStep, type Step, type StepRun } from "../../step.ts";
 
 export const releaseFact = defineFact(
   "release",
   z.object({ version: z.string(), base: z.string() }),
-  ({ version }) => ({ version }),
+  fields("version"),
 );
 
 export type Release = z.infer<typeof releaseFact.schema>;
 
 /** The commit of the base branch that is released, and the notes that go with it. */
-export const releasedFact = defineFact(
-  "releasedCommit",
-  z.object({ commit: z.string(), notes: z.string() }),
-  ({ commit }) => ({
-    releasedCommit: commit,
-  }),
-);
+export const releasedFact = defineFact("releasedCommit", z.object({ commit: z.string(), notes: z.string() }), {
+  releasedCommit: ({ commit }) => commit,
+});
 
 /** A sentence for each thing that exists or was checked so far. Every end of the run shows them. */
 export const recordFact = defineFact("releaseRecord", z.array(z.string()));

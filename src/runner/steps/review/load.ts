@@ -6,8 +6,8 @@ import { listReviews, listThreads } from "../../../github/reviews.ts";
 import { inlineCode } from "../../../github/safe-text.ts";
 import { count } from "../../../state/figures.ts";
 import { bullets, sections } from "../../../state/markdown.ts";
-import { createTrust, type Discussion, discussionTokens } from "../../discussion.ts";
-import { defineFact } from "../../fact.ts";
+import { createTrust, type Discussion, shownParts } from "../../discussion.ts";
+import { defineFact, fields } from "../../fact.ts";
 import { outcomeFact, outsideTextFact } from "../../facts.ts";
 import { defineStep, type StepRun } from "../../step.ts";
 import { withNothingToDo } from "../../unneeded.ts";
@@ -53,10 +53,7 @@ const scopeSchema = z.object({
 export type ReviewScope = z.infer<typeof scopeSchema>;
 export type EarlierFinding = z.infer<typeof earlierSchema>;
 
-export const reviewScopeFact = defineFact("reviewScope", scopeSchema, ({ earlierBlock, issueBlock }) => ({
-  earlierBlock,
-  issueBlock,
-}));
+export const reviewScopeFact = defineFact("reviewScope", scopeSchema, fields("earlierBlock", "issueBlock"));
 
 export const reviewFlow = defineStep({
   name: "reviewFlow",
@@ -182,6 +179,6 @@ async function sortOut(api: RepoApi, findings: PostedFinding[], reviews: OwnRevi
 }
 
 function showIssue(issue: Discussion): string {
-  const { number, title, body } = discussionTokens(issue);
-  return `# It is meant to settle issue #${number}: ${title}\n\n${body}`;
+  const { number, title, body } = shownParts;
+  return `# It is meant to settle issue #${number(issue)}: ${title(issue)}\n\n${body(issue)}`;
 }

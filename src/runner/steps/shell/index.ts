@@ -19,7 +19,7 @@ const REASON_IN_STATE = 1500;
 export const shellFact = defineFact(
   "shell",
   z.object({ exitCode: z.number(), output: z.string(), reason: z.string().optional(), prUrl: z.string().optional() }),
-  (shell) => ({ shell, ...(shell.prUrl && { prUrl: shell.prUrl }) }),
+  { shell: (shell) => shell, prUrl: ({ prUrl }) => prUrl },
 );
 
 export const shell = defineStep({

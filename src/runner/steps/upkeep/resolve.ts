@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { inlineCode } from "../../../github/safe-text.ts";
 import { bullets, sections } from "../../../state/markdown.ts";
-import { defineFact } from "../../fact.ts";
+import { defineFact, fields } from "../../fact.ts";
 import { branchFact, checksFact, outcomeFact, outsideTextFact, skipAgentFact } from "../../facts.ts";
 import { checkCandidate, describeForAgent } from "../../gates.ts";
 import { defineStep, type StepRun } from "../../step.ts";
@@ -18,7 +18,7 @@ const markedHunk = /^<{7} [\s\S]*?^>{7} .*/gm;
 const conflictsFact = defineFact(
   "conflicts",
   z.object({ conflictedFiles: z.string(), conflictMarkersPreview: z.string(), conflictsBlock: z.string() }),
-  (tokens) => tokens,
+  fields("conflictedFiles", "conflictMarkersPreview", "conflictsBlock"),
 );
 
 export const resolveFlow = defineStep({
