@@ -18,6 +18,7 @@ interface GateOutcome {
   timedOut: boolean;
   ms: number;
   output: string;
+  rewrote?: string[] | undefined;
 }
 
 interface GateReport {
@@ -51,7 +52,16 @@ export function describeGates(report: GateReport | undefined): string {
     const result = passed ? "passed" : timedOut ? "timed out" : "failed";
     return `${passed ? "✅" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(command)}`;
   });
-  return bullets(lines);
+  const rewritten = report.gates.flatMap(({ rewrote = [] }) => rewrote);
+  return bullets([
+    ...lines,
+    rewritten.length > 0 &&
+      `⚠️ The build rewrote tracked files, so the gates did not see them as they are committed: ${listPaths(rewritten)}`,
+  ]);
+}
+
+function listPaths(paths: string[]): string {
+  return paths.slice(0, 20).map(inlineCode).join(", ") + (paths.length > 20 ? ` and ${paths.length - 20} more` : "");
 }
 
 export function describeFailures(report: GateReport | undefined): string {
@@ -64,11 +74,7 @@ export function describeFailures(report: GateReport | undefined): string {
 
 /** Green gates prove less when the change also touched what they run, so a reviewer is told. */
 export function describeRisks(changes: Change[], steersGates: (path: string) => boolean): string {
-  const list = (found: Change[]) =>
-    found
-      .slice(0, 20)
-      .map(({ from, path }) => inlineCode(from ?? path))
-      .join(", ") + (found.length > 20 ? ` and ${found.length - 20} more` : "");
+  const list = (found: Change[]) => listPaths(found.map(({ from, path }) => from ?? path));
   const tests = changes.filter(({ path, from, status }) => status !== "added" && testPath.test(from ?? path));
   const scripts = changes.filter(({ path, from }) => steersGates(path) || (from !== undefined && steersGates(from)));
   return bullets([

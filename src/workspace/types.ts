@@ -34,6 +34,8 @@ export const gateResultSchema = z.object({
   timedOut: z.boolean(),
   ms: z.number(),
   output: z.string(),
+  /** Tracked files that the build changed. The gates after it saw those, and not the tree's. */
+  rewrote: z.array(z.string()).optional(),
 });
 
 export type GateResult = z.infer<typeof gateResultSchema>;

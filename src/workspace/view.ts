@@ -122,6 +122,11 @@ export class View {
     this.outputs = [...new Set([...this.outputs, ...splitPaths(stdout), ...submodules])];
   }
 
+  /** The tracked files that differ from the checked-out tree. */
+  async modifiedPaths(): Promise<string[]> {
+    return splitPaths((await this.script(["git ls-files -z --modified"])).stdout);
+  }
+
   private get reader(): GitReader {
     return this.options.store ?? this.options.mirror;
   }

@@ -103,9 +103,11 @@ export class Views {
     await view.enter(await this.access(reach));
     await view.checkOut(position, { before: this.copyLayers(plan, { built: isCurrent }) });
 
-    const runBuild = async () => (build ? [await this.run(view, reach, "build", build)] : []);
+    const runBuild = async () =>
+      build ? [{ ...(await this.run(view, reach, "build", build)), rewrote: await view.modifiedPaths() }] : [];
     const stale = snapshot && isWarm && !isCurrent && snapshot.readSources ? snapshot.built : undefined;
-    let needsInstall = !isWarm || (stale !== undefined && !build && (stale.length > 0 || setupIsConfigured));
+    // The config's own set-up may have copied sources to where dependencies lie, as `pip install .` does.
+    let needsInstall = !isWarm || (stale !== undefined && (setupIsConfigured || (!build && stale.length > 0)));
     if (!needsInstall) {
       const results = await runBuild();
       // The build stands in for set-up, unless set-up made something that it does not.

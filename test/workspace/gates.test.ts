@@ -2,6 +2,7 @@ import { readdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { repositoryFolders } from "../../src/git/folders.ts";
+import { describeGates } from "../../src/state/pull-request-text.ts";
 import { createWorkshops } from "../../src/workspace/index.ts";
 import { createShop, log, sandboxHost } from "./shop.ts";
 
@@ -70,6 +71,18 @@ describe("gates", () => {
       await bash(`test -f dist/index.js; ${change}`);
       expect((await gates()).at(-1)).toBe(result);
     }
+  });
+
+  test("see sources that set-up installed anew, and say which tracked files the build rewrote", async () => {
+    const shop = await createShop(files, {
+      setup: "mkdir -p .venv; cp src/a/* .venv",
+      build: "echo 2 > yarn.lock",
+      quality: { testUnit: "grep good .venv/index.js" },
+    });
+    const { bash, workspace, workshop } = await shop.work();
+    await bash("echo broken > src/a/index.js");
+    const gates = await workshop.runGates({ tree: (await workspace.candidate()).tree, parent: shop.head });
+    expect(describeGates({ gates, redOnBase: [] })).toMatch(/❌ \*\*test.*\n.*rewrote tracked files.*`yarn.lock`$/);
   });
 });
 
