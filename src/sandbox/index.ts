@@ -87,15 +87,15 @@ export async function createSandboxHost(options: SandboxHostOptions): Promise<Sa
 }
 
 async function inspectMachine({ environment, dataDir, hide = [], limits }: SandboxHostOptions, folder: HostFolder) {
-  const existing = async (paths: string[]) =>
-    (await Promise.all(paths.map(resolvePath))).filter((path) => path !== undefined);
+  // What is missing now stays on the list: set-up writes .env and the key while Kody runs, and `npm login` its file.
+  const realPaths = (paths: string[]) =>
+    Promise.all(paths.map(async (path) => (await resolvePath(path)) ?? resolve(path)));
   const { PRIVATE_KEY_PATH, KODY_SERVER_CONFIG } = environment;
   const own = [dataDir, ".env", PRIVATE_KEY_PATH ?? "", KODY_SERVER_CONFIG ?? ""].filter(Boolean);
-  // What is missing now stays on the list: set-up writes .env and the key while Kody runs.
-  const secret = await Promise.all([...own, ...hide].map(async (path) => (await resolvePath(path)) ?? resolve(path)));
+  const secret = await realPaths([...own, ...hide]);
   const toolchains = await findToolchains(environment, secret);
   const view = await buildSystemView(join(folder.path, "etc"), environment, toolchains);
-  const hidden = [...new Set([...secret, ...(await existing(toolchains.credentialFiles))])];
+  const hidden = [...new Set([...secret, ...(await realPaths(toolchains.credentialFiles))])];
   return { toolchains, launcher: await probe({ view, limits, hidden }, join(folder.path, "probe")) };
 }
 

@@ -83,6 +83,7 @@ test("toolchains under a home folder work, read-only and without what lies besid
       hide: [join(home, "sdk/go/kody")],
     };
   });
+  await put(join(root, "home/sdk/go/pip.conf"), "secret-value, from a login after Kody started");
   const sandbox = await host.open({ mounts: [] });
   const run = async (command) => (await sandbox.exec(command, patient)).output;
   expect(await run('python3; cargo; go; tool; uv; java; yarn; bun; cat "$SSL_CERT_FILE"')).toBe(
