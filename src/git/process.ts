@@ -37,7 +37,7 @@ export interface GitResult {
 export type Git = (args: string[], options?: GitOptions) => Promise<GitResult>;
 
 /** Git in one bare repository, deaf to the system's and the user's config. */
-export function gitIn(gitDir: string, environment: Environment, extraEnv: Record<string, string> = {}): Git {
+export function gitIn(gitDir: string, environment: Environment, always: Pick<GitOptions, "env" | "config"> = {}): Git {
   const baseEnv = {
     ...Object.fromEntries(Object.entries(environment).filter(([name]) => inherited.test(name))),
     GIT_DIR: gitDir,
@@ -48,14 +48,14 @@ export function gitIn(gitDir: string, environment: Environment, extraEnv: Record
     GIT_NO_REPLACE_OBJECTS: "1",
     GIT_LITERAL_PATHSPECS: "1",
     LC_ALL: "C",
-    ...extraEnv,
+    ...always.env,
   };
 
   return (args, { input, config, env, accept = [], maxBytes = MAX_OUTPUT_BYTES, timeoutMs = LOCAL_TIMEOUT_MS } = {}) =>
     new Promise((resolve, reject) => {
       const options = {
         cwd: "/",
-        env: { ...baseEnv, ...env, ...configVariables({ ...baseConfig, ...config }) },
+        env: { ...baseEnv, ...env, ...configVariables({ ...baseConfig, ...always.config, ...config }) },
         encoding: "buffer",
         maxBuffer: maxBytes,
         timeout: timeoutMs,

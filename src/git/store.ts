@@ -25,8 +25,12 @@ interface StoreOptions {
 
 export async function createStore({ folder, mirror, remote, environment, remember }: StoreOptions): Promise<RunStore> {
   await createBareRepository(folder);
-  // Quoted, since git would split the path at a colon.
-  const git = gitIn(folder, environment, { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(mirror.objectsPath) });
+  const git = gitIn(folder, environment, {
+    // Quoted, since git would split the path at a colon.
+    env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(mirror.objectsPath) },
+    // A store does not outlive its worker, so nothing in it needs to reach the disk.
+    config: { "core.fsync": "none" },
+  });
   const reader = createReader(git, join(folder, "objects"), remember);
   const line = async (args: string[], options?: GitOptions) => (await git(args, options)).stdout.toString().trim();
 
@@ -121,8 +125,7 @@ async function importPack(git: Git, pack: Buffer): Promise<void> {
     accept: [1, 128],
     // A small pack can unfold into huge objects. GitHub takes no file above 100 MB anyway.
     env: { GIT_ALLOC_LIMIT: "101m" },
-    // A store does not outlive its worker, so nothing in it needs to reach the disk.
-    config: { "core.fsync": "none", "core.bigFileThreshold": "1024g" },
+    config: { "core.bigFileThreshold": "1024g" },
   });
   if (exitCode === 0) return;
   if (stderr.includes("over limit")) throw new KodyError("limit", "A file is larger than GitHub's limit of 100 MB.");

@@ -6,6 +6,7 @@ import { execa } from "execa";
 import type { ServerConfig } from "../config/server-config.ts";
 import { KodyError } from "../errors.ts";
 import { contains, makeDirectory, remove, SANDBOX_USER } from "./folders.ts";
+import { FIRST_PIPES } from "./protocol.ts";
 import { GUEST_PATH, INNER_USER, type SystemView } from "./system-view.ts";
 import { resolvePath, SYSTEM_FOLDERS } from "./toolchains.ts";
 import type { Mount } from "./types.ts";
@@ -54,6 +55,7 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
   const start = [
     `ulimit -u ${limits.processes}; ulimit -c 0`,
     "echo 1000 > /proc/self/oom_score_adj",
+    `mkfifo ${FIRST_PIPES.join(" ")}`,
     'exec "$@"',
   ].join("; ");
   const sandbox = [

@@ -4,6 +4,8 @@ import type { FileTools } from "./types.ts";
 /** Where the guest finds its run's proxy, and the loopback port on which it offers it to programs. */
 export const PROXY_SOCKET = "/run/kody/proxy.sock";
 export const PROXY_PORT = 31280;
+/** Named pipes that are there when the guest starts. Making them takes it four times as long as a shell. */
+export const FIRST_PIPES = ["/dev/.pipe-a", "/dev/.pipe-b"];
 
 export interface Command {
   command: string;

@@ -3,7 +3,7 @@ import { isObjectId } from "../git/names.ts";
 import { workTooLarge } from "../git/store.ts";
 import { joinPaths, splitPaths } from "./shell.ts";
 import type { View } from "./view.ts";
-import { OWN_GIT, stageEverything, withCheckoutIndex } from "./view-git.ts";
+import { OWN_GIT, SEEN_INDEX, stageEverything, withCheckoutIndex } from "./view-git.ts";
 
 const ID_LINE_BYTES = 41;
 /** Bubblewrap, the guest, and the shell that counts them. */
@@ -11,9 +11,24 @@ const OWN_PROCESSES = 3;
 const IDLE = "idle";
 const notAdded = /^(?:error: (?:unable to index file )?|warning: could not open directory )'(.*)'/gm;
 
+const WRITTEN_TREE = `${OWN_GIT}/written-tree`;
+
+/**
+ * A shell function that stages the files on its input, ignored or not, but for those that `stageEverything` has just
+ * staged. Git stops at a path behind a link, and no such path needs forcing.
+ */
+const defineForce = `declare -A staged; for path in "\${paths[@]}"; do staged["./$path"]=1; done
+  force() {
+    local left=()
+    while IFS= read -rd '' path; do
+      if [ -f "$path" ] && [ -z "\${staged["./$path"]}" ]; then left+=("$path"); fi
+    done
+    [ \${#left[@]} = 0 ] || printf '%s\\0' "\${left[@]}" | git update-index --add --replace -z --stdin 2>/dev/null || true
+  }`;
+
 export interface Capture {
   tree: string;
-  /** What `tree` holds beyond the known objects. Empty if it is the last tree again. */
+  /** What `tree` holds beyond the known objects. It has no object if the tree is the last one again. */
   pack: Buffer;
   /** Paths that git could not add. */
   unreadable: string[];
@@ -30,24 +45,24 @@ export async function captureTree(
   known: { tree: string; parents: string[] },
   written: string[],
 ): Promise<Capture> {
-  const force = "git update-index --add --replace -z --stdin";
-  const existing = `while IFS= read -rd '' path; do if [ -f "$path" ]; then printf '%s\\0' "$path"; fi; done`;
-  const seen = `${OWN_GIT}/seen-index`;
   const exclusions = [known.tree, ...known.parents.map((commit) => `${commit}^{tree}`)].map((id) => `^${id}`);
+  // The next command waits for this script, so it starts no program that it can do without.
   const script = [
     `processes=(/proc/[0-9]*); if [ \${#processes[@]} -le ${OWN_PROCESSES} ]; then echo ${IDLE} >&2; fi`,
     stageEverything,
-    // Git stops at a path behind a link, and no such path needs forcing.
-    ...(written.length > 0 ? [`${existing} | ${force} 2>/dev/null || true`] : []),
-    `if [ -f .git/index ] && [ .git/index -nt ${seen} ]; then
-      : >${seen}
-      ${withCheckoutIndex} ls-files -z --cached --ignored --exclude-standard 2>/dev/null | ${existing} | ${force} 2>/dev/null || true
+    defineForce,
+    "force",
+    `if [ -f .git/index ] && [ .git/index -nt ${SEEN_INDEX} ]; then
+      : >${SEEN_INDEX}
+      force < <(${withCheckoutIndex} ls-files -z --cached --ignored --exclude-standard 2>/dev/null)
     fi`,
-    "tree=$(git write-tree)",
-    "echo $tree",
-    `if [ $tree != ${known.tree} ]; then
-      printf '%s\\n' $tree ${exclusions.join(" ")} | git pack-objects --revs --stdout --threads=1 -q
+    // This mark is newer than the index only if nothing was staged since the index held that tree.
+    `if [ ${WRITTEN_TREE} -nt ${OWN_GIT}/index ] && read -r tree <${WRITTEN_TREE} && [ "$tree" = ${known.tree} ]; then
+      echo $tree; exit
     fi`,
+    `set -o pipefail; exec 3>&1
+    { tree=$(git write-tree); echo $tree >&3; echo $tree >${WRITTEN_TREE}; printf '%s\\n' $tree ${exclusions.join(" ")}; } |
+      git pack-objects --revs --stdout --threads=1 -q`,
   ];
   const { stdout, stderr } = await view.script(script, joinPaths(written)).catch((error) => {
     throw hasCode(error, "limit") ? workTooLarge() : error;

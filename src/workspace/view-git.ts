@@ -12,6 +12,8 @@ export const MIRROR_OBJECTS = "/kody/mirror";
 export const STORE_OBJECTS = "/kody/store";
 /** Sourced by every command but Kody's own. */
 export const SHELL_START = `${OWN_GIT}/shell-start`;
+/** Its time is when the checkout's own index was last looked at. */
+export const SEEN_INDEX = `${OWN_GIT}/seen-index`;
 
 const TAGS = `${MIRROR_OBJECTS}/${TAG_LIST}`;
 
@@ -61,7 +63,7 @@ const write = (path: string, lines: string[]) => `printf '%s\\n' ${lines.map(quo
 export function initOwnGit(hasStore: boolean): string {
   const venv = `${WORKSPACE_PATH}/.venv`;
   return [
-    `mkdir -p ${OWN_GIT}/{refs,info,objects/info}`,
+    `[[ -d ${OWN_GIT}/refs && -d ${OWN_GIT}/info && -d ${OWN_GIT}/objects/info ]] || mkdir -p ${OWN_GIT}/{refs,info,objects/info}`,
     write(`${OWN_GIT}/HEAD`, ["ref: refs/heads/none"]),
     write(`${OWN_GIT}/objects/info/alternates`, [MIRROR_OBJECTS, ...(hasStore ? [STORE_OBJECTS] : [])]),
     write(SHELL_START, [
@@ -79,7 +81,7 @@ export const keepLineEndings = String.raw`git ls-files --eol -- ':(attr:text)' '
 /** Gives the checkout an ordinary `.git` on its branch, with the history, its tags and Kody's index. */
 export function initCheckoutGit({ branch, parents: [head, merging] }: Position): string {
   return [
-    "if [ -e .git ] || [ -L .git ]; then chmod -R u+rwX .git || true; rm -rf .git; fi",
+    "if [ -e .git ] || [ -L .git ]; then rm -rf .git 2>/dev/null || { chmod -R u+rwX .git || true; rm -rf .git; }; fi",
     "mkdir -p .git/{refs,info,objects/info}",
     write(".git/HEAD", [`ref: refs/heads/${branch}`]),
     write(".git/packed-refs", [`${head} refs/heads/${branch}`]),
@@ -100,7 +102,7 @@ export function writeIgnoreRules(rules: string[]): string {
 export const withCheckoutIndex = `GIT_INDEX_FILE=${WORKSPACE_PATH}/.git/index git`;
 
 /**
- * Stages every change. A plain `git add --all` would store each file anew that was checked out in the same second as
+ * Stages every change, and leaves their list in `paths`. A plain `git add --all` would store each file anew that was checked out in the same second as
  * the index, so it is kept for long lists and for when git refuses a name. Its exit code 1 means that some files could
  * not be read; it names them and adds the rest.
  */

@@ -8,7 +8,7 @@ import { quote } from "./shell.ts";
 import { Touches } from "./touches.ts";
 import type { Candidate, Checkpoint, Workshop, WorkshopOptions, Workspace } from "./types.ts";
 import type { View } from "./view.ts";
-import { initCheckoutGit, OWN_GIT, type Position, stageEverything, withCheckoutIndex } from "./view-git.ts";
+import { initCheckoutGit, OWN_GIT, type Position, SEEN_INDEX, stageEverything, withCheckoutIndex } from "./view-git.ts";
 import type { Views } from "./views.ts";
 
 type Start = Parameters<Workshop["openWorkspace"]>[0];
@@ -128,7 +128,7 @@ export class AgentWorkspace implements Workspace {
     await view.enter(install ? await views.access("install") : access);
     await view.checkOut(start, {
       before: views.copyLayers(plan, { built: true }),
-      after: [...(isRestored ? await this.restoreIndex() : []), `: >${OWN_GIT}/seen-index`],
+      after: [...(isRestored ? await this.restoreIndex() : []), `: >${SEEN_INDEX}`],
     });
     // Either may fail on a branch that the agent is here to repair. The gates run them again and report it.
     if (install) await views.run(view, "install", "setup", install);

@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { closeSync, constants, openSync, readSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
+import { FIRST_PIPES } from "../protocol.ts";
 
 const PIPE_BYTES = 65_536;
 /** The most that a pipe can hold, with Linux's default ceiling on its size. */
@@ -17,7 +18,7 @@ export interface Pipe {
  * pipe itself, so these are named ones, made once and used again.
  */
 export class Pipes {
-  readonly #idle: string[] = [];
+  readonly #idle = [...FIRST_PIPES];
   readonly #buffer = Buffer.allocUnsafe(PIPE_BYTES);
   #made = 0;
 
