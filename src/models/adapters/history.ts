@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { AssistantMessage, Message, ToolCall } from "../types.ts";
 
 /** Providers refuse an empty text, and half a surrogate pair, as a cut through an emoji leaves it. */
-const sendable = (text: string) => (text.trim() ? text.replace(/\p{Surrogate}/gu, "\ufffd") : "(empty)");
+const sendable = (text: string) => (text.trim() ? text.toWellFormed() : "(empty)");
 
 /** Nine letters and digits, the one form that every provider takes. It depends on the position alone, so caches hit. */
 const portableId = (message: number, call: number) =>
