@@ -4,7 +4,7 @@ import type { ToolCall, ToolResult } from "../models/types.ts";
 import { clip, describeCall } from "./text.ts";
 import type { AgentTask, Tool } from "./types.ts";
 
-const INTERRUPTED = "interrupted, outcome unknown";
+export const INTERRUPTED = "interrupted, outcome unknown";
 const MIN_OUTPUT = 300;
 
 export function failed({ id }: ToolCall, output: string): ToolResult {
@@ -45,7 +45,7 @@ export async function runCalls(calls: ToolCall[], { task, toolNames, signal, max
     if (!tool) return failed(call, `There is no tool "${call.name}". The tools are: ${toolNames.join(", ")}.`);
     try {
       // The call must be on record before it has effects, and the last checkpoint taken before files change.
-      if (!tool.readOnly && !stopped()) await unlessAborted(host.recorded(), signal);
+      if (!tool.readOnly && !stopped()) await unlessAborted(host.recorded(describeCall(call)), signal);
       if (stopped()) return failed(call, "Not run: the run was stopped first.");
       outcome.touchedFiles ||= !tool.readOnly;
       host.activity(describeCall(call));

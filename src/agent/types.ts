@@ -59,8 +59,8 @@ export interface Tool {
 export interface AgentHost {
   /** Stores an entry in the background, with a checkpoint of the workspace if files may have changed. */
   record(entry: AgentEntry, options: { touchedFiles: boolean }): void;
-  /** Resolves once all that was recorded is stored. Awaited before a call that may change files. */
-  recorded(): Promise<void>;
+  /** Resolves when a call that may change files can start without being lost in a crash. `call` describes it. */
+  recorded(call: string): Promise<void>;
   /** What people said to the run. Those already told, by key, are ignored. */
   messages(): { key: string; text: string }[];
   /** Whether to stop between calls, as for a takeover. */

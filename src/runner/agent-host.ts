@@ -38,8 +38,14 @@ export function createAgentHost(attempt: Attempt, scope: string, conversation: C
         turnStored = journal.flush();
       }
     },
-    // A command can reach beyond the files, so it must be on record before it starts.
-    recorded: () => checkout.atRest().then(() => (usesFileToolsOnly(latestCalls()) ? undefined : journal.flush())),
+    async recorded(call) {
+      if (usesFileToolsOnly(latestCalls())) return checkout.atRest();
+      // A command can reach beyond the files, so it must be on record before it starts.
+      await Promise.all([
+        turnStored,
+        checkout.beforeCommand({ type: "started", scope, turn: conversation.turns, call }),
+      ]);
+    },
     messages: () => unheardMessages(attempt),
     shouldPause: () => pendingTakeover(attempt) !== undefined,
     charge: (usage, model) => meter.charge(usage, model),

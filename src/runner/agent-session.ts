@@ -1,3 +1,4 @@
+import { INTERRUPTED } from "../agent/calls.ts";
 import { Conversation, runAgent } from "../agent/index.ts";
 import type { AgentEnd, AgentTask, Tool } from "../agent/types.ts";
 import { KodyError } from "../errors.ts";
@@ -74,8 +75,12 @@ export class AgentSession {
       conversation.latest !== undefined &&
       (calls.length === 0 || calls.some(({ name }) => name === "submit" || name === "ask"));
     if (this.turnsInherited !== conversation.turns || conversation.turns === 0 || hasEnded) return [];
-    const text =
+    const lost = this.attempt.journal
+      .all("started")
+      .findLast(({ scope, turn }) => scope === this.scope && turn > conversation.turns);
+    const news =
       "The run was interrupted and goes on in a new sandbox. Your file changes are kept. Background processes and ignored files that you made are gone.";
+    const text = lost ? `${news} Your next call (${lost.call}) was ${INTERRUPTED}; the files are as before it.` : news;
     return [{ key: `interrupted ${conversation.turns}`, text }];
   }
 

@@ -20,7 +20,6 @@ interface Options {
   openWorkshop(store: RunStore, project: Project): Workshop;
   beforeWrite(): Promise<void>;
   onCheckpoint(): void;
-  onFailure(error: unknown): void;
   notice(text: string): void;
 }
 
@@ -40,6 +39,8 @@ export class Checkout {
   } = {};
   private closed = false;
   private reading: Promise<unknown> = Promise.resolve();
+  /** While a checkpoint is being taken: resolves once it no longer needs the files. */
+  private filesRead: Promise<unknown> | undefined;
   private saveTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly options: Options) {
@@ -103,7 +104,8 @@ export class Checkout {
     if (this.isWritable) this.opened.workshop?.then((workshop) => workshop.prepareGates()).catch(() => {});
     this.record(turn.edits ? turn : { type: "checkpointing" });
     const recoverable = this.journal.flush();
-    if (turn.edits) this.saveTimer = setTimeout(() => this.save().catch(this.options.onFailure), SAVE_EDITS_AFTER_MS);
+    const saveEdits = () => this.journal.appendWith({ type: "checkpoint" }, this.checkpoint());
+    if (turn.edits) this.saveTimer = setTimeout(saveEdits, SAVE_EDITS_AFTER_MS);
     else this.journal.appendWith(turn, this.checkpoint());
     return recoverable;
   }
@@ -112,6 +114,15 @@ export class Checkout {
   async atRest(): Promise<void> {
     clearTimeout(this.saveTimer);
     await this.reading;
+  }
+
+  /**
+   * Resolves when a command may start: it is on record, and no checkpoint needs the files. One that is still being
+   * packed holds the journal up, and then this note of the call goes ahead of it.
+   */
+  async beforeCommand(note: Extract<EntryBody, { type: "started" }>): Promise<void> {
+    clearTimeout(this.saveTimer);
+    await Promise.all([this.filesRead, this.filesRead ? this.journal.appendAhead(note) : this.journal.flush()]);
   }
 
   /** Journals a checkpoint, if anything changed since the last one. */
@@ -196,10 +207,14 @@ export class Checkout {
 
   /** Takes a checkpoint, as the fields and the pack that a journal entry carries. */
   private checkpoint(): Promise<{ fields: object; pack?: Buffer }> {
+    let onRead = () => {};
+    const filesRead = new Promise<void>((resolve) => {
+      onRead = resolve;
+    });
     const taking = this.atRest().then(async () => {
       const startedAt = Date.now();
       const workspace = await (this.hasUnsavedEdits ? this.workspace() : this.opened.workspace);
-      const { pack, ...position } = (await workspace?.checkpoint()) ?? {};
+      const { pack, ...position } = (await workspace?.checkpoint(onRead)) ?? {};
       const checkpoint = pack && {
         ...(position as Omit<Checkpoint, "pack">),
         packBytes: pack.length,
@@ -209,7 +224,13 @@ export class Checkout {
       if (checkpoint) this.options.onCheckpoint();
       return { fields: { saved: true, checkpoint }, pack };
     });
-    this.reading = taking.catch(() => {});
+    this.filesRead = filesRead;
+    this.reading = taking
+      .catch(() => {})
+      .then(() => {
+        onRead();
+        if (this.filesRead === filesRead) this.filesRead = undefined;
+      });
     return taking.catch((error) => {
       // The agent may yet delete what is too large. If it does not, the run fails before its gates.
       if (!hasCode(error, "limit")) throw error;

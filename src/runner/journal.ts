@@ -57,6 +57,8 @@ const bodySchema = z.discriminatedUnion("type", [
   }),
   /** A turn's calls have all ended. Their results follow, once the checkpoint that belongs with them is taken. */
   z.object({ type: z.literal("checkpointing") }),
+  /** A call began while the entries before it, its own reply included, still waited for a checkpoint. */
+  z.object({ type: z.literal("started"), scope: z.string(), turn: z.number(), call: z.string() }),
   z.object({ type: z.literal("checkout-closed") }),
   z.object({ type: z.literal("checkpoint"), ...saving }),
   /** The work now builds on this commit from the remote. `remote` says that it is the branch's tip. */
@@ -116,18 +118,16 @@ export class Journal {
     // An entry is sent once the one before it is sent, not stored, so that Redis can sync several to disk together.
     const sent = this.sending.then(async () => {
       const { fields, pack } = (await completion) ?? {};
-      const text = JSON.stringify(Object.assign(entry, fields));
-      this.bytes += text.length + (pack?.length ?? 0);
-      if (this.bytes > SIZE_LIMIT_MB * 2 ** 20) {
-        throw new KodyError("limit", `The run's transcript and checkpoints have grown past ${SIZE_LIMIT_MB} MB.`, {
-          hint: "Add generated files to .gitignore, or split the task.",
-        });
-      }
-      return { stored: this.lease.append(this.stored++, text, { pack, isProgress: isProgress(entry) }) };
+      return { stored: this.store(Object.assign(entry, fields), pack) };
     });
     this.sending = sent;
     this.writing = Promise.all([this.writing, sent.then(({ stored }) => stored)]).then(() => {});
     this.writing.catch(this.onFailure);
+  }
+
+  /** Stores an entry at once, before any that wait for their checkpoint. */
+  async appendAhead(body: EntryBody): Promise<void> {
+    await this.store({ ...body, at: Date.now() }, undefined);
   }
 
   flush(): Promise<void> {
@@ -153,6 +153,17 @@ export class Journal {
 
   finished(scope: string, step: string): EntryOf<"step"> | undefined {
     return this.all("step").find((entry) => entry.scope === scope && entry.step === step);
+  }
+
+  private store(entry: JournalEntry, pack: Buffer | undefined): Promise<void> {
+    const text = JSON.stringify(entry);
+    this.bytes += text.length + (pack?.length ?? 0);
+    if (this.bytes > SIZE_LIMIT_MB * 2 ** 20) {
+      throw new KodyError("limit", `The run's transcript and checkpoints have grown past ${SIZE_LIMIT_MB} MB.`, {
+        hint: "Add generated files to .gitignore, or split the task.",
+      });
+    }
+    return this.lease.append(this.stored++, text, { pack, isProgress: isProgress(entry) });
   }
 
   private apply(entry: JournalEntry): void {

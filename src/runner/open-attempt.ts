@@ -113,7 +113,6 @@ export async function openAttempt({
     beforeWrite,
     packs: () => store.runs.packs(id),
     notice: (text) => progress.notice(text),
-    onFailure: supervisor.abort,
     onCheckpoint: () =>
       progress.later("patch", SAVE_PATCH_EVERY_MS, async () => void (await keepPatch(attempt, lease))),
     openWorkshop: (objects, project) =>

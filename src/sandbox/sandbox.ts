@@ -66,8 +66,9 @@ export class GuestSandbox implements Sandbox {
     const [stdout, stderr] = [new Collector(options.maxBytes), new Collector(MAX_STDERR_BYTES)];
     const call = { type: "capture", command, env: options.env ?? {}, timeoutMs: options.timeoutMs } as const;
     const { exitCode, timedOut } = await runCommand(connection, call, { ...options, signal }, (stream, chunk) => {
-      if (stream === "stderr") stderr.add(chunk);
-      else if (!overflow.signal.aborted && !stdout.add(chunk)) {
+      if (stream === "stderr") return void stderr.add(chunk);
+      options.onOutput?.();
+      if (!overflow.signal.aborted && !stdout.add(chunk)) {
         overflow.abort(new KodyError("limit", `A command in the sandbox wrote more than ${options.maxBytes} bytes.`));
       }
     });

@@ -55,7 +55,7 @@ export interface Sandbox extends FileTools {
    */
   capture(
     command: string,
-    options: Omit<ExecOptions, "maxOutput"> & { maxBytes: number },
+    options: Omit<ExecOptions, "maxOutput"> & { maxBytes: number; onOutput?: (() => void) | undefined },
   ): Promise<{ exitCode: number; timedOut: boolean; stdout: Buffer; stderr: string }>;
   /** Starts a long-lived program, such as an MCP server, and connects to its standard input and output. */
   connect(argv: string[], env?: Record<string, string>): Promise<Duplex>;

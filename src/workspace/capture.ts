@@ -5,10 +5,10 @@ import { joinPaths, splitPaths } from "./shell.ts";
 import type { View } from "./view.ts";
 import { OWN_GIT, SEEN_INDEX, stageEverything, withCheckoutIndex } from "./view-git.ts";
 
-const ID_LINE_BYTES = 41;
+/** "idle" or "busy", and the tree's id, each on a line. */
+const HEADER_BYTES = 46;
 /** Bubblewrap, the guest, and the shell that counts them. */
 const OWN_PROCESSES = 3;
-const IDLE = "idle";
 const notAdded = /^(?:error: (?:unable to index file )?|warning: could not open directory )'(.*)'/gm;
 
 const WRITTEN_TREE = `${OWN_GIT}/written-tree`;
@@ -39,16 +39,17 @@ export interface Capture {
 /**
  * Reads a view's files as a tree, in one round trip. Ignored files are left out, but for those that were `written`
  * by name or staged by force: the agent meant those, so they are kept and the path policy reports them.
+ * After `onRead`, a change to the files no longer shows in the result.
  */
 export async function captureTree(
   view: View,
   known: { tree: string; parents: string[] },
-  written: string[],
+  { written, onRead }: { written: string[]; onRead: (() => void) | undefined },
 ): Promise<Capture> {
   const exclusions = [known.tree, ...known.parents.map((commit) => `${commit}^{tree}`)].map((id) => `^${id}`);
-  // The next command waits for this script, so it starts no program that it can do without.
+  // It runs after every command, so it starts no program that it can do without.
   const script = [
-    `processes=(/proc/[0-9]*); if [ \${#processes[@]} -le ${OWN_PROCESSES} ]; then echo ${IDLE} >&2; fi`,
+    `processes=(/proc/[0-9]*); if [ \${#processes[@]} -le ${OWN_PROCESSES} ]; then state=idle; else state=busy; fi`,
     stageEverything,
     defineForce,
     "force",
@@ -56,6 +57,7 @@ export async function captureTree(
       : >${SEEN_INDEX}
       force < <(${withCheckoutIndex} ls-files -z --cached --ignored --exclude-standard 2>/dev/null)
     fi`,
+    "echo $state",
     // This mark is newer than the index only if nothing was staged since the index held that tree.
     `if [ ${WRITTEN_TREE} -nt ${OWN_GIT}/index ] && read -r tree <${WRITTEN_TREE} && [ "$tree" = ${known.tree} ]; then
       echo $tree; exit
@@ -64,13 +66,15 @@ export async function captureTree(
     { tree=$(git write-tree); echo $tree >&3; echo $tree >${WRITTEN_TREE}; printf '%s\\n' $tree ${exclusions.join(" ")}; } |
       git pack-objects --revs --stdout --threads=1 -q`,
   ];
-  const { stdout, stderr } = await view.script(script, joinPaths(written)).catch((error) => {
-    throw hasCode(error, "limit") ? workTooLarge() : error;
-  });
-  const tree = stdout.subarray(0, ID_LINE_BYTES).toString().trim();
+  const { stdout, stderr } = await view
+    .script(script, { stdin: joinPaths(written), onOutput: onRead })
+    .catch((error) => {
+      throw hasCode(error, "limit") ? workTooLarge() : error;
+    });
+  const [state, tree = ""] = stdout.subarray(0, HEADER_BYTES).toString().split("\n");
   if (!isObjectId(tree)) throw new KodyError("sandbox", "The sandbox did not answer with a tree.", { retryable: true });
   const unreadable = [...new Set([...stderr.matchAll(notAdded)].map(([, path = ""]) => path))];
-  return { tree, pack: stdout.subarray(ID_LINE_BYTES), unreadable, isBusy: !stderr.startsWith(`${IDLE}\n`) };
+  return { tree, pack: stdout.subarray(HEADER_BYTES), unreadable, isBusy: state !== "idle" };
 }
 
 /** The paths that an index has as unmerged. Undefined if the checkout's index cannot be read. */

@@ -59,8 +59,11 @@ export interface Project {
 export interface Workspace {
   /** The agent's sandbox. It starts in the background as soon as the workspace is opened. */
   sandbox(): Promise<Sandbox>;
-  /** Undefined when nothing changed since the last one. Its objects are in the run's store when it resolves. */
-  checkpoint(): Promise<Checkpoint | undefined>;
+  /**
+   * Undefined when nothing changed since the last one. Its objects are in the run's store when it resolves.
+   * It may call `onRead` before that, and from then on the files are free to change.
+   */
+  checkpoint(onRead?: () => void): Promise<Checkpoint | undefined>;
   candidate(): Promise<Candidate>;
   /** Drops uncommitted work and checks out a commit from the mirror or the run's store. */
   moveTo(commit: string): Promise<void>;

@@ -73,10 +73,13 @@ export class View {
   }
 
   /** Runs Kody's own shell in the current sandbox. It stops at the first command that fails. */
-  async script(lines: string[], stdin?: string): Promise<{ stdout: Buffer; stderr: string }> {
+  async script(
+    lines: string[],
+    given: { stdin?: string; onOutput?: (() => void) | undefined } = {},
+  ): Promise<{ stdout: Buffer; stderr: string }> {
     if (!this.current) throw new KodyError("sandbox", "The workspace is closed.");
     const sandbox = await this.current.sandbox;
-    const options = { env: viewGit.ownEnv, stdin, timeoutMs: SCRIPT_TIMEOUT_MS, maxBytes: MAX_SCRIPT_OUTPUT };
+    const options = { ...given, env: viewGit.ownEnv, timeoutMs: SCRIPT_TIMEOUT_MS, maxBytes: MAX_SCRIPT_OUTPUT };
     return checked(await sandbox.capture(["set -e", ...lines].join("\n"), options));
   }
 
@@ -117,7 +120,7 @@ export class View {
         `while IFS= read -rd '' path; do find "./$path" -name .git -prune -exec rm -rf {} + || true; done`,
         "git ls-files -z --others --directory",
       ],
-      joinPaths(submodules),
+      { stdin: joinPaths(submodules) },
     );
     this.outputs = [...new Set([...this.outputs, ...splitPaths(stdout), ...submodules])];
   }

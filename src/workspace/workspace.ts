@@ -47,11 +47,12 @@ export class AgentWorkspace implements Workspace {
     return (await this.ready).sandbox;
   }
 
-  async checkpoint(): Promise<Checkpoint | undefined> {
+  async checkpoint(onRead?: () => void): Promise<Checkpoint | undefined> {
     // A workspace that never opened holds no work.
     if (!(await this.ready.catch(() => undefined))) return undefined;
     return this.inTurn(async (view) => {
-      await this.capture(view);
+      // With open conflicts, the checkout's index is still to be read after the files.
+      await this.capture(view, this.unsettled.length === 0 ? onRead : undefined);
       const now = { parents: this.position.parents, tree: this.position.tree, unsettled: this.unsettled };
       if (JSON.stringify(now) === JSON.stringify(this.saved)) return undefined;
       const pack = this.step ?? (await this.exportUnsaved());
@@ -163,13 +164,15 @@ export class AgentWorkspace implements Workspace {
   }
 
   /** Brings `position` up to date with the files, and their objects into the store. */
-  private async capture(view: View): Promise<void> {
+  private async capture(view: View, onRead?: () => void): Promise<void> {
     const written = this.touches.take();
     if (!written) return;
     const { store } = this.options;
     const before = this.position;
     try {
-      const { tree, pack, unreadable, isBusy } = await this.mending(view, () => captureTree(view, before, written));
+      const { tree, pack, unreadable, isBusy } = await this.mending(view, () =>
+        captureTree(view, before, { written, onRead }),
+      );
       this.unreadable = unreadable;
       if (isBusy) this.touches.mark();
       if (tree !== before.tree) {

@@ -143,20 +143,23 @@ test("edits that no checkpoint holds yet are applied again, once, and not after 
   expect(await thread.repo.read("undone.md", branch)).toBeUndefined();
 });
 
-test("a turn that had ended but whose checkpoint was lost is run again, with no second request for it", async () => {
-  const wire = await tripwire();
+test("a turn whose checkpoint was lost is run again with no second request, and the call after it is not", async () => {
+  // Only the first worker hands this variable to its sandboxes. The pipe holds the checkpoint up once it has the files.
+  const stall = '[ -z "$PYENV_VERSION" ] || mkfifo /kody/git/written-tree';
   const thread = await world.issue({
-    turns: [bash("sed -i 's/a - b/a + b/' src/total.js; echo ran >> count.txt"), done],
+    turns: ({ turn, messages }) => {
+      if (turn === 0) return bash(`sed -i 's/a - b/a + b/' src/total.js; echo ran >> count.txt; ${stall}`);
+      return /sleep 30014\) was interrupted, outcome unknown/.test(messages.at(-1).text) ? done : bash("sleep 30014");
+    },
   });
   await world.kody.stop();
-  const tripped = wire.arm('"type":"checkpointing"');
-  await world.startKody({ REDIS_URL: wire.url });
+  await world.startKody({ PYENV_VERSION: "system" });
   await thread.comment("@kody implement");
-  await tripped;
+  await expect.poll(() => isRunning("^sleep 30014"), patience).toBe(true);
   await world.restart();
 
   expect((await thread.ended()).core.status).toBe("succeeded");
-  expect(thread.modelRequests.filter(({ turn }) => turn === 0)).toHaveLength(1);
+  expect(thread.modelRequests.map(({ turn }) => turn)).toEqual([0, 1, 1]);
   expect(await thread.repo.read("count.txt", branch)).toBe("ran\n");
 });
 
