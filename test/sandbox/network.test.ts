@@ -194,6 +194,7 @@ test("npm installs from the host's registry and its download host, without the h
   // Without its exemption for loopback, npm takes the download host through the proxy as it would a real one.
   expect(await run("npm install tiny", { NO_PROXY: "127.0.0.1", no_proxy: "127.0.0.1" })).toContain("added 1 package");
   expect(await run("cat $NPM_CONFIG_GLOBALCONFIG")).toContain(`@team:registry=${registry.url}/team/`);
+  expect(await run("npm root --global && ls ~/.local")).toBe("/home/kody-sandbox/.local/lib/node_modules\nlib\n");
   expect(await run("echo $BUN_CONFIG_REGISTRY")).toBe(`${registry.url}/\n`);
   expect(await run("cat /etc/kody/yarnrc")).toContain(`"registry" "${registry.url}/"`);
   expect(JSON.parse(await run("cat /.yarnrc.yml"))).toEqual({

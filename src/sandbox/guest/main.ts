@@ -1,7 +1,8 @@
 // The one program that Kody starts in a sandbox. It serves the host's calls over its standard input and output.
-import { writeSync } from "node:fs";
+import { mkdir, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { type Reply, type Request, readFrames, writeFrame } from "../protocol.ts";
+import { HOME_PATH } from "../types.ts";
 import { edit, read, write } from "./files.ts";
 import { Transcript } from "./output.ts";
 import { Relay } from "./relay.ts";
@@ -38,6 +39,8 @@ async function serve(request: Request, body: Buffer) {
     case "start":
       process.chdir(request.cwd);
       shell.env = request.env;
+      // npm's prefix. The `npx` of npm 10 fails where it is missing.
+      mkdir(`${HOME_PATH}/.local/lib`, { recursive: true }, () => {});
       if (request.proxy) await relay.offerProxy();
       return {};
     case "read":

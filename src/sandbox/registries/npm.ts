@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
 import { z } from "zod";
+import { HOME_PATH } from "../types.ts";
 import { below, type Manager, type Registry, urlsIn, withoutEmpty } from "./manager.ts";
 
 const versionSchema = z.object({ dist: z.object({ tarball: z.string() }) });
@@ -59,6 +60,8 @@ export const npm: Manager = async ({ environment, find, run }) => {
   ];
   const lines = [
     ...settings.map(({ key, value }) => `${key}=${value}`),
+    // The toolchain's own folder is read-only.
+    `prefix=${HOME_PATH}/.local`,
     ...["update-notifier=false", "audit=false", "fund=false"],
   ];
   return {
