@@ -174,7 +174,8 @@ function closeOff(head: string): string {
   return kept + closingFence(kept, nodes) + closingTags(rewrite(kept, nodes, { inside: () => "" }));
 }
 
-function cut(text: string, length: number): string {
+/** The start of a text, never with half a character at its end. */
+export function cut(text: string, length: number): string {
   return text.slice(0, Math.max(0, length)).replace(/[\uD800-\uDBFF]$/, "");
 }
 

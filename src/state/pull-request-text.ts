@@ -1,5 +1,5 @@
 import type { Change } from "../git/types.ts";
-import { fenced, inlineCode } from "../github/safe-text.ts";
+import { cut, fenced, inlineCode } from "../github/safe-text.ts";
 import { count, duration } from "./figures.ts";
 import { bullets, collapsed, sections } from "./markdown.ts";
 
@@ -28,7 +28,7 @@ interface GateReport {
 
 export function pullRequestTitle(issue: number, title: string, draft: boolean): string {
   const whole = `${draft ? DRAFT_PREFIX : ""}#${issue}: ${title.trim().replace(/^(\[WIP\]\s*|#\d+:\s*)+/i, "")}`;
-  return whole.length > TITLE_LIMIT ? `${whole.slice(0, TITLE_LIMIT - 1).replace(/[\uD800-\uDBFF]$/, "")}…` : whole;
+  return whole.length > TITLE_LIMIT ? `${cut(whole, TITLE_LIMIT - 1)}…` : whole;
 }
 
 export function describeChanges(changes: Change[]): string {

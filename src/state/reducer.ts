@@ -1,3 +1,4 @@
+import { cut } from "../github/safe-text.ts";
 import type { Action, Phase, TaskState } from "./task-state.ts";
 
 const historyLength = 20;
@@ -35,10 +36,8 @@ export function reduce(state: TaskState, { profile, action, status, phase = "idl
 
 function noteOn({ payload: { prUrl, reason, commitMessage } }: Action): string | undefined {
   if (isText(prUrl)) return prUrl;
-  return [reason, commitMessage]
-    .find(isText)
-    ?.slice(0, noteLength)
-    .replace(/[\uD800-\uDBFF]$/, "");
+  const note = [reason, commitMessage].find(isText);
+  return note && cut(note, noteLength);
 }
 
 function isText(value: unknown): value is string {
