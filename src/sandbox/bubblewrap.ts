@@ -1,5 +1,6 @@
 import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { rename, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
@@ -122,7 +123,7 @@ async function copyInstead({ source, target, scratch }: Mount & { mode: "copy-on
 }
 
 async function masksFor({ source, target }: Mount, hidden: readonly string[]) {
-  const inside = hidden.filter((path) => contains(source, path));
+  const inside = hidden.filter((path) => contains(source, path) && existsSync(path));
   const masks: { target: string; isFolder: boolean }[] = [];
   for (const path of inside.filter((path) => !inside.some((other) => other !== path && contains(other, path)))) {
     const stats = await stat(path).catch(() => undefined);
