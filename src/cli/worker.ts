@@ -1,3 +1,4 @@
+import { constants, getPriority, setPriority } from "node:os";
 import { resolve } from "node:path";
 import { createMirrors } from "../git/index.ts";
 import { receiveMissed } from "../handlers/receive.ts";
@@ -10,11 +11,15 @@ import { createSandboxHost } from "../sandbox/index.ts";
 import { createWorkshops } from "../workspace/index.ts";
 import type { Wiring } from "./wiring.ts";
 
+const NICER_BY = 5;
+
 /** Fails, with the fix, if this machine cannot do a worker's job. Gives the function that starts taking jobs. */
 export async function prepareWorker(wiring: Wiring): Promise<() => Promise<void>> {
   const { queues, onStop } = wiring;
   const worker = await equip(wiring);
   return async () => {
+    // With the git processes that it starts, a worker gives way to Redis and to whatever answers webhooks.
+    setPriority(Math.min(getPriority() + NICER_BY, constants.priority.PRIORITY_LOW));
     const workers = await startWorkers(worker, queues, () => receiveMissed(worker));
     onStop(() => workers.stop());
     onStop(worker.store.workers.announce(worker.settings.concurrency));
