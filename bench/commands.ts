@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as delay } from "node:timers/promises";
 import { execa } from "execa";
-import type { Files } from "../sim/github/person.ts";
+import type { Files, Repository } from "../sim/github/person.ts";
 import { call, type SeenRequest, submit } from "../sim/model/index.ts";
 import { packagePath } from "../src/paths.ts";
 import { describeMachine, median, ms, now, printTable } from "./measure.ts";
@@ -23,6 +24,15 @@ function answer({ tools, turn }: SeenRequest) {
 
 const rig = await startRig();
 rig.model.script("", answer);
+
+/** Starts a run that has changed a file and is in a long command. Gives its issue's number. */
+async function inMidCommand(repo: Repository): Promise<number> {
+  const task = await rig.task(repo, [answer, call("bash", { command: "sleep 600" })]);
+  await task.start();
+  while (task.requests.length < 2) await delay(20);
+  await delay(500);
+  return task.number;
+}
 
 /** Milliseconds from each comment to the end of what it asked for. */
 async function timeCommands(owner: string, extraFiles: Files, commentCount: number): Promise<Map<string, number[]>> {
@@ -55,12 +65,14 @@ async function timeCommands(owner: string, extraFiles: Files, commentCount: numb
     await task.run("revert", `revert ${mistake}`);
     await repo.setStatus((await head())?.sha ?? "", "success");
     await task.run("merge");
-    for (const word of ["status", "help"]) {
-      const reply = rig.nextWrite(`POST /repos/${repo.fullName}/issues/${task.number}/comments`, "kody:note");
+    const steer = async (number: number, word: string) => {
+      const reply = rig.nextWrite(`POST /repos/${repo.fullName}/issues/${number}/comments`, "kody:note");
       const startedAt = now();
-      await repo.comment(task.number, `@kody ${word}`);
+      await repo.comment(number, `@kody ${word}`);
       note(word, (await reply) - startedAt);
-    }
+    };
+    for (const word of ["status", "help"]) await steer(task.number, word);
+    for (const word of ["cancel", "takeover"]) await steer(await inMidCommand(repo), word);
     await (await open()).run("feature");
     await (await open()).run("release --dry-run");
   }
@@ -73,6 +85,10 @@ const large = await timeCommands(
   Object.fromEntries(range(5000).map((n) => [`lib/part${n % 200}/file${n}.js`, `export const value = ${n};\n`])),
   500,
 );
+await inMidCommand(await rig.createRepo("cy"));
+const stoppedAt = now();
+await rig.kody.stop();
+const stopMs = now() - stoppedAt;
 await rig.close();
 
 const checks = [];
@@ -84,4 +100,5 @@ printTable([
   ...[...small].map(([name, times]) => [`\`${name}\``, ms(median(times)), ms(median(large.get(name) ?? []))]),
 ]);
 console.log(`Medians of ${ROUNDS} on ${describeMachine()}. \`kody check\` takes ${ms(median(checks))}.`);
+console.log(`From SIGTERM in mid-command to the exit: ${ms(stopMs)}.`);
 process.exit();
