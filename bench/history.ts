@@ -25,18 +25,9 @@ export function openHistory(url: string) {
   const store = openStore(url, { leaseMs: 60_000, writesPerHour: 0 }, pino({ level: "silent" }));
   const { redis, runs, spend } = store;
   const setClock = (ms: number) => redis.set(CLOCK, Math.floor(ms / 1000));
-  const commands = new Map<string, string>();
-  Object.assign(redis, {
-    eval(script: string, ...args: unknown[]) {
-      const name = commands.get(script) ?? `script${commands.size}`;
-      if (!commands.has(script)) {
-        commands.set(script, name);
-        const lua = script.replace("redis.call('TIME')", `({ tonumber(redis.call('GET', '${CLOCK}')), 0 })`);
-        redis.defineCommand(name, { lua });
-      }
-      return Reflect.get(redis, name).apply(redis, args);
-    },
-  });
+  const defineCommand = redis.defineCommand.bind(redis);
+  const time = `({ tonumber(redis.call('GET', '${CLOCK}') or redis.call('TIME')[1]), 0 })`;
+  redis.defineCommand = (name, { lua }) => defineCommand(name, { lua: lua.replace("redis.call('TIME')", time) });
   let count = 0;
 
   /** Gives the run's id. */

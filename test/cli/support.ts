@@ -7,9 +7,11 @@ import { startGitHub } from "../../sim/github/index.ts";
 import { startModel } from "../../sim/model/index.ts";
 import { packagePath } from "../../src/paths.ts";
 import { remove } from "../../src/sandbox/folders.ts";
+import { shortPath } from "../support/short-path.ts";
 
 export const main = packagePath("dist/main.js");
-const machine = { PATH: process.env.PATH, HOME: process.env.HOME };
+
+const machine = { PATH: shortPath, HOME: process.env.HOME };
 export const MODEL = "groq/llama-3.3-70b-versatile";
 
 /** Asks until the probe passes, for what no event announces. */

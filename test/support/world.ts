@@ -8,9 +8,10 @@ import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
 import { type ScriptedModel, startModel } from "../../sim/model/index.ts";
 import { validateTraffic } from "./openapi.ts";
 import { project } from "./project.ts";
+import { shortPath } from "./short-path.ts";
 import { Thread } from "./thread.ts";
 
-const inherited = ["PATH", "HOME", "LANG", "TMPDIR", "PYENV_ROOT", "RUSTUP_HOME", "CARGO_HOME"];
+const inherited = ["HOME", "LANG", "TMPDIR"];
 
 interface Options {
   /** Settings on top of the simulator's. */
@@ -33,6 +34,7 @@ class World {
     [this.github, this.model] = await Promise.all([startGitHub(), startModel()]);
     this.env = {
       ...Object.fromEntries(inherited.map((name) => [name, process.env[name]])),
+      PATH: shortPath,
       ...this.github.env,
       ...this.model.env("groq"),
       KODY_MODEL: "groq/llama-3.3-70b-versatile",
