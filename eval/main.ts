@@ -19,6 +19,7 @@ import { judge } from "./judge.ts";
 import { filesOf, type Task, tasks } from "./tasks.ts";
 
 const POLL_MS = 250;
+const ANSWER = "The issue says all that I know. Use your own judgement, and make the change.";
 const TRANSCRIPTS = "eval/transcripts";
 const USAGE = `npm run eval -- [--turns N] [--minutes N] [TASK...], where the tasks are ${tasks.map(({ name }) => name).join(", ")}`;
 
@@ -34,11 +35,18 @@ function readArguments() {
   return { chosen, agent: { maxTurns: limits.turns, timeoutMinutes: limits.minutes } };
 }
 
-/** Nobody answers, so a run that waits for a person is over. One that waits for its model goes on by itself. */
+/** Every question gets the same answer. A run that waits for its model goes on by itself, and any other wait is its end. */
 async function untilOver({ runs, kody }: Stage, repo: Repository) {
+  const answered = new Set<string>();
   for (;;) {
     const run = (await runs.recent(tasks.length)).find(({ request }) => request.repo.name === repo.name);
-    if (run && (!isLive(run) || (run.status === "parked" && run.wait?.kind !== "cooldown"))) return run;
+    const wait = run?.status === "parked" ? run.wait : undefined;
+    if (run && (!isLive(run) || (wait && wait.kind !== "cooldown" && wait.kind !== "answer")))
+      return { run, questions: answered.size };
+    if (run && wait?.kind === "answer" && !answered.has(wait.key)) {
+      answered.add(wait.key);
+      await repo.comment(run.request.task, `@kody ${ANSWER}`);
+    }
     await Promise.race([delay(POLL_MS), kody.ended]);
   }
 }
@@ -64,12 +72,12 @@ async function attempt(stage: Stage, host: SandboxHost, task: Task, agent: objec
   const { number } = await repo.openIssue({ title: task.title, body: task.body });
   const started = Date.now();
   await repo.comment(number, "@kody implement");
-  const run = await untilOver(stage, repo);
+  const { run, questions } = await untilOver(stage, repo);
   const ms = Date.now() - started;
 
   const { comment } = run.end ?? {};
   // The report follows the end of the run.
-  if (comment) await stage.github.until(async () => (await repo.comments(number)).length > 2);
+  if (comment) await stage.github.until(async () => (await repo.comments(number)).length > 2 + 2 * questions);
   const [pull] = await repo.pulls();
   const verdict = pull && (await judge(host, task, await filesAt(repo, pull.head.sha)));
   const thread = (await repo.comments(number)).map(({ body }) => body);
