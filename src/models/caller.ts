@@ -4,19 +4,20 @@ import { readCalls } from "./adapters/history.ts";
 import { classify, type Fault, isUnparsableCall } from "./classify.ts";
 import { contextWindowOf, priceUsage } from "./prices.ts";
 import type { Target } from "./targets.ts";
-import type { ModelRequest, Reply } from "./types.ts";
+import type { ModelEvents, ModelRequest, Reply } from "./types.ts";
 
 const usualCap = 32_000;
 /** With less room than this for a reply, it is the history that has to shrink. */
 const smallestCap = 1024;
 
-export interface CallerOptions {
+const estimate = (value: unknown) => Math.ceil(JSON.stringify(value).length / 4);
+
+export interface CallerOptions extends Pick<ModelEvents, "onNotice" | "onUnfinished"> {
   target: Target;
   adapter(): Promise<Adapter>;
   prices: ServerConfig["prices"];
   idleMs: number;
   reasoning: Reasoning | undefined;
-  onNotice(text: string): void;
 }
 
 /** One model within one run. It learns what the model takes, and repeats a request that only needed adjusting. */
@@ -27,6 +28,8 @@ export class Caller {
   private modelCap = usualCap;
   /** A cap that a long history forced. It is lifted when the history shrinks. */
   private squeezed: { cap: number; messages: number } | undefined;
+  /** The size of the last request, if the provider caches, which the next one extends. */
+  private likelyCached = 0;
 
   constructor(private readonly options: CallerOptions) {
     this.target = options.target;
@@ -53,17 +56,31 @@ export class Caller {
     const abort = () => own.abort();
     signal.addEventListener("abort", abort);
     const watchdog = setTimeout(abort, idleMs);
+    const { target, reasoning } = this;
+    let events = 0;
+    const onEvent = () => {
+      events++;
+      watchdog.refresh();
+    };
     try {
-      const { target, reasoning } = this;
-      return await adapter({ target, request, cap, reasoning, signal: own.signal, onEvent: () => watchdog.refresh() });
+      return await adapter({ target, request, cap, reasoning, signal: own.signal, onEvent });
     } catch (error) {
+      if (!signal.aborted && isUnparsableCall(error)) return unparsableCall();
+      if (events > 0) this.countUnfinished(request, events);
       signal.throwIfAborted();
-      if (isUnparsableCall(error)) return unparsableCall();
       return own.signal.aborted ? { kind: "stalled", detail: `nothing came for ${idleMs / 1000} s` } : classify(error);
     } finally {
       clearTimeout(watchdog);
       signal.removeEventListener("abort", abort);
     }
+  }
+
+  /** A stream has about one event for each token. */
+  private countUnfinished(request: ModelRequest, events: number): void {
+    const { target, prices, onUnfinished } = this.options;
+    const input = Math.max(estimate(request), this.likelyCached);
+    const tokens = { input, cached: this.likelyCached, cacheWritten: 0, output: events };
+    onUnfinished(priceUsage(target, tokens, prices), target.spec);
   }
 
   /** Whether something changed that makes the same request worth sending again. */
@@ -95,8 +112,8 @@ export class Caller {
   private toReply(request: ModelRequest, { text, calls, native, finish, tokens }: Answer): Reply {
     const { target, prices } = this.options;
     // A server that reports no usage must not look free.
-    const estimate = (value: unknown) => Math.ceil(JSON.stringify(value).length / 4);
     const counted = tokens ?? { input: estimate(request), cached: 0, cacheWritten: 0, output: estimate([text, calls]) };
+    this.likelyCached = counted.cached + counted.cacheWritten > 0 ? counted.input : 0;
     return {
       kind: "reply",
       model: target.spec,

@@ -6,7 +6,7 @@ import type { Fault } from "./classify.ts";
 import { describeFault, fixFor, isBroken, policies, type Timings } from "./policy.ts";
 import type { Completion, Cooldown, Cooldowns, ModelEvents, ModelRequest, Models, Reply } from "./types.ts";
 
-interface Options extends ModelEvents {
+interface Options extends Pick<ModelEvents, "onNotice" | "onSwitch"> {
   cooldowns: Cooldowns;
   timings: Timings;
   log: Pick<Logger, "warn">;

@@ -81,14 +81,19 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
     if (target) adapterFor(target).catch((err) => log.warn({ err }, "model client not loaded"));
   }
 
-  function callerFor(target: Target, idleMs: number, onNotice: (text: string) => void, reasoning?: Reasoning): Caller {
+  function callerFor(
+    target: Target,
+    idleMs: number,
+    events: Pick<ModelEvents, "onNotice" | "onUnfinished">,
+    reasoning?: Reasoning,
+  ): Caller {
     return new Caller({
       target,
       adapter: () => adapterFor(target),
       prices: serverConfig.prices,
       idleMs,
       reasoning,
-      onNotice,
+      ...events,
     });
   }
 
@@ -98,14 +103,14 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
     operatorModels: models.map(({ spec }) => spec),
     secrets: readSecrets(operator),
 
-    select({ onNotice, onSwitch, ...selection }) {
+    select({ onNotice, onSwitch, onUnfinished, ...selection }) {
       const { targets, notices } = selectTargets(selection, operator);
       for (const notice of notices) onNotice(notice);
       preload(targets[0]);
       const reasoning = selectReasoning(selection);
       const callers = targets
         .filter((target, index) => targets.findIndex((it) => it.cooldownKey === target.cooldownKey) === index)
-        .map((target) => callerFor(target, timings.idleMs, onNotice, reasoning));
+        .map((target) => callerFor(target, timings.idleMs, { onNotice, onUnfinished }, reasoning));
       return new FallbackModels(callers, { cooldowns, timings, log, onNotice, onSwitch });
     },
 
@@ -129,7 +134,7 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
         };
       }
       return probeModel(
-        callerFor(target, Math.min(timings.idleMs, probeIdleMs), () => {}),
+        callerFor(target, Math.min(timings.idleMs, probeIdleMs), { onNotice() {}, onUnfinished() {} }),
         signal,
       );
     },

@@ -103,4 +103,6 @@ export interface ModelSwitch {
 export interface ModelEvents {
   onNotice(text: string): void;
   onSwitch(change: ModelSwitch): void;
+  /** A reply began and never ended. Providers bill it all the same, and this is an estimate. */
+  onUnfinished(usage: Usage, model: string): void;
 }

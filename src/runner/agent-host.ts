@@ -48,7 +48,7 @@ export function createAgentHost(attempt: Attempt, scope: string, conversation: C
     },
     messages: () => unheardMessages(attempt),
     shouldPause: () => pendingTakeover(attempt) !== undefined,
-    charge: (usage, model) => meter.charge(usage, model),
+    charge: (usage, model) => meter.chargeTurn(usage, model),
     budget: () => meter.status(),
     diff: () => checkout.save().then(() => checkout.patch()),
     activity: (text) => progress.activity(text),

@@ -120,6 +120,7 @@ export class AgentSession {
       profile: { name: profile.name, ...profile.agent },
       flag: mailbox.all("retry").findLast((retry) => retry.model)?.model ?? request.model,
       onNotice: (text) => progress.notice(text),
+      onUnfinished: (usage, model) => attempt.meter.charge(usage, model),
       onSwitch: ({ from, to, reason }) => {
         progress.notice(`Switched from \`${from}\` to \`${to}\`: ${reason}`);
         services.store.statistics.countFallback(from, to, reason).catch(() => {});

@@ -27,9 +27,13 @@ export class Meter {
     this.spentToday = options.spentToday;
   }
 
+  chargeTurn(usage: Usage, model: string): void {
+    this.options.progress.turns++;
+    this.charge(usage, model);
+  }
+
   charge(usage: Usage, model: string): void {
     const { progress, spend, repoId } = this.options;
-    progress.turns++;
     progress.usage = addUsage(progress.usage, usage);
     if (progress.models.at(-1) !== model) progress.models = [...progress.models, model].slice(-10);
     if (usage.usd === null) {

@@ -33,6 +33,15 @@ describe.each(oneOfEachProtocol)("%s", (spec) => {
     expect([server.requests.length, run.switches, shared]).toEqual([3, [], {}]);
   });
 
+  test("counts a reply that broke off, and not a request that was refused", async () => {
+    const { server, startRun } = await setUp([spec]);
+    server.script("", inOrder(httpError(529), cutOff(), say("Whole.")));
+    const run = startRun({ messages: [{ role: "user", text: "word ".repeat(800) }] });
+    await run.turn();
+    expect(run.unfinished).toMatchObject([{ model: spec, input: expect.closeTo(1100, -2), cached: 0 }]);
+    expect(run.unfinished[0].usd).toBeGreaterThan(0);
+  });
+
   test("gives up a stalled stream after one retry, and then waits", async () => {
     const { server, startRun } = await setUp([spec], { environment: { KODY_MODEL_IDLE_MS: "150" } });
     server.script("", stall());

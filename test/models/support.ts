@@ -50,12 +50,14 @@ export async function setUp(
   } = {}) {
     const notices = [];
     const switches = [];
+    const unfinished = [];
     const models = catalog.select({
       agent: { automaticModels: [], perImplementation: {}, perImplementationReasoningEffort: {}, ...agent },
       profile: { name: "implement", ...profile },
       flag,
       onNotice: (text) => notices.push(text),
       onSwitch: (change) => switches.push(change),
+      onUnfinished: (usage, model) => unfinished.push({ ...usage, model }),
     });
     /** One turn. The reply is kept as a journal would keep it, and each call is answered. */
     async function turn(signal = new AbortController().signal) {
@@ -70,7 +72,7 @@ export async function setUp(
       if (results.length > 0) messages.push({ role: "tool", results });
       return completion;
     }
-    return { models, messages, notices, switches, turn };
+    return { models, messages, notices, switches, unfinished, turn };
   }
 
   return { server, catalog, shared, startRun, asked: () => server.requests.map(({ provider }) => provider) };
