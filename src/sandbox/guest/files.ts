@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { closest, distance } from "fastest-levenshtein";
 import type { FileTools } from "../types.ts";
@@ -82,6 +82,10 @@ function notAFile(path: string): Error {
 }
 
 function suggest(path: string): string {
+  // Models make up a root, such as /repo or /path/to, before the right path.
+  const parts = path.split("/").filter(Boolean);
+  const rootless = parts.map((_, start) => parts.slice(start).join("/")).find((rest) => existsSync(rest));
+  if (rootless) return `Did you mean ${rootless}?`;
   const folder = path.slice(0, path.lastIndexOf("/") + 1);
   const name = path.slice(folder.length);
   const siblings = statSync(folder || ".", { throwIfNoEntry: false }) ? readdirSync(folder || ".") : [];
