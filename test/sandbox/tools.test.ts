@@ -28,6 +28,7 @@ describe("read", () => {
     expect(await sandbox.read({ path: "src" })).toBe("src is a folder:\n1\tindex.ts\n2\tlib/");
     expect(await sandbox.read({ path: "src/index.ts" })).toBe("src/index.ts is empty.");
     await expect(sandbox.read({ path: "src/index.js" })).rejects.toThrow("Did you mean src/index.ts?");
+    await expect(sandbox.write({ path: "/path/to/new.ts", content: "" })).rejects.toThrow("the repository's root");
     await expect(sandbox.read({ path: "/path/to/src/index.ts" })).rejects.toThrow("Did you mean src/index.ts?");
     await expect(sandbox.read({ path: "binary" })).rejects.toThrow("binary file");
     await expect(sandbox.read({ path: "huge" })).rejects.toThrow("over this tool's limit");

@@ -31,11 +31,21 @@ export function read({ path, offset = 1, limit = PAGE_LINES }: Input<"read">): s
 export function write({ path, content }: Input<"write">): string {
   const before = statSync(path, { throwIfNoEntry: false });
   if (before && !before.isFile()) throw notAFile(path);
-  mkdirSync(dirname(path), { recursive: true });
+  makeFolderFor(path);
   const text = before && before.size <= MAX_FILE_BYTES ? inStyleOf(readFileSync(path, "utf8"), content) : content;
   save(path, text, before);
   const kept = text === content ? "" : ", keeping its CRLF line endings or byte order mark";
   return `${before ? "Replaced" : "Created"} ${path} (${Buffer.byteLength(text)} bytes)${kept}.`;
+}
+
+function makeFolderFor(path: string): void {
+  try {
+    mkdirSync(dirname(path), { recursive: true });
+  } catch (error) {
+    // On a read-only file system, Node reports a folder that it cannot make as missing.
+    if (!["ENOENT", "EROFS"].includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
+    throw new Error(`${path} lies where nothing can be written. Give a path from the repository's root.`);
+  }
 }
 
 /** `read` shows neither CRLF nor a byte order mark, so a model that rewrites a file cannot know to keep them. */
