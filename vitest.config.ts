@@ -6,6 +6,9 @@ export default defineConfig({
     globalSetup: "test/support/build.ts",
     // Tests spend much of their time waiting on other processes.
     maxWorkers: 3,
+    // Each worker then loads GitHub's descriptions, and compiles their validators, only once.
+    isolate: false,
+    unstubEnvs: true,
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
 import { judge } from "../../eval/judge.ts";
 import { filesOf, modulePath, tasks } from "../../eval/tasks.ts";
-import { sandboxHost } from "../workspace/shop.ts";
+import { sandboxHost, useSandboxHost } from "../workspace/shop.ts";
+
+useSandboxHost();
 
 const judgeSource = (task, source) => judge(sandboxHost, task, { ...filesOf(task), [modulePath(task)]: source });
 

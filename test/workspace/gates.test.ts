@@ -4,7 +4,9 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { repositoryFolders } from "../../src/git/folders.ts";
 import { describeGates } from "../../src/state/pull-request-text.ts";
 import { createWorkshops } from "../../src/workspace/index.ts";
-import { createShop, log, sandboxHost } from "./shop.ts";
+import { createShop, log, sandboxHost, useSandboxHost } from "./shop.ts";
+
+useSandboxHost();
 
 /** Stands in for an install: each time that it runs, it leaves another stamp. */
 const install = `mkdir -p node_modules/dep src/a/node_modules ~/.cache; cp yarn.lock node_modules/dep/version

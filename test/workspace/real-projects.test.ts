@@ -1,7 +1,9 @@
 import { expect, onTestFinished, test } from "vitest";
 import { startGitHub } from "../../sim/github/index.ts";
 import { person } from "../../sim/github/person.ts";
-import { createShop } from "./shop.ts";
+import { createShop, useSandboxHost } from "./shop.ts";
+
+useSandboxHost();
 
 test("set-up, the agent and the gates see the tags of their own history", async () => {
   const shop = await createShop(

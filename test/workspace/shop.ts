@@ -11,18 +11,22 @@ import { createOrigin } from "../git/origin.ts";
 
 export const log = pino({ level: "silent" });
 export let sandboxHost: SandboxHost;
-let hostDir: string;
 
-beforeAll(async () => {
-  hostDir = await mkdtemp(join(tmpdir(), "kody-host-"));
-  const limits = { memoryMb: 2048, processes: 1024, diskMb: 2048 };
-  sandboxHost = await createSandboxHost({ environment: process.env, dataDir: hostDir, limits, log });
-});
+/** Gives the tests of a file their `sandboxHost`. */
+export function useSandboxHost() {
+  let hostDir: string;
 
-afterAll(async () => {
-  await sandboxHost.close();
-  await sandboxHost.remove(hostDir);
-});
+  beforeAll(async () => {
+    hostDir = await mkdtemp(join(tmpdir(), "kody-host-"));
+    const limits = { memoryMb: 2048, processes: 1024, diskMb: 2048 };
+    sandboxHost = await createSandboxHost({ environment: process.env, dataDir: hostDir, limits, log });
+  });
+
+  afterAll(async () => {
+    await sandboxHost.close();
+    await sandboxHost.remove(hostDir);
+  });
+}
 
 /** A repository with these files and this config, and a way to start runs on it. */
 export async function createShop(files, settings = {}, secrets = {}) {

@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { author, date } from "../git/origin.ts";
-import { createShop } from "./shop.ts";
+import { createShop, useSandboxHost } from "./shop.ts";
+
+useSandboxHost();
 
 describe("the checkout", () => {
   test("is a clean, ordinary one on its branch, with history", async () => {
