@@ -132,13 +132,17 @@ async function soak(): Promise<void> {
     rows.push([
       (block + 1) * 200,
       `${(await pss(pid, { alone: true })).toFixed(0)} MiB`,
+      `${(await pss(pid)).toFixed(0)} MiB`,
       files,
       `${await megabytes("data/repositories")} MB`,
       `${await megabytes("data/redis")} MB`,
     ]);
   }
   await rig.close();
-  printTable([["After runs", "Memory", "Open files", "Mirrors and workspaces", "Redis on disk"], ...rows]);
+  printTable([
+    ["After runs", "Worker's memory", "With web and Redis", "Open files", "Mirrors and workspaces", "Redis on disk"],
+    ...rows,
+  ]);
 }
 
 const parts = { large, load, "load-apart": () => load(true), soak };
