@@ -1,8 +1,8 @@
 import { defineConfig } from "vitest/config";
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ["test/**/*.test.ts"],
+    include: [mode === "freeze" ? "test/released/freeze.ts" : "test/**/*.test.ts"],
     globalSetup: "test/support/build.ts",
     // Tests spend much of their time waiting on other processes.
     maxWorkers: 3,
@@ -12,4 +12,4 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },
-});
+}));

@@ -20,6 +20,9 @@ export type Traffic =
     }
   | { kind: "webhook"; event: string; payload: unknown };
 
+/** Keeps the ids that are handed out in turn clear of those that are asked for. */
+const ID_GAP = 1_000_000;
+
 interface HubOptions {
   url: string;
   directory: string;
@@ -81,6 +84,15 @@ export class Hub {
 
   nextId(): number {
     return ++this.#lastId;
+  }
+
+  /** The first thing that `create` makes gets this id, which must be free. */
+  async withNextId<T>(id: number, create: () => Promise<T>): Promise<T> {
+    const highest = this.#lastId;
+    this.#lastId = id - 1;
+    return create().finally(() => {
+      this.#lastId = Math.max(this.#lastId, highest, id + ID_GAP);
+    });
   }
 
   nowMs(): number {

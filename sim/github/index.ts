@@ -86,6 +86,7 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
     advanceClock(ms: number) {
       hub.clockOffsetMs += ms;
     },
+    withNextId: hub.withNextId.bind(hub),
     /** Resolves when no webhook is in flight. */
     delivered: () => hub.webhooks.idle(),
     sendWebhook: hub.webhooks.send.bind(hub.webhooks),

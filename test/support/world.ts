@@ -18,6 +18,8 @@ interface Options {
   env?: Record<string, string> | ((world: World) => Record<string, string>);
   /** The operator's file. */
   serverConfig?: object | ((world: World) => object);
+  /** Runs when all but Kody has started. */
+  beforeStart?: (world: World) => Promise<unknown>;
 }
 
 /** A simulated GitHub, a scripted model and the real `kody serve` between them. */
@@ -29,7 +31,7 @@ class World {
   env: Record<string, string>;
   #count = 0;
 
-  async start({ env = {}, serverConfig }: Options = {}) {
+  async start({ env = {}, serverConfig, beforeStart }: Options = {}) {
     this.folder = await mkdtemp(join(tmpdir(), "kody-test-"));
     [this.github, this.model] = await Promise.all([startGitHub(), startModel()]);
     this.env = {
@@ -47,6 +49,7 @@ class World {
       const config = typeof serverConfig === "function" ? serverConfig(this) : serverConfig;
       await writeFile(this.env.KODY_SERVER_CONFIG, JSON.stringify(config));
     }
+    await beforeStart?.(this);
     await this.startKody();
   }
 
