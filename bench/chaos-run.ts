@@ -9,7 +9,7 @@ import { person, type Repository } from "../sim/github/person.ts";
 import { type KodyProcess, startKody } from "../sim/kody-process.ts";
 import { call, rateLimited, type SeenRequest, startModel, submit, type Turn } from "../sim/model/index.ts";
 import { freePort, startRedis } from "../sim/redis-process.ts";
-import { hasStateBlock, readStateBlock } from "../src/state/state-block.ts";
+import { hasStateBlock, readStateBlock } from "../src/thread/state-block.ts";
 
 const COMMANDS_PER_TASK = 2;
 const WORKERS = 3;

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { describeIssues, KodyError, toFailure } from "../errors.ts";
 import type { ToolCall, ToolSpec } from "../models/types.ts";
-import { opensWithMarker } from "../profile/marker-reply.ts";
+import { opensWithMarker } from "../profile/original/replies.ts";
 import { parseArguments } from "./arguments.ts";
 import { jsonObjectsIn } from "./json-in-text.ts";
 import { toParameters } from "./tools/define-tool.ts";

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { InvalidFile } from "../config/jsonc.ts";
 import { repoConfigFile } from "../config/repo-config.ts";
 import { KodyError } from "../errors.ts";
+import { loadContents } from "../profile/catalog.ts";
+import { type Finding, findingsOf, formatFinding, hasErrors, summarize } from "../profile/check.ts";
 import { REPO_PROFILES_FOLDER, readProfileFolders } from "../profile/folders.ts";
-import { loadContents } from "../runner/catalog.ts";
-import { type Finding, findingsOf, formatFinding, hasErrors, summarize } from "../runner/findings.ts";
 import { loadBuiltIns, loadProfile } from "../runner/load-profiles.ts";
 import type { RepoFiles } from "../runner/repo-files.ts";
 

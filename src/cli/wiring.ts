@@ -4,7 +4,7 @@ import { createGitHubApp } from "../github/app.ts";
 import { createRedactor } from "../github/safe-text.ts";
 import { createModelCatalog } from "../models/index.ts";
 import { openQueues, type Queues } from "../queue/queues.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 import { sharedCooldowns } from "../store/cooldowns.ts";
 import { openStore } from "../store/index.ts";
 import type { OnStop } from "./parts.ts";

@@ -2,13 +2,13 @@ import { constants, getPriority, setPriority } from "node:os";
 import { resolve } from "node:path";
 import { createMirrors } from "../git/index.ts";
 import { receiveMissed } from "../handlers/receive.ts";
+import { createCatalogs } from "../profile/catalog.ts";
 import { startJanitor } from "../queue/janitor.ts";
 import { startWorkers } from "../queue/workers.ts";
-import { createCatalogs } from "../runner/catalog.ts";
 import { loadBuiltIns, loadProfile } from "../runner/load-profiles.ts";
-import type { WorkerServices } from "../runner/services.ts";
 import { createSandboxHost } from "../sandbox/index.ts";
-import { createWorkshops } from "../workspace/index.ts";
+import type { WorkerServices } from "../services/services.ts";
+import { createWorkspaceManager } from "../workspace/index.ts";
 import type { Wiring } from "./wiring.ts";
 
 const NICER_BY = 5;
@@ -44,10 +44,10 @@ async function equip({ services, onStop }: Wiring): Promise<WorkerServices> {
     ...services,
     sandboxHost,
     mirrors: createMirrors({ dataDir, environment }),
-    workshops: createWorkshops({ dataDir, sandboxHost, log }),
+    workspaces: createWorkspaceManager({ dataDir, sandboxHost, log }),
     catalogs: createCatalogs({ builtIns: await loadBuiltIns(), loadProfile }),
   };
-  onStop(() => worker.workshops.close());
+  onStop(() => worker.workspaces.close());
   const janitor = startJanitor(worker);
   onStop(() => janitor.stop());
   services.github

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { describeIssues, KodyError } from "../errors.ts";
 import { listMissedDeliveries, readDeliveryPayload } from "../github/deliveries.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 import { DAY_MS, retention } from "../store/keys.ts";
 import { concernsKody, translate, type Webhook } from "./translate.ts";
 

@@ -3,8 +3,8 @@ import type { z } from "zod";
 import { mightMention } from "../command/mention.ts";
 import { hasFailed } from "../github/checks.ts";
 import { toSubject } from "../github/schemas.ts";
-import type { Event } from "../runner/events.ts";
-import { hasStateBlock } from "../state/state-block.ts";
+import type { Event } from "../services/events.ts";
+import { hasStateBlock } from "../thread/state-block.ts";
 import * as payloads from "./payloads.ts";
 
 const TRIGGER_LABEL = "kody";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { blankAsAbsent, oneOf } from "../config/lenient.ts";
 import { commandNameSchema, modelSchema, reasoningEffortSchema } from "../config/repo-config.ts";
-import { phases } from "../state/task-state.ts";
+import { phases } from "../thread/task-state.ts";
 
 const text = z.string().trim().min(1);
 const names = z.array(text).max(100);

@@ -1,6 +1,6 @@
 import type { Args, Input, Target, Value } from "../command/inputs.ts";
 import type { ReasoningEffort } from "../config/repo-config.ts";
-import type { Phase } from "../state/task-state.ts";
+import type { Phase } from "../thread/task-state.ts";
 
 export const toolNames = ["read", "write", "edit", "grep", "glob", "bash", "verify", "ask", "github"] as const;
 export type ToolName = (typeof toolNames)[number];

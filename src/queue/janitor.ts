@@ -1,11 +1,11 @@
-import type { WorkerServices } from "../runner/services.ts";
+import type { WorkerServices } from "../services/services.ts";
 
 const QUOTA_EVERY_MS = 5 * 60_000;
 /** Runs that were stopped for the loss of access get this long to let go of their files. */
 const AFTER_REMOVAL_MS = 1500;
 
 /** Keeps this worker's data folder in order. Unlike the sweep, every worker does it for itself. */
-export function startJanitor({ store, workshops, mirrors, settings, log }: WorkerServices) {
+export function startJanitor({ store, workspaces, mirrors, settings, log }: WorkerServices) {
   let removalsSeenAt = 0;
   let quotaCheckedAt = 0;
   let round = Promise.resolve();
@@ -17,13 +17,13 @@ export function startJanitor({ store, workshops, mirrors, settings, log }: Worke
     let allGone = true;
     for (const repoId of await store.removals.since(removalsSeenAt)) {
       if ((await store.runs.countLiveOfRepo(repoId)) > 0) allGone = false;
-      else await workshops.removeRepository(repoId).then(() => mirrors.remove(repoId));
+      else await workspaces.removeRepository(repoId).then(() => mirrors.remove(repoId));
     }
     if (allGone) removalsSeenAt = startedAt - 60_000;
-    await workshops.sweep(async (runId) => (await store.runs.get(runId))?.status === "running");
+    await workspaces.sweep(async (runId) => (await store.runs.get(runId))?.status === "running");
     if (startedAt - quotaCheckedAt < QUOTA_EVERY_MS) return;
     quotaCheckedAt = startedAt;
-    await workshops.enforceQuota(settings.serverConfig.diskQuotaMb);
+    await workspaces.enforceQuota(settings.serverConfig.diskQuotaMb);
   }
 
   function tidySoon(): void {

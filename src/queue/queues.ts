@@ -3,8 +3,8 @@ import { Queue } from "bullmq";
 import type { Logger } from "pino";
 import { z } from "zod";
 import { fullName } from "../github/schemas.ts";
-import { threadOf } from "../runner/events.ts";
-import type { Scheduler } from "../runner/services.ts";
+import { threadOf } from "../services/events.ts";
+import type { Scheduler } from "../services/services.ts";
 import type { Store } from "../store/index.ts";
 import { setSchedules, tickSchema } from "./schedules.ts";
 

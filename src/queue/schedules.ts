@@ -1,8 +1,8 @@
 import type { Queue } from "bullmq";
 import { z } from "zod";
 import { fullName, repoRefSchema } from "../github/schemas.ts";
-import type { EventOf } from "../runner/events.ts";
-import type { Scheduler } from "../runner/services.ts";
+import type { EventOf } from "../services/events.ts";
+import type { Scheduler } from "../services/services.ts";
 import type { Store } from "../store/index.ts";
 
 export const tickSchema = z.object({ type: z.literal("tick"), repo: repoRefSchema, command: z.string() });

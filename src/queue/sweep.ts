@@ -1,7 +1,7 @@
-import { reportScheduledRuns } from "../runner/dispatch/schedule-news.ts";
 import { report } from "../runner/report.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 import { taskKey, taskOf } from "../store/run-record.ts";
+import { reportScheduledRuns } from "../thread/scheduled-runs.ts";
 import type { Queues } from "./queues.ts";
 
 /** Whoever ended a run gets this long to report it before the sweep does. */

@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
 import { DelayedError, type Job, Worker } from "bullmq";
-import { drainThread } from "../runner/dispatch/index.ts";
+import { drainThread } from "../dispatch/index.ts";
+import { wake } from "../runner/durable.ts";
 import { performRun } from "../runner/perform.ts";
-import type { WorkerServices } from "../runner/services.ts";
-import { wake } from "../runner/waits.ts";
+import type { WorkerServices } from "../services/services.ts";
 import { intakeJobSchema, QUEUE_PREFIX, type Queues, runJobSchema } from "./queues.ts";
 import { tickEvent } from "./schedules.ts";
 import { sweep } from "./sweep.ts";

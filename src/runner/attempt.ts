@@ -1,14 +1,14 @@
 import type { Logger } from "pino";
 import type { Grants } from "../config/server-config.ts";
 import type { RepoApi } from "../github/repo-api.ts";
+import type { Catalog } from "../profile/catalog.ts";
+import type { WorkerServices } from "../services/services.ts";
 import type { RunRequest } from "../store/run-record.ts";
-import type { Catalog } from "./catalog.ts";
-import type { Checkout } from "./checkout.ts";
+import type { ProgressTracker } from "../thread/progress.ts";
+import type { Meter } from "../work/agent/meter.ts";
+import type { Checkout } from "../work/checkout.ts";
 import type { Journal } from "./journal.ts";
 import type { Mailbox } from "./mailbox.ts";
-import type { Meter } from "./meter.ts";
-import type { ProgressTracker } from "./progress.ts";
-import type { WorkerServices } from "./services.ts";
 
 /** One worker's turn at a run. */
 export interface Attempt {

@@ -1,7 +1,7 @@
 import { z } from "zod";
+import type { Services } from "../services/services.ts";
 import { retention } from "../store/keys.ts";
 import type { Attempt } from "./attempt.ts";
-import type { Services } from "./services.ts";
 
 /** The runs that wait, or waited, for CI on a commit. A busy repository's other CI events cost one read of it. */
 

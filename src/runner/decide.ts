@@ -1,10 +1,10 @@
 import type { KodyError } from "../errors.ts";
+import type { Services } from "../services/services.ts";
 import type { Release } from "../store/lease.ts";
 import type { End, RunRecord } from "../store/run-record.ts";
-import { cancelled, type Stop, stopFor, stoppedShort } from "./endings.ts";
+import { cancelled, type Stop, stopFor, stoppedShort } from "../thread/wording/endings.ts";
 import { Halt } from "./halt.ts";
 import type { Mailbox } from "./mailbox.ts";
-import type { Services } from "./services.ts";
 import { Interruption } from "./supervise.ts";
 
 /** Attempts in a row that get no further, whether they crash or fail. With the backoff, they span half an hour. */

@@ -1,11 +1,11 @@
 import { closest } from "fastest-levenshtein";
+import { planSteps } from "../profile/plan.ts";
 import { promptsIn } from "../profile/steps.ts";
+import { tokensIn } from "../profile/templates.ts";
 import type { Profile } from "../profile/types.ts";
-import { tokensIn } from "../profile/view.ts";
-import { planSteps } from "./plan.ts";
+import { composePrompt, standingTokens } from "../steps/agent/agent.ts";
+import { steps } from "../steps/index.ts";
 import type { Step } from "./step.ts";
-import { composePrompt, standingTokens } from "./steps/agent.ts";
-import { steps } from "./steps/index.ts";
 
 /** More than this in one prompt are not slips, and would bury the rest of a report. */
 const MOST_NAMED = 20;

@@ -1,17 +1,17 @@
 import { KodyError } from "../errors.ts";
+import { commandsWithin } from "../profile/flows.ts";
+import { type PlannedStep, planSteps, type StepCatalog } from "../profile/plan.ts";
+import { matchesRunWhen } from "../profile/templates.ts";
 import type { Profile } from "../profile/types.ts";
-import { matchesRunWhen } from "../profile/view.ts";
+import { outcomeFact, skipAgentFact } from "../steps/facts.ts";
 import { type End, type RunRequest, taskOf } from "../store/run-record.ts";
-import { AgentSession } from "./agent-session.ts";
+import { say } from "../thread/say.ts";
+import { getTask, updateTask } from "../thread/tasks.ts";
+import { AgentSession } from "../work/agent/session.ts";
 import { type Attempt, keyAt, pendingTakeover } from "./attempt.ts";
 import type { Fact } from "./fact.ts";
-import { outcomeFact, skipAgentFact } from "./facts.ts";
-import { commandsWithin } from "./flow-commands.ts";
 import { Halt } from "./halt.ts";
-import { type PlannedStep, planSteps, type StepCatalog } from "./plan.ts";
-import { say } from "./say.ts";
 import type { StepRun } from "./step.ts";
-import { getTask, updateTask } from "./tasks.ts";
 
 interface Execution {
   profile: Profile;

@@ -2,9 +2,9 @@ import { InvalidFile } from "../config/jsonc.ts";
 import { packagePath } from "../paths.ts";
 import { readProfileFolders } from "../profile/folders.ts";
 import { parseProfile } from "../profile/parse-profile.ts";
+import { planSteps } from "../profile/plan.ts";
 import type { Profile, ProfileFiles } from "../profile/types.ts";
-import { planSteps } from "./plan.ts";
-import { steps } from "./steps/index.ts";
+import { steps } from "../steps/index.ts";
 
 /** A profile whose steps exist and fit together. Throws an `InvalidFile` that lists what is wrong. */
 export function loadProfile(name: string, files: ProfileFiles): { profile: Profile; ignoredKeys: string[] } {

@@ -1,6 +1,6 @@
 import { z } from "zod";
+import type { Snapshot } from "../thread/snapshot.ts";
 import type { JournalEntry } from "./journal.ts";
-import type { Snapshot } from "./snapshot.ts";
 
 /** The part of the `pr` fact that says which commit a step read. */
 const readSchema = z.object({ number: z.number(), head: z.object({ sha: z.string() }) });

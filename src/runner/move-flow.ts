@@ -1,12 +1,12 @@
+import type { Services } from "../services/services.ts";
+import { withFlow } from "../steps/flow/hand-off.ts";
 import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
-import { withFlow } from "./flow-state.ts";
+import { snapshotOf } from "../thread/snapshot.ts";
+import { getTask, updateTask } from "../thread/tasks.ts";
 import { journalEntrySchema } from "./journal.ts";
 import { Mailbox } from "./mailbox.ts";
 import { headToMerge } from "./merge-head.ts";
-import type { Services } from "./services.ts";
-import { snapshotOf } from "./snapshot.ts";
 import { runIdFor } from "./start.ts";
-import { getTask, updateTask } from "./tasks.ts";
 
 /**
  * What the end of a run means for its flow. A table's command hands its action back to the table, and a flow with

@@ -1,19 +1,19 @@
 import type { Logger } from "pino";
 import { grantsFor } from "../config/server-config.ts";
+import { dollars } from "../figures.ts";
 import { fullName } from "../github/schemas.ts";
-import { dollars } from "../state/figures.ts";
+import { defaultBranchTip } from "../profile/catalog.ts";
+import { runLink, type WorkerServices } from "../services/services.ts";
 import type { Lease } from "../store/lease.ts";
 import { type RunRecord, taskOf } from "../store/run-record.ts";
+import { ProgressTracker } from "../thread/progress.ts";
+import { syncThread } from "../thread/sync.ts";
+import { Meter } from "../work/agent/meter.ts";
+import { Checkout } from "../work/checkout.ts";
 import type { Attempt } from "./attempt.ts";
-import { defaultBranchTip } from "./catalog.ts";
-import { Checkout } from "./checkout.ts";
 import { Journal, journalEntrySchema } from "./journal.ts";
 import type { Mailbox } from "./mailbox.ts";
-import { Meter } from "./meter.ts";
-import { ProgressTracker } from "./progress.ts";
-import { runLink, type WorkerServices } from "./services.ts";
 import type { Supervisor } from "./supervise.ts";
-import { syncThread } from "./thread.ts";
 
 /** A run that starts this soon after its command needs no second look at the default branch. */
 const FRESH_MS = 2000;
@@ -115,8 +115,8 @@ export async function openAttempt({
     notice: (text) => progress.notice(text),
     onCheckpoint: () =>
       progress.later("patch", SAVE_PATCH_EVERY_MS, async () => void (await keepPatch(attempt, lease))),
-    openWorkshop: (objects, project) =>
-      services.workshops.open({
+    openRunSandboxes: (objects, project) =>
+      services.workspaces.open({
         runId: id,
         repoId: request.repo.id,
         mirror,

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { findOwn, type Place, renderPost } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { issueSchema } from "../github/schemas.ts";
-import type { Services } from "./services.ts";
+import type { Services } from "../services/services.ts";
 
 /** The issues that Kody opens for what has no thread to go to, by the name in their marker. */
 const ownIssues = {

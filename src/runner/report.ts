@@ -1,15 +1,15 @@
 import { toFailure } from "../errors.ts";
 import { isLockedOut } from "../github/failure.ts";
-import { sections } from "../state/markdown.ts";
-import { describeTask } from "../state/state-comment.ts";
+import { sections } from "../markdown.ts";
+import { type CommandEvent, eventSchema, writeDue } from "../services/events.ts";
+import { runLink, type Services } from "../services/services.ts";
 import { isLive, type RunRecord, taskOf } from "../store/run-record.ts";
-import { watchScheduledRun } from "./dispatch/schedule-news.ts";
-import { type CommandEvent, eventSchema, writeDue } from "./events.ts";
+import { say, whenSaid } from "../thread/say.ts";
+import { watchScheduledRun } from "../thread/scheduled-runs.ts";
+import { syncThread, viewTask } from "../thread/sync.ts";
+import { getRun, getTask, recordResult, shownWork } from "../thread/tasks.ts";
+import { describeTask } from "../thread/wording/state-comment.ts";
 import { moveFlowOn } from "./move-flow.ts";
-import { say, whenSaid } from "./say.ts";
-import { runLink, type Services } from "./services.ts";
-import { getRun, getTask, recordResult, shownWork } from "./tasks.ts";
-import { syncThread, viewTask } from "./thread.ts";
 import { wasUnneeded } from "./unneeded.ts";
 
 type Ending = Pick<RunRecord, "id" | "epoch">;

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { RepoRef } from "../github/schemas.ts";
+import type { Catalog } from "../profile/catalog.ts";
+import { matchesRunWhen } from "../profile/templates.ts";
 import type { Profile } from "../profile/types.ts";
-import { matchesRunWhen } from "../profile/view.ts";
-import type { Catalog } from "./catalog.ts";
-import type { Services } from "./services.ts";
+import type { Services } from "../services/services.ts";
 
 /** The commit that a repository's schedules were last taken from. */
 const followedKind = { name: "schedules-from", schema: z.string(), keptMs: 0 };

@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
 import { bindInputs } from "../command/inputs.ts";
 import type { Profile } from "../profile/types.ts";
+import type { Services } from "../services/services.ts";
 import { type RunRequest, taskOf } from "../store/run-record.ts";
-import type { Services } from "./services.ts";
-import type { Snapshot } from "./snapshot.ts";
+import type { Snapshot } from "../thread/snapshot.ts";
 
 /** A run's id follows from what caused it, so that a cause seen twice starts one run. */
 export function runIdFor(repoId: number, cause: string): string {

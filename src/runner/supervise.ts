@@ -1,8 +1,8 @@
 import { KodyError } from "../errors.ts";
-import { duration } from "../state/figures.ts";
+import { duration } from "../figures.ts";
+import type { Services } from "../services/services.ts";
 import { type Lease, leaseLost } from "../store/lease.ts";
 import type { Mailbox } from "./mailbox.ts";
-import type { Services } from "./services.ts";
 
 /** Mail is announced at once. This is how soon it is noticed if the announcement was missed. */
 const LONGEST_HEARTBEAT_MS = 1000;

@@ -1,7 +1,7 @@
 import { describeSkills } from "../agent/tools/index.ts";
 import type { Profile } from "../profile/types.ts";
-import { skillsOf } from "./agent-tools.ts";
-import { profileFolder } from "./profile-sandbox.ts";
+import { skillsOf } from "../work/agent/tools.ts";
+import { profileFolder } from "../work/profile-files.ts";
 
 const shared = `You are Kody, a software engineer working for a GitHub repository's maintainers. The repository is checked out in your working directory, in a sandbox with no credentials and no network except package registries and hosts that the maintainers allow.
 

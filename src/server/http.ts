@@ -2,7 +2,7 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import { ZodError } from "zod";
 import type { Settings } from "../config/settings.ts";
 import { describeIssues, KodyError } from "../errors.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 import { html, page, sendHtml } from "./html.ts";
 
 /** An answer of 4xx or 5xx whose message is meant for the reader. */

@@ -1,7 +1,7 @@
 import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from "fastify";
 import { within } from "../deadline.ts";
 import type { Queues } from "../queue/queues.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 import { assetRoutes } from "./assets.ts";
 import { protect, requireSignIn } from "./auth/guard.ts";
 import { sendPage } from "./auth/page.ts";

@@ -1,7 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { AggregatorRegistry } from "prom-client";
 import type { Queues } from "../queue/queues.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 import { sharedCooldowns } from "../store/cooldowns.ts";
 import { liveStatuses } from "../store/run-record.ts";
 import type { Total } from "../store/statistics.ts";

@@ -3,7 +3,7 @@ import { BullMQAdapter } from "@bull-board/api/bullMQAdapter";
 import { FastifyAdapter } from "@bull-board/fastify";
 import type { FastifyInstance } from "fastify";
 import type { Queues } from "../queue/queues.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 import { requireAdmin, strictPolicy } from "./auth/guard.ts";
 import type { Viewers } from "./auth/viewers.ts";
 import { wantsPage } from "./http.ts";

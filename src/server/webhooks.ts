@@ -4,7 +4,7 @@ import { within } from "../deadline.ts";
 import { hasCode } from "../errors.ts";
 import { receive } from "../handlers/receive.ts";
 import { webhookNames } from "../handlers/translate.ts";
-import type { Services } from "../runner/services.ts";
+import type { Services } from "../services/services.ts";
 
 export const WEBHOOK_PATH = "/api/github/webhooks";
 /** GitHub's own cap on a payload. */

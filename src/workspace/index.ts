@@ -3,16 +3,16 @@ import type { Logger } from "pino";
 import { openingName, repositoryFolders } from "../git/folders.ts";
 import type { SandboxHost } from "../sandbox/types.ts";
 import { createHousekeeping } from "./housekeeping.ts";
+import { openRunSandboxes } from "./run-sandboxes.ts";
 import { createSnapshots } from "./snapshots.ts";
-import type { Workshops } from "./types.ts";
-import { openWorkshop } from "./workshop.ts";
+import type { WorkspaceManager } from "./types.ts";
 
-export { detectProject } from "./project/detect.ts";
-export { missingToolchains } from "./project/toolchains.ts";
+export { detectProject } from "../environment/detect.ts";
+export { missingToolchains } from "../environment/toolchains.ts";
 export { missingTests } from "./test-requirements.ts";
-export type { Workshops };
+export type { WorkspaceManager };
 
-export function createWorkshops({
+export function createWorkspaceManager({
   dataDir,
   sandboxHost: host,
   log,
@@ -20,13 +20,13 @@ export function createWorkshops({
   dataDir: string;
   sandboxHost: SandboxHost;
   log: Logger;
-}): Workshops {
+}): WorkspaceManager {
   const housekeeping = createHousekeeping(dataDir, host, log);
   const snapshots = createSnapshots(dataDir, host);
   return {
     open(options) {
       const folder = join(repositoryFolders(dataDir, options.repoId).runs, openingName(options.runId));
-      return openWorkshop({ host, snapshots, housekeeping }, options, folder);
+      return openRunSandboxes({ host, snapshots, housekeeping }, options, folder);
     },
 
     async warm(source) {

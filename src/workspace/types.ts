@@ -74,7 +74,7 @@ export interface Workspace {
 }
 
 /** The places where one run executes a repository's code. */
-export interface Workshop {
+export interface RunSandboxes {
   /** Opens the agent's workspace at a commit, or at a checkpoint whose objects are in the run's store. */
   openWorkspace(start: { branch: string; parents: string[]; tree?: string; unsettled?: string[] }): Workspace;
   /** A hint that gates will be asked for: their view is checked out in the background. */
@@ -102,7 +102,7 @@ export interface SetupSource {
   secrets: Record<string, string>;
 }
 
-export interface WorkshopOptions extends SetupSource {
+export interface WorkspaceOptions extends SetupSource {
   runId: string;
   store: RunStore;
   config: RepoConfig;
@@ -115,8 +115,8 @@ export interface WorkshopOptions extends SetupSource {
   onActivity(activity: string): void;
 }
 
-export interface Workshops {
-  open(options: WorkshopOptions): Workshop;
+export interface WorkspaceManager {
+  open(options: WorkspaceOptions): RunSandboxes;
   /** Fetches new tags, and builds the set-up snapshot if there is none. A failure is logged, and the next run reports it. */
   warm(source: SetupSource): Promise<void>;
   removeRepository(repoId: number): Promise<void>;

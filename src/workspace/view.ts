@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { REMOTE_VARIABLE } from "../environment/submodules.ts";
 import { KodyError, toFailure } from "../errors.ts";
 import type { GitReader, Mirror } from "../git/types.ts";
 import {
@@ -10,7 +11,6 @@ import {
   WORKSPACE_PATH,
 } from "../sandbox/types.ts";
 import { byproductRules, ruleFor } from "./outputs.ts";
-import { REMOTE_VARIABLE } from "./project/submodules.ts";
 import { joinPaths, splitPaths } from "./shell.ts";
 import * as viewGit from "./view-git.ts";
 

@@ -1,17 +1,17 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { unlessAborted } from "../deadline.ts";
+import { detectProject } from "../environment/detect.ts";
 import { KodyError } from "../errors.ts";
 import { uniqueName } from "../git/folders.ts";
 import type { NetworkOptions, SandboxHost } from "../sandbox/types.ts";
 import { runCommand } from "./commands.ts";
 import { type Housekeeping, USES_SNAPSHOT } from "./housekeeping.ts";
-import { detectProject } from "./project/detect.ts";
 import { setupKey } from "./setup-key.ts";
 import { quote } from "./shell.ts";
 import { layerPath } from "./snapshot-build.ts";
 import type { Snapshot, Snapshots } from "./snapshots.ts";
-import type { GateResult, WorkshopOptions } from "./types.ts";
+import type { GateResult, WorkspaceOptions } from "./types.ts";
 import { type Access, View } from "./view.ts";
 import type { Position } from "./view-git.ts";
 
@@ -36,7 +36,7 @@ type Reach = "registries" | "install" | "trusted";
 /** Opens, installs and removes the views of one run. */
 export class Views {
   private readonly services: Services;
-  private readonly options: WorkshopOptions;
+  private readonly options: WorkspaceOptions;
   private readonly folder: string;
   private readonly open = new Set<View>();
   private readonly accesses = new Map<Reach, Promise<Access>>();
@@ -45,7 +45,7 @@ export class Views {
   /** Aborts when the run does, or when its views are closed. */
   readonly signal: AbortSignal;
 
-  constructor(services: Services, options: WorkshopOptions, folder: string) {
+  constructor(services: Services, options: WorkspaceOptions, folder: string) {
     this.services = services;
     this.options = options;
     this.folder = folder;

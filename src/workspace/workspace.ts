@@ -6,17 +6,17 @@ import { filesWithMarkers, undoneChanges } from "./conflicts.ts";
 import { applyPathPolicy } from "./policy.ts";
 import { quote } from "./shell.ts";
 import { Touches } from "./touches.ts";
-import type { Candidate, Checkpoint, Workshop, WorkshopOptions, Workspace } from "./types.ts";
+import type { Candidate, Checkpoint, RunSandboxes, Workspace, WorkspaceOptions } from "./types.ts";
 import type { View } from "./view.ts";
 import { initCheckoutGit, OWN_GIT, type Position, SEEN_INDEX, stageEverything, withCheckoutIndex } from "./view-git.ts";
 import type { Views } from "./views.ts";
 
-type Start = Parameters<Workshop["openWorkspace"]>[0];
+type Start = Parameters<RunSandboxes["openWorkspace"]>[0];
 
 /** The agent's checkout. Its parents are kept here on the host, and only its files are read from the sandbox. */
 export class AgentWorkspace implements Workspace {
   private readonly views: Views;
-  private readonly options: WorkshopOptions;
+  private readonly options: WorkspaceOptions;
   private readonly ready: Promise<{ view: View; sandbox: Sandbox }>;
   private view: View | undefined;
   private closed = false;
@@ -32,7 +32,7 @@ export class AgentWorkspace implements Workspace {
   private step: Buffer | undefined;
   private readonly touches = new Touches();
 
-  constructor(views: Views, options: WorkshopOptions, { branch, parents, tree, unsettled = [] }: Start) {
+  constructor(views: Views, options: WorkspaceOptions, { branch, parents, tree, unsettled = [] }: Start) {
     this.views = views;
     this.options = options;
     this.position = { branch, parents, tree: tree ?? parents[0] ?? "" };

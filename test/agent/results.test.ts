@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { jsonObjectsIn } from "../../src/agent/json-in-text.ts";
-import { parseMarkerReply } from "../../src/profile/marker-reply.ts";
+import { parseMarkerReply } from "../../src/profile/original/replies.ts";
 import { call, setUp, submit, submitted, TASK, tool } from "./support.ts";
 
 describe("submit", () => {

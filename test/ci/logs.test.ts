@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { openJobLog } from "../../src/github/job-log.ts";
-import { excerptLog } from "../../src/runner/steps/ci/log-excerpt.ts";
+import { excerptLog } from "../../src/steps/ci/log-excerpt.ts";
 
 async function* stream(...chunks) {
   yield* chunks;

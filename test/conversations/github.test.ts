@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { Repository } from "../../sim/github/person.ts";
 import { submit } from "../../sim/model/index.ts";
-import { renderStateBlock } from "../../src/state/state-block.ts";
-import { emptyState } from "../../src/state/task-state.ts";
+import { renderStateBlock } from "../../src/thread/state-block.ts";
+import { emptyState } from "../../src/thread/task-state.ts";
 import { done, fixBug, fixed, green, held, write } from "../support/project.ts";
 import { personsPull } from "../support/pulls.ts";
 import { Thread } from "../support/thread.ts";

@@ -1,6 +1,6 @@
 import { test } from "vitest";
-import { commandTable, controlTable } from "../../src/runner/dispatch/help.ts";
 import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
+import { commandTable, controlTable } from "../../src/thread/wording/help.ts";
 import { expectGenerated } from "./generated.ts";
 
 test("docs/commands.md lists the built-in commands and the steering words as they are", async () => {

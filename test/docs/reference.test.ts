@@ -3,10 +3,10 @@ import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { repoConfigSchema } from "../../src/config/repo-config.ts";
 import { packagePath } from "../../src/paths.ts";
+import { alwaysDone } from "../../src/profile/original/steps.ts";
 import { profileFileSchema } from "../../src/profile/schema.ts";
-import { alwaysDone } from "../../src/runner/always-done.ts";
 import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
-import { steps } from "../../src/runner/steps/index.ts";
+import { steps } from "../../src/steps/index.ts";
 import { expectGenerated } from "./generated.ts";
 import { editorSchema, jsonSchemaOf, keysOf, keyTable, table } from "./reference.ts";
 

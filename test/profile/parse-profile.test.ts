@@ -4,10 +4,10 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { readProfileFolders } from "../../src/profile/folders.ts";
-import { parseMarkerReply } from "../../src/profile/marker-reply.ts";
+import { parseMarkerReply } from "../../src/profile/original/replies.ts";
 import { parseProfile } from "../../src/profile/parse-profile.ts";
 import { profileFileSchema } from "../../src/profile/schema.ts";
-import { matchesRunWhen, renderTemplate } from "../../src/profile/view.ts";
+import { matchesRunWhen, renderTemplate } from "../../src/profile/templates.ts";
 
 const load = (json, files = { "prompt.md": "Do it." }, name = "demo") =>
   parseProfile({ name, files: { "profile.json": JSON.stringify(json), ...files } }).profile;

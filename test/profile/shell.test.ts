@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { afterAll, expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
-import { ghEnvironment } from "../../src/runner/steps/shell/environment.ts";
+import { ghEnvironment } from "../../src/steps/shell/environment.ts";
 import { profile, prompt, scriptProfile } from "../support/profiles.ts";
 import { bash, done, fixBug, fixed } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { loadContents } from "../../src/runner/catalog.ts";
+import { loadContents } from "../../src/profile/catalog.ts";
+import { findingsOf } from "../../src/profile/check.ts";
+import { planSteps } from "../../src/profile/plan.ts";
 import { emptyTokens } from "../../src/runner/empty-tokens.ts";
-import { findingsOf } from "../../src/runner/findings.ts";
 import { loadBuiltIns, loadProfile } from "../../src/runner/load-profiles.ts";
-import { planSteps } from "../../src/runner/plan.ts";
-import { readReply } from "../../src/runner/steps/agent.ts";
-import { steps } from "../../src/runner/steps/index.ts";
+import { readReply } from "../../src/steps/agent/agent.ts";
+import { steps } from "../../src/steps/index.ts";
 
 const filesOf = (json, prompt = "Do it.") => ({ "profile.json": JSON.stringify(json), "prompt.md": prompt });
 const load = (json, prompt?) => loadProfile("demo", filesOf(json, prompt)).profile;

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { fillIn } from "../../src/runner/steps/release/commands.ts";
-import { isPrerelease, nextVersion, releasesBefore } from "../../src/runner/steps/release/version.ts";
-import { readVersion, writeVersion } from "../../src/runner/steps/release/version-files.ts";
+import { fillIn } from "../../src/steps/release/commands.ts";
+import { isPrerelease, nextVersion, releasesBefore } from "../../src/steps/release/version.ts";
+import { readVersion, writeVersion } from "../../src/steps/release/version-files.ts";
 
 const filesOf = (texts) => ({ paths: Object.keys(texts), read: async (path) => texts[path] });
 const each = (texts, change) => Object.fromEntries(Object.entries(texts).map(([path, text]) => [path, change(text)]));

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Meter } from "../../src/runner/meter.ts";
 import { progressSchema } from "../../src/store/run-record.ts";
+import { Meter } from "../../src/work/agent/meter.ts";
 
 test("priced and unpriced models spend one budget", () => {
   const meter = new Meter({

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { gitIn } from "../../src/git/process.ts";
-import { linesOf, readPatches } from "../../src/runner/steps/review/diff.ts";
-import { markFinding, openInBodies } from "../../src/runner/steps/review/record.ts";
+import { linesOf, readPatches } from "../../src/steps/review/diff.ts";
+import { markFinding, openInBodies } from "../../src/steps/review/record.ts";
 
 const textOf = (...pieces) => fc.array(fc.constantFrom(...pieces), { maxLength: 6 }).map((parts) => parts.join(""));
 

@@ -1,5 +1,5 @@
 import type { Repository } from "../../sim/github/person.ts";
-import { hasStateBlock, readStateBlock } from "../../src/state/state-block.ts";
+import { hasStateBlock, readStateBlock } from "../../src/thread/state-block.ts";
 
 const byKody = (comment) => comment.user.login === "kody[bot]";
 

@@ -2,8 +2,8 @@ import { readdir, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { repositoryFolders } from "../../src/git/folders.ts";
-import { describeGates } from "../../src/state/pull-request-text.ts";
-import { createWorkshops } from "../../src/workspace/index.ts";
+import { describeGates } from "../../src/thread/wording/pull-request.ts";
+import { createWorkspaceManager } from "../../src/workspace/index.ts";
 import { createShop, log, sandboxHost, useSandboxHost } from "./shop.ts";
 
 useSandboxHost();
@@ -16,17 +16,19 @@ const files = { "yarn.lock": "1\n", "src/a/index.js": "good\n" };
 describe("gates", () => {
   test("all run, on exactly the tree, without what was ignored or held back", async () => {
     const quality = { typecheck: "test -f local.log", testUnit: 'test "$CI$(cat a)" = 1new', lint: "test -f .env" };
-    const { bash, gates, workshop } = await (await createShop({ a: "old", ".gitignore": "*.log" }, { quality })).work();
-    workshop.prepareGates();
+    const { bash, gates, sandboxes } = await (
+      await createShop({ a: "old", ".gitignore": "*.log" }, { quality })
+    ).work();
+    sandboxes.prepareGates();
     await bash("echo new > a; touch local.log .env");
     expect(await gates()).toEqual(["typecheck failed", "test passed", "lint failed"]);
   });
 
   test("see nothing that an earlier round left", async () => {
-    const { gates, workshop } = await (
+    const { gates, sandboxes } = await (
       await createShop(files, { quality: { testUnit: "mkdir made ~/made /tmp/made" } })
     ).work();
-    workshop.prepareGates();
+    sandboxes.prepareGates();
     expect([await gates(), await gates()]).toEqual([["test passed"], ["test passed"]]);
   });
 
@@ -81,9 +83,9 @@ describe("gates", () => {
       build: "echo 2 > yarn.lock",
       quality: { testUnit: "grep good .venv/index.js" },
     });
-    const { bash, workspace, workshop } = await shop.work();
+    const { bash, workspace, sandboxes } = await shop.work();
     await bash("echo broken > src/a/index.js");
-    const gates = await workshop.runGates({ tree: (await workspace.candidate()).tree, parent: shop.head });
+    const gates = await sandboxes.runGates({ tree: (await workspace.candidate()).tree, parent: shop.head });
     expect(describeGates({ gates, redOnBase: [] })).toMatch(/❌ \*\*test.*\n.*rewrote tracked files.*`yarn.lock`$/);
   });
 });
@@ -105,7 +107,7 @@ describe("snapshots", () => {
 
   test("are built once for runs that ask together, in two workers, and again for a new key", async () => {
     const shop = await createShop(files, { setup: install });
-    const second = createWorkshops({ dataDir: shop.dataDir, sandboxHost, log });
+    const second = createWorkspaceManager({ dataDir: shop.dataDir, sandboxHost, log });
     onTestFinished(() => second.close());
     const stamp = async (options) => (await shop.startRun(options)).open().bash("cat node_modules/stamp");
     const stamps = await Promise.all([{}, {}, { from: second }, { from: second }].map(stamp));
@@ -162,11 +164,11 @@ describe("snapshots", () => {
   test("give secrets to set-up and trusted views alone", async () => {
     const settings = { setup: 'test -n "$TOKEN"', quality: { testUnit: 'test -z "$TOKEN"' } };
     const shop = await createShop(files, settings, { TOKEN: "s3cret-value" });
-    const { bash, gates, workshop } = await shop.work();
+    const { bash, gates, sandboxes } = await shop.work();
     expect(await bash("echo [$TOKEN]")).toBe("[]");
     expect(await gates()).toEqual(["test passed"]);
     const seen = (trusted) =>
-      workshop.withView(
+      sandboxes.withView(
         { commit: shop.head, trusted },
         async (sandbox) => (await sandbox.exec("printf %s $TOKEN ''", { timeoutMs: 60_000 })).output,
       );
@@ -195,18 +197,18 @@ test("clean-up takes what dead runs left and what exceeds the quota, and spares 
   const { root, runs, stores, snapshots, mirror } = repositoryFolders(shop.dataDir, 1);
   const [live, dead] = [await shop.work(), await shop.work()];
   await Promise.all([live.bash("true"), dead.bash("true")]);
-  await shop.workshops.sweep(async (runId) => runId === live.runId);
+  await shop.workspaces.sweep(async (runId) => runId === live.runId);
   expect([await readdir(runs), await readdir(stores)]).toEqual(Array(2).fill([expect.stringContaining(live.runId)]));
 
   for (const path of [mirror, join(snapshots, (await readdir(snapshots))[0])]) await utimes(path, 1, 1);
-  await shop.workshops.enforceQuota(0);
+  await shop.workspaces.enforceQuota(0);
   await live.bash("git log; cat node_modules/stamp");
 
-  await live.workshop.close();
+  await live.sandboxes.close();
   await live.store.close();
-  await shop.workshops.enforceQuota(100);
+  await shop.workspaces.enforceQuota(100);
   expect(await readdir(snapshots)).toHaveLength(1);
-  await shop.workshops.enforceQuota(0);
+  await shop.workspaces.enforceQuota(0);
   expect([await readdir(snapshots), await readdir(runs), await readdir(join(shop.dataDir, "trash"))]).toEqual([
     [],
     [],

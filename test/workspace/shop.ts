@@ -6,7 +6,7 @@ import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { parseRepoConfig } from "../../src/config/repo-config.ts";
 import { createSandboxHost } from "../../src/sandbox/index.ts";
 import type { SandboxHost } from "../../src/sandbox/types.ts";
-import { createWorkshops, detectProject } from "../../src/workspace/index.ts";
+import { createWorkspaceManager, detectProject } from "../../src/workspace/index.ts";
 import { createOrigin } from "../git/origin.ts";
 
 export const log = pino({ level: "silent" });
@@ -32,25 +32,25 @@ export function useSandboxHost() {
 export async function createShop(files, settings = {}, secrets = {}) {
   const origin = await createOrigin(files);
   const { config } = parseRepoConfig(JSON.stringify(settings));
-  const workshops = createWorkshops({ dataDir: origin.dataDir, sandboxHost, log });
-  onTestFinished(() => workshops.close());
+  const workspaces = createWorkspaceManager({ dataDir: origin.dataDir, sandboxHost, log });
+  onTestFinished(() => workspaces.close());
   let runs = 0;
 
-  async function startRun({ trustedCommit = origin.head, mirror = origin.mirror, from = workshops, hosts = [] } = {}) {
+  async function startRun({ trustedCommit = origin.head, mirror = origin.mirror, from = workspaces, hosts = [] } = {}) {
     const runId = `run-${++runs}`;
     await mirror.ensure(trustedCommit);
     const [store, project] = await Promise.all([mirror.openStore(runId), detectProject(mirror, trustedCommit, config)]);
     const [activities, stop] = [[], new AbortController()];
-    const workshop = from.open({
+    const sandboxes = from.open({
       ...{ runId, repoId: 1, mirror, store, trustedCommit, project, config, hosts, mounts: [], secrets },
       signal: stop.signal,
       onRefusedHost() {},
       onActivity: (activity) => activities.push(activity),
     });
-    onTestFinished(() => workshop.close());
+    onTestFinished(() => sandboxes.close());
 
     function open(start = {}) {
-      const workspace = workshop.openWorkspace({ branch: "7-work", parents: [trustedCommit], ...start });
+      const workspace = sandboxes.openWorkspace({ branch: "7-work", parents: [trustedCommit], ...start });
       async function bash(command) {
         const { exitCode, output } = await (await workspace.sandbox()).exec(`set -e; ${command}`, {
           timeoutMs: 60_000,
@@ -60,13 +60,13 @@ export async function createShop(files, settings = {}, secrets = {}) {
       }
       async function gates() {
         const { tree, parents } = await workspace.candidate();
-        const results = await workshop.runGates({ tree, parent: parents[0] });
+        const results = await sandboxes.runGates({ tree, parent: parents[0] });
         return results.map(({ name, passed }) => `${name} ${passed ? "passed" : "failed"}`);
       }
       const changed = async () => (await workspace.candidate()).changes.map(({ path }) => path);
       return { workspace, bash, gates, changed };
     }
-    return { runId, store, workshop, open, activities, stop };
+    return { runId, store, sandboxes, open, activities, stop };
   }
 
   /** Continues from checkpoints as another worker would, with a mirror that has only these commits. */
@@ -84,5 +84,5 @@ export async function createShop(files, settings = {}, secrets = {}) {
     return { ...run, ...run.open() };
   }
 
-  return { ...origin, workshops, startRun, restore, work };
+  return { ...origin, workspaces, startRun, restore, work };
 }

@@ -1,4 +1,4 @@
-import { dollars } from "../../src/state/figures.ts";
+import { dollars } from "../../src/figures.ts";
 import type { RunRecord, RunRequest } from "../../src/store/run-record.ts";
 import { boot } from "./api.ts";
 

@@ -1,5 +1,5 @@
+import { dollars, duration, tokens } from "../../src/figures.ts";
 import type { Day, Overview, Spender } from "../../src/server/api-types.ts";
-import { dollars, duration, tokens } from "../../src/state/figures.ts";
 import { counted, whole } from "../lib/format.ts";
 import { Plot, roundUp } from "./plot.tsx";
 

@@ -1,4 +1,4 @@
-import { dollars, duration } from "../../src/state/figures.ts";
+import { dollars, duration } from "../../src/figures.ts";
 import type { RunRecord } from "../../src/store/run-record.ts";
 import { taskName } from "../lib/format.ts";
 import { Inline } from "./prose.tsx";

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { duration } from "../../src/state/figures.ts";
+import { duration } from "../../src/figures.ts";
 import { ago } from "../lib/format.ts";
 
 /** The time, which is read anew every so often. 0 stops the clock. */

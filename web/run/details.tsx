@@ -1,4 +1,4 @@
-import { duration, tokens } from "../../src/state/figures.ts";
+import { duration, tokens } from "../../src/figures.ts";
 import type { RunRecord, StepProgress } from "../../src/store/run-record.ts";
 import { costOf, whole } from "../lib/format.ts";
 import { Fold } from "../parts/fold.tsx";

@@ -5,7 +5,7 @@ import { parseRepoConfig } from "../../config/repo-config.ts";
 import { serverConfigSchema } from "../../config/server-config.ts";
 import { createMirrors } from "../../git/index.ts";
 import { createSandboxHost } from "../../sandbox/index.ts";
-import { createWorkshops, detectProject } from "../../workspace/index.ts";
+import { createWorkspaceManager, detectProject } from "../../workspace/index.ts";
 import type { GateResult } from "../../workspace/types.ts";
 
 interface Options {
@@ -21,24 +21,24 @@ export async function runBaseGates({ repo, commit, dataDir, environment, signal 
   const log = pino({ level: "silent" });
   const limits = serverConfigSchema.parse({}).sandbox;
   const sandboxHost = await createSandboxHost({ environment, dataDir, limits, log });
-  const workshops = createWorkshops({ dataDir, sandboxHost, log });
+  const workspaces = createWorkspaceManager({ dataDir, sandboxHost, log });
   try {
     const { url, login } = repo.person;
     const remote = { url: `${url}/${repo.fullName}.git`, token: async () => login };
     const mirror = createMirrors({ dataDir, environment }).open(1, remote);
     await mirror.ensure(commit);
     const { config } = parseRepoConfig(undefined);
-    const workshop = workshops.open({
+    const sandboxes = workspaces.open({
       ...{ runId: "base", repoId: 1, trustedCommit: commit, mirror, config, signal },
       ...{ hosts: [], mounts: [], secrets: {}, onRefusedHost() {}, onActivity() {} },
       store: await mirror.openStore("base"),
       project: await detectProject(mirror, commit, config),
     });
-    return await workshop
+    return await sandboxes
       .runGates({ tree: await mirror.treeOf(commit), parent: commit })
-      .finally(() => workshop.close());
+      .finally(() => sandboxes.close());
   } finally {
-    await workshops.close();
+    await workspaces.close();
     await sandboxHost.close();
   }
 }

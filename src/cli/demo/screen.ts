@@ -1,8 +1,8 @@
 import type { Nodes } from "mdast";
 import { fromMarkdown } from "mdast-util-from-markdown";
 import { describeCall } from "../../agent/text.ts";
+import { duration } from "../../figures.ts";
 import type { JournalEntry } from "../../runner/journal.ts";
-import { duration } from "../../state/figures.ts";
 import type { RunRecord } from "../../store/run-record.ts";
 import type { GateResult } from "../../workspace/types.ts";
 import { plain, type Terminal } from "../terminal.ts";

@@ -1,11 +1,11 @@
 import { createAppAuth } from "@octokit/auth-app";
 import { z } from "zod";
 import { type BaseSettings, readAppCredentials } from "../../config/settings.ts";
+import { count } from "../../figures.ts";
 import { statusOf } from "../../github/failure.ts";
 import { createTransport, linkParameter, parseAnswer, type Query } from "../../github/transport.ts";
 import { installationUrl, NOWHERE, readAppFile } from "../../server/setup/manifest.ts";
 import { WEBHOOK_PATH } from "../../server/webhooks.ts";
-import { count } from "../../state/figures.ts";
 import { type Finding, fail, failureOf, note, ok } from "./finding.ts";
 
 const DELIVERIES_READ = 20;

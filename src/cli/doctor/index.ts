@@ -1,7 +1,7 @@
 import type { Environment } from "../../config/environment.ts";
 import { type BaseSettings, readBaseSettings } from "../../config/settings.ts";
+import { count, duration } from "../../figures.ts";
 import { createProber } from "../../models/prober.ts";
-import { count, duration } from "../../state/figures.ts";
 import { openTerminal, plain } from "../terminal.ts";
 import { checkApp } from "./app.ts";
 import { type Finding, fail, failureOf, ok } from "./finding.ts";

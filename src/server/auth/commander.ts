@@ -1,10 +1,10 @@
 import { InvalidFile } from "../../config/jsonc.ts";
 import { parseRepoConfig, type RepoConfig } from "../../config/repo-config.ts";
+import { fetchConfigText } from "../../dispatch/repo-setup.ts";
 import { canWrite } from "../../github/lookups.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import type { RepoRef } from "../../github/schemas.ts";
-import { fetchConfigText } from "../../runner/dispatch/repo-setup.ts";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { refusal } from "../http.ts";
 
 /** Seeing a run rests on an answer up to a minute old. Acting on it asks GitHub anew, and obeys the repository's config. */

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { KodyError } from "../../errors.ts";
 import { toGitHubFailure } from "../../github/failure.ts";
 import { createTransport, linkParameter, parseAnswer, withRetries } from "../../github/transport.ts";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 
 const EXCHANGE_TIMEOUT_MS = 15_000;
 /** GitHub's own life for a user's token, unless the App has turned expiry off. */

@@ -2,7 +2,7 @@ import cookie from "@fastify/cookie";
 import csrfProtection from "@fastify/csrf-protection";
 import helmet from "@fastify/helmet";
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { refusal, wantsPage } from "../http.ts";
 import { bearerToken, type Viewer, type Viewers } from "./viewers.ts";
 

@@ -1,6 +1,6 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import { z } from "zod";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { key, parseStored } from "../../store/keys.ts";
 
 const LINK_LIFE_MS = 15 * 60_000;

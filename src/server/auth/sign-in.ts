@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import rateLimit from "@fastify/rate-limit";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import type { SignInProblem } from "../api-types.ts";
 import { originOf, refusal } from "../http.ts";

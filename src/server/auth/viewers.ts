@@ -2,7 +2,7 @@ import type { CookieSerializeOptions } from "@fastify/cookie";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { LRUCache } from "lru-cache";
 import { statusOf } from "../../github/failure.ts";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { originOf } from "../http.ts";
 import { createGitHubUsers } from "./github-user.ts";
 import { createSessions, type Session } from "./sessions.ts";

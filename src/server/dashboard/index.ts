@@ -1,5 +1,5 @@
 import type { FastifyInstance } from "fastify";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { sendPage } from "../auth/page.ts";
 import type { Viewers } from "../auth/viewers.ts";
 import { overviewRoutes } from "./overview.ts";

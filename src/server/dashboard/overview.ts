@@ -2,7 +2,7 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { fullName } from "../../github/schemas.ts";
 import { isBroken } from "../../models/policy.ts";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { sharedCooldowns } from "../../store/cooldowns.ts";
 import type { RunStatus } from "../../store/run-record.ts";
 import { DAYS_KEPT } from "../../store/tally-scripts.ts";

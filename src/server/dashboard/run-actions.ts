@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
-import { defaultBranchTip } from "../../runner/catalog.ts";
 import {
   type Actor,
   cancelRuns,
@@ -10,9 +9,10 @@ import {
   resumeRun,
   sayToRun,
   signalTask,
-} from "../../runner/controls.ts";
-import type { Services } from "../../runner/services.ts";
+} from "../../dispatch/controls.ts";
+import { defaultBranchTip } from "../../profile/catalog.ts";
 import { runIdFor } from "../../runner/start.ts";
+import type { Services } from "../../services/services.ts";
 import { isLive, type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
 import { requireCommander } from "../auth/commander.ts";
 import { refusal } from "../http.ts";

@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { type JournalEntry, journalEntrySchema } from "../../runner/journal.ts";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import type { RunEvents, TranscriptEntry } from "../api-types.ts";
 import { maySee, type Viewers } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";

@@ -1,10 +1,10 @@
 import { hash } from "node:crypto";
 import type { FastifyRequest } from "fastify";
 import { z } from "zod";
-import type { Services } from "../../runner/services.ts";
-import { currentRun, getTask } from "../../runner/tasks.ts";
+import type { Services } from "../../services/services.ts";
 import { retention } from "../../store/keys.ts";
 import { type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
+import { currentRun, getTask } from "../../thread/tasks.ts";
 import type { RunView } from "../api-types.ts";
 import { maySee } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";

@@ -2,7 +2,7 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { fullName } from "../../github/schemas.ts";
 import { journalEntrySchema } from "../../runner/journal.ts";
-import type { Services } from "../../runner/services.ts";
+import type { Services } from "../../services/services.ts";
 import { runStatusSchema } from "../../store/run-record.ts";
 import type { RunList } from "../api-types.ts";
 import { maySee } from "../auth/viewers.ts";

@@ -1,0 +1,133 @@
+import type { Control } from "../command/interpret.ts";
+import { KodyError } from "../errors.ts";
+import { inlineCode } from "../github/safe-text.ts";
+import { whenReported } from "../runner/report.ts";
+import { isLive, type Wait } from "../store/run-record.ts";
+import { forget, recall, remember } from "../thread/memory.ts";
+import { viewTask } from "../thread/sync.ts";
+import { currentRun, idOf, updateTask } from "../thread/tasks.ts";
+import { helpText } from "../thread/wording/help.ts";
+import { describeTask } from "../thread/wording/state-comment.ts";
+import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "./controls.ts";
+import { type Command, reply } from "./conversation.ts";
+import { hearProse, queueCommand } from "./queue-command.ts";
+
+/** Control words act at once, whatever is running. */
+export async function control(command: Command, meaning: Control): Promise<void> {
+  const { services, event, task, live, catalog } = command;
+  const actor = { id: event.id, by: event.sender.login };
+  const waiting = (kind: Wait["kind"]) =>
+    live.toSorted((a, b) => (a.wait?.since ?? 0) - (b.wait?.since ?? 0)).findLast(({ wait }) => wait?.kind === kind);
+  const asProse = () => hearProse(command, { text: meaning.original, model: meaning.model, budget: meaning.budget });
+
+  switch (meaning.name) {
+    case "help":
+      return reply(command, helpText(catalog));
+    case "status": {
+      const view = await viewTask(services, task);
+      const last = task.state.core.lastOutcome?.type;
+      return reply(
+        command,
+        view
+          ? describeTask(view)
+          : `Nothing is running here.${last ? ` The last result was ${inlineCode(last)}.` : ""}`,
+      );
+    }
+    case "cancel": {
+      await updateTask(services, { repo: event.repo, task: task.number }, (now) => ({
+        ...now,
+        cancelledAt: Math.max(now.cancelledAt, Date.parse(event.at)),
+      }));
+      // A webhook can be late, and a cancel is not meant for what was asked for after it.
+      const meant = live.filter(({ request }) => (request.askedAt ?? 0) <= Date.parse(event.at));
+      if (meant.length === 0) return reply(command, "Nothing was running or queued here.");
+      return cancelRuns(services, meant, actor, `\`${actor.by}\` cancelled it.`);
+    }
+    case "takeover": {
+      const run = live.find(({ status }) => status === "running") ?? live.find(({ wait }) => wait?.kind !== "takeover");
+      if (run && !waiting("takeover") && (await takeOverRun(services, run, actor))) return;
+      const { branch } = task.state.core;
+      return reply(
+        command,
+        `Nothing is running here, so there is nothing to take over.${branch ? ` Kody's work is on ${inlineCode(branch)}.` : ""}`,
+      );
+    }
+    case "resume": {
+      const run = waiting("takeover");
+      if (run && (await replyToRun(services, run, actor, { text: meaning.note }))) return;
+      return meaning.note ? asProse() : retry(command, { ...meaning, name: "retry", fresh: false });
+    }
+    case "approve":
+    case "deny": {
+      const run = waiting("approval");
+      const denied = meaning.name === "deny";
+      // What was typed before the request was posted, which can be long after the run parked, cannot be about it.
+      const shownAt = run && (await whenReported(services, run).catch(() => undefined));
+      const sawIt = shownAt && Date.parse(event.at) >= Date.parse(shownAt);
+      if (run && sawIt && (await replyToRun(services, run, actor, { text: meaning.text, denied }))) return;
+      if (denied && meaning.reason && !run) return asProse();
+      return reply(
+        command,
+        run
+          ? "That came before the request for approval was posted. Look at the request, then answer again."
+          : "Nothing here waits for approval.",
+      );
+    }
+    case "signal":
+      return signalTask(services, { repo: event.repo, task: task.number }, actor, meaning.signal);
+    case "retry":
+      // Late, it is the note of a run that went on with no agent to hear it.
+      if (event.late && meaning.text)
+        return hearProse(command, { text: meaning.text, model: meaning.model, budget: meaning.budget });
+      return retry(command, meaning);
+    case "remember":
+      await remember(services, event.repo.id, { ...actor, text: meaning.fact, at: event.at });
+      return reply(command, "Noted. It goes into every prompt in this repository; `@kody memory` lists all that does.");
+    case "forget":
+      await forget(services, event.repo.id, String(meaning.which), event.id);
+      return reply(command, `Forgotten.\n\n${await listMemory(command)}`);
+    case "memory":
+      return reply(command, await listMemory(command));
+  }
+}
+
+async function listMemory({ services, event }: Command): Promise<string> {
+  const facts = await recall(services, event.repo.id);
+  if (facts.length === 0) return "Kody remembers nothing for this repository. `@kody remember <fact>` adds a fact.";
+  return facts
+    .map(({ text, by, at }, index) => `${index + 1}. ${text} (${inlineCode(by)}, ${at.slice(0, 10)})`)
+    .join("\n");
+}
+
+async function retry(
+  command: Command,
+  { fresh, from, model, budget, text }: Extract<Control, { name: "retry" }>,
+): Promise<void> {
+  const { services, event, task } = command;
+  const actor = { id: event.id, by: event.sender.login };
+  const run = await currentRun(services, idOf(task));
+  if (fresh && from)
+    throw new KodyError("input", "`--fresh` starts from the beginning, so it cannot go with `--from`.");
+  if (run && (isLive(run) || (!fresh && canResume(run, from)))) {
+    const note = text ? { text, event: JSON.stringify(event) } : undefined;
+    return resumeRun(services, run, actor, { from, model, budget }, note);
+  }
+  // Without its journal, as after Redis was wiped, a run starts anew from what the task's state says.
+  const name = run?.request.command ?? task.state.core.currentExecutable;
+  if (!name || (!fresh && (run?.status ?? task.state.core.status) === "succeeded")) {
+    throw new KodyError(
+      "input",
+      name ? `\`${name}\` succeeded, so there is nothing to retry.` : "Nothing has run here yet.",
+      {
+        hint: name ? "`@kody retry --fresh` runs it again." : "`@kody help` lists the commands.",
+      },
+    );
+  }
+  const { issue, pr, ...args } = run?.request.args ?? {};
+  const asked = { name, args, text: [run?.request.text, text].filter(Boolean).join("\n\n") };
+  await queueCommand(
+    command,
+    { ...asked, model: model ?? run?.request.model, budget: budget ?? run?.request.budget },
+    "command",
+  );
+}

@@ -1,0 +1,51 @@
+import { grantsFor } from "../config/server-config.ts";
+import { fullName, issueSchema } from "../github/schemas.ts";
+import type { EventOf } from "../services/events.ts";
+import type { WorkerServices } from "../services/services.ts";
+import { syncThread } from "../thread/sync.ts";
+import { taskNumberOf } from "../thread/tasks.ts";
+import { detectProject } from "../workspace/index.ts";
+import { cancelRuns } from "./controls.ts";
+import { isInUse } from "./installations.ts";
+import { loadCatalog } from "./repo-setup.ts";
+
+/** Events that start no run. */
+
+export async function cancelOnClose(
+  services: WorkerServices,
+  { repo, subject, sender, id }: EventOf<"closed">,
+): Promise<void> {
+  const api = services.github.forRepo(repo);
+  const live = await services.store.runs.liveOfTask({
+    repoId: repo.id,
+    number: await taskNumberOf(services, api, subject),
+  });
+  // Kody closes both when it merges, and that run must live to report it.
+  if (live.length === 0 || (await api.isKody(sender))) return;
+  // An event can be late, so what counts is whether it is closed now.
+  if ((await api.get(`issues/${subject.number}`, issueSchema)).state === "open") return;
+  const reason = `\`${sender.login}\` closed the ${subject.type === "pr" ? "pull request" : "issue"}.`;
+  await cancelRuns(services, live, { id, by: sender.login }, reason);
+}
+
+export function rebuildStateComment(
+  services: WorkerServices,
+  { repo, number }: EventOf<"state-touched">,
+): Promise<void> {
+  return syncThread(services, services.github.forRepo(repo), { repoId: repo.id, number }, { comment: "rebuild" });
+}
+
+/** Fetches the new commit and rebuilds the set-up snapshot if its key changed, so that the next run starts warm. */
+export async function warmUp(services: WorkerServices, { repo }: EventOf<"default-branch-moved">): Promise<void> {
+  const { github, mirrors, workspaces, settings, log } = services;
+  if (!(await isInUse(services, repo))) return;
+  const api = github.forRepo(repo);
+  const mirror = mirrors.open(repo.id, api.remote);
+  const { commit, config, configError } = await loadCatalog(services, api);
+  if (configError) return;
+  const { hosts, mounts, secrets } = grantsFor(settings.serverConfig, fullName(repo));
+  const project = await detectProject(mirror, commit, config);
+  workspaces
+    .warm({ repoId: repo.id, mirror, trustedCommit: commit, project, hosts, mounts, secrets })
+    .catch((err) => log.info({ err }, "could not refresh the set-up snapshot; the next run will say why"));
+}

@@ -1,0 +1,81 @@
+import { CronExpressionParser } from "cron-parser";
+import { z } from "zod";
+import { repoConfigFile } from "../config/repo-config.ts";
+import type { RepoApi } from "../github/repo-api.ts";
+import type { RepoRef } from "../github/schemas.ts";
+import type { Catalog } from "../profile/catalog.ts";
+import { REPO_PROFILES_FOLDER } from "../profile/folders.ts";
+import { cronOf, syncSchedules } from "../runner/schedules.ts";
+import { startRun } from "../runner/start.ts";
+import type { EventOf } from "../services/events.ts";
+import type { WorkerServices } from "../services/services.ts";
+import { isInUse, noteUse } from "./installations.ts";
+import { loadCatalog } from "./repo-setup.ts";
+
+/** The task that all of a repository's scheduled runs share. */
+const NO_TASK = 0;
+
+const repositorySchema = z.object({
+  name: z.string(),
+  owner: z.object({ login: z.string() }),
+  default_branch: z.string(),
+  private: z.boolean(),
+  archived: z.boolean().default(false),
+});
+
+/** A repository that merely gets pushes is never cloned. */
+export async function followDefaultBranch(services: WorkerServices, repo: RepoRef): Promise<void> {
+  if (!(await isInUse(services, repo)) && !(await hasKodyFiles(services.github.forRepo(repo)))) return;
+  await noteUse(services, repo);
+  await syncWithTip(services, repo);
+}
+
+async function hasKodyFiles(api: RepoApi): Promise<boolean> {
+  const paths = [repoConfigFile, REPO_PROFILES_FOLDER];
+  return (await Promise.all(paths.map((path) => api.find(`contents/${path}`, z.unknown())))).some(Boolean);
+}
+
+function syncWithTip(services: WorkerServices, repo: RepoRef): Promise<Catalog> {
+  return syncSchedules(services, repo, () => loadCatalog(services, services.github.forRepo(repo)));
+}
+
+/** Looks at the repository as it is now, since a push, a new name or a new default branch may have gone unseen. */
+export async function startScheduledRun(services: WorkerServices, tick: EventOf<"tick">): Promise<void> {
+  const { command } = tick;
+  if (!(await isInUse(services, tick.repo))) return;
+  const now = await services.github.forRepo(tick.repo).get("", repositorySchema);
+  if (now.archived) return;
+  const repo = {
+    ...tick.repo,
+    owner: now.owner.login,
+    name: now.name,
+    defaultBranch: now.default_branch,
+    private: now.private,
+  };
+  const catalog = await syncWithTip(services, repo);
+  const profile = catalog.profiles.get(command);
+  const cron = profile && cronOf(profile, catalog);
+  if (!profile || !cron) return;
+
+  // Ticks that an outage held up count as one, and none starts while the run before it is under way.
+  const next = CronExpressionParser.parse(cron, { tz: "UTC", currentDate: tick.receivedAt }).next().getTime();
+  const live = await services.store.runs.liveOfTask({ repoId: repo.id, number: NO_TASK });
+  const isOvertaken = next < Date.now() && Date.now() - tick.receivedAt > 60_000;
+  if (isOvertaken || live.some(({ request }) => request.command === command)) {
+    return services.log.info({ command }, "skipped a scheduled run");
+  }
+  await startRun(services, {
+    cause: tick.id,
+    profile,
+    request: {
+      repo,
+      task: NO_TASK,
+      title: profile.describe || command,
+      args: {},
+      text: "",
+      by: "schedule",
+      trigger: "schedule",
+      commit: catalog.commit,
+    },
+  });
+}

@@ -1,0 +1,36 @@
+import type { Progress } from "./store/run-record.ts";
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function duration(ms: number): string {
+  if (ms < 10_000) return `${(ms / 1000).toFixed(1)} s`;
+  const seconds = Math.round(ms / 1000);
+  if (seconds < 120) return `${seconds} s`;
+  const minutes = Math.round(seconds / 60);
+  if (minutes < 120) return `${minutes} min`;
+  return minutes < 2880 ? `${Math.round(minutes / 60)} h` : `${Math.round(minutes / 1440)} days`;
+}
+
+export function dollars(usd: number): string {
+  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+}
+
+export function tokens(amount: number): string {
+  return compact.format(amount);
+}
+
+export function moment(epochMs: number): string {
+  return `${new Date(epochMs).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+}
+
+/** What a run has cost so far. */
+export function spending({ turns, usage }: Pick<Progress, "turns" | "usage">): string {
+  if (turns === 0) return "no model used";
+  const cost = usage.usd === null ? "cost unknown" : dollars(usage.usd);
+  const used = `${tokens(usage.input)} tokens in (${tokens(usage.cached)} cached), ${tokens(usage.output)} out`;
+  return `${count(turns, "turn")} · ${used} · ${cost}`;
+}

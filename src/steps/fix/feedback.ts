@@ -1,0 +1,144 @@
+import { z } from "zod";
+import { mightMention } from "../../command/mention.ts";
+import { count } from "../../figures.ts";
+import { listReviews, listThreads, OPINIONS, type Review, type ReviewThread } from "../../github/reviews.ts";
+import { sections } from "../../markdown.ts";
+import { defineFact } from "../../runner/fact.ts";
+import type { StepRun } from "../../runner/step.ts";
+import { DRAFT_PREFIX } from "../../thread/wording/pull-request.ts";
+import { takeWhatFits } from "../review/diff.ts";
+import { type OwnReview, openInBodies, ownReviews } from "../review/record.ts";
+import { excerpt, showCode, showComments, showPlace, trustAmong } from "../review/threads.ts";
+import type { Pr } from "../target-pull.ts";
+import { answersUpTo } from "./answers.ts";
+
+/** Each gets a reply, and GitHub allows about 80 writes a minute. */
+const MOST_THREADS = 40;
+const LIMITS = { threads: 80_000, reviews: 70_000, review: 30_000 };
+
+const feedbackSchema = z.object({
+  /** Empty when there is nothing to do. */
+  text: z.string(),
+  /** In the order in which the text numbers them. */
+  threads: z.array(z.object({ id: z.number(), url: z.string(), readUpTo: z.number() })),
+  threadsLeftOut: z.number(),
+});
+
+export type Feedback = z.infer<typeof feedbackSchema>;
+
+export const feedbackFact = defineFact("feedback", feedbackSchema, { feedback: ({ text }) => text });
+
+/** The inline thread in which this very command was given. A flow's command is not its children's. */
+export function commandThread({ request, at }: StepRun): number | undefined {
+  return at.scope === "" ? request.place?.inlineThread : undefined;
+}
+
+/** All that trusted people and Kody's own reviews ask for. `answered`: an earlier run has dealt with this command. */
+export async function collectFeedback(run: StepRun, pr: Pr): Promise<Feedback | "answered"> {
+  const { api, request } = run;
+  const [reviews, allThreads] = await Promise.all([listReviews(api, pr.number), listThreads(api, pr.number)]);
+  const isCommand = ({ first }: ReviewThread) => first.id === commandThread(run);
+  const candidates = [...allThreads.filter(isCommand), ...allThreads.filter((it) => !isCommand(it) && !it.isResolved)];
+  const opinions = reviews.filter(({ body, state }) => body.trim() || OPINIONS.includes(state));
+  const [own, isTrusted] = await Promise.all([
+    ownReviews(api, reviews),
+    trustAmong(api, [...opinions, ...candidates.flatMap(({ comments }) => comments)], request.by),
+  ]);
+  const latestOwn = [...new Map(own.map((review) => [review.record.command, review])).values()];
+
+  const waiting: ReviewThread[] = [];
+  for (const thread of candidates) {
+    const trusted = { ...thread, comments: thread.comments.filter(isTrusted) };
+    if (await waitsForKody(run, trusted, latestOwn)) waiting.push(trusted);
+    else if (isCommand(thread) && trusted.comments.some(answersUpTo)) return "answered";
+  }
+  const described = waiting.slice(0, MOST_THREADS).map((thread) => ({ ...thread, text: showThread(thread) }));
+  const threads = takeWhatFits(described, LIMITS.threads, ({ text }) => text.length);
+  const threadsLeftOut = waiting.length - threads.length;
+
+  const bodies = [
+    ...standingReviews(
+      opinions.filter((it) => isTrusted(it) && !own.some(({ id }) => id === it.id)),
+      pr,
+    ).map((review) =>
+      sections(
+        `## The review by ${review.user.login}${ageOf(review.commit_id, pr)}`,
+        excerpt(review.body, LIMITS.review),
+      ),
+    ),
+    ...latestOwn.flatMap((review) => showOwnReview(own, review, pr)),
+  ];
+  const shown = takeWhatFits(bodies, LIMITS.reviews, ({ length }) => length);
+  const asked = requestText(run);
+  const isRedDraft = pr.isOwn && pr.draft && pr.discussion.subject.title.startsWith(DRAFT_PREFIX);
+  const text = sections(
+    asked && `## The request from ${request.by}\n\n${asked}`,
+    ...shown,
+    shown.length < bodies.length && `[${count(bodies.length - shown.length, "more part")} of reviews left out]`,
+    ...threads.map((thread, index) => {
+      const note = isCommand(thread) ? " (the request was made here)" : "";
+      return `## Thread ${index + 1}${note}: ${thread.text}`;
+    }),
+    threadsLeftOut > 0 && `[${count(threadsLeftOut, "more open thread")} left out, for a later run]`,
+    isRedDraft && !asked && "## The gates\n\nThis pull request is a draft because its gates failed. Make them pass.",
+  );
+  return {
+    text,
+    threads: threads.map(({ first, comments }) => ({
+      id: first.id,
+      url: first.html_url,
+      readUpTo: comments.at(-1)?.id ?? first.id,
+    })),
+    threadsLeftOut,
+  };
+}
+
+function requestText({ args, request, at }: StepRun): string {
+  const given = String(args.feedback ?? "");
+  const said = at.scope === "" ? request.text : "";
+  return said.includes(given) ? said : sections(said, given);
+}
+
+/** A thread waits until it is answered, and again once a person adds to it or a later review finds it unfixed. */
+async function waitsForKody({ api }: StepRun, { first, comments }: ReviewThread, latestOwn: OwnReview[]) {
+  const byKody = await Promise.all(comments.map(({ user }) => api.isKody(user)));
+  const answer = comments.findLast((comment, index) => byKody[index] && answersUpTo(comment) > 0);
+  const upTo = answer ? answersUpTo(answer) : 0;
+  const isUpheld = ({ id, record }: OwnReview) =>
+    id > (answer?.pull_request_review_id ?? 0) && record.carried.includes(String(first.id));
+  return comments.some(({ id }, index) => id > upTo && (!byKody[index] || id === first.id)) || latestOwn.some(isUpheld);
+}
+
+function showThread({ first, comments }: ReviewThread): string {
+  return sections(showPlace(first), showCode(first), showComments(comments));
+}
+
+/**
+ * Each person's request for changes, until they approve or it is dismissed. A pull request's author can only comment,
+ * so a later plain review of the present head counts too, unless it was a command.
+ */
+function standingReviews(reviews: Review[], pr: Pr): Review[] {
+  const standing = new Map<string, { request?: Review | undefined; remark?: Review }>();
+  for (const review of reviews) {
+    const { login } = review.user;
+    if (OPINIONS.includes(review.state)) {
+      standing.set(login, { request: review.state === "CHANGES_REQUESTED" ? review : undefined });
+    } else if (review.commit_id === pr.head.sha && !mightMention(review.body, ["kody"])) {
+      standing.set(login, { ...standing.get(login), remark: review });
+    }
+  }
+  return [...standing.values()]
+    .flatMap(({ request, remark }) => [request ?? [], remark ?? []].flat())
+    .filter(({ body }) => body.trim());
+}
+
+function showOwnReview(own: OwnReview[], review: OwnReview, pr: Pr): string[] {
+  const findings = openInBodies(own, review).map(({ text }) => text);
+  if (findings.length === 0 && review.record.verdict === "PASS") return [];
+  const heading = `## Kody's own review${ageOf(review.record.commit, pr)}`;
+  return [sections(heading, excerpt(review.opening, LIMITS.review)), ...findings];
+}
+
+function ageOf(commit: string | null, pr: Pr): string {
+  return commit === pr.head.sha ? "" : " (of an earlier commit: check what is done already)";
+}

@@ -1,0 +1,98 @@
+import { stripVTControlCharacters } from "node:util";
+import { z } from "zod";
+import { KodyError } from "../../errors.ts";
+import type { Change } from "../../git/types.ts";
+import { inlineCode } from "../../github/safe-text.ts";
+import type { Attempt } from "../../runner/attempt.ts";
+import { quote } from "../../workspace/shell.ts";
+import type { Gate, GateResult } from "../../workspace/types.ts";
+
+/** Whether a tree reproduces a bug: the project's own tests fail on it, in the way that the agent said. */
+
+const OUTPUT_SHOWN = 3000;
+const testFile = /(^|\/)(tests?|__\w+__|specs?|testdata|fixtures|e2e)\/|(^|[/._-])(test|spec)s?[._-]|Tests?\.\w+$/;
+/** What a test prints when it never got as far as the bug. */
+const didNotLoad =
+  /\b(SyntaxError|ImportError|ModuleNotFoundError|ERR_MODULE_NOT_FOUND|Cannot find module|could not compile|build failed)\b/;
+
+export const verdictSchema = z.object({
+  tree: z.string(),
+  command: z.string(),
+  /** Why this is no reproduction, as a sentence for the agent and for people. */
+  problem: z.string().optional(),
+  output: z.string().default(""),
+  /** The base's tests fail too. */
+  baseIsRed: z.boolean().default(false),
+});
+
+export type Verdict = z.infer<typeof verdictSchema>;
+
+export async function testGate({ checkout }: Attempt): Promise<Gate> {
+  const gate = (await checkout.project()).gates.find(({ name }) => name === "test");
+  if (gate) return gate;
+  throw new KodyError("config", "Kody found no test command in this repository, so it could not see a test fail.", {
+    hint: "Set `quality.testUnit` in kody.config.json, or use `@kody implement`, which needs no test.",
+  });
+}
+
+/** Only part of a long output is kept, so the lines that hold the expected texts are repeated at its end. */
+function watching({ name, command }: Gate, texts: string[]): Gate {
+  const search = texts.map((text) => `grep -aF -m 2 -- ${quote(text)} "$log" | cut -c 1-2000`);
+  const script = [`log=$(mktemp)`, `NO_COLOR=1 bash -c ${quote(command)} >"$log" 2>&1`, "code=$?", 'cat "$log"'];
+  const repeat = `if [ "$(wc -c <"$log")" -gt ${OUTPUT_SHOWN} ]; then echo; ${[...search, ":"].join("; ")}; fi`;
+  return { name, command: [...script, repeat, "exit $code"].join("\n") };
+}
+
+interface Claim {
+  tree: string;
+  parent: string;
+  /** Where the branch left the base. */
+  baseCommit: string;
+  /** What this run changed. */
+  changes: Change[];
+  testPath: string | undefined;
+  /** Texts that the failure prints. */
+  expected: string[];
+}
+
+export async function checkRepro(attempt: Attempt, claim: Claim): Promise<Verdict> {
+  const { tree, parent, baseCommit, changes, testPath, expected } = claim;
+  const { checkout } = attempt;
+  const gate = await testGate(attempt);
+  const command = inlineCode(gate.command);
+  const verdict = (problem?: string, result?: GateResult, baseIsRed = false): Verdict => {
+    const output = stripVTControlCharacters(result?.output ?? "")
+      .trim()
+      .slice(-OUTPUT_SHOWN);
+    return { tree, command: gate.command, problem, output, baseIsRed };
+  };
+  const runOn = async (view: { tree: string; parent: string }) =>
+    (await (await checkout.sandboxes()).runGates(view, [watching(gate, expected)])).at(-1);
+  const missingIn = (result: GateResult) =>
+    expected.find((text) => !stripVTControlCharacters(result.output).includes(text));
+
+  // Some languages keep tests in the source file, so the named file may grow.
+  const rewritten = changes.find(
+    ({ path, status, deletions }) => !testFile.test(path) && status !== "added" && (path !== testPath || deletions > 0),
+  );
+  if (rewritten) return verdict(`${inlineCode(rewritten.path)} is not a test, and a reproduction changes only tests.`);
+  if (testPath && !(await (await checkout.store()).entries(tree)).has(testPath))
+    return verdict(`There is no file ${inlineCode(testPath)} in what would be committed.`);
+
+  const result = await runOn({ tree, parent });
+  if (result?.name !== gate.name) return verdict("The project's set-up or build failed, so no test ran.", result);
+  if (result.passed) return verdict(`${command} passes, so it runs no test that shows the bug.`, result);
+  if (result.timedOut) return verdict(`${command} ran out of time, which shows nothing.`, result);
+  const missing = missingIn(result);
+  if (missing) return verdict(`${command} fails, but its output lacks ${inlineCode(missing)}.`, result);
+  if (didNotLoad.test(result.output) && expected.length === 0)
+    return verdict(`${command} fails because some code cannot be loaded.`, result);
+
+  const baseTree = await checkout.mirror.treeOf(baseCommit);
+  const base = baseTree === tree ? result : await runOn({ tree: baseTree, parent: baseCommit });
+  if (!base || base.passed) return verdict(undefined, result);
+  // With no change at all, the claim is that a test which exists shows the bug.
+  const isToldApart = expected.length > 0 && (baseTree === tree || missingIn(base) !== undefined);
+  const problem = `${command} fails without this change too, and no stated failure tells the two apart.`;
+  return verdict(isToldApart ? undefined : problem, result, baseTree !== tree);
+}

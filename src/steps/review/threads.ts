@@ -1,0 +1,57 @@
+import { count } from "../../figures.ts";
+import { likelyWrites } from "../../github/lookups.ts";
+import type { RepoApi } from "../../github/repo-api.ts";
+import type { InlineComment } from "../../github/reviews.ts";
+import { fenced, fitText, inlineCode, stripHiddenText } from "../../github/safe-text.ts";
+import type { User } from "../../github/schemas.ts";
+import { sections } from "../../markdown.ts";
+import { createTrust, MOST_AUTHORS_CHECKED } from "../../thread/discussion.ts";
+
+/** Inline threads, as a model may read them. */
+
+const LATEST_COMMENTS = 8;
+const COMMENT_LIMIT = 4000;
+const HUNK_LINES = 8;
+const HUNK_LIMIT = 1500;
+
+interface Written {
+  user: User;
+  author_association: string;
+}
+
+/** Tells what Kody, the asker or a writer wrote. Each author costs a request, so the likeliest are looked up first. */
+export async function trustAmong(api: RepoApi, posts: Written[], asker: string): Promise<(post: Written) => boolean> {
+  const isLikely = ({ user, author_association }: Written) =>
+    user.login === asker || user.type === "Bot" || likelyWrites(author_association);
+  const likeliestFirst = [...posts.filter(isLikely), ...posts.toReversed()];
+  const authors = new Map(likeliestFirst.map(({ user }) => [user.login, user]));
+  const trust = createTrust(api, { [asker]: true });
+  const checked = [...authors.values()].slice(0, MOST_AUTHORS_CHECKED);
+  const trusted = new Set(await Promise.all(checked.map(async (user) => (await trust(user)) && user.login)));
+  return ({ user }) => trusted.has(user.login);
+}
+
+export function excerpt(text: string, limit = COMMENT_LIMIT): string {
+  return fitText(stripHiddenText(text).trim(), limit, "[the rest is left out]");
+}
+
+/** The first comment and the latest ones. */
+export function showComments(comments: InlineComment[]): string {
+  const say = ({ user, body }: InlineComment) => `${user.login} wrote:\n${excerpt(body)}`;
+  const between = comments.length - 1 - LATEST_COMMENTS;
+  if (between <= 0) return sections(...comments.map(say));
+  const [first, latest] = [comments.slice(0, 1), comments.slice(-LATEST_COMMENTS)];
+  return sections(...first.map(say), `[${count(between, "comment")} left out]`, ...latest.map(say));
+}
+
+export function showPlace({ path, line, start_line, original_line, side }: InlineComment): string {
+  const file = inlineCode(path);
+  if (!line) return original_line ? `${file}, once line ${original_line} (that code has changed since)` : file;
+  const lines = start_line ? `lines ${start_line}-${line}` : `line ${line}`;
+  return `${file}, ${lines}${side === "LEFT" ? " of the old version" : ""}`;
+}
+
+/** GitHub's hunk ends at the line that the comment is on. */
+export function showCode({ diff_hunk }: InlineComment): string {
+  return diff_hunk && fenced(diff_hunk.split("\n").slice(-HUNK_LINES).join("\n").slice(-HUNK_LIMIT), "diff");
+}

@@ -1,0 +1,60 @@
+import { isRecord } from "../../config/lenient.ts";
+import { fullName } from "../../github/schemas.ts";
+import type { StepRun } from "../../runner/step.ts";
+import { profileFolder } from "../../work/profile-files.ts";
+import { baseName } from "../names.ts";
+
+/** The variables that every script gets. */
+export async function scriptEnvironment(run: StepRun): Promise<Record<string, string>> {
+  const { config, request, services } = run;
+  const { gates } = await run.checkout.project();
+  const gate = (name: string) => gates.find((found) => found.name === name)?.command ?? "";
+  // A script sees what Kody works with, whether the config says it or Kody found it out.
+  const loaded = {
+    ...config,
+    github: { owner: request.repo.owner, repo: request.repo.name },
+    git: { defaultBranch: baseName(run) },
+    quality: { typecheck: gate("typecheck"), testUnit: gate("test"), lint: gate("lint"), format: gate("format") },
+  };
+  return {
+    ...Object.fromEntries([...variables("KODY_ARG", run.args), ...variables("KODY_CFG", loaded)]),
+    KODY_PROFILE_DIR: profileFolder(run.profile),
+    GITHUB_REPOSITORY: fullName(request.repo),
+    GITHUB_SERVER_URL: services.settings.serverUrl,
+    GITHUB_API_URL: services.settings.apiUrl,
+    HUSKY: "0",
+    SKIP_HOOKS: "1",
+  };
+}
+
+/** Every name under which a script may find its token. */
+export const TOKEN_VARIABLES = ["KODY_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN"];
+
+/**
+ * `gh` sends `GH_TOKEN` and `GITHUB_TOKEN` to the hosts that GitHub runs, and `GH_ENTERPRISE_TOKEN` to any other.
+ * With both kinds set, `gh auth status` would take an Enterprise Server's token to github.com.
+ */
+export function ghEnvironment(serverUrl: string, repository: string, token: string): Record<string, string> {
+  const { host, hostname } = new URL(serverUrl);
+  const isRunByGitHub = /^github\.com$|\.ghe\.com$/.test(hostname);
+  return {
+    KODY_GITHUB_TOKEN: token,
+    ...(isRunByGitHub ? { GH_TOKEN: token, GITHUB_TOKEN: token } : { GH_ENTERPRISE_TOKEN: token }),
+    GH_HOST: host,
+    GH_REPO: `${host}/${repository}`,
+    GH_NO_UPDATE_NOTIFIER: "1",
+  };
+}
+
+/** A value as one argument or variable, which cannot hold a NUL. */
+export function asWord(value: unknown): string {
+  return (typeof value === "object" ? JSON.stringify(value) : String(value)).replaceAll("\0", "");
+}
+
+function variables(name: string, value: unknown): [string, string][] {
+  if (value === undefined || value === null) return [];
+  if (!isRecord(value)) return [[name, asWord(value)]];
+  return Object.entries(value).flatMap(([key, item]) =>
+    variables(`${name}_${key.toUpperCase().replace(/\W/g, "_")}`, item),
+  );
+}

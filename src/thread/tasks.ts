@@ -1,0 +1,171 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { KodyError } from "../errors.ts";
+import { findOwn, listComments } from "../github/posts.ts";
+import type { RepoApi } from "../github/repo-api.ts";
+import { type Comment, pullSchema, type RepoRef, type Subject } from "../github/schemas.ts";
+import { wasUnneeded } from "../runner/unneeded.ts";
+import type { Services } from "../services/services.ts";
+import { retention } from "../store/keys.ts";
+import { type End, type RunRecord, type TaskId, taskKey, taskOf } from "../store/run-record.ts";
+import { reduce } from "./reducer.ts";
+import { hasStateBlock, readStateBlock } from "./state-block.ts";
+import { newTaskRecord, readTaskMarker, type TaskRecord, taskKind, taskMarker } from "./task-record.ts";
+import { emptyState, type TaskState } from "./task-state.ts";
+import { readShownArtifact } from "./wording/artifacts.ts";
+
+const RECORDED_RESULTS_KEPT = 50;
+
+/** From a pull request of Kody's to the number of its issue. */
+const pullKind = { name: "pull-task", schema: z.number(), keptMs: retention.task };
+
+export function idOf(task: TaskRecord): TaskId {
+  return { repoId: task.repo.id, number: task.number };
+}
+
+export function getTask({ store }: Services, task: TaskId): Promise<TaskRecord | undefined> {
+  return store.records(taskKind).get(taskKey(task));
+}
+
+export function updateTask(
+  { store }: Services,
+  { repo, task: number }: { repo: RepoRef; task: number },
+  change: (task: TaskRecord) => TaskRecord,
+): Promise<TaskRecord> {
+  return store
+    .records(taskKind)
+    .update(taskKey({ repoId: repo.id, number }), (known) =>
+      change(known ?? newTaskRecord({ repo, number, state: emptyState() })),
+    );
+}
+
+/**
+ * A run, in its repository as the task's last command found it. One that waited, or is retried, may have outlived the
+ * repository's name or its owner's installation.
+ */
+export async function getRun(services: Services, id: string): Promise<RunRecord | undefined> {
+  const run = await services.store.runs.get(id);
+  const task = run && run.request.task > 0 ? await getTask(services, taskOf(run.request)) : undefined;
+  if (!run || !task) return run;
+  // The run's pinned commit is of the default branch that it began with.
+  return { ...run, request: { ...run.request, repo: { ...task.repo, defaultBranch: run.request.repo.defaultBranch } } };
+}
+
+export function linkPull({ store }: Services, repo: RepoRef, pr: number, issue: number): Promise<void> {
+  return store.records(pullKind).set(taskKey({ repoId: repo.id, number: pr }), issue);
+}
+
+/** The number of the task that an issue or pull request belongs to. */
+export async function taskNumberOf({ store }: Services, api: RepoApi, subject: Subject): Promise<number> {
+  if (subject.type === "issue" || !(await api.isKody(subject.author))) return subject.number;
+  const linked = await store.records(pullKind).get(taskKey({ repoId: api.repo.id, number: subject.number }));
+  return linked ?? readTaskMarker(subject.body) ?? subject.number;
+}
+
+/** The task as Redis has it, else as its state comment has it, else a new one. `comments` are the subject's. */
+export async function openTask(
+  services: Services,
+  api: RepoApi,
+  subject: Subject,
+  comments = () => listComments(api, subject.number),
+): Promise<TaskRecord> {
+  const { repo } = api;
+  const number = await taskNumberOf(services, api, subject);
+  const known = await getTask(services, { repoId: repo.id, number });
+  if (known)
+    return isDeepStrictEqual(known.repo, repo)
+      ? known
+      : updateTask(services, { repo, task: number }, (now) => ({ ...now, repo }));
+  const restored = await restoreTask(
+    api,
+    number,
+    await (number === subject.number ? comments() : listComments(api, number)),
+  );
+  const task = subject.type === "pr" ? { pr: subject.number, ...restored } : restored;
+  return services.store.records(taskKind).update(taskKey(idOf(task)), (meanwhile) => meanwhile ?? task);
+}
+
+async function restoreTask(api: RepoApi, number: number, comments: Comment[]): Promise<TaskRecord> {
+  const { repo } = api;
+  const comment = await findOwn(api, comments, hasStateBlock);
+  const block = comment && readStateBlock(comment.body);
+  if (!comment || !block || block.kind === "absent") return newTaskRecord({ repo, number, state: emptyState() });
+  if (block.kind === "corrupt") {
+    throw new KodyError("state", `This task's [state comment](${comment.html_url}) cannot be read: ${block.reason}`, {
+      hint: "Kody has left it as it is. Undo the edit from its history, or delete it to start afresh, then repeat the command.",
+    });
+  }
+  const { prUrl, branch, ...core } = block.state.core;
+  const pull = await ownPull(api, number, prUrl);
+  // Anyone with write access can edit the comment, so it cannot point Kody at another task's branch or pull request.
+  const ownBranch = pull?.head.ref ?? (branch && isBranchOfTask(branch, number) ? branch : undefined);
+  const state: TaskState = {
+    ...block.state,
+    core: { ...core, prUrl: pull?.html_url, branch: ownBranch },
+    artifacts: await fillArtifacts(api, block.state.artifacts, comments),
+  };
+  return newTaskRecord({
+    repo,
+    number,
+    state,
+    ...(pull && { pr: pull.number }),
+    thread: { commentId: comment.id, commentSent: true },
+  });
+}
+
+async function ownPull(api: RepoApi, task: number, url: string | undefined) {
+  const number = url?.match(/\/pull\/(\d{1,10})$/)?.[1];
+  const pull = number ? await api.find(`pulls/${number}`, pullSchema) : undefined;
+  if (!pull || pull.head.repo?.id !== api.repo.id) return undefined;
+  return (await api.isKody(pull.user)) && pull.body.includes(taskMarker(task)) ? pull : undefined;
+}
+
+/** A large artifact is stored as a reference to the comment that shows it. */
+async function fillArtifacts(api: RepoApi, artifacts: TaskState["artifacts"], comments: Comment[]) {
+  const filled: TaskState["artifacts"] = {};
+  for (const [name, artifact] of Object.entries(artifacts)) {
+    const shown = await findOwn(
+      api,
+      comments.filter(({ id }) => id === artifact.commentId),
+      () => true,
+    );
+    const content = artifact.content ?? (shown && readShownArtifact(shown.body));
+    if (content !== undefined) filled[name] = { ...artifact, content };
+  }
+  return filled;
+}
+
+/** Adds a command's result to the task's state, once for each `key`, which is its run's id, a colon and more. */
+export function recordResult(
+  services: Services,
+  request: { repo: RepoRef; task: number },
+  { key, command, end }: { key: string; command: string; end: End },
+): Promise<TaskRecord> {
+  const action = { type: end.type, payload: end.payload, timestamp: new Date().toISOString() };
+  const status = end.status === "superseded" ? "cancelled" : end.status;
+  return updateTask(services, request, (task) => {
+    if (task.recorded.includes(key)) return task;
+    const state = reduce(task.state, { profile: command, action, status, phase: end.phase });
+    return { ...task, state, recorded: [...task.recorded, key].slice(-RECORDED_RESULTS_KEPT) };
+  });
+}
+
+/** The run that the task's state comment shows, and that `retry` is about. */
+export async function currentRun(services: Services, id: TaskId): Promise<RunRecord | undefined> {
+  const { runs } = services.store;
+  const latest = await runs.latest(id);
+  if (!latest || !wasUnneeded(latest)) return latest;
+  const waiting = (await runs.liveOfTask(id)).findLast(({ startedAt }) => startedAt);
+  const lastRecorded = (await getTask(services, id))?.recorded.at(-1)?.split(":")[0];
+  return waiting ?? (lastRecorded ? runs.get(lastRecorded) : undefined);
+}
+
+/** Changes whenever the task's pushed code or its artifacts do. */
+export function shownWork(task: TaskRecord): string {
+  return JSON.stringify([task.pushed, Object.values(task.state.artifacts).map((artifact) => artifact.createdAt)]);
+}
+
+/** Whether Kody named this branch after the task's issue. A release's branch, for one, is not such a branch. */
+export function isBranchOfTask(branch: string, task: number): boolean {
+  return branch.match(/^\d+(?=-|$)/)?.[0] === String(task);
+}

@@ -1,0 +1,92 @@
+import { count, duration } from "../../figures.ts";
+import type { Change } from "../../git/types.ts";
+import { cut, fenced, inlineCode } from "../../github/safe-text.ts";
+import { bullets, collapsed, sections } from "../../markdown.ts";
+
+const TITLE_LIMIT = 72;
+const FILES_LISTED = 50;
+const FAILURE_OUTPUT_LIMIT = 6000;
+export const DRAFT_PREFIX = "[WIP] ";
+
+const testPath =
+  /(^|\/)(tests?|specs?|__tests__|__snapshots__|testdata)\/|[._-](test|spec)s?\.\w+$|(^|\/)(test_[^/]+|conftest)\.py$|Tests?\.(java|kt)$/;
+
+interface GateOutcome {
+  name: string;
+  command: string;
+  passed: boolean;
+  timedOut: boolean;
+  ms: number;
+  output: string;
+  rewrote?: string[] | undefined;
+}
+
+interface GateReport {
+  gates: GateOutcome[];
+  redOnBase: GateOutcome[];
+}
+
+export function pullRequestTitle(issue: number, title: string, draft: boolean): string {
+  const whole = `${draft ? DRAFT_PREFIX : ""}#${issue}: ${title.trim().replace(/^(\[WIP\]\s*|#\d+:\s*)+/i, "")}`;
+  return whole.length > TITLE_LIMIT ? `${cut(whole, TITLE_LIMIT - 1)}…` : whole;
+}
+
+export function describeChanges(changes: Change[]): string {
+  const lines = changes.slice(0, FILES_LISTED).map(({ path, from, status, additions, deletions }) => {
+    const what = from ? `${inlineCode(from)} → ${inlineCode(path)}` : inlineCode(path);
+    return `${what}: ${status}, +${additions} −${deletions}`;
+  });
+  return bullets([
+    ...lines,
+    changes.length > FILES_LISTED && `and ${count(changes.length - FILES_LISTED, "more file")}`,
+  ]);
+}
+
+/** `report` is undefined when the profile runs no gates. */
+export function describeGates(report: GateReport | undefined): string {
+  if (!report) return "Gates were not run.";
+  if (report.gates.length === 0)
+    return "No gates found, so nothing was checked. Name them under `quality` in kody.config.json.";
+  const lines = report.gates.map(({ name, command, passed, timedOut, ms }) => {
+    const onBase = report.redOnBase.some((gate) => gate.name === name) ? ", and fails on the base too" : "";
+    const result = passed ? "passed" : timedOut ? "timed out" : "failed";
+    return `${passed ? "✅" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(command)}`;
+  });
+  const rewritten = report.gates.flatMap(({ rewrote = [] }) => rewrote);
+  return bullets([
+    ...lines,
+    rewritten.length > 0 &&
+      `⚠️ The build rewrote tracked files, so the gates did not see them as they are committed: ${listPaths(rewritten)}`,
+  ]);
+}
+
+function listPaths(paths: string[]): string {
+  return paths.slice(0, 20).map(inlineCode).join(", ") + (paths.length > 20 ? ` and ${paths.length - 20} more` : "");
+}
+
+export function describeFailures(report: GateReport | undefined): string {
+  const failed = report?.gates.filter((gate) => !gate.passed) ?? [];
+  const share = Math.floor(FAILURE_OUTPUT_LIMIT / Math.max(1, failed.length));
+  return sections(
+    ...failed.map(({ name, output }) => collapsed(`Output of ${name}`, fenced(output.slice(-share) || "(no output)"))),
+  );
+}
+
+/** Green gates prove less when the change also touched what they run, so a reviewer is told. */
+export function describeRisks(changes: Change[], steersGates: (path: string) => boolean): string {
+  const list = (found: Change[]) => listPaths(found.map(({ from, path }) => from ?? path));
+  const tests = changes.filter(({ path, from, status }) => status !== "added" && testPath.test(from ?? path));
+  const scripts = changes.filter(({ path, from }) => steersGates(path) || (from !== undefined && steersGates(from)));
+  return bullets([
+    tests.length > 0 && `⚠️ Changes existing tests: ${list(tests)}`,
+    scripts.length > 0 && `⚠️ Changes the gates' own scripts or settings: ${list(scripts)}`,
+  ]);
+}
+
+export function describeHeldBack(heldBack: { path: string; reason: string }[]): string {
+  const lines = heldBack.slice(0, FILES_LISTED).map(({ path, reason }) => `${inlineCode(path)}: ${reason}`);
+  const workflows =
+    heldBack.some(({ path }) => path.startsWith(".github/workflows/")) &&
+    "To let Kody push workflows, give the App the `workflows` permission and list them under `allowPaths` in kody.config.json.";
+  return sections("These changes were held back and not pushed:", bullets(lines), workflows);
+}

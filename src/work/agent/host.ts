@@ -1,0 +1,84 @@
+import type { Conversation } from "../../agent/index.ts";
+import type { AgentHost } from "../../agent/types.ts";
+import type { ToolCall } from "../../models/types.ts";
+import { type Attempt, pendingTakeover } from "../../runner/attempt.ts";
+
+const editingTools = ["write", "edit"];
+const fileTools = [...editingTools, "read", "grep", "glob"];
+
+/** Such calls start no process, so the same calls on the same files always come to the same. */
+export function usesFileToolsOnly(calls: ToolCall[]): boolean {
+  return calls.every(({ name }) => fileTools.includes(name));
+}
+
+/** Connects an agent's loop to its run: the journal, the mailbox, the budget and the state comment. */
+export function createAgentHost(attempt: Attempt, scope: string, conversation: Conversation) {
+  const { journal, checkout, progress, meter } = attempt;
+  const latestCalls = () => conversation.latest?.reply.message.calls ?? [];
+  let lastRecordAt = Date.now();
+  let turnStored = Promise.resolve();
+  let turnBeforeStored = turnStored;
+
+  const host: AgentHost = {
+    record(entry, { touchedFiles }) {
+      const turn = { type: "agent", scope, entry, ms: Date.now() - lastRecordAt } as const;
+      lastRecordAt += turn.ms;
+      progress.changed();
+      if (entry.type !== "ran") return journal.append(turn);
+
+      const calls = latestCalls();
+      const edits = calls.filter(({ name }, index) => editingTools.includes(name) && !entry.results[index]?.isError);
+      // A call that was cut off may or may not have changed its file.
+      const isRepeatable = usesFileToolsOnly(calls) && !attempt.signal.aborted;
+      turnBeforeStored = turnStored;
+      if (touchedFiles) {
+        turnStored = checkout.recordTurn(isRepeatable ? { ...turn, edits } : turn);
+      } else {
+        journal.append(turn);
+        turnStored = journal.flush();
+      }
+    },
+    async recorded(call) {
+      if (usesFileToolsOnly(latestCalls())) return checkout.atRest();
+      // A command can reach beyond the files, so it must be on record before it starts.
+      await Promise.all([
+        turnStored,
+        checkout.beforeCommand({ type: "started", scope, turn: conversation.turns, call }),
+      ]);
+    },
+    messages: () => unheardMessages(attempt),
+    shouldPause: () => pendingTakeover(attempt) !== undefined,
+    charge: (usage, model) => meter.chargeTurn(usage, model),
+    budget: () => meter.status(),
+    diff: () => checkout.save().then(() => checkout.patch()),
+    activity: (text) => progress.activity(text),
+  };
+
+  /** Awaited before each model request, so that a crash never costs more than one finished turn. */
+  const caughtUp = () => turnBeforeStored;
+  return { host, caughtUp };
+}
+
+/** The keys of all that any agent of this run was told. */
+export function heardKeys({ journal }: Pick<Attempt, "journal">): string[] {
+  return journal.all("agent").flatMap(({ entry }) => (entry.type === "told" ? [entry.key] : []));
+}
+
+function unheardMessages(attempt: Attempt): { key: string; text: string }[] {
+  const { mailbox } = attempt;
+  if (mailbox.count === 0) return [];
+  const said = mailbox.all("say").map((mail) => ({ ...mail, text: `${mail.by} adds:\n${mail.text}` }));
+  const replies = mailbox.all("reply").flatMap((mail) => {
+    if (mail.wait.startsWith("answer ")) return [{ ...mail, text: `${mail.by} answers:\n${mail.text}` }];
+    if (!mail.wait.startsWith("takeover ")) return [];
+    const news = `${mail.by} took over and has now handed back. The workspace is at the branch's tip, with any commits of theirs: read \`git log\` before you go on.`;
+    return [{ ...mail, text: mail.text ? `${news} Their note:\n${mail.text}` : news }];
+  });
+  const redone = mailbox
+    .all("retry")
+    .flatMap((mail) =>
+      mail.from === "agent" ? [{ ...mail, text: `${mail.by} asks you to go over the task again.` }] : [],
+    );
+  const heard = new Set(heardKeys(attempt));
+  return [...said, ...replies, ...redone].filter(({ id }) => !heard.has(id)).map(({ id, text }) => ({ key: id, text }));
+}

@@ -1,0 +1,76 @@
+import { z } from "zod";
+import { defineTool, mcpTools, sandboxTools, skillTool, subagentTool } from "../../agent/tools/index.ts";
+import type { AgentHost, Tool } from "../../agent/types.ts";
+import type { Models } from "../../models/types.ts";
+import type { Profile } from "../../profile/types.ts";
+import type { Attempt } from "../../runner/attempt.ts";
+import type { Sandbox } from "../../sandbox/types.ts";
+import { describeForAgent, runGates } from "../gates.ts";
+import { copyProfileFiles, profileFolder, provideCliTools } from "../profile-files.ts";
+import { githubTool } from "./github-tool.ts";
+
+/** A profile gets the tools that it lists, and no others. */
+export async function agentTools(
+  attempt: Attempt,
+  profile: Profile,
+  loop: { models: Models; host: AgentHost },
+): Promise<Tool[]> {
+  const names: readonly string[] = profile.agent.tools;
+  const sandbox = async () => (await attempt.checkout.workspace()).sandbox();
+  const { skills, subagents, mcpServers } = profile.agent;
+  if (profile.cliTools.length > 0) await provideCliTools(attempt, profile, await sandbox());
+  const runsOwnFiles = mcpServers.length > 0 || (skills.length > 0 && names.includes("bash"));
+  if (runsOwnFiles) await copyProfileFiles(await sandbox(), profile);
+  const tools = [
+    ...sandboxTools(sandbox, names),
+    ...(names.includes("verify") ? [verifyTool(attempt)] : []),
+    ...(names.includes("github") ? [githubTool(attempt)] : []),
+    ...(skills.length > 0 ? [skillTool(skillsOf(profile))] : []),
+    ...(mcpServers.length > 0 ? await serverTools(await sandbox(), profile) : []),
+  ];
+  return subagents.length > 0 ? [...tools, subagentTool({ subagents, tools, ...loop })] : tools;
+}
+
+export function skillsOf({ agent, files }: Profile) {
+  return agent.skills.map(({ name, description, path }) => {
+    const folder = path.slice(0, path.lastIndexOf("/") + 1);
+    const own = Object.entries(files).filter(([file]) => file.startsWith(folder));
+    return {
+      name,
+      description,
+      files: Object.fromEntries(own.map(([file, text]) => [file.slice(folder.length), text])),
+    };
+  });
+}
+
+async function serverTools(sandbox: Sandbox, profile: Profile): Promise<Tool[]> {
+  const folder = profileFolder(profile);
+  const expand = (text: string) => text.replace(/\$(KODY_PROFILE_DIR\b|\{KODY_PROFILE_DIR\})/g, folder);
+  const byServer = profile.agent.mcpServers.map(({ name, command, args, env, tools, disallowedTools }) => {
+    const variables = Object.entries(env).map(([key, value]) => [key, expand(value)]);
+    const server = { name, command: expand(command), args: args.map(expand), env: Object.fromEntries(variables) };
+    return mcpTools(sandbox, [server], (fullName) => {
+      const tool = fullName.slice(`mcp__${name}__`.length);
+      return (tools?.includes(tool) ?? true) && !disallowedTools.includes(tool);
+    });
+  });
+  return (await Promise.all(byServer)).flat();
+}
+
+function verifyTool(attempt: Attempt): Tool {
+  return defineTool({
+    name: "verify",
+    description:
+      "Run the project's gates (types, tests, lint) on a clean copy of your work, as Kody will after submit.",
+    input: z.object({}),
+    readOnly: false,
+    async run() {
+      const candidate = await attempt.checkout.candidate();
+      const gates = await runGates(attempt, candidate);
+      const heldBack = candidate.heldBack.map(({ path, reason }) => `Left out of the commit: ${path} (${reason})`);
+      const report = [gates.length > 0 ? describeForAgent(gates) : "No gates found.", ...heldBack].join("\n");
+      if (gates.some((gate) => !gate.passed)) throw new Error(report);
+      return report;
+    },
+  });
+}
