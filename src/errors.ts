@@ -16,6 +16,7 @@ export const failureCodes = [
   "model",
   "agent", // the model answered, but gave no usable result
   "limit",
+  "denied", // a person said no
   "step", // a profile's own step failed
   "state", // the state comment
   "storage", // Redis or the disk
@@ -35,7 +36,7 @@ interface FailureDetails {
   cause?: unknown;
 }
 
-/** The one failure type. Expected ends, such as a parked run or a reached limit, are values. */
+/** The one failure type. */
 export class KodyError extends Error {
   override readonly name = "KodyError";
   readonly code: FailureCode;
@@ -76,4 +77,9 @@ export function describeIssues(error: z.ZodError): string[] {
     const key = path.map((part) => (typeof part === "number" ? `[${part}]` : `.${String(part)}`)).join("");
     return key ? `${key.replace(/^\./, "")}: ${message}` : message;
   });
+}
+
+/** A failure that another try will not mend, with what the reader can do about it. */
+export function failure(code: FailureCode, message: string, hint?: string): KodyError {
+  return new KodyError(code, message, { hint });
 }

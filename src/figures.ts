@@ -1,5 +1,3 @@
-import type { Progress } from "./store/run-record.ts";
-
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 export function count(amount: number, noun: string): string {
@@ -25,12 +23,4 @@ export function tokens(amount: number): string {
 
 export function moment(epochMs: number): string {
   return `${new Date(epochMs).toISOString().slice(0, 19).replace("T", " ")} UTC`;
-}
-
-/** What a run has cost so far. */
-export function spending({ turns, usage }: Pick<Progress, "turns" | "usage">): string {
-  if (turns === 0) return "no model used";
-  const cost = usage.usd === null ? "cost unknown" : dollars(usage.usd);
-  const used = `${tokens(usage.input)} tokens in (${tokens(usage.cached)} cached), ${tokens(usage.output)} out`;
-  return `${count(turns, "turn")} · ${used} · ${cost}`;
 }

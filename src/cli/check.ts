@@ -3,11 +3,10 @@ import { join } from "node:path";
 import { InvalidFile } from "../config/jsonc.ts";
 import { repoConfigFile } from "../config/repo-config.ts";
 import { KodyError } from "../errors.ts";
-import { loadContents } from "../profile/catalog.ts";
+import { loadBuiltIns, loadContents } from "../profile/catalog.ts";
 import { type Finding, findingsOf, formatFinding, hasErrors, summarize } from "../profile/check.ts";
-import { REPO_PROFILES_FOLDER, readProfileFolders } from "../profile/folders.ts";
-import { loadBuiltIns, loadProfile } from "../runner/load-profiles.ts";
-import type { RepoFiles } from "../runner/repo-files.ts";
+import { REPO_PROFILES_FOLDER, type RepoFiles, readProfileFolders } from "../profile/folders.ts";
+import { steps } from "../steps/index.ts";
 
 /** Where `@kody-ade/kody-engine` has also kept profiles. */
 const otherFolders = [
@@ -26,14 +25,14 @@ export async function check(directory: string): Promise<void> {
     });
   }
   const [builtIns, config, folders, unread] = await Promise.all([
-    loadBuiltIns(),
+    loadBuiltIns(steps),
     readConfig(join(directory, repoConfigFile)),
     readProfileFolders(join(directory, REPO_PROFILES_FOLDER)),
     unreadFolders(directory),
   ]).catch((cause: NodeJS.ErrnoException) => {
     throw cause.path ? new KodyError("input", `${cause.path} cannot be read (${cause.code}).`, { cause }) : cause;
   });
-  const findings = [...findingsOf(loadContents({ config, folders }, { builtIns, loadProfile })), ...unread];
+  const findings = [...findingsOf(loadContents({ config, folders }, { builtIns, steps }), steps), ...unread];
   const nothing = `${directory} has no ${repoConfigFile} and no ${REPO_PROFILES_FOLDER}, so Kody uses its defaults`;
   console.log([...findings.map(formatFinding), `${findings.length > 0 ? summarize(findings) : nothing}.`].join("\n"));
   if (hasErrors(findings)) process.exitCode = 1;

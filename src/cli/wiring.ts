@@ -26,7 +26,11 @@ export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: 
   const models = createModelCatalog({ environment, serverConfig, cooldowns: sharedCooldowns(store), log });
   const redact = createRedactor([...models.secrets, ...secretsIn(settings)]);
   const github = createGitHubApp({ settings, pacer: store.writeBudget, redact });
-  return { services: { settings, log, store, scheduler: queues.scheduler, github, models, redact }, queues, onStop };
+  return {
+    services: { settings, log, store, scheduler: queues.scheduler, github, models, redact, now: Date.now },
+    queues,
+    onStop,
+  };
 }
 
 function secretsIn({ app, adminToken, redisUrl, serverConfig }: Settings): string[] {

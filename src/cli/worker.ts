@@ -2,12 +2,12 @@ import { constants, getPriority, setPriority } from "node:os";
 import { resolve } from "node:path";
 import { createMirrors } from "../git/index.ts";
 import { receiveMissed } from "../handlers/receive.ts";
-import { createCatalogs } from "../profile/catalog.ts";
+import { createCatalogs, loadBuiltIns } from "../profile/catalog.ts";
 import { startJanitor } from "../queue/janitor.ts";
 import { startWorkers } from "../queue/workers.ts";
-import { loadBuiltIns, loadProfile } from "../runner/load-profiles.ts";
 import { createSandboxHost } from "../sandbox/index.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { steps } from "../steps/index.ts";
 import { createWorkspaceManager } from "../workspace/index.ts";
 import type { Wiring } from "./wiring.ts";
 
@@ -45,7 +45,7 @@ async function equip({ services, onStop }: Wiring): Promise<WorkerServices> {
     sandboxHost,
     mirrors: createMirrors({ dataDir, environment }),
     workspaces: createWorkspaceManager({ dataDir, sandboxHost, log }),
-    catalogs: createCatalogs({ builtIns: await loadBuiltIns(), loadProfile }),
+    catalogs: createCatalogs({ builtIns: await loadBuiltIns(steps), steps }),
   };
   onStop(() => worker.workspaces.close());
   const janitor = startJanitor(worker);

@@ -8,9 +8,10 @@ import { findingsOf, formatFinding, hasErrors, summarize } from "../profile/chec
 import { REPO_PROFILES_FOLDER } from "../profile/folders.ts";
 import type { EventOf } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { steps } from "../steps/index.ts";
 import { taskNumberOf } from "../thread/tasks.ts";
-import { noteUse } from "./installations.ts";
-import { loadCatalog } from "./repo-setup.ts";
+import { commandWords } from "../thread/wording/commands.ts";
+import { loadCatalog, noteUse } from "./repositories.ts";
 
 const CHECK_NAME = "kody check";
 /** GitHub takes 65,535 bytes, and a character can be three. */
@@ -40,10 +41,9 @@ export async function checkPull(services: WorkerServices, event: EventOf<"pull-u
   await noteUse(services, repo);
   await store.locks.with(`check:${repo.id}:${head}`, async () => {
     if (await look()) return;
-    const findings = findingsOf(await loadCatalog(services, api, head));
+    const findings = findingsOf(await loadCatalog(services, api, head), steps);
     const errorsFirst = findings.toSorted((a, b) => Number(b.level === "error") - Number(a.level === "error"));
-    const text =
-      findings.length > 0 ? fenced(errorsFirst.map(formatFinding).join("\n")) : "Kody will use its defaults.";
+    const text = findings.length > 0 ? fenced(errorsFirst.map(formatFinding).join("\n")) : commandWords.usesDefaults;
     const checkRun = {
       name: CHECK_NAME,
       head_sha: head,

@@ -6,19 +6,19 @@ import { KodyError } from "../errors.ts";
 import { canWrite, likelyWrites } from "../github/lookups.ts";
 import { listComments } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
-import { inlineCode } from "../github/safe-text.ts";
 import type { Comment, User } from "../github/schemas.ts";
-import { sections } from "../markdown.ts";
 import { type Catalog, defaultBranchTip } from "../profile/catalog.ts";
-import { startSchedules } from "../runner/schedules.ts";
 import type { CommandEvent } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { idOf, openTask } from "../thread/tasks.ts";
+import { commandWords } from "../thread/wording/commands.ts";
+import { sections } from "../thread/wording/markdown.ts";
 import { control } from "./control-words.ts";
 import { wasCarriedOut } from "./controls.ts";
-import { type Command, react, refuse, reply } from "./conversation.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
-import { fetchConfigText, loadCatalog } from "./repo-setup.ts";
+import { type Command, react, refuse, reply } from "./replies.ts";
+import { fetchConfigText, loadCatalog } from "./repositories.ts";
+import { startSchedules } from "./schedules.ts";
 
 /** A first clone can take minutes, and the person should not wonder meanwhile whether they were heard. */
 const REACT_AT_THE_LATEST_MS = 400;
@@ -59,10 +59,7 @@ export async function dispatchCommand(
     if (meaning.kind === "thanks") return await react(heard, "+1");
     if (meaning.kind === "invalid") return await reply(heard, `⚠️ ${meaning.message}`);
     if (meaning.kind === "suggestion") {
-      return await reply(
-        heard,
-        `There is no command ${inlineCode(meaning.typed)}. Did you mean \`@kody ${meaning.suggestion}\`? \`@kody help\` lists them all.`,
-      );
+      return await reply(heard, commandWords.didYouMean(meaning.typed, meaning.suggestion));
     }
     if (!event.late) reaction ??= react(heard, "eyes");
     const task = await openTask(services, api, event.subject, comments);

@@ -1,16 +1,16 @@
 import type { Control } from "../command/interpret.ts";
-import { KodyError } from "../errors.ts";
 import { inlineCode } from "../github/safe-text.ts";
-import { whenReported } from "../runner/report.ts";
 import { isLive, type Wait } from "../store/run-record.ts";
 import { forget, recall, remember } from "../thread/memory.ts";
+import { whenReported } from "../thread/report.ts";
 import { viewTask } from "../thread/sync.ts";
 import { currentRun, idOf, updateTask } from "../thread/tasks.ts";
+import { commandWords } from "../thread/wording/commands.ts";
 import { helpText } from "../thread/wording/help.ts";
 import { describeTask } from "../thread/wording/state-comment.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "./controls.ts";
-import { type Command, reply } from "./conversation.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
+import { type Command, reply } from "./replies.ts";
 
 /** Control words act at once, whatever is running. */
 export async function control(command: Command, meaning: Control): Promise<void> {
@@ -26,12 +26,7 @@ export async function control(command: Command, meaning: Control): Promise<void>
     case "status": {
       const view = await viewTask(services, task);
       const last = task.state.core.lastOutcome?.type;
-      return reply(
-        command,
-        view
-          ? describeTask(view)
-          : `Nothing is running here.${last ? ` The last result was ${inlineCode(last)}.` : ""}`,
-      );
+      return reply(command, view ? describeTask(view) : commandWords.nothingRunning(last));
     }
     case "cancel": {
       await updateTask(services, { repo: event.repo, task: task.number }, (now) => ({
@@ -40,17 +35,14 @@ export async function control(command: Command, meaning: Control): Promise<void>
       }));
       // A webhook can be late, and a cancel is not meant for what was asked for after it.
       const meant = live.filter(({ request }) => (request.askedAt ?? 0) <= Date.parse(event.at));
-      if (meant.length === 0) return reply(command, "Nothing was running or queued here.");
+      if (meant.length === 0) return reply(command, commandWords.nothingToCancel);
       return cancelRuns(services, meant, actor, `\`${actor.by}\` cancelled it.`);
     }
     case "takeover": {
       const run = live.find(({ status }) => status === "running") ?? live.find(({ wait }) => wait?.kind !== "takeover");
       if (run && !waiting("takeover") && (await takeOverRun(services, run, actor))) return;
       const { branch } = task.state.core;
-      return reply(
-        command,
-        `Nothing is running here, so there is nothing to take over.${branch ? ` Kody's work is on ${inlineCode(branch)}.` : ""}`,
-      );
+      return reply(command, commandWords.nothingToTakeOver(branch));
     }
     case "resume": {
       const run = waiting("takeover");
@@ -66,12 +58,7 @@ export async function control(command: Command, meaning: Control): Promise<void>
       const sawIt = shownAt && Date.parse(event.at) >= Date.parse(shownAt);
       if (run && sawIt && (await replyToRun(services, run, actor, { text: meaning.text, denied }))) return;
       if (denied && meaning.reason && !run) return asProse();
-      return reply(
-        command,
-        run
-          ? "That came before the request for approval was posted. Look at the request, then answer again."
-          : "Nothing here waits for approval.",
-      );
+      return reply(command, run ? commandWords.answeredTooEarly : commandWords.nothingToApprove);
     }
     case "signal":
       return signalTask(services, { repo: event.repo, task: task.number }, actor, meaning.signal);
@@ -82,7 +69,7 @@ export async function control(command: Command, meaning: Control): Promise<void>
       return retry(command, meaning);
     case "remember":
       await remember(services, event.repo.id, { ...actor, text: meaning.fact, at: event.at });
-      return reply(command, "Noted. It goes into every prompt in this repository; `@kody memory` lists all that does.");
+      return reply(command, commandWords.remembered);
     case "forget":
       await forget(services, event.repo.id, String(meaning.which), event.id);
       return reply(command, `Forgotten.\n\n${await listMemory(command)}`);
@@ -93,7 +80,7 @@ export async function control(command: Command, meaning: Control): Promise<void>
 
 async function listMemory({ services, event }: Command): Promise<string> {
   const facts = await recall(services, event.repo.id);
-  if (facts.length === 0) return "Kody remembers nothing for this repository. `@kody remember <fact>` adds a fact.";
+  if (facts.length === 0) return commandWords.remembersNothing;
   return facts
     .map(({ text, by, at }, index) => `${index + 1}. ${text} (${inlineCode(by)}, ${at.slice(0, 10)})`)
     .join("\n");
@@ -106,8 +93,7 @@ async function retry(
   const { services, event, task } = command;
   const actor = { id: event.id, by: event.sender.login };
   const run = await currentRun(services, idOf(task));
-  if (fresh && from)
-    throw new KodyError("input", "`--fresh` starts from the beginning, so it cannot go with `--from`.");
+  if (fresh && from) throw commandWords.freshWithFrom();
   if (run && (isLive(run) || (!fresh && canResume(run, from)))) {
     const note = text ? { text, event: JSON.stringify(event) } : undefined;
     return resumeRun(services, run, actor, { from, model, budget }, note);
@@ -115,13 +101,7 @@ async function retry(
   // Without its journal, as after Redis was wiped, a run starts anew from what the task's state says.
   const name = run?.request.command ?? task.state.core.currentExecutable;
   if (!name || (!fresh && (run?.status ?? task.state.core.status) === "succeeded")) {
-    throw new KodyError(
-      "input",
-      name ? `\`${name}\` succeeded, so there is nothing to retry.` : "Nothing has run here yet.",
-      {
-        hint: name ? "`@kody retry --fresh` runs it again." : "`@kody help` lists the commands.",
-      },
-    );
+    throw commandWords.nothingToRetry(name);
   }
   const { issue, pr, ...args } = run?.request.args ?? {};
   const asked = { name, args, text: [run?.request.text, text].filter(Boolean).join("\n\n") };

@@ -1,13 +1,13 @@
-import { KodyError } from "../errors.ts";
 import type { RepoRef } from "../github/schemas.ts";
-import { reportLater } from "../runner/report.ts";
+import { currentStepId } from "../profile/original/steps.ts";
+import { reportLater } from "../runner/follow-up.ts";
 import { runIdFor } from "../runner/start.ts";
-import { withNothingToDo } from "../runner/unneeded.ts";
-import type { Services } from "../services/services.ts";
+import { runLink, type Services } from "../services/services.ts";
 import { retention } from "../store/keys.ts";
 import type { MailOf } from "../store/mail.ts";
 import { endStatuses, isLive, liveStatuses, type RunRecord, type TaskId, taskOf } from "../store/run-record.ts";
-import { updateTask } from "../thread/tasks.ts";
+import { updateTask, withNothingToDo } from "../thread/tasks.ts";
+import { commandWords } from "../thread/wording/commands.ts";
 import { cancelled, stoppedShort } from "../thread/wording/endings.ts";
 
 /** What a person can do to a run, from its thread or over HTTP. Each is safe to repeat with the same `id`. */
@@ -29,7 +29,8 @@ export async function cancelRuns(services: Services, runs: RunRecord[], actor: A
   const ended: RunRecord[] = [];
   for (const run of runs.toSorted((a, b) => Number(a.status === "running") - Number(b.status === "running"))) {
     await store.runs.deliver(run.id, { mail, accept: [...liveStatuses], wake: false });
-    if (await store.runs.endIdle(run.id, stoppedShort(services, run, cancelled(reason)))) ended.push(run);
+    if (await store.runs.endIdle(run.id, stoppedShort(run, cancelled(reason), runLink(services, run.id))))
+      ended.push(run);
   }
   for (const run of ended) {
     const isShown = run.startedAt || (await store.runs.latest(taskOf(run.request)))?.id === run.id;
@@ -99,16 +100,12 @@ export async function resumeRun(
   options: Pick<MailOf<"retry">, "from" | "model" | "budget">,
   note?: Pick<MailOf<"say">, "text" | "event">,
 ): Promise<void> {
-  if (isLive(run))
-    throw new KodyError("input", `\`${run.request.command}\` has not ended, so there is nothing to retry.`, {
-      hint: "`@kody status` says where it stands.",
-    });
+  if (isLive(run)) throw commandWords.notEnded(run.request.command);
   const steps = run.progress.steps.map(({ id }) => id).filter((id) => !id.includes("/"));
-  const from = options.from && steps.find((id) => id.toLowerCase() === options.from?.toLowerCase());
+  const comparable = (id = "") => currentStepId(id).toLowerCase();
+  const from = options.from && steps.find((id) => comparable(id) === comparable(options.from));
   if (options.from && !from) {
-    throw new KodyError("input", `\`${run.request.command}\` has no such step.`, {
-      hint: `Its steps are ${steps.map((id) => `\`${id}\``).join(", ")}.`,
-    });
+    throw commandWords.noSuchStep(run.request.command, steps);
   }
   // The note goes first, so that the run cannot start without it.
   if (note) {

@@ -2,12 +2,14 @@ import { grantsFor } from "../config/server-config.ts";
 import { fullName, issueSchema } from "../github/schemas.ts";
 import type { EventOf } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { forgetRepository } from "../thread/memory.ts";
 import { syncThread } from "../thread/sync.ts";
 import { taskNumberOf } from "../thread/tasks.ts";
+import { commandWords } from "../thread/wording/commands.ts";
 import { detectProject } from "../workspace/index.ts";
 import { cancelRuns } from "./controls.ts";
-import { isInUse } from "./installations.ts";
-import { loadCatalog } from "./repo-setup.ts";
+import { installationKind, isInUse, loadCatalog } from "./repositories.ts";
+import { dropSchedules } from "./schedules.ts";
 
 /** Events that start no run. */
 
@@ -48,4 +50,20 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
   workspaces
     .warm({ repoId: repo.id, mirror, trustedCommit: commit, project, hosts, mounts, secrets })
     .catch((err) => log.info({ err }, "could not refresh the set-up snapshot; the next run will say why"));
+}
+
+export async function forgetAccess(
+  services: WorkerServices,
+  { installationId, repoIds, forGood, id }: EventOf<"access-lost">,
+): Promise<void> {
+  const { store } = services;
+  const installations = store.records(installationKind);
+  const lost = repoIds ?? (await installations.get(installationId)) ?? [];
+  for (const repoId of lost) {
+    await dropSchedules(services, repoId);
+    await cancelRuns(services, await store.runs.liveOfRepo(repoId), { id, by: "GitHub" }, commandWords.accessLost);
+    await store.removals.add(repoId);
+    if (forGood) await forgetRepository(services, repoId);
+  }
+  await installations.update(installationId, (known = []) => known.filter((repoId) => !lost.includes(repoId)));
 }

@@ -3,14 +3,13 @@ import { fullName, type RepoRef } from "../github/schemas.ts";
 import { type Event, eventSchema, writeDue } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { DAY_MS, parseStored } from "../store/keys.ts";
-import { hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
+import { dropStaleRepairs, hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
-import { cancelOnClose, rebuildStateComment, warmUp } from "./housekeeping.ts";
-import { forgetAccess, noteUse } from "./installations.ts";
+import { cancelOnClose, forgetAccess, rebuildStateComment, warmUp } from "./housekeeping.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
-import { dropStaleRepairs } from "./repairs.ts";
+import { carryOut } from "./replies.ts";
+import { noteUse } from "./repositories.ts";
 import { followDefaultBranch, startScheduledRun } from "./schedules.ts";
-import { carryOut } from "./writes.ts";
 
 /** A command outlasts any outage shorter than this. */
 const TRY_FOR_MS = DAY_MS;

@@ -7,7 +7,6 @@ import { listComments } from "../github/posts.ts";
 import { getPull } from "../github/pulls.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import type { User } from "../github/schemas.ts";
-import { sections } from "../markdown.ts";
 import { type Catalog, profileFrom } from "../profile/catalog.ts";
 import { canMerge } from "../profile/flows.ts";
 import { runIdFor, startRun } from "../runner/start.ts";
@@ -16,11 +15,12 @@ import type { WorkerServices } from "../services/services.ts";
 import { createTrust } from "../thread/discussion.ts";
 import { takeSnapshot } from "../thread/snapshot.ts";
 import { idOf, openTask, taskNumberOf } from "../thread/tasks.ts";
+import { commandWords } from "../thread/wording/commands.ts";
+import { sections } from "../thread/wording/markdown.ts";
 import { mayCommand } from "./command.ts";
 import { isTakenOver, withdrawRuns } from "./controls.ts";
-import { noteUse } from "./installations.ts";
-import { fetchConfigText, loadCatalog } from "./repo-setup.ts";
-import { writeNowOrLater } from "./writes.ts";
+import { writeNowOrLater } from "./replies.ts";
+import { fetchConfigText, loadCatalog, noteUse } from "./repositories.ts";
 
 /** Commands that start by themselves when a pull request is reviewed or pushed to. */
 
@@ -93,7 +93,7 @@ async function startUnasked(
   const api = services.github.forRepo(repo);
   try {
     const profile = profileFrom(catalog, name);
-    if (!profile.targets.includes("pr")) throw new KodyError("config", "It works on issues, not on pull requests.");
+    if (!profile.targets.includes("pr")) throw commandWords.issuesOnly();
     const comments = await listComments(api, subject.number);
     const task = await openTask(services, api, subject, async () => comments);
     const live = await services.store.runs.liveOfTask(idOf(task));
@@ -107,7 +107,7 @@ async function startUnasked(
     if (head) {
       if ((await getPull(api, subject.number)).head.sha !== head) return;
       const others = waiting.filter(({ id }) => id !== runIdFor(repo.id, cause));
-      await withdrawRuns(services, others, "The head has moved on, and another run takes the new one.");
+      await withdrawRuns(services, others, commandWords.newerHead);
     } else if (waiting.length > 0) {
       // A run reads the pull request when it starts, so one that still waits for its turn covers this event too.
       return;

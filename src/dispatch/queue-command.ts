@@ -1,19 +1,20 @@
+import { z } from "zod";
 import type { RunOptions } from "../command/arguments.ts";
 import type { Args } from "../command/inputs.ts";
-import { KodyError } from "../errors.ts";
+import { pushedAt } from "../github/checks.ts";
 import { lockedThread } from "../github/failure.ts";
 import { profileFrom } from "../profile/catalog.ts";
-import { commandsWithin } from "../profile/flows.ts";
-import { lists } from "../profile/plan.ts";
+import { canMerge, commandsWithin } from "../profile/flows.ts";
+import { hasTrait } from "../profile/plan.ts";
 import type { Profile } from "../profile/types.ts";
 import { startRun } from "../runner/start.ts";
 import type { RunRequest } from "../store/run-record.ts";
 import { createTrust } from "../thread/discussion.ts";
 import { takeSnapshot } from "../thread/snapshot.ts";
+import { commandWords } from "../thread/wording/commands.ts";
+import { forgetRepairs } from "./ci-events.ts";
 import { replyToRun, sayToRun } from "./controls.ts";
-import { type Command, placeOf } from "./conversation.ts";
-import { forgetRepairs } from "./repairs.ts";
-import { headAsSeen } from "./seen-head.ts";
+import { type Command, placeOf } from "./replies.ts";
 
 const TOGETHER_MS = 60_000;
 
@@ -25,9 +26,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   const profile = profileFrom(catalog, asked.name);
   // A webhook that was missed or delayed can arrive after the `cancel` that was meant for it.
   if (Date.parse(event.at) < task.cancelledAt) {
-    throw new KodyError("input", `\`${profile.name}\` was asked for before a \`cancel\`, so it was not started.`, {
-      hint: "Repeat the command if you still want it.",
-    });
+    throw commandWords.askedBeforeCancel(profile.name);
   }
   // A label and a comment are one request if they come together, or if the work asked for is under way.
   const isTwin = ({ request, status, createdAt }: (typeof live)[number]) => {
@@ -37,10 +36,8 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
   };
   if (live.some(isTwin)) return;
   if (subject.locked) throw lockedThread(subject.number);
-  if (!subject.open && commandsWithin(profile, catalog).some((one) => lists(one, "runFlow"))) {
-    throw new KodyError("input", `This ${subject.type === "pr" ? "pull request" : "issue"} is closed.`, {
-      hint: "Reopen it, then repeat the command.",
-    });
+  if (!subject.open && commandsWithin(profile, catalog).some((one) => hasTrait(one, "opensBranch"))) {
+    throw commandWords.closed(subject.type);
   }
 
   const target = targetOf(command, profile);
@@ -87,12 +84,7 @@ function targetOf({ event: { subject }, task }: Command, profile: Profile): Args
   if (profile.targets.includes(subject.type)) return { [subject.type]: subject.number };
   if (subject.type === "issue" && task.pr) return { pr: task.pr };
   if (subject.type === "pr" && task.number !== subject.number) return { issue: task.number };
-  const message =
-    subject.type === "issue"
-      ? `\`${profile.name}\` works on a pull request, and this issue has none yet.`
-      : `\`${profile.name}\` works on an issue, and this pull request was not opened for one by Kody.`;
-  const hint = subject.type === "issue" ? "`@kody implement` opens one." : "`@kody help` lists what works here.";
-  throw new KodyError("input", message, { hint });
+  throw commandWords.wrongTarget(profile.name, subject.type);
 }
 
 /** Prose answers the open question, else joins the active run, else goes to the default command. */
@@ -114,4 +106,19 @@ export async function hearProse(command: Command, prose: { text: string } & RunO
   const rest = profileFrom(catalog, name).inputs.find((input) => input.bindsCommentRest);
   const trigger = event.source.type === "label" ? "label" : text ? "prose" : "command";
   await queueCommand(command, { ...prose, name, args: rest && text ? { [rest.name]: text } : {} }, trigger);
+}
+
+const repoSchema = z.object({ id: z.number(), pushed_at: z.string().nullish() });
+const headSchema = z.object({ head: z.object({ sha: z.string(), repo: repoSchema.nullable() }) });
+
+/** An order to merge is about the commit that the person saw, however long it then waits for its turn. */
+async function headAsSeen({ api, event, catalog, task }: Command, profile: Profile) {
+  const pr = event.subject.type === "pr" ? event.subject.number : task.pr;
+  if (!pr || !canMerge(profile, catalog)) return undefined;
+  const { sha, repo } = (await api.get(`pulls/${pr}`, headSchema)).head;
+  // A comment's webhook names no commit, and after an outage it arrives late. Of a fork, GitHub tells only the last push.
+  const isFork = repo?.id !== api.repo.id;
+  const at = isFork ? Date.parse(repo?.pushed_at ?? "") : await pushedAt(api, sha);
+  if (!at || at <= Date.parse(event.at)) return sha;
+  throw commandWords.pushedSince(isFork ? undefined : sha);
 }

@@ -5,12 +5,12 @@ import type { RepoApi } from "../github/repo-api.ts";
 import type { RepoRef } from "../github/schemas.ts";
 import type { Catalog } from "../profile/catalog.ts";
 import { REPO_PROFILES_FOLDER } from "../profile/folders.ts";
-import { cronOf, syncSchedules } from "../runner/schedules.ts";
+import { matchesRunWhen } from "../profile/templates.ts";
+import type { Profile } from "../profile/types.ts";
 import { startRun } from "../runner/start.ts";
 import type { EventOf } from "../services/events.ts";
-import type { WorkerServices } from "../services/services.ts";
-import { isInUse, noteUse } from "./installations.ts";
-import { loadCatalog } from "./repo-setup.ts";
+import type { Services, WorkerServices } from "../services/services.ts";
+import { isInUse, loadCatalog, noteUse } from "./repositories.ts";
 
 /** The task that all of a repository's scheduled runs share. */
 const NO_TASK = 0;
@@ -78,4 +78,45 @@ export async function startScheduledRun(services: WorkerServices, tick: EventOf<
       commit: catalog.commit,
     },
   });
+}
+
+/** The commit that a repository's schedules were last taken from. */
+const followedKind = { name: "schedules-from", schema: z.string(), keptMs: 0 };
+
+function cronOf({ schedule, scheduleWhen }: Profile, { config }: Catalog): string | undefined {
+  return matchesRunWhen(scheduleWhen, { config }) ? schedule : undefined;
+}
+
+/** `load` runs under the repository's lock, so that an older commit never undoes a newer one. */
+function syncSchedules(services: Services, repo: RepoRef, load: () => Promise<Catalog>): Promise<Catalog> {
+  return services.store.locks.with(`schedules:${repo.id}`, async () => {
+    const catalog = await load();
+    await apply(services, repo, catalog);
+    return catalog;
+  });
+}
+
+/** Covers a repository that has had no push since the App was installed, or since Redis was wiped. */
+export async function startSchedules(services: Services, repo: RepoRef, catalog: Catalog): Promise<void> {
+  const isFollowed = async () => (await services.store.records(followedKind).get(repo.id)) !== undefined;
+  if (await isFollowed()) return;
+  await services.store.locks.with(`schedules:${repo.id}`, async () => {
+    if (!(await isFollowed())) await apply(services, repo, catalog);
+  });
+}
+
+export function dropSchedules({ store, scheduler }: Services, repoId: number): Promise<void> {
+  return store.locks.with(`schedules:${repoId}`, async () => {
+    await store.records(followedKind).delete(repoId);
+    await scheduler.setSchedules(repoId, []);
+  });
+}
+
+async function apply({ store, scheduler }: Services, repo: RepoRef, catalog: Catalog): Promise<void> {
+  const schedules = [...catalog.profiles.values()].flatMap((profile) => {
+    const cron = cronOf(profile, catalog);
+    return cron ? { repo, command: profile.name, cron } : [];
+  });
+  await scheduler.setSchedules(repo.id, schedules);
+  await store.records(followedKind).set(repo.id, catalog.commit);
 }

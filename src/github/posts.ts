@@ -40,21 +40,22 @@ export async function findOwn<Item extends Pick<Comment, "user" | "body">>(
 }
 
 /** An issue or pull request's conversation, or the thread under one of its inline comments. */
-export interface Place {
+export interface CommentTarget {
   number: number;
   inlineThread?: number | undefined;
 }
 
-const commentsAt = ({ number, inlineThread }: Place) => `${inlineThread ? "pulls" : "issues"}/${number}/comments`;
+const commentsAt = ({ number, inlineThread }: CommentTarget) =>
+  `${inlineThread ? "pulls" : "issues"}/${number}/comments`;
 
-export async function findComment(api: RepoApi, place: Place, matches: (body: string) => boolean) {
+export async function findComment(api: RepoApi, place: CommentTarget, matches: (body: string) => boolean) {
   return findOwn(api, await api.list(commentsAt(place), z.array(commentSchema)), matches);
 }
 
 /** Posts a comment unless one of Kody's that `matches` is there. `lookFirst` says that one may be. */
 export async function ensureComment(
   api: RepoApi,
-  place: Place,
+  place: CommentTarget,
   post: Post,
   { matches, lookFirst }: { matches(body: string): boolean; lookFirst: boolean },
 ): Promise<Comment> {

@@ -1,6 +1,6 @@
 import { parseDocument } from "yaml";
-import { findFile } from "./files.ts";
-import type { ProfileFile } from "./schema.ts";
+import { findFile } from "./folders.ts";
+import { defaultTools, type ProfileFile } from "./schema.ts";
 import {
   type AgentSettings,
   type Findings,
@@ -10,27 +10,16 @@ import {
   toolNames,
 } from "./types.ts";
 
-type Written = ProfileFile["claudeCode"];
-
-const readingTools: ToolName[] = ["read", "grep", "glob", "github"];
-
-const toolsByName = new Map<string, ToolName>([
-  ...toolNames.map((name) => [name, name] as const),
-  ["multiedit", "edit"],
-  ["ls", "glob"],
-  ["mcp__kody-verify", "verify"],
-  ["mcp__kody-verify__verify", "verify"],
-]);
+type Written = ProfileFile["agent"];
 
 /** Claude Code's names for what listing `subagents` gives here. */
 const subagentTools = ["agent", "task"];
 
 export function agentSettings(file: ProfileFile, files: ProfileFiles, findings: Findings): AgentSettings {
-  const written = file.claudeCode;
-  refuseUnsupported(written, findings);
+  const written = file.agent;
   const mayDelegate = !written.disallowedTools.some((name) => subagentTools.includes(name.toLowerCase()));
   const read = (path: string, key: string) => {
-    const found = findFile(files, path, `claudeCode.${key}`, findings);
+    const found = findFile(files, path, `agent.${key}`, findings);
     return { path: found ?? path, ...splitFrontMatter(found ? (files[found] ?? "") : "") };
   };
   return {
@@ -39,7 +28,7 @@ export function agentSettings(file: ProfileFile, files: ProfileFiles, findings: 
     maxTurns: written.maxTurns || undefined,
     maxThinkingTokens: written.maxThinkingTokens || undefined,
     systemPromptAppend: written.systemPromptAppend,
-    tools: chooseTools(written, file.lifecycle ? toolNames : readingTools, findings),
+    tools: chooseTools(written, defaultTools(file), findings),
     mcpServers: chooseServers(written),
     skills: written.skills.map((name, index) => {
       const { path, description } = read(`skills/${name}/SKILL.md`, `skills[${index}]`);
@@ -52,24 +41,11 @@ export function agentSettings(file: ProfileFile, files: ProfileFiles, findings: 
   };
 }
 
-function refuseUnsupported(written: Written, findings: Findings): void {
-  const refuse = (key: string, feature: string, fix: string) =>
-    findings.problem(`claudeCode.${key}`, `Kody does not support ${feature}; ${fix}`);
-  if (written.plugins.length > 0) refuse("plugins", "Claude plugins", "use skills, subagents or mcpServers");
-  if (written.commands.length > 0) refuse("commands", "Claude plugin commands", "make each a skill");
-  if (written.enableSubmitTool || written.tools?.some((name) => name.startsWith("mcp__kody-submit"))) {
-    refuse(written.enableSubmitTool ? "enableSubmitTool" : "tools", "jobs", "give the result an outputContract.schema");
-  }
-  for (const hook of written.hooks.filter((name) => name !== "block-write" && name !== "block-git")) {
-    refuse("hooks", `Claude plugin hooks such as "${hook}"`, "use disallowedTools or a shell step");
-  }
-}
-
 function chooseTools(written: Written, defaults: readonly ToolName[], findings: Findings): ToolName[] {
   const translate = (key: "tools" | "disallowedTools") =>
     written[key]?.flatMap((name, index) => {
-      const path = `claudeCode.${key}[${index}]`;
-      const tool = toolsByName.get(name.toLowerCase());
+      const path = `agent.${key}[${index}]`;
+      const tool = toolNames.find((known) => known === name.toLowerCase());
       const isServer = written.mcpServers.some((server) => `${name}__`.startsWith(`mcp__${server.name}__`));
       // Reading a rule such as Bash(git:*) as the whole tool, or as nothing, would allow more than was meant.
       if (name.includes("(")) findings.problem(path, `Kody cannot limit a tool as "${name}" does; name a whole tool`);
@@ -78,9 +54,9 @@ function chooseTools(written: Written, defaults: readonly ToolName[], findings: 
     });
 
   const allowed = new Set(translate("tools") ?? defaults);
-  if (written.enableVerifyTool) allowed.add("verify");
+
   const denied = new Set(translate("disallowedTools"));
-  if (written.hooks.includes("block-write") || written.permissionMode === "plan") denied.add("write").add("edit");
+
   return toolNames.filter((tool) => allowed.has(tool) && !denied.has(tool));
 }
 

@@ -5,9 +5,10 @@ import { KodyError, toFailure } from "../errors.ts";
 import type { Mirror } from "../git/types.ts";
 import { branchTip } from "../github/lookups.ts";
 import type { RepoApi } from "../github/repo-api.ts";
-import { type RepoFiles, readRepoFiles } from "../runner/repo-files.ts";
-import { REPO_PROFILES_FOLDER } from "./folders.ts";
-import type { Profile, ProfileFiles } from "./types.ts";
+import { packagePath } from "../paths.ts";
+import { REPO_PROFILES_FOLDER, type RepoFiles, readProfileFolders, readRepoFiles } from "./folders.ts";
+import { parseProfile } from "./parse-profile.ts";
+import type { Profile, ProfileFiles, StepCatalog } from "./types.ts";
 
 const CACHED_CHARACTERS = 100_000_000;
 /** Roughly what a catalog takes besides the text of its own profiles. */
@@ -30,11 +31,19 @@ export interface Catalog extends Contents {
 
 interface Loader {
   builtIns: ReadonlyMap<string, Profile>;
-  /** Parses a profile's folder and checks its steps. */
-  loadProfile(name: string, files: ProfileFiles): { profile: Profile; ignoredKeys: string[] };
+  steps: StepCatalog;
 }
 
-export function loadContents({ config: text, folders }: RepoFiles, { builtIns, loadProfile }: Loader): Contents {
+export async function loadBuiltIns(steps: StepCatalog): Promise<Map<string, Profile>> {
+  const builtIns = new Map<string, Profile>();
+  for (const [name, files] of await readProfileFolders(packagePath("profiles"))) {
+    if (files instanceof InvalidFile) throw files;
+    builtIns.set(name, parseProfile({ name, files }, steps).profile);
+  }
+  return builtIns;
+}
+
+export function loadContents({ config: text, folders }: RepoFiles, { builtIns, steps }: Loader): Contents {
   const sources: Contents["sources"] = [];
   function load<Text, Loaded extends { ignoredKeys: string[]; profile?: Profile }>(
     source: Source,
@@ -60,7 +69,9 @@ export function loadContents({ config: text, folders }: RepoFiles, { builtIns, l
   for (const [folder, content] of folders) {
     const name = canonicalCommand(folder);
     const file = `${REPO_PROFILES_FOLDER}/${folder}/profile.json`;
-    const loaded = load({ file, code: "profile" }, content, (files: ProfileFiles) => loadProfile(name, files));
+    const loaded = load({ file, code: "profile" }, content, (files: ProfileFiles) =>
+      parseProfile({ name, files }, steps),
+    );
     profiles.delete(name);
     if (loaded instanceof InvalidFile) broken.set(name, loaded);
     else profiles.set(name, loaded.profile);

@@ -1,10 +1,13 @@
+import { posix } from "node:path";
+import { closest } from "fastest-levenshtein";
 import { controlNamed } from "../command/controls.ts";
 import { canonicalCommand, type RepoConfig } from "../config/repo-config.ts";
 import { parseSpec, presetFor, providerName, providerVariables } from "../models/providers.ts";
-import { emptyTokens } from "../runner/empty-tokens.ts";
 import type { Contents } from "./catalog.ts";
 import { flowProblems, noCommand } from "./flows.ts";
-import type { Profile } from "./types.ts";
+import { givesFact, promptsIn } from "./plan.ts";
+import { standingTokens, tokensIn } from "./templates.ts";
+import type { Profile, StepCatalog, StepDeclaration } from "./types.ts";
 
 /** One thing that `kody check` says about a file. Only an error fails the check. */
 export interface Finding {
@@ -16,7 +19,7 @@ export interface Finding {
 /** A key, and the name that stands under it. */
 type Use = [key: string, name: string | undefined];
 
-export function findingsOf(contents: Contents): Finding[] {
+export function findingsOf(contents: Contents, steps: StepCatalog): Finding[] {
   const commands = [...contents.profiles.keys(), ...contents.broken.keys()];
   const unknown = (uses: Use[]) =>
     uses.flatMap(([key, name]) =>
@@ -29,8 +32,9 @@ export function findingsOf(contents: Contents): Finding[] {
     const errors = profile ? flowProblems(profile, contents) : [];
     const warnings = profile
       ? [
-          ...unknownProviders(providersOf("claudeCode.model", profile.agent.model, contents.config)),
-          ...emptyTokens(profile),
+          ...unknownProviders(providersOf("agent.model", profile.agent.model, contents.config)),
+          ...emptyTokens(profile, steps),
+          ...untrustedScripts(profile),
         ]
       : [...unknown(commandsIn(contents.config)), ...unknownProviders(providersIn(contents.config))];
     return [
@@ -106,4 +110,52 @@ function unknownProviders(uses: Use[]): string[] {
       ? []
       : `${key}: Kody knows no provider "${provider}"; correct it, or have the operator set ${providerVariables(provider).baseURL}`,
   );
+}
+
+/** More than this in one prompt are not slips, and would bury the rest of a report. */
+const MOST_NAMED = 20;
+
+const tokensOf = ({ gives }: StepDeclaration) => Object.values(gives).flatMap(({ tokens }) => Object.keys(tokens));
+
+/** A path may lead into a token that holds an object, as `artifacts.plan` does. */
+const isAmong = (tokens: string[], path: string) => tokens.some((token) => `${path}.`.startsWith(`${token}.`));
+
+/** A warning for each token of a profile's prompts that nothing fills. */
+export function emptyTokens(profile: Profile, steps: StepCatalog): string[] {
+  const planned = profile.steps.map(({ step }) => step);
+  const composedAt = planned.findLastIndex((step) => givesFact(step, "prompt"));
+  if (composedAt < 0) return [];
+  const filled = [
+    ...standingTokens,
+    ...["issue", "pr", ...profile.inputs.map(({ name }) => name)].map((name) => `args.${name}`),
+    ...planned.slice(0, composedAt).flatMap(tokensOf),
+  ];
+
+  function fixFor(path: string): string {
+    const givers = [...steps.values()].filter((step) => isAmong(tokensOf(step), path)).map(({ name }) => `\`${name}\``);
+    if (givers.length > 0) return `list ${givers.join(" or ")} before \`composePrompt\``;
+    return `the nearest token is {{${closest(path, filled)}}}`;
+  }
+
+  return promptsIn(profile.files).flatMap((file) =>
+    tokensIn(profile.files[file] ?? "")
+      .filter((path) => path !== "args" && !isAmong(filled, path))
+      .slice(0, MOST_NAMED)
+      .map((path) => `${file}: {{${path}}} is always empty; ${fixFor(path)}`),
+  );
+}
+
+const credential =
+  /\$\{?\w*(TOKEN|KEY|SECRET|PASSWORD|WEBHOOK)\w*|(^|[\s(`|;])gh \w+|\b(npm|pnpm|yarn|cargo|poetry|uv) publish\b/m;
+
+/** Only the operator knows the secrets' names, so this is a guess, and `"trusted": false` ends it. */
+function untrustedScripts({ steps, files }: Profile): string[] {
+  return steps.flatMap(({ key, step, options: { file, trusted } }) => {
+    if (!givesFact(step, "shell") || trusted !== undefined) return [];
+    const script = files[String(file)] ?? "";
+    const siblings = Object.keys(files).filter((path) => path.endsWith(".sh") && script.includes(posix.basename(path)));
+    const found = [script, ...siblings.map((path) => files[path])].join("\n").match(credential)?.[0];
+    if (!found) return [];
+    return `${key}: ${file} uses "${found.replace(/^[\s(`|;]/, "")}" and gets no secrets; add "trusted": true to this step if it needs them, else "trusted": false`;
+  });
 }

@@ -5,9 +5,9 @@ const ends = ["done", "abort"];
 
 /** A container's children, with routes that are known to lead somewhere. */
 export function childrenOf(file: ProfileFile, container: string, findings: Findings): Child[] {
-  const children = file.children.map(({ exec, implementation, next, ...child }) => ({
+  const children = file.children.map(({ exec = "", next, ...child }) => ({
     ...child,
-    exec: exec ?? implementation ?? "",
+    exec,
     next: Object.fromEntries(Object.entries(next).map(([action, to]) => [action.trim().toUpperCase(), to])),
   }));
   const names = children.map(({ exec }) => exec);

@@ -1,17 +1,10 @@
 import { InvalidFile } from "../config/jsonc.ts";
-import { findWord } from "../config/lenient.ts";
 import { canonicalCommand } from "../config/repo-config.ts";
 import { type Catalog, type Contents, profileFrom } from "./catalog.ts";
-import { lists } from "./plan.ts";
+import { hasTrait } from "./plan.ts";
 import type { Profile } from "./types.ts";
 
 /** A profile alone cannot tell whether the commands that it names fit. These checks see a repository's whole set. */
-
-/** The steps that queue another command, and the key of `with` that names it. */
-const queueing = new Map([
-  ["startFlow", "entry"],
-  ["dispatch", "next"],
-]);
 
 /** A command and all that it runs as a container, at any depth. */
 function contained(profile: Profile, { profiles }: Contents): Set<Profile> {
@@ -22,14 +15,9 @@ function contained(profile: Profile, { profiles }: Contents): Set<Profile> {
   return found;
 }
 
-function queuedBy(profile: Profile): { key: string; name: string }[] {
-  return (["preflight", "postflight"] as const).flatMap((phase) =>
-    profile[phase].flatMap(({ script = "", key, with: options }, index) => {
-      const option = queueing.get(script);
-      const place = key ?? `scripts.${phase}[${index}]`;
-      const written = option && findWord(Object.keys(options), option);
-      return written ? { key: `${place}.with.${written}`, name: canonicalCommand(String(options[written])) } : [];
-    }),
+function queuedBy({ steps }: Profile): { key: string; name: string }[] {
+  return steps.flatMap(({ step: { queues }, key, options }) =>
+    queues ? { key: `${key}.with.${queues}`, name: canonicalCommand(String(options[queues])) } : [],
   );
 }
 
@@ -39,7 +27,7 @@ export function canMerge(profile: Profile, { profiles }: Contents): boolean {
   for (const one of reached) {
     for (const next of namedBy(one).flatMap((name) => profiles.get(name) ?? [])) reached.add(next);
   }
-  return [...reached].some((one) => lists(one, "mergeFlow"));
+  return [...reached].some((one) => hasTrait(one, "merges"));
 }
 
 function namedBy(profile: Profile): string[] {

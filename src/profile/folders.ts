@@ -1,8 +1,11 @@
+import { randomUUID } from "node:crypto";
 import { readdir, readFile, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { join, posix } from "node:path";
 import { InvalidFile } from "../config/jsonc.ts";
-import { canonicalCommand } from "../config/repo-config.ts";
-import type { ProfileFiles } from "./types.ts";
+import { canonicalCommand, repoConfigFile } from "../config/repo-config.ts";
+import { hasCode } from "../errors.ts";
+import type { GitReader } from "../git/types.ts";
+import type { Findings, ProfileFiles } from "./types.ts";
 
 export const REPO_PROFILES_FOLDER = ".kody/executables";
 
@@ -92,4 +95,55 @@ async function listFolder(directory: string, name: string): Promise<ListedFile[]
     }
   }
   return files;
+}
+
+/** The key in `files` that a path written in profile.json means, if that file is in the folder and is text. */
+export function findFile(files: ProfileFiles, path: string, key: string, findings: Findings): string | undefined {
+  const normal = posix.normalize(path.replaceAll("\\", "/"));
+  if (leavesFolder(normal)) findings.problem(key, `"${path}" is outside the profile's folder; move the file into it`);
+  else if (!Object.hasOwn(files, normal)) findings.problem(key, `the profile's folder has no ${normal}; add that file`);
+  else if (files[normal]?.includes("\0"))
+    findings.problem(key, `${normal} holds NUL bytes, as UTF-16 does; save it as UTF-8`);
+  else return normal;
+  return undefined;
+}
+
+export function leavesFolder(path: string): boolean {
+  return path.startsWith("/") || path.split("/").includes("..");
+}
+
+/** All that a repository tells Kody, as text. */
+export interface RepoFiles {
+  /** Undefined when there is no such file. */
+  config: string | InvalidFile | undefined;
+  folders: Folders;
+}
+
+export async function readRepoFiles(git: GitReader, commit: string): Promise<RepoFiles> {
+  const [config, folders] = await Promise.all([readConfig(git, commit), readProfiles(git, commit)]);
+  return { config, folders };
+}
+
+function readConfig(git: GitReader, commit: string): Promise<RepoFiles["config"]> {
+  return git.readFile(commit, repoConfigFile).catch((error) => {
+    if (!hasCode(error, "limit")) throw error;
+    return new InvalidFile({ file: repoConfigFile, code: "config" }, [error.message]);
+  });
+}
+
+/** Two calls of git, however many files there are: one for their sizes and one for their text. */
+async function readProfiles(git: GitReader, commit: string): Promise<Folders> {
+  const prefix = `${REPO_PROFILES_FOLDER}/`;
+  if ((await git.listFiles(commit, prefix)).length === 0) return new Map();
+  const rows = (await git.run(["ls-tree", "-r", "-z", "--long", commit, "--", prefix])).split("\0");
+  const listing = rows.flatMap((row) => {
+    const [, id, size, path] = /^100\d{3} blob (\w+) +(\d+)\t(.+)$/s.exec(row) ?? [];
+    return id && path ? { id, size: Number(size), path: path.slice(prefix.length) } : [];
+  });
+  return readFolders(listing, async (files) => {
+    const boundary = randomUUID();
+    const input = files.map(({ id }) => `${id}\n`).join("");
+    const texts = (await git.run(["cat-file", `--batch=${boundary}`], { input })).split(`${boundary}\n`);
+    return texts.slice(1).map((text) => text.slice(0, -1));
+  });
 }

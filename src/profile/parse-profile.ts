@@ -8,17 +8,14 @@ import { canonicalCommand } from "../config/repo-config.ts";
 import { toFailure } from "../errors.ts";
 import { agentSettings } from "./agent-settings.ts";
 import { childrenOf } from "./children.ts";
-import { checkConditions } from "./conditions.ts";
-import { leavesFolder } from "./files.ts";
-import { type ProfileFile, profileFileSchema } from "./schema.ts";
-import { stepsOf } from "./steps.ts";
-import type { Findings, Profile, ProfileFiles } from "./types.ts";
+import { leavesFolder } from "./folders.ts";
+import { translateProfile, writtenProfileSchema } from "./original/keys.ts";
+import { planSteps } from "./plan.ts";
+import type { ProfileFile } from "./schema.ts";
+import type { Findings, Profile, ProfileFiles, RunWhen, StepCatalog } from "./types.ts";
 
-/** A folder as a command. Whether its steps exist and fit together is for the runner to check. */
-export function parseProfile(folder: { name: string; files: ProfileFiles }): {
-  profile: Profile;
-  ignoredKeys: string[];
-} {
+/** A folder as a command, made of these steps. Throws an `InvalidFile` that lists all that is wrong. */
+export function parseProfile(folder: { name: string; files: ProfileFiles }, catalog: StepCatalog) {
   const source = { file: `${folder.name}/profile.json`, code: "profile" } as const;
   const refusal = checkFolder(folder.name, folder.files);
   if (refusal) throw new InvalidFile(source, [refusal]);
@@ -28,20 +25,22 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
     Object.entries(folder.files).map(([path, text]) => [path, text.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n")]),
   );
   const json = parseJsonc(files["profile.json"] ?? "", source);
-  const { value: file, ignoredKeys } = parseLeniently(profileFileSchema, json, source);
+  const { value: written, ignoredKeys } = parseLeniently(writtenProfileSchema, json, source);
 
   const problems: string[] = [];
+  const asWritten = (key: string) => (written.claudeCode ? key.replace(/^agent\./, "claudeCode.") : key);
   const findings: Findings = {
-    problem: (key, message) => problems.push(`${key}: ${message}`),
-    ignore: (key) => ignoredKeys.push(key),
+    problem: (key, message) => problems.push(`${asWritten(key)}: ${message}`),
+    ignore: (key) => ignoredKeys.push(asWritten(key)),
   };
+  const file = translateProfile(written, findings);
   const schedule = scheduleOf(file, findings);
   const role = roleOf(file, schedule, findings);
   const inputs = inputsOf(file, findings);
   const declared = inputs.map((input) => input.name).filter(isTarget);
   const targets: Target[] = declared.length === 1 ? declared : ["issue", "pr"];
-  const steps = stepsOf(file, { role, schedule, targets, files }, findings);
-  checkConditions(file, inputs, findings);
+  const plan = planSteps({ file, profile: { role, schedule, targets, files }, catalog, findings });
+  checkConditions(written, inputs, findings);
   if (schedule && inputs.some(({ required }) => required)) {
     findings.problem("schedule", "a scheduled run has no arguments; make every input optional");
   }
@@ -51,7 +50,7 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
     role,
     schedule,
     scheduleWhen: file.scheduleWhen,
-    phase: file.phase ?? (steps.postflight.some(({ script }) => script === "finalizeTerminal") ? "shipped" : undefined),
+    phase: file.phase,
     actionStem: file.actionStem ?? actionStemOf(file.name ?? name),
     targets,
     inputs,
@@ -61,7 +60,7 @@ export function parseProfile(folder: { name: string; files: ProfileFiles }): {
       ...install,
       checkCommand: install.checkCommand ?? `command -v ${tool.name}`,
     })),
-    ...steps,
+    ...plan,
     inputArtifacts: file.input.artifacts,
     outputArtifacts: file.output.artifacts,
     resultSchema: resultSchemaOf(file, findings),
@@ -89,13 +88,9 @@ export function actionStemOf(name: string): string {
   return canonicalCommand(name) === "implement" ? "RUN" : name.toUpperCase().replace(/[^A-Z0-9]+/g, "_");
 }
 
-function scheduleOf({ kind, schedule }: ProfileFile, findings: Findings): string | undefined {
-  if (kind !== undefined && kind !== "scheduled") {
-    if (schedule) findings.ignore("schedule");
-    return undefined;
-  }
-  if (!kind && !schedule) return undefined;
-  const fields = schedule?.split(/\s+/) ?? [];
+function scheduleOf({ schedule }: ProfileFile, findings: Findings): string | undefined {
+  if (!schedule) return undefined;
+  const fields = schedule.split(/\s+/);
   try {
     if (fields.length !== 5) throw new Error(`it has ${fields.length} fields`);
     CronExpressionParser.parse(fields.join(" "), { tz: "UTC" }).next();
@@ -156,4 +151,27 @@ function resultSchemaOf({ outputContract: { schema } }: ProfileFile, findings: F
     findings.problem("outputContract.schema", `is not a JSON Schema that Kody can use: ${toFailure(error).message}`);
   }
   return result;
+}
+
+const roots = ["args", "config", "data", "output", "skipAgent"];
+
+/** A path that leads nowhere is always `undefined`, so a slip in one would silently skip a step, or never skip it. */
+function checkConditions(file: ProfileFile, inputs: Input[], findings: Findings): void {
+  function check(key: string, condition: RunWhen | undefined, allowed: string[]): void {
+    for (const path of Object.keys(condition ?? {})) {
+      const [root = "", name = ""] = path.split(".");
+      if (!allowed.includes(root)) {
+        findings.problem(`${key}.${path}`, `leads nowhere; start the path with one of ${allowed.join(", ")}`);
+      } else if (root === "args" && !isTarget(name) && !inputs.some((input) => input.name === name)) {
+        findings.problem(`${key}.${path}`, "is no input of this profile; name one that is");
+      }
+    }
+  }
+
+  const { preflight = [], postflight = [] } = file.scripts;
+  const lists = { "scripts.preflight": preflight, "scripts.postflight": postflight, children: file.children };
+  for (const [key, entries] of Object.entries(lists)) {
+    for (const [index, { runWhen }] of entries.entries()) check(`${key}[${index}].runWhen`, runWhen, roots);
+  }
+  check("scheduleWhen", file.scheduleWhen, ["config"]);
 }

@@ -1,123 +1,122 @@
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
-import { InvalidFile } from "../config/jsonc.ts";
-import { findWord } from "../config/lenient.ts";
+import type { Target } from "../command/inputs.ts";
+import { findWord, isRecord } from "../config/lenient.ts";
 import { describeIssues } from "../errors.ts";
-import type { Step } from "../runner/step.ts";
-import { alwaysDone } from "./original/steps.ts";
-import type { Profile } from "./types.ts";
+import { findFile } from "./folders.ts";
+import type { ListedStep, ProfileFile } from "./schema.ts";
+import type { Findings, PlannedStep, Profile, ProfileFiles, StepCatalog, StepDeclaration, Trait } from "./types.ts";
 
-export type StepCatalog = ReadonlyMap<string, Step>;
+const DEFAULT_SHELL_SECONDS = 300;
 
-export interface PlannedStep {
-  /** Its name, numbered from its second use. `retry --from` takes it. */
-  id: string;
-  step: Step;
-  options: unknown;
-  runWhen: Profile["preflight"][number]["runWhen"];
+const contextSteps = {
+  task: ["loadTaskState", "loadConventions", "loadPriorArt", "loadCoverageRules"],
+  "ci-fix": ["loadTaskState", "loadConventions", "loadCoverageRules"],
+  minimal: [],
+};
+
+interface Planning {
+  file: ProfileFile;
+  profile: Pick<Profile, "role" | "schedule" | "targets" | "files">;
+  catalog: StepCatalog;
+  findings: Findings;
 }
 
-interface Listed {
-  /** Where the profile lists it, for messages. */
-  key: string;
-  name: string;
-  id?: string;
-  with: Record<string, unknown>;
-  runWhen?: PlannedStep["runWhen"];
+type Lists = Record<"preflight" | "postflight", ListedStep[]>;
+
+const named = (...names: (string | false)[]): ListedStep[] =>
+  names.flatMap((script) => (script ? { script, with: {} } : []));
+
+export function promptsIn(files: ProfileFiles): string[] {
+  return Object.keys(files).filter((path) => /^(prompt|prompts\/.+)\.md$/.test(path));
 }
 
-const showNoAnswer = [
-  "parseAgentResult",
-  "persistArtifacts",
-  "approval",
-  "waitForSignal",
-  "recordOutcome",
-  "notifyTerminal",
-  "setLifecycleLabel",
-];
-
-export function lists({ preflight, postflight }: Profile, step: string): boolean {
-  return [...preflight, ...postflight].some(({ script }) => script === step);
+export function hasTrait({ steps }: Profile, trait: Trait): boolean {
+  return steps.some(({ step }) => step.traits?.includes(trait));
 }
 
-/** A profile's steps in order, checked so that a wrong profile fails at load, before any spend. */
-export function planSteps(profile: Profile, steps: StepCatalog): PlannedStep[] {
-  const planned: PlannedStep[] = [];
-  const given = new Set<string>();
-  const problems: string[] = [];
+export function givesFact(step: StepDeclaration | undefined, fact: string): boolean {
+  return Object.values(step?.gives ?? {}).some(({ name }) => name === fact);
+}
 
-  function add(listed: Listed): void {
-    const step = steps.get(listed.name);
-    if (!step && alwaysDone.has(listed.name)) return;
-    if (!step)
-      return void problems.push(`${listed.key}: Kody has no step \`${listed.name}\`; docs/steps.md lists them`);
-    const { options, faults } = readOptions(step, listed.with);
-    problems.push(...faults.map((fault) => `${listed.key}.with: ${fault}`));
-    for (const fact of Object.values(step.needs).filter(({ name }) => !given.has(name))) {
-      const givers = [...steps.values()]
-        .filter((other) => Object.values(other.gives).includes(fact))
-        .map(({ name }) => `\`${name}\``);
-      problems.push(`${listed.key}: \`${step.name}\` needs the ${fact.name}; list ${givers.join(" or ")} before it`);
-    }
-    for (const fact of Object.values(step.gives)) given.add(fact.name);
-    const name = listed.id ?? listed.name;
-    const uses = planned.filter(({ id }) => id.replace(/#\d+$/, "") === name).length;
-    planned.push({ id: uses > 0 ? `${name}#${uses + 1}` : name, step, options, runWhen: listed.runWhen });
+/** A profile's steps in order, with those that it implies, and checked so that a wrong one fails before any spend. */
+export function planSteps(planning: Planning): Pick<Profile, "steps" | "runsAgent"> {
+  const { file, profile, catalog, findings } = planning;
+  const { preflight, postflight } = file.lifecycle ? aroundPullRequest(planning) : withDefaults(planning);
+  const has = (entry: ListedStep, trait: Trait) => catalog.get(entry.script ?? "")?.traits?.includes(trait);
+  const lists = (name: string) => [...preflight, ...postflight].some(({ script }) => script === name);
+
+  const prompts = promptsIn(profile.files);
+  for (const path of prompts) findFile(profile.files, path, "prompt.md", findings);
+  const composesPrompt = anyGives(planning, preflight, "prompt");
+  const skips = preflight.filter((entry) => has(entry, "skipsAgent"));
+  if (composesPrompt && prompts.length === 0)
+    findings.problem("prompt.md", "is missing; add it beside profile.json, with what the agent should do");
+  if (!composesPrompt && prompts.length > 0 && skips.length === 0)
+    findings.ignore("prompt.md (scripts.preflight has no composePrompt)");
+
+  const isContainer = profile.role === "container";
+  const runsAgent =
+    !isContainer && composesPrompt && skips.every(({ runWhen = {} }) => Object.keys(runWhen).length > 0);
+  // An answer that was paid for is shown even if no step is listed for that. A stored one is meant for a flow's next command.
+  const isUnshown = runsAgent && postflight.every((entry) => entry.shell || has(entry, "showsNoAnswer"));
+  const answer = [
+    ...named("parseAgentResult"),
+    { script: "postAgentComment", with: { onlyAlone: lists("persistArtifacts") } },
+  ];
+  const before = [
+    ...named(file.input.artifacts.length > 0 && !lists("resolveArtifacts") && "resolveArtifacts"),
+    ...preflight,
+  ];
+  const after = [
+    ...named(isContainer && "children", runsAgent && "agent"),
+    ...(isUnshown ? [...answer, ...postflight.filter(({ script }) => script !== "parseAgentResult")] : postflight),
+    ...named(file.output.artifacts.length > 0 && !lists("persistArtifacts") && "persistArtifacts"),
+  ];
+
+  const steps: PlannedStep[] = [];
+  for (const entry of [...before, ...after]) {
+    const planned = planStep(planning, entry, steps);
+    if (planned) steps.push({ ...planned, isPreflight: before.includes(entry) });
   }
-
-  function addAll(phase: "preflight" | "postflight", except: string[] = []): void {
-    for (const [index, entry] of profile[phase].entries()) {
-      const shared = { key: entry.key ?? `scripts.${phase}[${index}]`, runWhen: entry.runWhen };
-      if (entry.script) {
-        if (!except.includes(entry.script)) add({ ...shared, name: entry.script, with: entry.with });
-        continue;
-      }
-      // After a failure, preflight goes on through its shell steps and no further.
-      const stopsOnFailure = phase === "preflight" && profile.preflight[index + 1]?.script !== undefined;
-      const script = { file: entry.shell, values: entry.with, timeoutSec: entry.timeoutSec, stopsOnFailure };
-      add({ ...shared, name: "shell", id: entry.shell, with: script });
-    }
-  }
-
-  /** A step that the profile needs, and need not list. */
-  function imply(name: string, key: string): void {
-    if (!lists(profile, name)) add({ key, name, with: {} });
-  }
-
-  if (profile.inputArtifacts.length > 0) imply("resolveArtifacts", "input.artifacts");
-  addAll("preflight");
-  if (profile.role === "container") add({ key: "children", name: "children", with: {} });
-  else if (runsAgent(profile)) add({ key: "scripts.preflight", name: "agent", with: {} });
-  // An answer that was paid for is shown even if the profile lists no step for that.
-  const listed = profile.postflight.flatMap(({ script }) => (script && !alwaysDone.has(script) ? script : []));
-  const isUnshown = runsAgent(profile) && listed.every((name) => showNoAnswer.includes(name));
-  if (isUnshown) {
-    add({ key: "scripts.postflight", name: "parseAgentResult", with: {} });
-    // In a flow, an answer that is stored as an artifact is meant for the next command.
-    add({
-      key: "scripts.postflight",
-      name: "postAgentComment",
-      with: { onlyAlone: lists(profile, "persistArtifacts") },
-    });
-  }
-  const isTable = lists(profile, "startFlow");
-  if (isTable) imply("enterFlow", "scripts.postflight");
-  addAll("postflight", isUnshown ? ["parseAgentResult"] : []);
-  if (isTable) imply("leaveFlow", "scripts.postflight");
-  if (profile.outputArtifacts.length > 0) imply("persistArtifacts", "output.artifacts");
-
   // Children and steps share one set of names, in the journal and for `retry --from`.
-  for (const [index, { exec }] of profile.children.entries()) {
-    if (planned.some(({ id }) => id === exec))
-      problems.push(`children[${index}].exec: "${exec}" is also a step of this container; rename the command`);
+  for (const [index, { exec }] of file.children.entries()) {
+    if (steps.some(({ id }) => id === exec))
+      findings.problem(`children[${index}].exec`, `"${exec}" is also a step of this container; rename the command`);
   }
+  return { steps, runsAgent };
+}
 
-  if (problems.length === 0) return planned;
-  throw new InvalidFile({ file: `${profile.name}/profile.json`, code: "profile" }, problems);
+function planStep({ profile, catalog, findings }: Planning, entry: ListedStep, earlier: PlannedStep[]) {
+  const { key = "scripts", script, shell, runWhen, timeoutSec, trusted } = entry;
+  if (!script === !shell) return void findings.problem(key, 'needs exactly one of "script" and "shell"');
+  if (script === "shell")
+    return void findings.problem(`${key}.script`, 'is no name of a step; write {"shell": "file.sh"}');
+  for (const setting of ["timeoutSec", "trusted"] as const) {
+    if (script && entry[setting] !== undefined)
+      findings.problem(`${key}.${setting}`, "is for shell steps only; remove it");
+  }
+  const name = script ?? findFile(profile.files, shell ?? "", `${key}.shell`, findings);
+  const step = catalog.get(script ?? "shell");
+  if (!step) findings.problem(key, `Kody has no step \`${script}\`; docs/steps.md lists them`);
+  if (!step || !name) return undefined;
+
+  const asScript = { file: name, values: entry.with, timeoutSec: timeoutSec ?? DEFAULT_SHELL_SECONDS, trusted };
+  const { options, faults } = readOptions(step, shell ? asScript : entry.with);
+  for (const fault of faults) findings.problem(`${key}.with`, fault);
+  for (const fact of Object.values(step.needs)) {
+    if (earlier.some((other) => givesFact(other.step, fact.name))) continue;
+    const givers = [...catalog.values()]
+      .filter((other) => givesFact(other, fact.name))
+      .map(({ name }) => `\`${name}\``);
+    findings.problem(key, `\`${step.name}\` needs the ${fact.name}; list ${givers.join(" or ")} before it`);
+  }
+  const uses = earlier.filter(({ id }) => id.replace(/#\d+$/, "") === name).length;
+  return { id: uses > 0 ? `${name}#${uses + 1}` : name, key, step, options, runWhen };
 }
 
 /** Keys may be in any letter case. An unknown one is refused, since the step would quietly do something else without it. */
-function readOptions(step: Step, written: Listed["with"]): { options: unknown; faults: string[] } {
+function readOptions(step: StepDeclaration, written: ListedStep["with"]) {
   const keys = step.with instanceof z.ZodObject ? Object.keys(step.with.shape) : [];
   const entries = Object.entries(written).map(([key, value]) => [findWord(keys, key) ?? key, value] as const);
   const unknown = entries.flatMap(([key]) => {
@@ -126,12 +125,65 @@ function readOptions(step: Step, written: Listed["with"]): { options: unknown; f
     return `\`${step.name}\` has no setting "${key}"; ${fix}`;
   });
   const { data, error } = step.with.safeParse(Object.fromEntries(entries));
-  return { options: data, faults: [...unknown, ...(error ? describeIssues(error) : [])] };
+  return { options: isRecord(data) ? data : {}, faults: [...unknown, ...(error ? describeIssues(error) : [])] };
 }
 
-export function runsAgent({ role, preflight }: Profile): boolean {
-  const isSkipped = preflight.some(
-    ({ script, runWhen = {} }) => script === "skipAgent" && Object.keys(runWhen).length === 0,
-  );
-  return role !== "container" && !isSkipped && preflight.some(({ script }) => script === "composePrompt");
+function anyGives({ catalog }: Planning, entries: ListedStep[], fact: string): boolean {
+  return entries.some(({ script = "" }) => givesFact(catalog.get(script), fact));
+}
+
+/** With a prompt, a profile answers in the thread. With shell steps and no prompt, it needs no agent. */
+function withDefaults(planning: Planning): Lists {
+  const { role, schedule, files } = planning.profile;
+  const own = planning.file.scripts;
+  const written = own.preflight ?? [];
+  if (role === "container") return { preflight: written, postflight: own.postflight ?? [] };
+  const hasThread = role !== "watch" && !schedule;
+  const hasPrompt = promptsIn(files).length > 0;
+  const decidesOnAgent = anyGives(planning, written, "prompt") || written.some(({ script }) => script === "skipAgent");
+  // A profile that writes out both lists has said all that it does.
+  const leavesPromptToKody = !own.preflight || (hasPrompt && !own.postflight && !decidesOnAgent);
+  const added = leavesPromptToKody
+    ? named(hasThread && !anyGives(planning, written, "issue") && "loadIssueContext", "composePrompt")
+    : named(!hasPrompt && written.length > 0 && written.every(({ shell }) => shell) && "skipAgent");
+  const preflight = [...written, ...added];
+  const answer = anyGives(planning, preflight, "prompt")
+    ? named("parseAgentResult", hasThread && "postAgentComment")
+    : [];
+  return { preflight, postflight: own.postflight ?? answer };
+}
+
+function aroundPullRequest(planning: Planning): Lists {
+  const {
+    label: { name: label, ...look },
+    context,
+    contextExtras,
+    sync,
+    verify,
+  } = planning.file.lifecycleConfig;
+  const { preflight = [], postflight = [] } = planning.file.scripts;
+  const { targets } = planning.profile;
+  // A command that works on both gets either an issue or a pull request as its argument.
+  const on = (target: Target, script: string, options = {}): ListedStep[] => {
+    const runWhen = { [target === "pr" ? "args.issue" : "args.pr"]: "undefined" };
+    return targets.includes(target) ? [{ script, with: options, ...(targets.length > 1 && { runWhen }) }] : [];
+  };
+  const checkout = [...on("issue", "checkOutIssue"), ...on("pr", "loadFeedback", { needsFeedback: false })];
+  const extras = named(...contextExtras).map((entry) => ({ ...entry, key: "lifecycleConfig.contextExtras" }));
+  const push = targets.includes("pr") ? "commitAndPushFix" : "commitAndPush";
+  return {
+    preflight: [
+      ...(sync ? on("pr", "syncWithBase") : []),
+      { key: "lifecycleConfig.label", script: "setLifecycleLabel", with: { label, ...look } },
+      ...(anyGives(planning, preflight, "branch") ? [] : checkout),
+      ...preflight,
+      ...named(...contextSteps[context]).toSpliced(1, 0, ...extras),
+      ...named("composePrompt"),
+    ],
+    postflight: [
+      ...named("parseAgentResult"),
+      ...postflight,
+      ...named(verify && "verifyWithRetry", push, "ensurePr", "reportChange"),
+    ],
+  };
 }

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { blankAsAbsent, oneOf } from "../config/lenient.ts";
 import { commandNameSchema, modelSchema, reasoningEffortSchema } from "../config/repo-config.ts";
-import { phases } from "../thread/task-state.ts";
+import { phases } from "../store/run-record.ts";
+import { type ToolName, toolNames } from "./types.ts";
 
 const text = z.string().trim().min(1);
-const names = z.array(text).max(100);
+export const names = z.array(text).max(100);
 const scalar = z.union([z.string(), z.number(), z.boolean()], "is not text, a number, true or false");
 const limit = z.int().min(0).optional();
 
@@ -49,12 +50,17 @@ const step = z.object({
     .default({})
     .describe("The step's settings. A shell step gets the values as arguments."),
   runWhen,
+  trusted: z
+    .boolean()
+    .optional()
+    .describe(
+      "A shell step gets the secrets that the operator grants, and a fresh checkout of the default branch in place of the run's files.",
+    ),
   timeoutSec: z.number().positive().max(86_400).optional().describe("A shell step's time limit. Absent: 300."),
 });
 
-const child = z.object({
+export const childSchema = z.object({
   exec: commandNameSchema.optional().describe("The command to run."),
-  implementation: commandNameSchema.optional().describe("Another name of `exec`."),
   target: oneOf(["issue", "pr"])
     .default("issue")
     .describe("Whether it runs on the task's issue or pull request. Absent: `issue`."),
@@ -73,7 +79,7 @@ const mcpServer = z.object({
   env: z.record(z.string(), z.string()).default({}).describe("Its environment variables."),
 });
 
-const claudeCode = z.object({
+export const agentSchema = z.object({
   model: z
     .preprocess((value) => (/^\s*(inherit)?\s*$/i.test(String(value)) ? undefined : value), modelSchema.optional())
     .optional()
@@ -85,19 +91,11 @@ const claudeCode = z.object({
   maxTurns: limit.describe("The most model turns. Absent or 0: the config's limit."),
   maxThinkingTokens: limit.describe("A thinking budget, used in place of the config's `reasoningEffort`."),
   systemPromptAppend: blankAsAbsent(text).describe("Added to the system prompt."),
-  permissionMode: oneOf(["default", "acceptEdits", "plan", "bypassPermissions"])
-    .optional()
-    .describe("`plan` takes away `write` and `edit`. The others change nothing."),
   tools: names.optional().describe("The agent's tools. Absent: those that read, or all with a `lifecycle`."),
   disallowedTools: names.default([]).describe("Tools to take away."),
-  enableVerifyTool: z.boolean().default(false).describe("Adds `verify`, which runs the gates."),
-  enableSubmitTool: z.boolean().default(false).describe("Refused: it stores the state of a job."),
-  hooks: names.default([]).describe("`block-write` takes away `write` and `edit`; `block-git` changes nothing."),
   skills: names.default([]).describe("Folders `skills/<name>/` with a `SKILL.md`, which the agent reads on demand."),
   subagents: names.default([]).describe("Files `agents/<name>.md`, each a read-only helper."),
   mcpServers: z.array(mcpServer).max(20).default([]).describe("MCP servers whose tools the agent gets."),
-  commands: names.default([]).describe("Refused: Claude Code's slash commands."),
-  plugins: names.default([]).describe("Refused: Claude Code's plugins."),
 });
 
 const cliTool = z.object({
@@ -115,7 +113,7 @@ const cliTool = z.object({
   allowedUses: names.default([]).describe("Subcommands to recommend to the agent. They are not enforced."),
 });
 
-const lifecycleConfig = z.object({
+export const lifecycleSchema = z.object({
   label: z
     .object({
       name: text.default("kody:running").describe("The label, which starts with `kody`."),
@@ -130,9 +128,6 @@ const lifecycleConfig = z.object({
   contextExtras: names.default([]).describe("Further steps that load context."),
   sync: z.boolean().default(true).describe("Merges the base into the pull request first."),
   verify: z.boolean().default(true).describe("Runs the gates and `testRequirements`."),
-  advance: z.boolean().default(true).describe("Changes nothing: a flow always moves on."),
-  mirrorState: z.boolean().default(false).describe("Changes nothing: an issue and its pull request share a state."),
-  finalize: z.boolean().default(false).describe("Makes `shipped` the default `phase`."),
 });
 
 const steps = z.array(step).max(100).optional();
@@ -144,7 +139,6 @@ export const profileFileSchema = z.object({
   role: oneOf(["primitive", "orchestrator", "watch", "utility", "container"])
     .optional()
     .describe("Absent: `container` with `children`, `watch` with a `schedule`, else `primitive`."),
-  kind: z.string().trim().toLowerCase().optional().describe("`scheduled`, or anything else to ignore `schedule`."),
   schedule: blankAsAbsent(text).describe("When it runs by itself: five cron fields, in UTC."),
   scheduleWhen: runWhen.describe("Paths that start with `config.`, and the values without which the schedule is off."),
   phase: oneOf(phases).optional().describe("The task's phase after a run that succeeds."),
@@ -153,7 +147,7 @@ export const profileFileSchema = z.object({
     .optional()
     .describe("What its action types start with. Absent: the name in capitals."),
   inputs: z.array(input).max(50).optional().describe("Its arguments. Absent: free text, as `request`."),
-  claudeCode: claudeCode.prefault({}).describe("The agent."),
+  agent: agentSchema.prefault({}).describe("The agent."),
   cliTools: z.array(named(cliTool)).max(50).default([]).describe("Programs that it needs."),
   scripts: z
     .object({
@@ -163,7 +157,7 @@ export const profileFileSchema = z.object({
     .prefault({})
     .describe("The steps."),
   lifecycle: oneOf(["pr-branch"]).optional().describe("Wraps the steps in those that make a checked pull request."),
-  lifecycleConfig: lifecycleConfig.prefault({}).describe("Settings for `lifecycle`."),
+  lifecycleConfig: lifecycleSchema.prefault({}).describe("Settings for `lifecycle`."),
   input: z
     .object({
       artifacts: z
@@ -204,7 +198,14 @@ export const profileFileSchema = z.object({
     })
     .prefault({})
     .describe("The agent's result."),
-  children: z.array(child).max(50).default([]).describe("A container's commands. It starts with the first."),
+  children: z.array(childSchema).max(50).default([]).describe("A container's commands. It starts with the first."),
 });
 
 export type ProfileFile = z.output<typeof profileFileSchema>;
+
+export function defaultTools({ lifecycle }: Pick<ProfileFile, "lifecycle">): readonly ToolName[] {
+  return lifecycle ? toolNames : ["read", "grep", "glob", "github"];
+}
+
+/** One entry of `scripts`. `key` is its place in profile.json, for messages. */
+export type ListedStep = z.output<typeof step> & { key?: string };

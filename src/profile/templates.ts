@@ -38,3 +38,14 @@ function show(value: unknown): string {
   if (Array.isArray(value)) return value.map(show).join("\n");
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
+
+/** The tokens that need no step, besides `args.<name>`. */
+export const standingTokens = [
+  "repoOwner",
+  "repoName",
+  "defaultBranch",
+  "systemPromptAppend",
+  "toolsUsage",
+  "requestBlock",
+  "memoryBlock",
+] as const;

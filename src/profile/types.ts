@@ -1,6 +1,7 @@
+import type { z } from "zod";
 import type { Args, Input, Target, Value } from "../command/inputs.ts";
 import type { ReasoningEffort } from "../config/repo-config.ts";
-import type { Phase } from "../thread/task-state.ts";
+import type { Phase } from "../store/run-record.ts";
 
 export const toolNames = ["read", "write", "edit", "grep", "glob", "bash", "verify", "ask", "github"] as const;
 export type ToolName = (typeof toolNames)[number];
@@ -10,17 +11,56 @@ export type ProfileFiles = Record<string, string>;
 
 export type RunWhen = Record<string, Value | null | (Value | null)[]>;
 
-interface StepSettings {
-  with: Record<string, unknown>;
-  runWhen?: RunWhen;
-  /** Where profile.json has it, if a lifecycle moved it. */
-  key?: string;
+/** Something that one step finds out and later ones use. It is journalled, so it must be plain JSON. */
+export interface Fact<T = unknown> {
+  name: string;
+  schema: z.ZodType<T>;
+  /** What prompts, and `runWhen` paths under `data`, see of it. */
+  tokens: Record<string, (value: never) => unknown>;
 }
 
-export type Step =
-  | (StepSettings & { script: string; shell?: undefined; timeoutSec?: undefined })
-  /** `shell` is a key of the profile's `files`. */
-  | (StepSettings & { shell: string; script?: undefined; timeoutSec: number });
+/** What the planner and dispatch must know of a step, so that they need not know its name. */
+export type Trait =
+  /** A command with it is pinned to the commit that the person saw. */
+  | "merges"
+  /** A command with it is refused on a closed issue. */
+  | "opensBranch"
+  | "pushes"
+  | "skipsAgent"
+  /** With only such steps after the agent, nobody would see its answer. */
+  | "showsNoAnswer";
+
+export interface StepDeclaration {
+  /** As profiles write it under `script`. */
+  name: string;
+  /** One sentence for the reference. */
+  describe: string;
+  /** Its line in the state comment's checklist, if it takes long enough to deserve one. */
+  label?: string;
+  with: z.ZodType;
+  /** The facts that an earlier step must give. */
+  needs: Record<string, Fact>;
+  /** The facts that it reads if they are there. */
+  uses: Record<string, Fact>;
+  gives: Record<string, Fact>;
+  traits?: Trait[];
+  /** The key of `with` that names a command which it queues. */
+  queues?: string;
+}
+
+export type StepCatalog = ReadonlyMap<string, StepDeclaration>;
+
+export interface PlannedStep {
+  /** Its name, or a script's file, numbered from its second use. `retry --from` takes it. */
+  id: string;
+  /** Where profile.json has it, for messages. */
+  key: string;
+  step: StepDeclaration;
+  /** Its `with`, parsed. */
+  options: Record<string, unknown>;
+  runWhen?: RunWhen | undefined;
+  isPreflight: boolean;
+}
 
 export interface Child {
   exec: string;
@@ -77,7 +117,7 @@ export interface CliTool {
   allowedUses: string[];
 }
 
-/** A command, with every default filled in and every shorthand expanded. It is plain JSON. */
+/** A command, with every default filled in and every shorthand expanded.  */
 export interface Profile {
   name: string;
   describe: string;
@@ -93,8 +133,8 @@ export interface Profile {
   inputs: Input[];
   agent: AgentSettings;
   cliTools: CliTool[];
-  preflight: Step[];
-  postflight: Step[];
+  steps: PlannedStep[];
+  runsAgent: boolean;
   inputArtifacts: { name: string; required: boolean }[];
   outputArtifacts: { name: string; from: string; format: string }[];
   /** The JSON Schema of the agent's result. */

@@ -1,4 +1,4 @@
-import { report } from "../runner/report.ts";
+import { report } from "../runner/follow-up.ts";
 import type { Services } from "../services/services.ts";
 import { taskKey, taskOf } from "../store/run-record.ts";
 import { reportScheduledRuns } from "../thread/scheduled-runs.ts";

@@ -1,9 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { DelayedError, type Job, Worker } from "bullmq";
 import { drainThread } from "../dispatch/index.ts";
-import { wake } from "../runner/durable.ts";
 import { performRun } from "../runner/perform.ts";
+import { wake } from "../runner/start.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { openWorkload } from "../steps/index.ts";
 import { intakeJobSchema, QUEUE_PREFIX, type Queues, runJobSchema } from "./queues.ts";
 import { tickEvent } from "./schedules.ts";
 import { sweep } from "./sweep.ts";
@@ -28,7 +29,8 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
     else await sweep(services, queues, receiveMissed);
     return undefined;
   };
-  const runWork: Work = (data) => performRun(services, runJobSchema.parse(data), stopping.signal);
+  const runWork: Work = (data) =>
+    performRun({ services, open: openWorkload, stopping: stopping.signal }, runJobSchema.parse(data));
 
   function start(queue: string, concurrency: number, work: Work): Worker {
     const processor = async (job: Job, token?: string) => {

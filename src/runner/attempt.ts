@@ -1,14 +1,17 @@
-import type { Logger } from "pino";
-import type { Grants } from "../config/server-config.ts";
+import type { Mirror } from "../git/types.ts";
 import type { RepoApi } from "../github/repo-api.ts";
-import type { Catalog } from "../profile/catalog.ts";
+import { type Catalog, defaultBranchTip } from "../profile/catalog.ts";
 import type { WorkerServices } from "../services/services.ts";
-import type { RunRequest } from "../store/run-record.ts";
-import type { ProgressTracker } from "../thread/progress.ts";
-import type { Meter } from "../work/agent/meter.ts";
-import type { Checkout } from "../work/checkout.ts";
-import type { Journal } from "./journal.ts";
+import type { Lease } from "../store/lease.ts";
+import { type RunRecord, type RunRequest, taskOf } from "../store/run-record.ts";
+import { ProgressTracker } from "../thread/progress.ts";
+import { syncThread } from "../thread/sync.ts";
+import { Journal, journalEntrySchema } from "./journal.ts";
 import type { Mailbox } from "./mailbox.ts";
+import type { Supervisor } from "./supervise.ts";
+
+/** A run that starts this soon after its command needs no second look at the default branch. */
+const FRESH_MS = 2000;
 
 /** One worker's turn at a run. */
 export interface Attempt {
@@ -17,33 +20,82 @@ export interface Attempt {
   /** When the command was taken in. */
   createdAt: number;
   services: WorkerServices;
-  log: Logger;
   /** Aborts on `cancel`, on a deploy and when the lease is lost. */
   signal: AbortSignal;
+  /** Ends the run's processes. It fires a moment after `signal`, so that a checkpoint can finish. */
+  teardown: AbortSignal;
   /** Stores the journal so far and checks the lease. It comes before anything that the outside world can see. */
   beforeWrite(): Promise<void>;
+  savePatch(patch: string): Promise<void>;
+  /** While this says yes, work in flight is cut off. */
+  interruptWhen(wanted: () => boolean): void;
   /** Its writes call `beforeWrite`. */
-  api: RepoApi;
+  github: RepoApi;
+  mirror: Mirror;
   catalog: Catalog;
-  grants: Grants;
   journal: Journal;
   mailbox: Mailbox;
   progress: ProgressTracker;
-  meter: Meter;
-  checkout: Checkout;
-  /** Markdown. */
-  runLink: string;
 }
 
-/** Where in a run something happens. */
-export interface Position {
-  scope: string;
-  step: string;
+interface Claim {
+  run: RunRecord;
+  lease: Lease;
+  mailbox: Mailbox;
+  supervisor: Supervisor;
+  teardown: AbortSignal;
 }
 
-/** Names something that a step says or waits for. A step that is done over after a rewind gets new names. */
-export function keyAt({ journal }: Attempt, { scope, step }: Position, key: string): string {
-  return `${journal.all("rewound").length}/${scope}${step}/${key}`;
+/** Rebuilds all that a run had from its journal. */
+export async function openAttempt(services: WorkerServices, claim: Claim): Promise<Attempt> {
+  const { run, lease, mailbox, supervisor, teardown } = claim;
+  const { id, request, createdAt } = run;
+  const { store } = services;
+  const { signal, interruptWhen } = supervisor;
+  const [earlier] = await Promise.all([store.runs.journal(id, journalEntrySchema), mailbox.catchUp(run.mailCount)]);
+  const journal = new Journal(earlier, lease, supervisor.abort);
+
+  async function beforeWrite(): Promise<void> {
+    await journal.flush();
+    await lease.check();
+    signal.throwIfAborted();
+  }
+
+  const plainApi = services.github.forRepo(request.repo);
+  const mirror = services.mirrors.open(request.repo.id, plainApi.remote);
+  const [pinned] = journal.all("pinned");
+  const commit =
+    pinned?.commit ?? (services.now() - createdAt < FRESH_MS ? request.commit : await defaultBranchTip(plainApi));
+  if (!pinned) journal.append({ type: "pinned", commit });
+  const catalog = await services.catalogs.at(request.repo.id, mirror, commit);
+
+  const progress = new ProgressTracker(run.progress, {
+    log: services.log,
+    alive: supervisor.alive,
+    save: () => lease.saveProgress(run.progress),
+    async show(parts, { optional }) {
+      if (optional && !(await store.writeBudget.hasSpare(request.repo.installationId))) return;
+      await syncThread(
+        services,
+        plainApi.guardedBy(() => lease.check()),
+        taskOf(request),
+        parts,
+      );
+    },
+  });
+
+  for (const retry of mailbox.all("retry")) {
+    if (journal.all("retried").some(({ mail }) => mail === retry.id)) continue;
+    if (retry.from) journal.append({ type: "rewound", scope: "", step: retry.from });
+    journal.append({ type: "retried", mail: retry.id, metered: { ...run.progress.metered } });
+  }
+
+  return {
+    ...{ id, request, createdAt, services, signal, teardown, interruptWhen, beforeWrite },
+    ...{ mirror, catalog, journal, mailbox, progress },
+    github: plainApi.guardedBy(beforeWrite),
+    savePatch: (patch) => lease.savePatch(patch),
+  };
 }
 
 /** The takeover that the run has not yet come back from. */

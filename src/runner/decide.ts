@@ -1,9 +1,8 @@
 import type { KodyError } from "../errors.ts";
-import type { Services } from "../services/services.ts";
+import { runLink, type Services } from "../services/services.ts";
 import type { Release } from "../store/lease.ts";
 import type { End, RunRecord } from "../store/run-record.ts";
 import { cancelled, type Stop, stopFor, stoppedShort } from "../thread/wording/endings.ts";
-import { Halt } from "./halt.ts";
 import type { Mailbox } from "./mailbox.ts";
 import { Interruption } from "./supervise.ts";
 
@@ -13,7 +12,7 @@ export const MOST_STRIKES = 10;
 const MOST_STRIKES_FOR_OWN_FAULTS = 4;
 const LONGEST_BACKOFF_MS = 10 * 60_000;
 
-export type Result = End | Halt | KodyError | Interruption;
+export type Result = End | KodyError | Interruption;
 
 interface Circumstances {
   services: Services;
@@ -26,18 +25,12 @@ interface Circumstances {
 
 /** What becomes of a run after an attempt at it: it ends, parks or is tried again. */
 export function decide(result: Result, { services, run, mailbox, patch, strikes }: Circumstances): Release {
-  if (!(result instanceof Error || result instanceof Halt)) return { end: result };
-  const stop = (how: Stop) => ({ end: stoppedShort(services, run, how, patch) });
+  if (!(result instanceof Error)) return { end: result };
+  const stop = (how: Stop) => ({ end: stoppedShort(run, how, runLink(services, run.id), patch) });
   const again = { againInMs: 0, blameless: true };
   const cancellation = mailbox.cancellation();
   if (cancellation) return stop(cancelled(cancellation.reason));
-  if (result instanceof Interruption) return again;
-
-  if (result instanceof Halt) {
-    const { why } = result;
-    if ("wait" in why) return { wait: why.wait, mailSeen: mailbox.count };
-    return "stop" in why ? stop({ status: "failed", stoppedBy: "limit", ...why.stop }) : again;
-  }
+  if (result instanceof Interruption) return result.wait ? { wait: result.wait, mailSeen: mailbox.count } : again;
   // A wait that GitHub asked for is nobody's fault.
   if (result.retryAfterMs !== undefined && result.code === "github")
     return { ...again, againInMs: result.retryAfterMs };

@@ -1,163 +1,145 @@
-import { KodyError } from "../errors.ts";
 import { commandsWithin } from "../profile/flows.ts";
-import { type PlannedStep, planSteps, type StepCatalog } from "../profile/plan.ts";
+import { currentStepId } from "../profile/original/steps.ts";
 import { matchesRunWhen } from "../profile/templates.ts";
-import type { Profile } from "../profile/types.ts";
-import { outcomeFact, skipAgentFact } from "../steps/facts.ts";
-import { type End, type RunRequest, taskOf } from "../store/run-record.ts";
-import { say } from "../thread/say.ts";
-import { getTask, updateTask } from "../thread/tasks.ts";
-import { AgentSession } from "../work/agent/session.ts";
-import { type Attempt, keyAt, pendingTakeover } from "./attempt.ts";
-import type { Fact } from "./fact.ts";
-import { Halt } from "./halt.ts";
-import type { StepRun } from "./step.ts";
+import type { Fact, PlannedStep } from "../profile/types.ts";
+import type { End } from "../store/run-record.ts";
+import { runWords } from "../thread/wording/endings.ts";
+import { type Attempt, pendingTakeover } from "./attempt.ts";
+import { Durable, type Invocation } from "./durable.ts";
+import type { EntryOf } from "./journal.ts";
+import { outcomeFact, type Step, StepFailure, tokensOf, variablesFact } from "./step.ts";
+import { Interruption } from "./supervise.ts";
 
-interface Execution {
-  profile: Profile;
-  args: RunRequest["args"];
-  scope: string;
-  steps: StepCatalog;
+/** All that the engine knows of steps. */
+export interface Program<Context> {
+  steps: ReadonlyMap<string, Step<Context>>;
+  /** Called once for each invocation. Gives what makes the context of each of its steps. */
+  contextFor(invocation: Invocation): (durable: Durable) => Context;
 }
 
-/** Runs a profile's steps in order, passing over those that the journal has as finished. It knows no command by name. */
-export async function executeProfile(attempt: Attempt, execution: Execution): Promise<End | Halt> {
-  const { profile, scope } = execution;
-  const { journal, progress } = attempt;
-  const plan = planSteps(profile, execution.steps);
-  if (scope === "") commandsWithin(profile, attempt.catalog);
-  begin(attempt, execution, plan);
-  const facts = new Map<Fact, unknown>();
-  const agent = new AgentSession(attempt, profile, scope);
+type Finished = Pick<EntryOf<"step">, "gave" | "last" | "skipped">;
 
-  for (const [index, planned] of plan.entries()) {
-    const row = `${scope}${planned.id}`;
-    let finished: { gave: Record<string, unknown>; last?: boolean } | undefined = journal.finished(scope, planned.id);
-    if (!finished) {
-      attempt.signal.throwIfAborted();
-      if (pendingTakeover(attempt)) return new Halt({ yield: true });
-      const run = stepRun(attempt, execution, { step: planned.id, facts, agent });
-      const wanted = matchesRunWhen(planned.runWhen, contextOf(run));
-      progress.step(row, wanted ? "running" : "skipped");
-      if (wanted && planned.step.label) progress.activity(planned.step.label);
-      const result = wanted ? await runStep(run, planned) : { gave: {} };
-      if (result instanceof Halt) return result;
-      finished = result;
-      journal.append({ type: "step", scope, step: planned.id, ...finished });
-      const failedBefore = run.find(outcomeFact)?.status === "failed";
-      const failed = outcomeFact.schema.safeParse(finished.gave.outcome).data?.status === "failed" && !failedBefore;
-      if (wanted) progress.step(row, failed ? "failed" : "done");
-    } else if (!progress.hasEnded(row)) {
-      // Progress is saved less often than the journal, so a crash can leave it behind.
-      const wanted = matchesRunWhen(
-        planned.runWhen,
-        contextOf(stepRun(attempt, execution, { step: planned.id, facts, agent })),
-      );
-      progress.step(row, wanted ? "done" : "skipped");
-    }
-    for (const fact of Object.values(planned.step.gives)) {
-      if (fact.name in finished.gave) facts.set(fact, fact.schema.parse(finished.gave[fact.name]));
-    }
-    if (!finished.last) continue;
-    for (const rest of plan.slice(index + 1)) progress.step(`${scope}${rest.id}`, "skipped");
-    break;
+/** Runs a profile's steps in order, passing over those that the journal has as finished. */
+export async function executeProfile<Context>(
+  attempt: Attempt,
+  program: Program<Context>,
+  invocation: Invocation,
+): Promise<End> {
+  const { journal, progress, catalog } = attempt;
+  const { profile, args, scope } = invocation;
+  if (scope === "") commandsWithin(profile, catalog);
+  const plan = begin(attempt, invocation);
+  const contextOf = program.contextFor(invocation);
+  const facts = new Map<Fact, unknown>();
+  const outcome = () => facts.get(outcomeFact) as End | undefined;
+  /** The first step that failed. */
+  let failed: PlannedStep | undefined;
+
+  function variables() {
+    const data = Object.assign({}, ...[...facts].map(([fact, value]) => tokensOf(fact, value)));
+    const { status, payload } = outcome() ?? {};
+    const output = {
+      exitCode: status === "failed" ? payload?.exitCode || 1 : 0,
+      prUrl: data.prUrl,
+      reason: payload?.reason,
+    };
+    return { args, config: catalog.config, data, output, skipAgent: data.skipAgent };
   }
 
-  const done = {
+  async function runStep({ id, step: { name }, options, runWhen = {}, isPreflight }: PlannedStep): Promise<Finished> {
+    const step = program.steps.get(name) as Step<Context>;
+    const read = (fact: Fact) => (fact === variablesFact ? variables() : facts.get(fact));
+    const reads = Object.fromEntries(
+      Object.entries({ ...step.uses, ...step.needs }).map(([key, fact]) => [key, read(fact)]),
+    );
+    const missing = Object.values(step.needs).find((fact) => !facts.has(fact));
+    const { afterFailure } = step;
+    const isAsked = Object.keys(runWhen).some((path) => /^(output|data\.action)\./.test(path));
+    const mayFollowFailure = () =>
+      !missing &&
+      (isPreflight || !failed?.isPreflight) &&
+      (afterFailure === true || afterFailure?.(reads, options, isAsked));
+    if (!matchesRunWhen(runWhen, variables()) || (failed && !mayFollowFailure())) return { gave: {}, skipped: true };
+    if (missing) throw runWords.factSkipped(name, missing.name);
+
+    progress.step(`${scope}${id}`, "running");
+    if (step.label) progress.activity(step.label);
+    const runChild = (child: Invocation) => executeProfile(attempt, program, child);
+    const named = (given: Record<string, unknown> = {}) =>
+      Object.fromEntries(
+        Object.entries(step.gives).flatMap(([key, fact]) =>
+          given[key] === undefined ? [] : [[fact.name, given[key]]],
+        ),
+      );
+    try {
+      const given = await step.run(contextOf(new Durable(attempt, { scope, step: id }, runChild)), reads, options);
+      return { gave: named(given), last: given?.last, skipped: given?.skipped };
+    } catch (error) {
+      if (!(error instanceof StepFailure)) throw error;
+      const payload = { ...outcome()?.payload, ...error.end.payload };
+      return { gave: { ...named(error.facts), outcome: { ...error.end, status: "failed", payload } } };
+    }
+  }
+
+  let isOver = false;
+  for (const planned of plan) {
+    const row = `${scope}${planned.id}`;
+    let finished: Finished | undefined = journal.finished(scope, planned.id);
+    const isNew = !finished && !isOver && !planned.isPassed;
+    if (isNew) {
+      attempt.signal.throwIfAborted();
+      if (pendingTakeover(attempt)) throw new Interruption("takeover");
+      finished = await runStep(planned);
+      journal.append({ type: "step", scope, step: planned.id, ...finished });
+    }
+    const { gave = {}, last = false, skipped = !finished } = finished ?? {};
+    for (const fact of [...Object.values(planned.step.gives), outcomeFact]) {
+      if (fact.name in gave) facts.set(fact, fact.schema.parse(gave[fact.name]));
+    }
+    if (outcome()?.status === "failed") failed ??= planned;
+    // Progress is saved less often than the journal, so a crash can leave it behind.
+    if (isNew || isOver || !progress.hasEnded(row))
+      progress.step(row, skipped ? "skipped" : failed === planned ? "failed" : "done");
+    isOver ||= last;
+  }
+
+  const end = outcome() ?? {
     status: "succeeded",
     type: `${profile.actionStem}_COMPLETED`,
     payload: {},
-    headline: "Done.",
-  } as const;
-  const end: End = (facts.get(outcomeFact) as End | undefined) ?? done;
+    headline: runWords.done,
+  };
   return { ...end, phase: profile.phase ?? end.phase };
 }
 
-/** An upgrade of Kody can change a built-in profile under a run, whose journal then no longer fits. */
-function begin({ journal, progress }: Attempt, { profile, scope }: Execution, plan: PlannedStep[]): void {
-  const steps = plan.map(({ id }) => id);
+/**
+ * An upgrade of Kody can change a built-in profile under a run. A step that was renamed keeps the id that the journal
+ * has, and a new one is passed over if the run is beyond it. Any other change stops the run.
+ */
+function begin(
+  { journal, progress }: Attempt,
+  { profile, scope }: Invocation,
+): (PlannedStep & { isPassed: boolean })[] {
+  const ids = profile.steps.map(({ id }) => id);
   const before = journal.all("began").find((entry) => entry.scope === scope)?.steps;
-  if (before && before.join() !== steps.join()) {
-    const only = (these: string[], those: string[]) =>
-      these
-        .filter((id) => !those.includes(id))
-        .map((id) => `\`${id}\``)
-        .join(", ");
-    const changes = [
-      only(steps, before) && `added: ${only(steps, before)}`,
-      only(before, steps) && `removed: ${only(before, steps)}`,
-    ];
-    const what = changes.filter(Boolean).join("; ") || "their order differs";
-    throw new KodyError("profile", `The steps of \`${profile.name}\` changed while this run was under way (${what}).`, {
-      hint: "`@kody retry --fresh` starts again with the new steps.",
-    });
+  if (!before) journal.append({ type: "began", scope, steps: ids });
+  const known = [...new Set((before ?? ids).map(currentStepId))];
+  const present = ids.map(currentStepId);
+  if (present.filter((id) => known.includes(id)).join() !== known.join()) {
+    const only = (these: string[], those: string[]) => these.filter((id) => !those.includes(id));
+    throw runWords.stepsChanged(profile.name, only(present, known), only(known, present));
   }
-  if (!before) journal.append({ type: "began", scope, steps });
+  const journalled = present.map((id, index) => before?.find((old) => currentStepId(old) === id) ?? ids[index] ?? id);
+  const reached = journalled.findLastIndex((id) => journal.finished(scope, id));
+  const plan = profile.steps.map((planned, index) => ({
+    ...planned,
+    id: journalled[index] ?? planned.id,
+    isPassed: index < reached,
+  }));
+
   // A flow's checklist has a line for each child, not for each of their steps.
   const rows = plan.map(({ id, step }) => ({ id: `${scope}${id}`, label: scope === "" ? step.label : undefined }));
-  const known = progress.current.steps;
-  progress.expect(rows, scope === "" ? undefined : known[known.findIndex(({ id }) => `${id}/` === scope) + 1]?.id);
-}
-
-async function runStep(run: StepRun, { step, options }: PlannedStep) {
-  const needs = Object.entries(step.needs).map(([name, fact]) => {
-    const value = run.find(fact);
-    if (value !== undefined) return [name, value];
-    throw new KodyError(
-      "profile",
-      `The step \`${step.name}\` needs the ${fact.name}, and the step that gives it was skipped.`,
-      {
-        hint: "Give both steps the same `runWhen`.",
-      },
-    );
-  });
-  const result = await step.run(run, Object.fromEntries(needs), options);
-  if (result instanceof Halt) return result;
-  const gave = Object.entries(step.gives).flatMap(([name, fact]) =>
-    result?.[name] === undefined ? [] : [[fact.name, result[name]]],
-  );
-  return { gave: Object.fromEntries(gave), last: result?.last };
-}
-
-/** What `runWhen` paths are rooted at. */
-export function contextOf(run: StepRun) {
-  const data = run.view();
-  const outcome = run.find(outcomeFact);
-  const exitCode = outcome?.status === "failed" ? outcome.payload.exitCode || 1 : 0;
-  const output = { exitCode, prUrl: data.prUrl, reason: outcome?.payload.reason };
-  return { args: run.args, config: run.config, data, output, skipAgent: run.find(skipAgentFact) };
-}
-
-function stepRun(
-  attempt: Attempt,
-  { profile, args, scope, steps }: Execution,
-  { step, facts, agent }: { step: string; facts: Map<Fact, unknown>; agent: AgentSession },
-): StepRun {
-  const { services, request, api } = attempt;
-  const at = { scope, step };
-  return {
-    ...attempt,
-    at,
-    profile,
-    args,
-    agent,
-    config: attempt.catalog.config,
-    find: <T>(fact: Fact<T>) => facts.get(fact) as T | undefined,
-    view: () => Object.assign({}, ...[...facts].map(([fact, value]) => fact.view(value))),
-    once: (key, schema, work) => attempt.journal.once({ ...at, key }, schema, work),
-    async say(key, text, place = request.place) {
-      if (!place)
-        throw new KodyError(
-          "profile",
-          `The step \`${step}\` has a comment to post, but a scheduled run has no thread.`,
-        );
-      return say(services, api, `${attempt.id} ${keyAt(attempt, at, key)}`, place, { text, runLink: attempt.runLink });
-    },
-    task: async () => (await getTask(services, taskOf(request))) ?? updateTask(services, request, (task) => task),
-    async updateTask(change) {
-      await attempt.beforeWrite();
-      return updateTask(services, request, change);
-    },
-    runChild: ({ id, ...child }) => executeProfile(attempt, { ...child, scope: `${scope}${id}/`, steps }),
-  };
+  const listed = progress.current.steps;
+  progress.expect(rows, scope === "" ? undefined : listed[listed.findIndex(({ id }) => `${id}/` === scope) + 1]?.id);
+  return plan;
 }

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { agentEntrySchema } from "../agent/types.ts";
-import { KodyError } from "../errors.ts";
 import { toolCallSchema } from "../models/types.ts";
 import type { Lease } from "../store/lease.ts";
 import { meteredSchema } from "../store/run-record.ts";
+import { runWords } from "../thread/wording/endings.ts";
 
 const SIZE_LIMIT_MB = 256;
 
@@ -29,6 +29,7 @@ const bodySchema = z.discriminatedUnion("type", [
     ...inStep,
     gave: z.record(z.string(), z.unknown()),
     last: z.boolean().optional(),
+    skipped: z.boolean().optional(),
   }),
   /** Something that a step worked out or did, and must find again if it runs a second time. */
   z.object({ type: z.literal("memo"), ...inStep, key: z.string(), value: z.unknown().optional() }),
@@ -155,13 +156,16 @@ export class Journal {
     return this.all("step").find((entry) => entry.scope === scope && entry.step === step);
   }
 
+  /** The keys of all that any agent of this run was told. */
+  heard(): string[] {
+    return this.all("agent").flatMap(({ entry }) => (entry.type === "told" ? [entry.key] : []));
+  }
+
   private store(entry: JournalEntry, pack: Buffer | undefined): Promise<void> {
     const text = JSON.stringify(entry);
     this.bytes += text.length + (pack?.length ?? 0);
     if (this.bytes > SIZE_LIMIT_MB * 2 ** 20) {
-      throw new KodyError("limit", `The run's transcript and checkpoints have grown past ${SIZE_LIMIT_MB} MB.`, {
-        hint: "Add generated files to .gitignore, or split the task.",
-      });
+      throw runWords.journalTooLarge(SIZE_LIMIT_MB);
     }
     return this.lease.append(this.stored++, text, { pack, isProgress: isProgress(entry) });
   }

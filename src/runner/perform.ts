@@ -1,26 +1,19 @@
 import { once } from "node:events";
-import type { Logger } from "pino";
 import { within } from "../deadline.ts";
 import { hasCode, KodyError, toFailure } from "../errors.ts";
 import { fullName } from "../github/schemas.ts";
-import { profileFrom } from "../profile/catalog.ts";
 import type { WorkerServices } from "../services/services.ts";
-import { steps } from "../steps/index.ts";
 import type { Lease, Release } from "../store/lease.ts";
 import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
+import { resultKey } from "../thread/report.ts";
 import { syncThread } from "../thread/sync.ts";
-import { getRun, recordResult } from "../thread/tasks.ts";
-import { heardKeys } from "../work/agent/host.ts";
-import { serveTakeover } from "../work/takeover.ts";
-import { type Attempt, pendingTakeover } from "./attempt.ts";
+import { getRun, recordResult, wasUnneeded } from "../thread/tasks.ts";
+import { runWords } from "../thread/wording/endings.ts";
+import { type Attempt, openAttempt } from "./attempt.ts";
 import { decide, MOST_STRIKES, type Result } from "./decide.ts";
-import { executeProfile } from "./execute.ts";
-import type { Halt } from "./halt.ts";
+import { report } from "./follow-up.ts";
 import { Mailbox } from "./mailbox.ts";
-import { keepPatch, openAttempt } from "./open-attempt.ts";
-import { report, resultKey } from "./report.ts";
 import { Interruption, supervise } from "./supervise.ts";
-import { wasUnneeded } from "./unneeded.ts";
 
 const LEASE_POLL_MS = 250;
 const NOTICEABLE_WAIT_MS = 10_000;
@@ -29,12 +22,26 @@ const CHECKPOINT_GRACE_MS = 700;
 const LAST_CHECKPOINT_MS = 30_000;
 const UNWIND_GRACE_MS = { cancel: 300, other: 5000 };
 
+/** What a run does. The engine sees only this much of it. */
+export interface Workload {
+  run(): Promise<End>;
+  /** Journals the files that no checkpoint holds yet. */
+  save(): Promise<void>;
+  /** Stores the run's changes where any process can serve them, and gives them. */
+  keepPatch(): Promise<string>;
+  close(): Promise<void>;
+}
+
+export interface Engine {
+  services: WorkerServices;
+  open(attempt: Attempt): Promise<Workload>;
+  /** Aborts when the worker shuts down. */
+  stopping: AbortSignal;
+}
+
 /** Works on a run until it ends, parks or must be handed back. Gives the delay after which to call again, if any. */
-export async function performRun(
-  services: WorkerServices,
-  job: { run: string; epoch: number },
-  stopping: AbortSignal,
-): Promise<number | undefined> {
+export async function performRun(engine: Engine, job: { run: string; epoch: number }): Promise<number | undefined> {
+  const { services, stopping } = engine;
   const { store, settings, scheduler } = services;
   if (stopping.aborted) return 0;
   const run = await getRun(services, job.run);
@@ -50,7 +57,8 @@ export async function performRun(
       delivery: run.request.delivery,
     });
     try {
-      const done = await work(services, { ...run, startedAt: run.startedAt ?? Date.now() }, lease, stopping, log);
+      const claimed = { ...run, startedAt: run.startedAt ?? services.now() };
+      const done = await work({ ...engine, services: { ...services, log } }, claimed, lease);
       cleanUp = done.cleanUp;
       if ("againInMs" in done.release) {
         if (done.release.againInMs > NOTICEABLE_WAIT_MS) await showHoldUp(services, run);
@@ -69,34 +77,31 @@ export async function performRun(
   return undefined;
 }
 
-async function work(services: WorkerServices, run: RunRecord, lease: Lease, stopping: AbortSignal, log: Logger) {
+async function work({ services, open, stopping }: Engine, run: RunRecord, lease: Lease) {
+  const { log } = services;
   const mailbox = new Mailbox(services.store.runs, run.id);
   const supervisor = supervise({ services, runId: run.id, lease, mailbox, stopping });
   const { signal } = supervisor;
   const teardown = new AbortController();
   let attempt: Attempt | undefined;
+  let workload: Workload | undefined;
   const close = async () => {
     supervisor.stop();
     attempt?.progress.stop();
     teardown.abort(signal.reason);
-    await attempt?.checkout.close().catch((err) => log.warn({ err }, "could not remove a run's files"));
+    await workload?.close().catch((err) => log.warn({ err }, "could not remove a run's files"));
   };
 
-  async function execute(): Promise<End | Halt> {
-    if (run.strikes >= MOST_STRIKES) {
-      throw new KodyError("internal", `The run was cut off ${run.strikes} times in a row without getting any further.`);
-    }
-    const opened = await openAttempt({ services, run, lease, mailbox, supervisor, teardown: teardown.signal, log });
+  async function execute(): Promise<End> {
+    if (run.strikes >= MOST_STRIKES) throw runWords.cutOffTooOften(run.strikes);
+    const opened = await openAttempt(services, { run, lease, mailbox, supervisor, teardown: teardown.signal });
+    workload = await open(opened);
     if (signal.aborted) opened.progress.stop();
     signal.throwIfAborted();
     attempt = opened;
     if (mailbox.cancellation()) throw new Interruption("cancel");
     if (!isPolling(opened)) opened.progress.announce();
-    const handedOver = await serveTakeover(opened);
-    if (handedOver) return handedOver;
-    supervisor.interruptWhen(() => opened.checkout.isWritable && pendingTakeover(opened) !== undefined);
-    const profile = profileFrom(opened.catalog, run.request.command);
-    const result = await executeProfile(opened, { profile, args: run.request.args, scope: "", steps });
+    const result = await workload.run();
     await opened.journal.flush();
     return result;
   }
@@ -106,8 +111,8 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
     const execution = execute().catch((error): Result => (error instanceof Interruption ? error : toFailure(error)));
     let result = await Promise.race([execution, once(signal, "abort").then(() => undefined)]);
     attempt?.progress.stop();
-    if (attempt)
-      await within(signal.aborted ? CHECKPOINT_GRACE_MS : LAST_CHECKPOINT_MS, storeAll(attempt)).catch(() => {});
+    const stored = workload?.save().then(() => attempt?.journal.flush());
+    if (stored) await within(signal.aborted ? CHECKPOINT_GRACE_MS : LAST_CHECKPOINT_MS, stored).catch(() => {});
     if (result === undefined || (signal.aborted && result instanceof Error)) {
       teardown.abort(signal.reason);
       result = signal.reason instanceof Interruption ? signal.reason : toFailure(signal.reason);
@@ -119,10 +124,10 @@ async function work(services: WorkerServices, run: RunRecord, lease: Lease, stop
     if (hasCode(result, "lease-lost")) throw result;
     if (result instanceof KodyError) log.warn({ err: result }, "a run failed");
 
-    const patch = attempt ? await keepPatch(attempt, lease).catch(() => "") : "";
+    const patch = (await workload?.keepPatch().catch(() => "")) ?? "";
     const release = decide(result, { services, run, mailbox, patch, strikes: lease.earlierStrikes + 1 });
     if (result instanceof KodyError && "againInMs" in release && release.againInMs > NOTICEABLE_WAIT_MS) {
-      attempt?.progress.notice(`Held up, and will try again: ${result.message}`);
+      attempt?.progress.notice(runWords.heldUp(result.message));
     }
     settleProgress(run, attempt, release);
     if ("end" in release && !wasUnneeded({ ...run, ...release })) {
@@ -148,12 +153,6 @@ async function showHoldUp(services: WorkerServices, { request }: RunRecord): Pro
   await syncThread(services, services.github.forRepo(request.repo), taskOf(request), { comment: true }).catch(() => {});
 }
 
-async function storeAll({ checkout, journal }: Attempt): Promise<void> {
-  await checkout.atRest();
-  if (checkout.hasUnsavedEdits) await checkout.save();
-  await journal.flush();
-}
-
 /** A run that only woke to look at CI or a cool-down again has nothing new to announce. */
 function isPolling({ journal }: Attempt): boolean {
   return journal.all("step", "memo", "agent", "retried").at(-1)?.type === "memo";
@@ -162,7 +161,7 @@ function isPolling({ journal }: Attempt): boolean {
 function settleProgress({ progress }: RunRecord, attempt: Attempt | undefined, release: Release): void {
   progress.activity = undefined;
   if (attempt && attempt.mailbox.count > 0) {
-    const heard = heardKeys(attempt);
+    const heard = attempt.journal.heard();
     progress.heard = attempt.mailbox.all("say").flatMap(({ id }) => (heard.includes(id) ? [id] : []));
   }
   if (!("end" in release)) return;

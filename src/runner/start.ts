@@ -32,3 +32,11 @@ export async function startRun(
   await scheduler.advance(taskOf(request));
   log.info({ run: id, command: profile.name }, "queued a run");
 }
+
+/** A parked run's timer. A run that has moved on since it was set is left alone. */
+export async function wake({ store, scheduler }: Services, id: string, epoch: number): Promise<void> {
+  const run = await store.runs.get(id);
+  if (!run) return;
+  if (run.epoch === epoch) await store.runs.deliver(id, { accept: ["parked"], wake: true });
+  await scheduler.advance(taskOf(run.request));
+}

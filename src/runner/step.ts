@@ -1,63 +1,69 @@
 import { z } from "zod";
-import type { RepoConfig } from "../config/repo-config.ts";
-import type { Place } from "../github/posts.ts";
-import type { Profile } from "../profile/types.ts";
-import type { End, RunRequest } from "../store/run-record.ts";
-import type { TaskRecord } from "../thread/task-record.ts";
-import type { AgentSession } from "../work/agent/session.ts";
-import type { Attempt, Position } from "./attempt.ts";
-import type { Fact } from "./fact.ts";
-import type { Halt } from "./halt.ts";
+import { KodyError } from "../errors.ts";
+import type { Fact, StepDeclaration } from "../profile/types.ts";
+import { type End, endSchema } from "../store/run-record.ts";
 
 type Facts = Record<string, Fact>;
 type Values<Of extends Facts> = { [Name in keyof Of]: Of[Name] extends Fact<infer T> ? T : never };
+type Reads<Needs extends Facts, Uses extends Facts> = Values<Needs> & Partial<Values<Uses>>;
 
-/** What a step works with. */
-export interface StepRun extends Attempt {
-  at: Position;
-  profile: Profile;
-  args: RunRequest["args"];
-  config: RepoConfig;
-  agent: AgentSession;
-  /** A fact that the step can do without. */
-  find<T>(fact: Fact<T>): T | undefined;
-  /** All facts so far, as prompt tokens see them. */
-  view(): Record<string, unknown>;
-  /** Does `work` unless an earlier attempt at this step did. */
-  once<T>(key: string, schema: z.ZodType<T>, work: () => Promise<T> | T): Promise<T>;
-  /** Posts a comment once, by default where the command was given. */
-  say(key: string, text: string, place?: Place): Promise<{ id: number; url: string }>;
-  task(): Promise<TaskRecord>;
-  updateTask(change: (task: TaskRecord) => TaskRecord): Promise<TaskRecord>;
-  /** Runs another profile inside this run, under a name of its own. */
-  runChild(child: { id: string; profile: Profile; args: RunRequest["args"] }): Promise<End | Halt>;
+export type Tokens<T> = Record<string, (value: T) => unknown>;
+
+export function defineFact<T>(
+  name: string,
+  schema: z.ZodType<T>,
+  tokens: NoInfer<Tokens<T>> = { [name]: (value) => value },
+): Fact<T> {
+  return { name, schema, tokens };
 }
 
-/** The facts that a step gives. With `last`, the steps after it are skipped. */
-type Given<Gives extends Facts> = Partial<Values<Gives>> & { last?: true };
-
-interface StepDefinition<Options, Needs extends Facts, Gives extends Facts> {
-  /** As profiles write it under `script`. */
-  name: string;
-  /** One sentence for the reference. */
-  describe: string;
-  /** Its line in the state comment's checklist, if it takes long enough to deserve one. */
-  label?: string;
-  with?: z.ZodType<Options>;
-  needs?: Needs;
-  gives?: Gives;
-  run(run: StepRun, needs: Values<Needs>, options: Options): Promise<Given<Gives> | Halt | undefined>;
+/** Tokens that are fields of the fact, under the same names. */
+export function fields<const Key extends string>(...keys: Key[]): Tokens<Record<Key, unknown>> {
+  return Object.fromEntries(keys.map((key) => [key, (value: Record<Key, unknown>) => value[key]]));
 }
 
-export interface Step extends Required<Omit<StepDefinition<unknown, Facts, Facts>, "label">> {
-  label?: string;
+/** A token without a value is left out, so that an earlier fact's stands. */
+export function tokensOf<T>(fact: Fact<T>, value: T): Record<string, unknown> {
+  const tokens = Object.entries(fact.tokens).map(([token, read]) => [token, read(value as never)]);
+  return Object.fromEntries(tokens.filter(([, shown]) => shown !== undefined));
 }
 
-/** A step may be cut off anywhere and run again, so all that it does outside must converge or go through `once`. */
-export function defineStep<
+/** How the run ends if no later step says otherwise. */
+export const outcomeFact = defineFact("outcome", endSchema, { action: ({ type, payload }) => ({ type, payload }) });
+
+/** All that `runWhen` sees, with the tokens of every fact so far under `data`. The engine itself gives it. */
+export const variablesFact = defineFact("variables", z.custom<{ data: Record<string, unknown> }>());
+
+/**
+ * A step fails by throwing. Any other `KodyError` stops the run where `retry` can go on. This one is the step's last
+ * word: it is journalled with the facts that the step has to give, and the steps that run after a failure follow.
+ */
+export class StepFailure extends KodyError {
+  constructor(
+    readonly end: Omit<End, "status">,
+    readonly facts: Record<string, unknown> = {},
+  ) {
+    super("step", end.headline);
+  }
+}
+
+export interface Step<
+  Context,
   Options = unknown,
-  Needs extends Facts = Record<never, Fact>,
-  Gives extends Facts = Record<never, Fact>,
->(definition: StepDefinition<Options, Needs, Gives>): Step {
-  return { with: z.object({}), needs: {}, gives: {}, ...definition } as Step;
+  Needs extends Facts = Facts,
+  Uses extends Facts = Facts,
+  Gives extends Facts = Facts,
+> extends StepDeclaration {
+  with: z.ZodType<Options>;
+  needs: Needs;
+  uses: Uses;
+  gives: Gives;
+  /** Whether it runs once an earlier step has failed. `isAsked`: its `runWhen` looks at how the run is going. */
+  afterFailure?: true | { when(facts: Reads<Needs, Uses>, options: Options, isAsked: boolean): boolean }["when"];
+  /** `last` ends the run here. `skipped` says that there was nothing to do, which leaves the checklist's line out. */
+  run(
+    context: Context,
+    facts: Reads<Needs, Uses>,
+    options: Options,
+  ): Promise<(Partial<Values<Gives>> & { last?: true; skipped?: true }) | undefined>;
 }

@@ -1,7 +1,7 @@
-import { KodyError } from "../errors.ts";
-import { duration } from "../figures.ts";
 import type { Services } from "../services/services.ts";
 import { type Lease, leaseLost } from "../store/lease.ts";
+import type { Wait } from "../store/run-record.ts";
+import { runWords } from "../thread/wording/endings.ts";
 import type { Mailbox } from "./mailbox.ts";
 
 /** Mail is announced at once. This is how soon it is noticed if the announcement was missed. */
@@ -9,9 +9,12 @@ const LONGEST_HEARTBEAT_MS = 1000;
 /** What a model call or a command in flight gets to finish before a takeover cuts it off. */
 const TAKEOVER_GRACE_MS = 500;
 
-/** The reason of an abort that is no failure. */
+/** Ends an attempt with nothing having gone wrong. A step that it cuts short runs again when the run goes on. */
 export class Interruption extends Error {
-  constructor(readonly kind: "cancel" | "shutdown" | "takeover") {
+  constructor(
+    readonly kind: "cancel" | "shutdown" | "takeover" | "wait",
+    readonly wait?: Wait,
+  ) {
     super(`The run was interrupted (${kind}).`);
   }
 }
@@ -46,7 +49,7 @@ export function supervise({ services, runId, lease, mailbox, stopping }: Options
     () => {
       // With Redis out of reach, another worker may already hold the lease.
       if (Date.now() - renewedAt > lease.ms) abort(leaseLost());
-      else if (Date.now() > quietUntil) abort(stalled(stallMs));
+      else if (Date.now() > quietUntil) abort(runWords.stalled(stallMs));
       renew().catch(abort);
     },
     Math.min(lease.ms / 4, LONGEST_HEARTBEAT_MS),
@@ -75,9 +78,3 @@ export function supervise({ services, runId, lease, mailbox, stopping }: Options
 }
 
 export type Supervisor = ReturnType<typeof supervise>;
-
-function stalled(stallMs: number): KodyError {
-  return new KodyError("limit", `The run made no progress for ${duration(stallMs)}, and was stopped.`, {
-    hint: "`@kody retry` goes on from its last checkpoint.",
-  });
-}

@@ -32,6 +32,8 @@ export interface Services {
   github: GitHubApp;
   models: ModelCatalog;
   redact(text: string): string;
+  /** The clock by which waits run out. */
+  now(): number;
 }
 
 /** What only a worker has: the means to read and run repositories' code. */

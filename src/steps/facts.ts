@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { defineFact } from "../runner/fact.ts";
-import { endSchema } from "../store/run-record.ts";
-import { discussionSchema, discussionTokens } from "../thread/discussion.ts";
-import { gateResultSchema } from "../workspace/types.ts";
+import { defineFact, type Tokens } from "../runner/step.ts";
+import { type Discussion, discussionSchema, shownParts } from "../thread/discussion.ts";
+import { checksSchema } from "../work/gates.ts";
 
 /** The facts that many steps share. One that only a few need is declared beside them. */
 
@@ -12,15 +11,9 @@ export const issueFact = defineFact(
   discussionTokens("issue", (issue) => issue),
 );
 
-/** The model is shown text by someone without write access. */
-export const outsideTextFact = defineFact("outsideText", z.boolean());
-
 export const promptFact = defineFact("prompt", z.string());
 
 export const skipAgentFact = defineFact("skipAgent", z.boolean());
-
-/** The arguments of the agent's `submit`, valid against the profile's result schema. */
-export const replyFact = defineFact("reply", z.record(z.string(), z.unknown()));
 
 /** The parts of a reply that every profile shares. */
 export const resultSchema = z.object({
@@ -38,9 +31,6 @@ export const resultFact = defineFact("result", resultSchema, {
   agentDone: ({ blocked }) => !blocked,
 });
 
-/** How the run ends if no later step says otherwise. */
-export const outcomeFact = defineFact("outcome", endSchema, { action: ({ type, payload }) => ({ type, payload }) });
-
 /** The branch that the run may push to. */
 export const branchFact = defineFact(
   "branch",
@@ -57,18 +47,7 @@ export const branchFact = defineFact(
   { branch: ({ name }) => name, baseBranch: ({ base }) => base },
 );
 
-export const checksSchema = z.object({
-  /** The very tree that the gates ran on. */
-  tree: z.string(),
-  /** Empty when the project has none. */
-  gates: z.array(gateResultSchema),
-  /** Of the gates that failed, those that fail on the base as well, with their output there. */
-  redOnBase: z.array(gateResultSchema),
-  missingTests: z.array(z.object({ path: z.string(), expected: z.string() })),
-  conflicted: z.array(z.string()),
-});
-
-export type Checks = z.infer<typeof checksSchema>;
+export type Branch = z.infer<typeof branchFact.schema>;
 
 export const checksFact = defineFact("checks", checksSchema);
 
@@ -84,8 +63,15 @@ export const pushedFact = defineFact(
   }),
 );
 
-export const pullFact = defineFact(
+export const openedPullFact = defineFact(
   "pullRequest",
   z.object({ number: z.number(), url: z.string(), opened: z.boolean() }),
   { prUrl: ({ url }) => url },
 );
+
+/** `<name>.title` and the like, for a fact that holds a discussion. */
+export function discussionTokens<T>(name: string, discussionOf: (value: T) => Discussion): Tokens<T> {
+  return Object.fromEntries(
+    Object.entries(shownParts).map(([key, read]) => [`${name}.${key}`, (value: T) => read(discussionOf(value))]),
+  );
+}

@@ -1,5 +1,14 @@
-import type { StepCatalog } from "../profile/plan.ts";
-import { agent, composePrompt, parseAgentResult, postAgentComment, skipAgent } from "./agent/agent.ts";
+import { profileFrom } from "../profile/catalog.ts";
+import { type Attempt, pendingTakeover } from "../runner/attempt.ts";
+import type { Durable, Invocation } from "../runner/durable.ts";
+import { executeProfile } from "../runner/execute.ts";
+import type { Workload } from "../runner/perform.ts";
+import type { Step } from "../runner/step.ts";
+import { openMeter } from "../work/agent/meter.ts";
+import { AgentSession } from "../work/agent/session.ts";
+import { serveTakeover } from "../work/takeover.ts";
+import { Work } from "../work/work.ts";
+import { agent, notifyTerminal, parseAgentResult, postAgentComment, recordOutcome, skipAgent } from "./agent/agent.ts";
 import {
   persistArtifacts,
   postPlanComment,
@@ -14,47 +23,52 @@ import {
   loadTaskState,
   setLifecycleLabel,
 } from "./agent/context.ts";
+import { composePrompt } from "./agent/prompt.ts";
 import { studySteps } from "./agent/study.ts";
-import { ciSteps } from "./ci/index.ts";
-import { fixFlow } from "./fix/load.ts";
-import { commitAndPushFix } from "./fix/push.ts";
+import { loadFailedChecks, requireRepair } from "./ci/fix-ci.ts";
+import { mergePullRequest } from "./ci/merge.ts";
+import { waitForCi } from "./ci/wait-for-ci.ts";
+import { loadFeedback } from "./fix/load.ts";
 import { answerThreads, requireFeedbackActions } from "./fix/reply.ts";
 import { children, loadPlanPolicy } from "./flow/children.ts";
 import { classifySteps } from "./flow/classify.ts";
 import { approval, takeover, waitForSignal } from "./flow/people.ts";
 import { tableSteps } from "./flow/table.ts";
-import { runFlow } from "./implement/branch.ts";
+import { checkOutIssue } from "./implement/branch.ts";
 import { ensurePr } from "./implement/pull-request.ts";
-import { commitAndPush } from "./implement/push.ts";
-import { postIssueComment } from "./implement/report.ts";
+import { commitAndPush, commitAndPushFix } from "./implement/push.ts";
+import { reportChange } from "./implement/report.ts";
 import { reproduceSteps } from "./implement/reproduce.ts";
 import { verifySteps } from "./implement/verify.ts";
-import { notifyTerminal, recordOutcome } from "./outcome.ts";
 import { releaseSteps } from "./release/index.ts";
-import { reviewFlow } from "./review/load.ts";
+import { loadReview } from "./review/load.ts";
 import { postReviewResult } from "./review/post.ts";
 import { shell } from "./shell/index.ts";
-import { watchStalePrsFlow } from "./upkeep/idle-pulls.ts";
-import { upkeepSteps } from "./upkeep/index.ts";
+import { type StepContext, threadFor } from "./step.ts";
+import { reportIdlePulls } from "./upkeep/idle-pulls.ts";
+import { resolveConflicts } from "./upkeep/resolve.ts";
+import { revertCommits } from "./upkeep/revert.ts";
+import { syncWithBase } from "./upkeep/sync.ts";
+import { reportUpkeep } from "./upkeep/upkeep.ts";
 
-const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, runFlow];
+const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, checkOutIssue];
 
 const conversation = [composePrompt, skipAgent, agent, parseAgentResult, postAgentComment];
 
-const delivery = [...verifySteps, commitAndPush, ensurePr, postIssueComment];
+const delivery = [...verifySteps, commitAndPush, ensurePr, reportChange];
 
 const artifacts = [resolveArtifacts, persistArtifacts, postPlanComment, postResearchComment, requirePlanDeviations];
 
 const flows = [children, loadPlanPolicy, ...tableSteps, ...studySteps, ...classifySteps, ...reproduceSteps];
 
-const reviewing = [reviewFlow, postReviewResult, fixFlow, requireFeedbackActions, commitAndPushFix, answerThreads];
+const reviewing = [loadReview, postReviewResult, loadFeedback, requireFeedbackActions, commitAndPushFix, answerThreads];
 
 const people = [approval, waitForSignal, takeover];
 
-const scripting = [shell, recordOutcome, notifyTerminal, watchStalePrsFlow];
+const scripting = [shell, recordOutcome, notifyTerminal, reportIdlePulls];
 
 /** Every step that a profile can list, built in or not. */
-export const steps: StepCatalog = new Map(
+export const steps: ReadonlyMap<string, Step<StepContext>> = new Map(
   [
     ...context,
     ...conversation,
@@ -63,9 +77,34 @@ export const steps: StepCatalog = new Map(
     ...flows,
     ...reviewing,
     ...people,
-    ...ciSteps,
-    ...upkeepSteps,
+    ...[waitForCi, loadFailedChecks, requireRepair, mergePullRequest],
+    ...[syncWithBase, resolveConflicts, revertCommits, reportUpkeep],
     ...releaseSteps,
     ...scripting,
   ].map((step) => [step.name, step]),
 );
+
+/** Gives the engine a run of a profile, made of these steps. */
+export async function openWorkload(attempt: Attempt): Promise<Workload> {
+  const { request, catalog, signal, github, services } = attempt;
+  const work = new Work(attempt);
+  const meter = await openMeter(work);
+
+  function contextFor({ profile, args, scope }: Invocation) {
+    const agent = new AgentSession(work, meter, profile, scope);
+    const shared = { request, profile, args, catalog, config: catalog.config, signal, github, work, agent, services };
+    return (durable: Durable): StepContext => ({ ...shared, durable, thread: threadFor(attempt, durable) });
+  }
+
+  return {
+    async run() {
+      await serveTakeover(work);
+      attempt.interruptWhen(() => work.checkout.isWritable && pendingTakeover(attempt) !== undefined);
+      const profile = profileFrom(catalog, request.command);
+      return executeProfile(attempt, { steps, contextFor }, { profile, args: request.args, scope: "" });
+    },
+    save: () => work.checkout.checkpoints.settle(),
+    keepPatch: () => work.keepPatch(),
+    close: () => work.close(),
+  };
+}

@@ -74,6 +74,9 @@ export const waitSchema = z.object({
 
 export type Wait = z.infer<typeof waitSchema>;
 
+export const phases = ["research", "planning", "implementing", "reviewing", "shipped", "failed", "idle"] as const;
+export type Phase = (typeof phases)[number];
+
 /** The one result from which a run's action, status, labels and comment all follow. */
 export const endSchema = z.object({
   status: z.enum(endStatuses),
@@ -86,7 +89,7 @@ export const endSchema = z.object({
   comment: z.string().optional(),
   /** Set when the run stopped short of its last step, so that `retry` can go on from there. */
   stoppedBy: z.enum([...failureCodes, "cancel"]).optional(),
-  phase: z.enum(["research", "planning", "implementing", "reviewing", "shipped", "failed", "idle"]).optional(),
+  phase: z.enum(phases).optional(),
 });
 
 export type End = z.infer<typeof endSchema>;

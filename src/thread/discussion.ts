@@ -5,7 +5,6 @@ import { canWrite } from "../github/lookups.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { stripHiddenText } from "../github/safe-text.ts";
 import { type Comment, type Subject, subjectSchema, type User } from "../github/schemas.ts";
-import type { Tokens } from "../runner/fact.ts";
 import { hasStateBlock } from "./state-block.ts";
 
 /** Each author costs a request, so a thread with hundreds of them is read from its newest end only. */
@@ -120,7 +119,6 @@ export function describeUnseen({ subject, comments, leftOut }: Discussion): stri
   return `The agent was shown ${count(comments.length, "comment")} of #${subject.number}: ${gaps.join("; ")}.`;
 }
 
-/** The prompt tokens of an issue or pull request. */
 /** A discussion's parts as the model may see them. */
 export const shownParts = {
   number: ({ subject }) => subject.number,
@@ -128,11 +126,4 @@ export const shownParts = {
   body: ({ subject, trusted }) => markUntrusted(subject.body || "(no description)", subject.author.login, trusted),
   labelsFormatted: ({ subject }) => subject.labels.join(", "),
   commentsFormatted: formatComments,
-} satisfies Tokens<Discussion>;
-
-/** `<name>.title` and the like, for a fact that holds a discussion. */
-export function discussionTokens<T>(name: string, discussionOf: (value: T) => Discussion): Tokens<T> {
-  return Object.fromEntries(
-    Object.entries(shownParts).map(([key, read]) => [`${name}.${key}`, (value: T) => read(discussionOf(value))]),
-  );
-}
+} satisfies Record<string, (discussion: Discussion) => unknown>;

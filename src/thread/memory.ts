@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { KodyError } from "../errors.ts";
 import type { Services } from "../services/services.ts";
+import { commandWords } from "./wording/commands.ts";
 
 const MOST_FACTS = 50;
 const LONGEST_FACT = 500;
@@ -23,16 +23,12 @@ export async function recall({ store }: Services, repoId: number): Promise<Remem
 export async function remember({ store }: Services, repoId: number, fact: RememberedFact): Promise<void> {
   const text = fact.text.replace(/\s+/g, " ").trim();
   if (text.length > LONGEST_FACT) {
-    throw new KodyError("input", `That is ${text.length} characters long, and a fact may have ${LONGEST_FACT}.`, {
-      hint: "Shorten it, or put it in AGENTS.md, which Kody also reads.",
-    });
+    throw commandWords.factTooLong(text.length, LONGEST_FACT);
   }
   await store.records(memoryKind).update(repoId, (memory = { format: 1, facts: [] }) => {
     if (memory.facts.some((known) => known.id === fact.id || known.text === text)) return memory;
     if (memory.facts.length >= MOST_FACTS) {
-      throw new KodyError("input", `Kody already remembers ${MOST_FACTS} facts here, which is the most.`, {
-        hint: "`@kody memory` lists them, and `@kody forget <number>` makes room.",
-      });
+      throw commandWords.memoryFull(MOST_FACTS);
     }
     return { ...memory, facts: [...memory.facts, { ...fact, text }] };
   });
@@ -49,13 +45,7 @@ export async function forget({ store }: Services, repoId: number, which: string,
         : words === "all" || text.toLowerCase().includes(words),
     );
     if (words !== "all" && matches.length !== 1) {
-      throw new KodyError(
-        "input",
-        `${matches.length === 0 ? "No fact matches" : `${matches.length} facts match`} that.`,
-        {
-          hint: "`@kody memory` lists them, and `@kody forget <number>` removes one.",
-        },
-      );
+      throw commandWords.noSuchFact(matches.length);
     }
     return { ...memory, facts: memory.facts.filter((fact) => !matches.includes(fact)), forgotten: commandId };
   });

@@ -1,5 +1,6 @@
 import { cut } from "../github/safe-text.ts";
-import type { Action, Phase, TaskState } from "./task-state.ts";
+import type { Phase } from "../store/run-record.ts";
+import type { Action, TaskState } from "./task-state.ts";
 
 const historyLength = 20;
 const noteLength = 120;

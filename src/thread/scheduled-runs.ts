@@ -1,11 +1,10 @@
 import { z } from "zod";
 import { toFailure } from "../errors.ts";
-import { moment } from "../figures.ts";
-import { sections } from "../markdown.ts";
-import { ownIssue } from "../runner/own-issues.ts";
 import { runLink, type Services } from "../services/services.ts";
 import { isLive, type RunRecord } from "../store/run-record.ts";
-import { say } from "./say.ts";
+import { ownIssue, say } from "./say.ts";
+import { runWords } from "./wording/endings.ts";
+import { sections } from "./wording/markdown.ts";
 
 /** A scheduled run has no thread, and nobody watches a dashboard for the night on which it fails or asks something. */
 
@@ -45,15 +44,12 @@ async function tell(services: Services, run: RunRecord): Promise<void> {
 function newsOf(services: Services, { id, request: { command }, status, wait, end, endedAt = 0 }: RunRecord) {
   const link = runLink(services, id);
   if (wait && waitsForPeople.includes(wait.kind)) {
-    const text = `⏸️ **The scheduled \`${command}\` waits for ${wait.label}**, until ${moment(wait.until)} at the latest. See to it at ${link}; a comment here does not reach it.`;
+    const text = runWords.scheduledWaits(command, wait.label, wait.until, link);
     return { key: `${id} ${wait.key} ${wait.since}`, text };
   }
   if (status !== "failed") return undefined;
   // A headline's later paragraphs speak of `retry`, which needs the run's own thread.
-  const [cause] = (end?.headline ?? "").split("\n");
-  const text = sections(
-    `⚠️ **The scheduled \`${command}\` failed.** ${cause}`,
-    `Its log is at ${link}. Comment \`@kody ${command}\` to run it here.`,
-  );
+  const [cause = ""] = (end?.headline ?? "").split("\n");
+  const text = sections(...runWords.scheduledFailed(command, cause, link));
   return { key: `failed schedule ${command} ${new Date(endedAt).toISOString().slice(0, 10)}`, text };
 }

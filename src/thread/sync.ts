@@ -6,8 +6,7 @@ import type { RepoApi } from "../github/repo-api.ts";
 import { runLink, runUrl, type Services } from "../services/services.ts";
 import { isLive, type RunRecord, type TaskId, taskKey } from "../store/run-record.ts";
 import { hasStateBlock, renderStateBlock } from "./state-block.ts";
-import type { TaskRecord } from "./task-record.ts";
-import { currentRun, getTask, idOf, updateTask } from "./tasks.ts";
+import { currentRun, getTask, idOf, type TaskRecord, updateTask } from "./tasks.ts";
 import { describeTask, type TaskView } from "./wording/state-comment.ts";
 
 /** The rest of GitHub's limit is for the part that people read. */

@@ -1,8 +1,6 @@
 import { z } from "zod";
 import { isRecord } from "../config/lenient.ts";
-
-export const phases = ["research", "planning", "implementing", "reviewing", "shipped", "failed", "idle"] as const;
-export type Phase = (typeof phases)[number];
+import { phases } from "../store/run-record.ts";
 
 /** Version 1 was written under two sets of names. Both are read, and the first is written. */
 function alsoNamed<Schema extends z.ZodType>(key: string, other: string, schema: Schema) {

@@ -1,18 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { KodyError } from "../errors.ts";
 import { findOwn, listComments } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
-import { type Comment, pullSchema, type RepoRef, type Subject } from "../github/schemas.ts";
-import { wasUnneeded } from "../runner/unneeded.ts";
+import { type Comment, pullSchema, type RepoRef, repoRefSchema, type Subject } from "../github/schemas.ts";
 import type { Services } from "../services/services.ts";
 import { retention } from "../store/keys.ts";
-import { type End, type RunRecord, type TaskId, taskKey, taskOf } from "../store/run-record.ts";
+import { type End, type RunRecord, type RunRequest, type TaskId, taskKey, taskOf } from "../store/run-record.ts";
 import { reduce } from "./reducer.ts";
 import { hasStateBlock, readStateBlock } from "./state-block.ts";
-import { newTaskRecord, readTaskMarker, type TaskRecord, taskKind, taskMarker } from "./task-record.ts";
-import { emptyState, type TaskState } from "./task-state.ts";
+import { emptyState, type TaskState, taskStateSchema } from "./task-state.ts";
 import { readShownArtifact } from "./wording/artifacts.ts";
+import { commandWords } from "./wording/commands.ts";
 
 const RECORDED_RESULTS_KEPT = 50;
 
@@ -91,9 +89,7 @@ async function restoreTask(api: RepoApi, number: number, comments: Comment[]): P
   const block = comment && readStateBlock(comment.body);
   if (!comment || !block || block.kind === "absent") return newTaskRecord({ repo, number, state: emptyState() });
   if (block.kind === "corrupt") {
-    throw new KodyError("state", `This task's [state comment](${comment.html_url}) cannot be read: ${block.reason}`, {
-      hint: "Kody has left it as it is. Undo the edit from its history, or delete it to start afresh, then repeat the command.",
-    });
+    throw commandWords.unreadableState(comment.html_url, block.reason);
   }
   const { prUrl, branch, ...core } = block.state.core;
   const pull = await ownPull(api, number, prUrl);
@@ -168,4 +164,68 @@ export function shownWork(task: TaskRecord): string {
 /** Whether Kody named this branch after the task's issue. A release's branch, for one, is not such a branch. */
 export function isBranchOfTask(branch: string, task: number): boolean {
   return branch.match(/^\d+(?=-|$)/)?.[0] === String(task);
+}
+
+/** A run that nobody asked for can find that it has nothing to do. The task then stays as the run before left it. */
+export function withNothingToDo({ trigger }: RunRequest, end: End): End {
+  return trigger === "automatic" ? { ...end, payload: { ...end.payload, nothingToDo: true }, comment: undefined } : end;
+}
+
+/** In a flow such a run still counts, since its action decides what follows. */
+export function wasUnneeded({ request, end }: Pick<RunRecord, "request" | "end">): boolean {
+  return request.trigger === "automatic" && !request.flow && end?.payload.nothingToDo === true;
+}
+
+const taskRecordSchema = z.object({
+  format: z.literal(1),
+  repo: repoRefSchema,
+  number: z.number(),
+  /** The part that the state comment carries, and so the part that outlives Redis. */
+  state: taskStateSchema,
+  /** The task's pull request. */
+  pr: z.number().optional(),
+  /** The commit that Kody last pushed for it. */
+  pushed: z.string().optional(),
+  /** The results already in `state`, so that a repeated report counts none twice. */
+  recorded: z.array(z.string()).default([]),
+  /** When `cancel` was last typed, by GitHub's clock. */
+  cancelledAt: z.number().default(0),
+  /** Signals that no step has taken yet. */
+  signals: z.array(z.object({ id: z.string(), name: z.string(), by: z.string() })).default([]),
+  /** What GitHub shows. */
+  thread: z
+    .object({
+      commentId: z.number().optional(),
+      /** Set before the comment is first sent: from then on it may exist. */
+      commentSent: z.boolean().default(false),
+      commentHash: z.string().optional(),
+      labels: z.array(z.string()).default([]),
+      labelsInDoubt: z.boolean().default(false),
+    })
+    .prefault({}),
+});
+
+export type TaskRecord = z.infer<typeof taskRecordSchema>;
+
+const taskKind = { name: "task", schema: taskRecordSchema, keptMs: retention.task };
+
+function newTaskRecord(fields: Omit<z.input<typeof taskRecordSchema>, "format">): TaskRecord {
+  return taskRecordSchema.parse({ format: 1, ...fields });
+}
+
+export function withBranch(task: TaskRecord, branch: string): TaskRecord {
+  return { ...task, state: { ...task.state, core: { ...task.state.core, branch } } };
+}
+
+/** In the body of Kody's pull request, naming the issue that it belongs to. */
+export function taskMarker(issue: number): string {
+  return `<!-- kody:task:${issue} -->`;
+}
+
+function readTaskMarker(body: string): number | undefined {
+  return Number(body.match(/<!-- kody:task:(\d{1,10}) -->/)?.[1]) || undefined;
+}
+
+export function withFlow(task: TaskRecord, flow: TaskRecord["state"]["flow"]): TaskRecord {
+  return { ...task, state: { ...task.state, flow } };
 }

@@ -1,16 +1,20 @@
 import { z } from "zod";
-import { hasCode, KodyError } from "../errors.ts";
+import { hasCode } from "../errors.ts";
 import { defuseCommitMessage } from "../github/safe-text.ts";
 import { issueSchema } from "../github/schemas.ts";
-import { sections } from "../markdown.ts";
-import type { Attempt, Position } from "../runner/attempt.ts";
-import { waitForApproval } from "../runner/durable.ts";
-import { Halt } from "../runner/halt.ts";
-import { outsideTextFact } from "../steps/facts.ts";
-import { createTrust, discussionSchema } from "../thread/discussion.ts";
-import { updateTask } from "../thread/tasks.ts";
-import { fitsInComment, showPatch } from "../thread/wording/endings.ts";
-import { describeChanges } from "../thread/wording/pull-request.ts";
+import type { Attempt } from "../runner/attempt.ts";
+import type { Durable } from "../runner/durable.ts";
+import { defineFact } from "../runner/step.ts";
+import { runLink } from "../services/services.ts";
+import { createTrust } from "../thread/discussion.ts";
+import { snapshotOf } from "../thread/snapshot.ts";
+import { updateTask, withBranch } from "../thread/tasks.ts";
+import { deliveryWords } from "../thread/wording/delivery.ts";
+import type { Candidate } from "../workspace/types.ts";
+import type { Work } from "./work.ts";
+
+/** How often Kody takes in what others push while it tries to push. */
+const MOST_MOVES = 3;
 
 const conventional = /^(feat|fix|chore|docs|refactor|test|perf|ci|style|build|revert)(\([^()\n]+\))?!?: \S/i;
 
@@ -24,91 +28,129 @@ export function commitMessage(written: string): string {
   return defuseCommitMessage(conventional.test(text) ? text : `chore: ${text}`);
 }
 
+export function hasNewWork({ changes, parents }: Candidate): boolean {
+  return changes.length > 0 || parents.length > 1;
+}
+
+interface NewCommit {
+  tree: string;
+  parents: string[];
+  message: string;
+}
+
 /** Makes the commit on the host. Its date is journalled, so a second attempt makes the very same one. */
-export async function commitTree(
-  attempt: Attempt,
-  at: Position,
-  work: { tree: string; parents: string[]; message: string },
-): Promise<string> {
-  const { journal, api, checkout } = attempt;
-  const date = await journal.once({ ...at, key: `date ${work.tree}` }, z.string(), () => new Date().toISOString());
-  const [store, author] = await Promise.all([checkout.store(), api.commitAuthor()]);
-  return store.commit({ tree: work.tree, parents: work.parents, message: api.redact(work.message), author, date });
+export async function commitTree(work: Work, durable: Durable, { tree, parents, message }: NewCommit): Promise<string> {
+  const { github } = work.attempt;
+  const date = await durable.once(`date ${tree}`, z.string(), () => new Date().toISOString());
+  const [store, author] = await Promise.all([work.store(), github.commitAuthor()]);
+  return store.commit({ tree, parents, message: github.redact(message), author, date });
 }
 
-/** Whether someone pushed first, in which case nothing was pushed and `tip` is where the branch is now. */
-type Pushed = { moved: false } | { moved: true; tip: string };
+interface Delivery {
+  branch: string;
+  /** Where Kody last saw the branch, or null if it is new. */
+  tip: string | null;
+  /** What the branch is to get: a commit to make, or one that exists. Undefined gives up. */
+  propose(): Promise<NewCommit | string | undefined>;
+  beforePush?(commit: string): Promise<void>;
+  /** Someone pushed first, so `commit` was not pushed. `propose` is asked again after this. */
+  takeIn(commit: string, tip: string): Promise<void>;
+}
 
-/** `shown` goes under the diff, for the person who approves an outsider's work. */
-export async function pushCommit(attempt: Attempt, at: Position, commit: string, shown = ""): Promise<Pushed | Halt> {
-  const { checkout, services, request } = attempt;
-  const approval = await approveOutsideWork(attempt, at, commit, shown);
-  if (approval instanceof Halt) return approval;
-  try {
-    await checkout.push(commit);
-  } catch (error) {
-    if (!hasCode(error, "branch-moved")) throw error;
-    const tip = await tipAfterOthers(attempt);
+/** The one way onto a branch: commits, fast-forwards, and takes in what others pushed meanwhile. Gives the new tip. */
+export async function deliver(work: Work, durable: Durable, delivery: Delivery): Promise<string | undefined> {
+  const { branch } = delivery;
+  const store = await work.store();
+  for (let { tip } = delivery, moves = 0; ; moves++) {
+    const proposed = await delivery.propose();
+    const commit = typeof proposed === "object" ? await commitTree(work, durable, proposed) : proposed;
+    if (commit === undefined || commit === tip) return commit;
+    await delivery.beforePush?.(commit);
+    await durable.beforeWrite();
+    try {
+      await store.push({ branch, commit, expected: tip });
+      return commit;
+    } catch (error) {
+      if (!hasCode(error, "branch-moved")) throw error;
+    }
+    tip = await tipAfterOthers(work, branch, tip);
     // An earlier attempt's push may have arrived, and been built on since.
-    if (!(await (await checkout.store()).isAncestor(commit, tip))) return { moved: true, tip };
-    checkout.pushed(commit);
+    if (await store.isAncestor(commit, tip)) return commit;
+    if (moves === MOST_MOVES) throw deliveryWords.keepsMoving(branch);
+    await delivery.takeIn(commit, tip);
   }
-  if (request.task > 0) await updateTask(services, request, (task) => ({ ...task, pushed: commit }));
-  return { moved: false };
-}
-
-/** A pushed branch runs the repository's CI with its secrets, so a maintainer first sees what a stranger could have steered. */
-async function approveOutsideWork(attempt: Attempt, at: Position, commit: string, shown: string) {
-  const { request, catalog, journal, checkout } = attempt;
-  if (request.repo.private || !catalog.config.access.approveOutsideWork || !checkout.place) return undefined;
-  if (!(await journal.once({ ...at, key: `steered ${commit}` }, z.boolean(), () => isSteered(attempt))))
-    return undefined;
-  const [store, from] = [await checkout.store(), checkout.place.remote ?? checkout.place.start];
-  const [diff, changes] = await Promise.all([store.diff(from, commit), store.changes(from, commit)]);
-  const why =
-    "Text by someone without write access shaped this change, and a push runs this repository's CI with its secrets.";
-  // Padding can push the part that matters past the cut.
-  const cut =
-    !fitsInComment(diff) &&
-    sections(
-      `> [!WARNING]\n> Only the start of this change fits here. Read all of it at ${attempt.runLink} before you approve.`,
-      describeChanges(changes),
-    );
-  const shows = sections(why, shown, cut, showPatch("The change", diff).replace("<details>", "<details open>"));
-  return waitForApproval(attempt, at, { key: commit, what: `the push of \`${commit.slice(0, 7)}\``, shows });
-}
-
-/** An outsider's issue also reaches a model that never loads it: through the plan, the summaries and the pull request. */
-async function isSteered({ id, request, journal, services, api }: Attempt): Promise<boolean> {
-  if (journal.all("step").some(({ gave }) => gave[outsideTextFact.name] === true)) return true;
-  if (request.task === 0 || journal.all("agent").length === 0) return false;
-  const thread = await services.store.runs.discussion(id, discussionSchema.nullable());
-  if (thread?.subject.number === request.task) return !thread.trusted;
-  return !(await createTrust(api)((await api.get(`issues/${request.task}`, issueSchema)).user));
 }
 
 /** New commits can be built on. A branch that lost commits, or is gone, is a person's decision, and Kody never undoes it. */
-async function tipAfterOthers({ checkout }: Attempt): Promise<string> {
-  const { branch = "", remote } = checkout.place ?? {};
+async function tipAfterOthers({ mirror }: Work, branch: string, seen: string | null): Promise<string> {
   const ref = `refs/heads/${branch}`;
-  const tip = (await checkout.mirror.fetch([ref]))[ref];
-  if (tip && (!remote || (await checkout.mirror.isAncestor(remote, tip)))) return tip;
-  const found = tip ? `was reset to \`${tip.slice(0, 7)}\`, which drops \`${remote?.slice(0, 7)}\`` : "was deleted";
-  throw new KodyError(
-    "branch-moved",
-    `While Kody worked, the branch \`${branch}\` ${found}. Pushing would bring back what was removed, so nothing was pushed.`,
-    {
-      hint: "`@kody retry --fresh` starts again from the branch as it is now.",
-    },
-  );
+  const tip = (await mirror.fetch([ref]))[ref];
+  if (tip && (!seen || (await mirror.isAncestor(seen, tip)))) return tip;
+  throw deliveryWords.branchRewritten(branch, seen ?? "", tip);
 }
 
-/** Puts the run's commit and the branch's new tip together in the workspace, as a merge still to be committed. */
-export async function integrate({ checkout, progress }: Attempt, commit: string, tip: string): Promise<void> {
-  progress.notice(`Someone pushed \`${tip.slice(0, 7)}\` meanwhile, so Kody merged it in.`);
-  if (!(await (await checkout.store()).isAncestor(tip, commit))) {
-    await checkout.moveTo(commit);
-    await checkout.merge(tip);
-  }
-  checkout.sawTip(tip);
+/** What a step makes of the checkout: the tree to commit, and what stands under the diff if a person must approve it. */
+type Judge = (candidate: Candidate) => Promise<{ candidate: Candidate; message: string; shown: string } | undefined>;
+
+/** Delivers the run's checkout. `judge` sees it anew after each merge of others' commits, and may refuse it. */
+export async function deliverCheckout(work: Work, durable: Durable, judge: Judge): Promise<string | undefined> {
+  const { checkout, attempt } = work;
+  const { branch = "", remote } = checkout.state ?? {};
+  if (remote === undefined) throw deliveryWords.readOnly();
+  let shown = "";
+  const tip = await deliver(work, durable, {
+    branch,
+    tip: remote,
+    async propose() {
+      const judged = await judge(await checkout.candidate());
+      if (!judged) return undefined;
+      shown = judged.shown;
+      const { tree, parents } = judged.candidate;
+      const isTakingIn = parents[1] !== undefined && parents[1] === checkout.state?.remote;
+      const message = isTakingIn ? `chore: merge new commits on ${branch}` : judged.message;
+      return hasNewWork(judged.candidate) ? { tree, parents, message } : parents[0];
+    },
+    beforePush: (commit) => approveOutsideWork(work, durable, commit, shown),
+    async takeIn(commit, tip) {
+      attempt.progress.notice(deliveryWords.tookIn(tip));
+      if (!(await (await work.store()).isAncestor(tip, commit))) {
+        await checkout.moveTo(commit);
+        await checkout.merge(tip);
+      }
+      checkout.sawTip(tip);
+    },
+  });
+  const isNew = tip !== undefined && tip !== checkout.state?.remote;
+  if (isNew) checkout.pushed(tip);
+  if (tip && attempt.request.task > 0)
+    await updateTask(attempt.services, attempt.request, (task) =>
+      withBranch(isNew ? { ...task, pushed: tip } : task, branch),
+    );
+  return tip;
+}
+
+/** A pushed branch runs the repository's CI with its secrets, so a maintainer first sees what a stranger could have steered. */
+async function approveOutsideWork(work: Work, durable: Durable, commit: string, shown: string): Promise<void> {
+  const {
+    attempt,
+    checkout: { state },
+  } = work;
+  if (attempt.request.repo.private || !attempt.catalog.config.access.approveOutsideWork || !state) return;
+  if (!(await durable.once(`steered ${commit}`, z.boolean(), () => isSteered(attempt)))) return;
+  const [store, from] = [await work.store(), state.remote ?? state.start];
+  const [diff, changes] = await Promise.all([store.diff(from, commit), store.changes(from, commit)]);
+  const link = runLink(attempt.services, attempt.id);
+  await durable.waitForApproval({ key: commit, ...deliveryWords.approvePush({ commit, diff, changes, shown, link }) });
+}
+
+/** The model is shown text by someone without write access. */
+export const outsideTextFact = defineFact("outsideText", z.boolean());
+
+/** An outsider's issue also reaches a model that never loads it: through the plan, the summaries and the pull request. */
+async function isSteered({ id, request, journal, services, github }: Attempt): Promise<boolean> {
+  if (journal.all("step").some(({ gave }) => gave[outsideTextFact.name] === true)) return true;
+  if (request.task === 0 || journal.all("agent").length === 0) return false;
+  const thread = await snapshotOf(services, id);
+  if (thread?.subject.number === request.task) return !thread.trusted;
+  return !(await createTrust(github)((await github.get(`issues/${request.task}`, issueSchema)).user));
 }

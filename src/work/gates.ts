@@ -1,8 +1,7 @@
 import { z } from "zod";
-import type { Attempt } from "../runner/attempt.ts";
-import type { Checks } from "../steps/facts.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
+import type { Work } from "./work.ts";
 
 /** Gate results belong to a tree, not to the step that asked for them. */
 const BY_TREE = { scope: "", step: "gates" };
@@ -10,16 +9,14 @@ const BY_TREE = { scope: "", step: "gates" };
 const failed = (gates: GateResult[]) => gates.filter((gate) => !gate.passed);
 
 /** Runs the gates in a fresh view of exactly this tree. A tree that has passed in this run is not checked twice. */
-export async function runGates(
-  { journal, checkout, progress }: Attempt,
-  { tree, parents }: Candidate,
-): Promise<GateResult[]> {
+export async function runGates(work: Work, { tree, parents }: Candidate): Promise<GateResult[]> {
+  const { journal, progress } = work.attempt;
   const at = { ...BY_TREE, key: `passed ${tree}` };
   const passed = journal.memo(at);
   const [parent = tree] = parents;
   const gates = passed
     ? z.array(gateResultSchema).parse(passed.value)
-    : await (await checkout.sandboxes()).runGates({ tree, parent });
+    : await (await work.sandboxes()).runGates({ tree, parent });
   if (!passed && failed(gates).length === 0) journal.append({ type: "memo", ...at, value: gates });
   progress.current.gates = gates;
   progress.changed();
@@ -27,55 +24,35 @@ export async function runGates(
 }
 
 /** Everything that stands between a candidate and a pull request that is ready. */
-export async function checkCandidate(attempt: Attempt, candidate: Candidate, baseCommit: string): Promise<Checks> {
+export async function checkCandidate(work: Work, candidate: Candidate, baseCommit: string): Promise<Checks> {
   const { tree, conflicted } = candidate;
   if (conflicted.length > 0) return { tree, conflicted, gates: [], redOnBase: [], missingTests: [] };
-  const rules = attempt.catalog.config.testRequirements;
-  const changes = rules.length > 0 ? await (await attempt.checkout.store()).changes(baseCommit, tree) : [];
-  const gates = await runGates(attempt, candidate);
+  const rules = work.attempt.catalog.config.testRequirements;
+  const changes = rules.length > 0 ? await (await work.store()).changes(baseCommit, tree) : [];
+  const gates = await runGates(work, candidate);
   return {
     tree,
     conflicted,
     gates,
-    redOnBase: await redOnBase(attempt, failed(gates), baseCommit),
+    redOnBase: await redOnBase(work, failed(gates), baseCommit),
     missingTests: missingTests(changes, rules),
   };
 }
 
-async function redOnBase(
-  { journal, checkout, progress }: Attempt,
-  red: GateResult[],
-  base: string,
-): Promise<GateResult[]> {
+async function redOnBase(work: Work, red: GateResult[], base: string): Promise<GateResult[]> {
   if (red.length === 0) return [];
+  const { journal, progress } = work.attempt;
   const names = red.map(({ name }) => name);
   const results = await journal.once(
     { ...BY_TREE, key: `base ${base} ${names}` },
     z.array(gateResultSchema),
     async () => {
       progress.activity("Checking whether the base fails too");
-      const gates = (await checkout.project()).gates.filter(({ name }) => names.includes(name));
-      return (await checkout.sandboxes()).runGates({ tree: await checkout.mirror.treeOf(base), parent: base }, gates);
+      const gates = (await work.project()).gates.filter(({ name }) => names.includes(name));
+      return (await work.sandboxes()).runGates({ tree: await work.mirror.treeOf(base), parent: base }, gates);
     },
   );
   return failed(results).filter(({ name }) => names.includes(name));
-}
-
-/** Why the checks do not pass, as one sentence of Markdown. Undefined if they do. */
-export function shortfall({ gates, redOnBase, missingTests, conflicted }: Checks): string | undefined {
-  const names = (list: string[]) =>
-    list
-      .slice(0, 10)
-      .map((name) => `\`${name.replaceAll("`", "'")}\``)
-      .join(", ");
-  const reasons = [
-    conflicted.length > 0 && `Conflicts remain in ${names(conflicted)}.`,
-    missingTests.length > 0 && `Required tests are missing: ${names(missingTests.map(({ expected }) => expected))}.`,
-    failed(gates).length > 0 && `Gates failed: ${names(failed(gates).map(({ name }) => name))}.`,
-    redOnBase.length > 0 &&
-      `The base is red too: it fails ${names(redOnBase.map(({ name }) => name))} without this change.`,
-  ];
-  return reasons.filter(Boolean).join(" ") || undefined;
 }
 
 export function describeForAgent(gates: GateResult[]): string {
@@ -104,3 +81,16 @@ export function repairRequest(checks: Checks, heldBack: Candidate["heldBack"]): 
     .filter(Boolean)
     .join("\n\n");
 }
+
+export const checksSchema = z.object({
+  /** The very tree that the gates ran on. */
+  tree: z.string(),
+  /** Empty when the project has none. */
+  gates: z.array(gateResultSchema),
+  /** Of the gates that failed, those that fail on the base as well, with their output there. */
+  redOnBase: z.array(gateResultSchema),
+  missingTests: z.array(z.object({ path: z.string(), expected: z.string() })),
+  conflicted: z.array(z.string()),
+});
+
+export type Checks = z.infer<typeof checksSchema>;

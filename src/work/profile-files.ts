@@ -1,12 +1,12 @@
 import { posix } from "node:path";
-import { KodyError } from "../errors.ts";
 import { fenced } from "../github/safe-text.ts";
-import { sections } from "../markdown.ts";
 import type { CliTool, Profile } from "../profile/types.ts";
-import type { Attempt } from "../runner/attempt.ts";
 import type { Sandbox } from "../sandbox/types.ts";
+import { sections } from "../thread/wording/markdown.ts";
+import { scriptWords } from "../thread/wording/scripts.ts";
 import { quote } from "../workspace/shell.ts";
 import { checked } from "../workspace/view.ts";
+import type { Work } from "./work.ts";
 
 /** Gives a sandbox what a profile brings along: its files and its `cliTools`. */
 
@@ -14,9 +14,6 @@ const CHECK_MS = 30_000;
 const INSTALL_MS = 120_000;
 export const PLUMBING = { timeoutMs: 60_000, maxBytes: 1000 };
 const OUTPUT_SHOWN = 800;
-
-export const GH_NEEDS_GRANT =
-  "`gh` has a token only in shell steps, and only if Kody's operator sets `githubToken` for this repository. The agent reads GitHub with its `github` tool.";
 
 /** Where sandboxes find the profile's files. It lies outside the checkout, so no branch can replace them. */
 export function profileFolder(profile: Profile): string {
@@ -36,7 +33,7 @@ export async function copyProfileFiles(sandbox: Sandbox, profile: Profile): Prom
   checked(await sandbox.capture(script.join("\n"), PLUMBING));
 }
 
-export function getsGitHubToken({ grants }: Attempt, profile: Profile): boolean {
+export function getsGitHubToken({ grants }: Work, profile: Profile): boolean {
   return grants.githubToken && profile.cliTools.some(({ name }) => name === "gh");
 }
 
@@ -47,10 +44,10 @@ interface ToolOptions {
 
 /** Checks, installs and verifies the profile's `cliTools`, once in each sandbox. Only a required one fails the run. */
 export async function provideCliTools(
-  attempt: Attempt,
+  work: Work,
   profile: Profile,
   sandbox: Sandbox,
-  { env = {}, redact = attempt.services.redact }: ToolOptions = {},
+  { env = {}, redact = work.attempt.services.redact }: ToolOptions = {},
 ): Promise<void> {
   if (profile.cliTools.length === 0) return;
   const done = `/tmp/kody-tools-${profile.name}`;
@@ -58,7 +55,11 @@ export async function provideCliTools(
   await copyProfileFiles(sandbox, profile);
 
   async function failureOf(command: string, timeoutMs: number): Promise<string | undefined> {
-    const options = { timeoutMs, env: { ...env, KODY_PROFILE_DIR: profileFolder(profile) }, signal: attempt.signal };
+    const options = {
+      timeoutMs,
+      env: { ...env, KODY_PROFILE_DIR: profileFolder(profile) },
+      signal: work.attempt.signal,
+    };
     const { exitCode, timedOut, output } = await sandbox.exec(command, options);
     if (exitCode === 0) return undefined;
     const tail = redact(output).trim().slice(-OUTPUT_SHOWN);
@@ -68,30 +69,25 @@ export async function provideCliTools(
   async function faultOf({ name, checkCommand, installCommand, verify }: CliTool): Promise<string | undefined> {
     let fault = await failureOf(checkCommand, CHECK_MS);
     if (fault && installCommand) {
-      attempt.progress.activity(`Installing ${name}`, INSTALL_MS);
+      work.attempt.progress.activity(`Installing ${name}`, INSTALL_MS);
       const installFault = await failureOf(installCommand, INSTALL_MS);
       fault = await failureOf(checkCommand, CHECK_MS);
       if (fault) return installFault ?? fault;
     }
     // Kody signs `gh` in for the profile's scripts itself. The agent's sandbox has no token to check.
-    const isSignedIn = verify?.startsWith("gh auth status") && getsGitHubToken(attempt, profile) && hasShell(profile);
+    const isSignedIn =
+      verify?.startsWith("gh auth status") &&
+      getsGitHubToken(work, profile) &&
+      profile.steps.some(({ options }) => options.trusted);
     return fault ?? (verify && !isSignedIn ? failureOf(verify, CHECK_MS) : undefined);
   }
 
   for (const tool of profile.cliTools) {
     const fault = await faultOf(tool);
     if (!fault) continue;
-    if (tool.required) {
-      const install = `Ask Kody's operator to install \`${tool.name}\`, or give it an \`installCommand\` under \`cliTools\` that works without root.`;
-      throw new KodyError("toolchain", `\`${profile.name}\` needs \`${tool.name}\`, and ${fault}`, {
-        hint: sections(install, tool.name === "gh" && !env.KODY_GITHUB_TOKEN && GH_NEEDS_GRANT),
-      });
-    }
-    attempt.progress.notice(`The optional tool \`${tool.name}\` is missing or does not work.`);
+    if (tool.required)
+      throw scriptWords.toolMissing(profile.name, tool.name, fault, tool.name === "gh" && !env.KODY_GITHUB_TOKEN);
+    work.attempt.progress.notice(scriptWords.optionalToolMissing(tool.name));
   }
   await sandbox.capture(`: >${done}`, PLUMBING);
-}
-
-function hasShell({ preflight, postflight }: Profile): boolean {
-  return [...preflight, ...postflight].some(({ shell }) => shell);
 }

@@ -7,9 +7,8 @@ import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
 import { startKody } from "../../sim/kody-process.ts";
 import { call } from "../../sim/model/index.ts";
-import { planSteps } from "../../src/profile/plan.ts";
+import { loadBuiltIns } from "../../src/profile/catalog.ts";
 import { QUEUE_PREFIX } from "../../src/queue/queues.ts";
-import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
 import { steps } from "../../src/steps/index.ts";
 import { bash, done, fixBug, fixed, held, write } from "../support/project.ts";
 import { useRedis } from "../support/shared-redis.ts";
@@ -71,7 +70,7 @@ async function tripwire() {
 test("killed at every step boundary, and each time back with an empty data folder, a run comes to the same end", {
   timeout: 240_000,
 }, async () => {
-  const ids = planSteps((await loadBuiltIns()).get("implement"), steps).map(({ id }) => id);
+  const ids = (await loadBuiltIns(steps)).get("implement").steps.map(({ id }) => id);
   const wire = await tripwire();
   const runs = new Queue("runs", { connection: redisClient(), prefix: QUEUE_PREFIX });
   const thread = await world.issue({ turns: [fixBug, bash("echo ran >> count.txt"), done] });

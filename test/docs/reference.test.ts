@@ -3,9 +3,10 @@ import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { repoConfigSchema } from "../../src/config/repo-config.ts";
 import { packagePath } from "../../src/paths.ts";
-import { alwaysDone } from "../../src/profile/original/steps.ts";
+import { loadBuiltIns } from "../../src/profile/catalog.ts";
+import { writtenProfileSchema } from "../../src/profile/original/keys.ts";
+import { needlessSteps, renamedSteps } from "../../src/profile/original/steps.ts";
 import { profileFileSchema } from "../../src/profile/schema.ts";
-import { loadBuiltIns } from "../../src/runner/load-profiles.ts";
 import { steps } from "../../src/steps/index.ts";
 import { expectGenerated } from "./generated.ts";
 import { editorSchema, jsonSchemaOf, keysOf, keyTable, table } from "./reference.ts";
@@ -16,7 +17,7 @@ test("schemas/ holds the schemas that Kody reads with", async () => {
   await expect(editorSchema("kody.config.json", repoConfigSchema)).toMatchFileSnapshot(
     packagePath("schemas/kody.config.schema.json"),
   );
-  await expect(editorSchema("Kody's profile.json", profileFileSchema)).toMatchFileSnapshot(
+  await expect(editorSchema("Kody's profile.json", writtenProfileSchema)).toMatchFileSnapshot(
     packagePath("schemas/profile.schema.json"),
   );
 });
@@ -25,7 +26,7 @@ test("the JSON Schemas take the built-in profiles and the short forms, and refus
   const compile = async (name) =>
     new Ajv({ strict: false }).compile(JSON.parse(await readFile(packagePath(`schemas/${name}.schema.json`), "utf8")));
   const [config, profile] = await Promise.all(["kody.config", "profile"].map(compile));
-  for (const [name, { files }] of await loadBuiltIns())
+  for (const [name, { files }] of await loadBuiltIns(steps))
     expect(profile(JSON.parse(files["profile.json"])), name).toBe(true);
   expect(
     [{}, { cliTools: ["gh"], claudeCode: { maxTurns: null, model: "inherit" } }, { role: "boss" }].map(profile),
@@ -56,13 +57,24 @@ test("docs/steps.md lists every step", async () => {
     step.name === "shell" ? "its arguments" : options(step).join(", "),
     facts(step.needs),
     facts(step.gives),
+    step.afterFailure ? (step.afterFailure === true ? "yes" : "some") : "",
   ]);
-  expect([...alwaysDone.keys()].filter((name) => steps.has(name))).toEqual([]);
   await expectGenerated("docs/steps.md", {
-    steps: table(["Step", "What it does", "`with`", "Needs", "Gives"], rows),
+    steps: table(["Step", "What it does", "`with`", "Needs", "Gives", "After a failure"], rows),
+  });
+});
+
+test("docs/migrating.md lists the older names of steps", async () => {
+  expect([...needlessSteps.keys(), ...renamedSteps.keys()].filter((name) => steps.has(name))).toEqual([]);
+  expect([...renamedSteps.values()].filter((name) => !steps.has(name))).toEqual([]);
+  await expectGenerated("docs/migrating.md", {
+    renamed: table(
+      ["Older name", "Step"],
+      [...renamedSteps].map((names) => names.map(code)),
+    ),
     accepted: table(
       ["Name", "Why no step is needed"],
-      [...alwaysDone].map(([name, why]) => [code(name), why]),
+      [...needlessSteps].map(([name, why]) => [code(name), why]),
     ),
   });
 });

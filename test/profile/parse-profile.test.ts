@@ -4,63 +4,64 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { readProfileFolders } from "../../src/profile/folders.ts";
+import { writtenProfileSchema } from "../../src/profile/original/keys.ts";
 import { parseMarkerReply } from "../../src/profile/original/replies.ts";
 import { parseProfile } from "../../src/profile/parse-profile.ts";
-import { profileFileSchema } from "../../src/profile/schema.ts";
 import { matchesRunWhen, renderTemplate } from "../../src/profile/templates.ts";
+import { steps as catalog } from "../../src/steps/index.ts";
 
 const load = (json, files = { "prompt.md": "Do it." }, name = "demo") =>
-  parseProfile({ name, files: { "profile.json": JSON.stringify(json), ...files } }).profile;
-const names = (steps) => steps.map(({ script, shell }) => script ?? shell).join(" ");
+  parseProfile({ name, files: { "profile.json": JSON.stringify(json), ...files } }, catalog).profile;
+const names = (steps) => steps.map(({ id }) => id).join(" ");
+const before = ({ steps }) => names(steps.filter(({ isPreflight }) => isPreflight));
 const preflight = (...steps) => ({ scripts: { preflight: steps } });
 const flow = (routes) => ({ children: Object.entries(routes).map(([exec, to]) => ({ exec, next: { "*": to } })) });
 
 test("the shortest profile answers in the thread with a read-only agent", () => {
   const profile = load({ describe: "Answer" });
-  expect(names([...profile.preflight, ...profile.postflight])).toBe(
-    "loadIssueContext composePrompt parseAgentResult postAgentComment",
-  );
+  expect(names(profile.steps)).toBe("loadIssueContext composePrompt agent parseAgentResult postAgentComment");
   expect(profile).toMatchObject({ targets: ["issue", "pr"], agent: { tools: ["read", "grep", "glob", "github"] } });
 });
 
 test("a shell step saved on Windows needs no agent and no prompt", () => {
   const profile = load(preflight({ shell: "./go.sh" }), { "go.sh": "\uFEFFecho\r\n" });
-  expect([names(profile.preflight), profile.files["go.sh"]]).toEqual(["go.sh skipAgent", "echo\n"]);
+  expect([before(profile), profile.files["go.sh"]]).toEqual(["go.sh skipAgent", "echo\n"]);
 });
 
 test("a prompt beside a script is used, or else listed as ignored", () => {
   const files = { "prompt.md": "{{shell.output}}", "go.sh": "date" };
-  const steps = (json) => names(load({ ...preflight({ shell: "go.sh" }), ...json }, files).preflight);
+  const steps = (json) => before(load({ ...preflight({ shell: "go.sh" }), ...json }, files));
   expect(steps({})).toBe("go.sh loadIssueContext composePrompt");
   expect(steps({ role: "utility", schedule: "0 8 * * *" })).toBe("go.sh composePrompt");
   const complete = JSON.stringify({ scripts: { preflight: [{ shell: "go.sh" }], postflight: [] } });
-  expect(parseProfile({ name: "demo", files: { ...files, "profile.json": complete } }).ignoredKeys).toEqual([
+  expect(parseProfile({ name: "demo", files: { ...files, "profile.json": complete } }, catalog).ignoredKeys).toEqual([
     expect.stringContaining("prompt.md"),
   ]);
 });
 
 test.each([
-  [[], "runFlow"],
-  [[{ script: "loadIssueContext" }], "runFlow loadIssueContext"],
-  [[{ script: "loadIssueContext" }, { script: "runFlow" }], "loadIssueContext runFlow"],
+  [[], "checkOutIssue"],
+  [[{ script: "loadIssueContext" }], "checkOutIssue loadIssueContext"],
+  [[{ script: "loadIssueContext" }, { script: "runFlow" }], "loadIssueContext checkOutIssue"],
 ])("the pull request lifecycle checks out one branch, given %j", (own, expected) => {
   const profile = load({ lifecycle: "pr-branch", lifecycleConfig: { context: "minimal" }, ...preflight(...own) });
-  expect(names(profile.preflight)).toBe(`setLifecycleLabel ${expected} composePrompt`);
+  expect(before(profile)).toBe(`setLifecycleLabel ${expected} composePrompt`);
 });
 
 test("the pull request lifecycle wraps the profile's own steps", () => {
   const profile = load({
     inputs: [{ name: "pr" }],
     lifecycle: "pr-branch",
-    lifecycleConfig: { context: "ci-fix", contextExtras: ["extra"], verify: false, finalize: true },
-    scripts: { preflight: [{ script: "before" }], postflight: [{ script: "after" }] },
+    lifecycleConfig: { context: "ci-fix", contextExtras: ["loadEarlierWork"], verify: false, finalize: true },
+    scripts: { preflight: [{ script: "loadPlanPolicy" }], postflight: [{ script: "approval" }] },
   });
-  expect(names(profile.preflight)).toBe(
-    "syncFlow setLifecycleLabel fixFlow before loadTaskState extra loadConventions loadCoverageRules composePrompt",
+  expect(before(profile)).toBe(
+    "syncWithBase setLifecycleLabel loadFeedback loadPlanPolicy loadTaskState loadEarlierWork loadConventions loadCoverageRules composePrompt",
   );
-  expect(names(profile.postflight)).toBe(
-    "parseAgentResult after commitAndPushFix ensurePr postIssueComment writeAgentRunSummary saveTaskState advanceFlow finalizeTerminal",
+  expect(names(profile.steps.filter(({ isPreflight }) => !isPreflight))).toBe(
+    "agent parseAgentResult approval commitAndPushFix ensurePr reportChange",
   );
+  expect(profile.phase).toBe("shipped");
 });
 
 test("tools, servers and skills are translated, and denials win", () => {
@@ -115,7 +116,7 @@ test.each([
 test("any JSON loads or fails as a profile error", () => {
   fc.assert(
     fc.property(
-      fc.dictionary(fc.constantFrom(...Object.keys(profileFileSchema.shape)), fc.jsonValue(), { maxKeys: 2 }),
+      fc.dictionary(fc.constantFrom(...Object.keys(writtenProfileSchema.shape)), fc.jsonValue(), { maxKeys: 2 }),
       (json) => {
         try {
           load(json);

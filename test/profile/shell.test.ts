@@ -4,6 +4,7 @@ import { submit } from "../../sim/model/index.ts";
 import { ghEnvironment } from "../../src/steps/shell/environment.ts";
 import { profile, prompt, scriptProfile } from "../support/profiles.ts";
 import { bash, done, fixBug, fixed } from "../support/project.ts";
+import { openPull } from "../support/pull.ts";
 import { useWorld } from "../support/world.ts";
 
 const SECRET = "s3cret-deploy-value";
@@ -21,6 +22,7 @@ const world = useWorld({
       "secret/a": granted,
       "secret/b": granted,
       "secret/c": granted,
+      "secret/d": granted,
       "token/shop": { githubToken: true },
       "token/triage": { githubToken: true },
     },
@@ -122,7 +124,7 @@ test("a script's changes become a checked pull request, and a branch cannot repl
 test("the agent shares a sandbox with plain scripts and tools, and never with a script that has secrets", async () => {
   const scripts = {
     preflight: [{ shell: "prepare.sh" }, { script: "loadIssueContext" }, { script: "composePrompt" }],
-    postflight: [{ script: "parseAgentResult" }, { script: "postAgentComment" }, { shell: "deploy.sh" }],
+    postflight: [{ script: "parseAgentResult" }, { script: "postAgentComment" }, { shell: "deploy.sh", trusted: true }],
   };
   const install = "mkdir -p ~/.local/bin && cp $KODY_PROFILE_DIR/greet ~/.local/bin";
   const cliTools = [{ name: "greet", install: { required: true, installCommand: install }, verify: "greet" }];
@@ -172,7 +174,7 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
     'echo "token=$KODY_GITHUB_TOKEN."; printf %s "$KODY_GITHUB_TOKEN" | rev',
   ].join("\n");
   const gh = { name: "gh", install: { required: true, checkCommand: "true" } };
-  const files = scriptProfile("report", script, { cliTools: [gh] });
+  const files = scriptProfile("report", script, { cliTools: [gh], step: { trusted: true } });
   const thread = await world.issue({ owner: "token", files });
   await thread.run("@kody report");
   const reply = await thread.nextReply();
@@ -207,7 +209,7 @@ test("a script with secrets that was cut off runs again only when a person says 
         if (requests.length === count) resolve();
       });
     });
-  const files = scriptProfile("deploy", `curl -s ${deployHost}/$GITHUB_REPOSITORY`);
+  const files = scriptProfile("deploy", `curl -s ${deployHost}/$GITHUB_REPOSITORY`, { step: { trusted: true } });
   const [again, confirmed] = await Promise.all(["b", "c"].map((name) => world.issue({ owner: "secret", name, files })));
   await Promise.all([deployed(2), again.comment("@kody deploy"), confirmed.comment("@kody deploy")]);
   await world.restart();
@@ -229,10 +231,48 @@ test("work that follows a script with gh's token is pushed only on approval", as
   const json = {
     lifecycle: "pr-branch",
     cliTools: [{ name: "gh", install: { checkCommand: "true" } }],
-    scripts: { preflight: [{ script: "runFlow" }, { shell: "go.sh" }] },
+    scripts: { preflight: [{ script: "runFlow" }, { shell: "go.sh", trusted: true }] },
   };
   const files = profile("triage", json, { ...prompt, "go.sh": 'test -n "$KODY_GITHUB_TOKEN"' });
   const thread = await world.issue({ owner: "token", name: "triage", files, turns: [fixBug, done] });
   await thread.comment("@kody triage");
   expect(await thread.nextReply()).toContain("Approve the push");
+});
+
+test("after a failed script, scripts without secrets and reports still run, and nothing that ships does", async () => {
+  const postflight = [
+    { shell: "fail.sh" },
+    { script: "mergeFlow", runWhen: { "output.exitCode": 1 } },
+    { shell: "deploy.sh", trusted: true },
+    { shell: "tidy.sh" },
+    { shell: "alert.sh", trusted: true, runWhen: { "output.exitCode": 1 } },
+    { script: "recordOutcome" },
+  ];
+  const scripts = {
+    "fail.sh": 'test -n "$DEPLOY_KEY"',
+    "deploy.sh": "echo deployed",
+    "tidy.sh": "echo tidied",
+    "alert.sh": "echo alerted $DEPLOY_KEY",
+  };
+  const files = profile("land", { scripts: { preflight: [{ script: "skipAgent" }], postflight } }, scripts);
+  const thread = await openPull(world, { owner: "secret", name: "d", files, config: { ci: { settleSeconds: 0 } } });
+  const state = await thread.run("@kody land");
+
+  expect(state.core).toMatchObject({ status: "failed", lastOutcome: { type: "LAND_FAILED" } });
+  expect((await thread.pull()).state).toBe("open");
+  expect((await thread.nextReply()).replace(/\s*<!--.*/, "")).toMatchInlineSnapshot(`
+    "⚠️ **\`land\` failed.** \`fail.sh\` exited with 1.
+
+    It ran without secrets. If it needs them, add \`"trusted": true\` to its step in profile.json.
+
+    \`@kody retry\` runs it again.
+
+    \`\`\`
+    tidied
+    \`\`\`
+
+    \`\`\`
+    alerted [redacted]
+    \`\`\`"
+  `);
 });

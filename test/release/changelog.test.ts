@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { addSection, addToNotes, extendSection, findNotes } from "../../src/steps/release/changelog.ts";
-import { withChangelog, withPullMarker, withTrackingLine } from "../../src/steps/release/markers.ts";
+import { withChangelog, withPullMarker, withTrackingLine } from "../../src/steps/release/pulls.ts";
 
 const commits = (...messages) =>
   messages.map((message, index) => ({ sha: `abc${1000 + index}`.padEnd(40, "0"), message }));

@@ -113,3 +113,36 @@ function readFields(lines: Line[]): Map<string, string> {
   }
   return new Map([...fields].map(([marker, text]) => [marker, text.join("\n").trim()]));
 }
+
+/** A reply in the `DONE` and `PR_SUMMARY:` form is one more way to submit. */
+export function resultFromMarkers(text: string): Record<string, unknown> | undefined {
+  const reply = parseMarkerReply(text);
+  if (!reply) return undefined;
+  if (reply.status === "failed") return { summary: reply.reason, blocked: true };
+  const { status, commitMessage, planDeviations, ...rest } = reply;
+  return JSON.parse(JSON.stringify({ ...rest, commit_message: commitMessage, departures: planDeviations }));
+}
+
+/** A review's `## Verdict:` heading, and its summary without that. */
+export function splitVerdict(summary: string) {
+  const reply = parseMarkerReply(summary);
+  const verdict = reply?.status === "done" ? reply.verdict : undefined;
+  return { verdict, rest: verdict ? summary.replace(new RegExp(`${verdictHeading.source}[*_ ]*`, "im"), "") : summary };
+}
+
+/** What stands after `classification:` or `reason:` in a summary. */
+export function labelledLine(text: string, label: string): string | undefined {
+  return new RegExp(`^\\W{0,8}${label}[*_]{0,2}:[*_\` ]{0,8}(.+)$`, "im").exec(text)?.[1];
+}
+
+/** A reproduction's `TEST_PATH:`, and the text after its `FAILURE_SIGNATURE:`. */
+export function reproMarkers(text: string) {
+  return { path: /^TEST_PATH:[ `]*([^\n`]+)/m.exec(text)?.[1], signature: text.split(/^FAILURE_SIGNATURE:/m)[1] ?? "" };
+}
+
+/** Whether a result has bullets under `FEEDBACK_ACTIONS:`. */
+export function listsFeedbackActions(result: Record<string, unknown>): boolean {
+  const inSummary = parseMarkerReply(`DONE\n${result.summary}`);
+  const actions = result.feedbackActions ?? (inSummary?.status === "done" && inSummary.feedbackActions);
+  return /^\s*([-*+]|\d+[.)])\s+\S/m.test(String(actions));
+}

@@ -1,6 +1,6 @@
 import { InvalidFile } from "../../config/jsonc.ts";
 import { parseRepoConfig, type RepoConfig } from "../../config/repo-config.ts";
-import { fetchConfigText } from "../../dispatch/repo-setup.ts";
+import { fetchConfigText } from "../../dispatch/repositories.ts";
 import { canWrite } from "../../github/lookups.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import type { RepoRef } from "../../github/schemas.ts";

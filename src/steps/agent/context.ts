@@ -1,39 +1,20 @@
 import { z } from "zod";
-import { KodyError } from "../../errors.ts";
 import { labelSchema } from "../../github/labels.ts";
-import { bullets } from "../../markdown.ts";
-import { defineFact } from "../../runner/fact.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { createTrust, type Discussion, discussionSchema } from "../../thread/discussion.ts";
-import { readAsOf, snapshotOf } from "../../thread/snapshot.ts";
+import { defineFact } from "../../runner/step.ts";
 import { type TaskState, taskStateSchema } from "../../thread/task-state.ts";
-import { issueFact, outsideTextFact } from "../facts.ts";
+import { commandWords } from "../../thread/wording/commands.ts";
+import { bullets } from "../../thread/wording/markdown.ts";
+import { outsideTextFact } from "../../work/deliver.ts";
+import { issueFact } from "../facts.ts";
+import { defineStep, type StepContext } from "../step.ts";
 
 const CONVENTIONS_LIMIT = 30_000;
 const EARLIER_SUMMARY_LIMIT = 1500;
 
-/** An issue or pull request. What an outsider wrote in it is as it stood when the command was given. */
-export async function loadDiscussion(run: StepRun, number: number): Promise<Discussion> {
-  const { api, services, config, request } = run;
-  const snapshot = await snapshotOf(services, run.id);
-  const moment = { trust: createTrust(api), limits: config.issueContext, asOf: request.askedAt ?? run.createdAt };
-  const discussion =
-    [snapshot, snapshot?.issue].find((thread) => thread?.subject.number === number) ??
-    (await readAsOf(api, number, moment));
-  if (discussion) return discussionSchema.parse(discussion);
-  throw new KodyError("input", `#${number} is by someone without write access, and was edited after this command.`, {
-    hint: "Read it as it is now, then repeat the command.",
-  });
-}
-
-export function isOutside(discussion: Discussion): boolean {
-  return !discussion.trusted;
-}
-
-export function targetNumber({ args, request }: StepRun): number {
+export function targetNumber({ args, request }: StepContext): number {
   const number = Number(args.issue ?? args.pr ?? request.task);
   if (number > 0) return number;
-  throw new KodyError("profile", "This step needs an issue, and a scheduled run has none.");
+  throw commandWords.needsIssue();
 }
 
 export const loadIssueContext = defineStep({
@@ -41,8 +22,8 @@ export const loadIssueContext = defineStep({
   describe: "Loads the issue or pull request with its trusted comments, as the `issue.*` tokens.",
   gives: { issue: issueFact, outsideText: outsideTextFact },
   async run(run) {
-    const issue = await loadDiscussion(run, targetNumber(run));
-    return { issue, outsideText: isOutside(issue) };
+    const issue = await run.thread.read(targetNumber(run));
+    return { issue, outsideText: !issue.trusted };
   },
 });
 
@@ -50,9 +31,9 @@ export const loadConventions = defineStep({
   name: "loadConventions",
   describe: "Loads `AGENTS.md` and `CLAUDE.md` from the default branch, as `conventionsBlock`.",
   gives: { conventions: defineFact("conventionsBlock", z.string()) },
-  async run({ checkout, catalog }) {
+  async run({ work, catalog }) {
     const names = ["AGENTS.md", "CLAUDE.md"];
-    const texts = await Promise.all(names.map((name) => checkout.mirror.readFile(catalog.commit, name)));
+    const texts = await Promise.all(names.map((name) => work.mirror.readFile(catalog.commit, name)));
     // Many repositories keep one as a copy of the other.
     const blocks = texts.flatMap((text, index) =>
       text?.trim() && texts.indexOf(text) === index
@@ -88,7 +69,7 @@ export const loadTaskState = defineStep({
   name: "loadTaskState",
   describe: "Loads what earlier commands did, as `taskState`, `historyBlock`, `planBlock` and `artifacts.*`.",
   gives: { taskState: taskStateFact },
-  run: async (run) => ({ taskState: (await run.task()).state }),
+  run: async (run) => ({ taskState: (await run.thread.task()).state }),
 });
 
 function describePlan({ artifacts: { plan } }: TaskState): string {
@@ -110,13 +91,15 @@ function describeHistory({ executables }: TaskState): string {
 export const setLifecycleLabel = defineStep({
   name: "setLifecycleLabel",
   describe: "Labels the task while the run works. At its end a `kody:` label becomes `kody:done` or `kody:failed`.",
+  traits: ["showsNoAnswer"],
+  afterFailure: (_facts, _options, isAsked) => isAsked,
   with: z.object({
     label: labelSchema.shape.name,
     color: labelSchema.shape.color,
     description: labelSchema.shape.description,
   }),
-  async run({ progress }, _needs, { label, ...look }) {
-    progress.label({ name: label, ...look });
+  async run({ thread }, _facts, { label, ...look }) {
+    thread.progress.label({ name: label, ...look });
     return undefined;
   },
 });

@@ -3,12 +3,12 @@ import { toFailure } from "../../errors.ts";
 import { count } from "../../figures.ts";
 import type { Check } from "../../github/checks.ts";
 import { openJobLog } from "../../github/job-log.ts";
-import { inlineCode } from "../../github/safe-text.ts";
 import { textSchema } from "../../github/schemas.ts";
 import { withRetries } from "../../github/transport.ts";
-import { sections } from "../../markdown.ts";
-import type { StepRun } from "../../runner/step.ts";
 import { markUntrusted } from "../../thread/discussion.ts";
+import { ciWords } from "../../thread/wording/ci.ts";
+import { sections } from "../../thread/wording/markdown.ts";
+import type { StepContext } from "../step.ts";
 import { excerptLog } from "./log-excerpt.ts";
 
 /** A matrix of jobs mostly fails in one way, so the first few say all that there is to know. */
@@ -25,7 +25,7 @@ const annotationSchema = z.object({
 });
 
 /** What the agent reads about failed checks. Anything that the code under test prints ends up here, so it is data. */
-export async function describeFailedChecks(run: StepRun, failed: Check[]): Promise<string> {
+export async function describeFailedChecks(run: StepContext, failed: Check[]): Promise<string> {
   const [shown, rest] = [failed.slice(0, CHECKS_IN_DETAIL), failed.slice(CHECKS_IN_DETAIL)];
   const logLimit = LOGS_LIMIT / Math.max(1, shown.filter((check) => check.run?.isActions).length);
   const details = await Promise.all(
@@ -36,12 +36,14 @@ export async function describeFailedChecks(run: StepRun, failed: Check[]): Promi
   );
   const names = rest.slice(0, CHECKS_NAMED).map(({ name }) => name);
   const more = rest.length > 0 && `## Not shown: ${count(rest.length, "more failed check")}\n${names.join("\n")}`;
-  return markUntrusted(run.api.redact(sections(...details, more)), "CI", false);
+  return markUntrusted(run.github.redact(sections(...details, more)), "CI", false);
 }
 
-async function annotationsOf({ api }: StepRun, { run }: Check): Promise<string> {
+async function annotationsOf({ github }: StepContext, { run }: Check): Promise<string> {
   if (!run?.annotations) return "";
-  const annotations = await api.get(`check-runs/${run.id}/annotations`, z.array(annotationSchema), { per_page: 100 });
+  const annotations = await github.get(`check-runs/${run.id}/annotations`, z.array(annotationSchema), {
+    per_page: 100,
+  });
   return annotations
     .filter(({ annotation_level }) => annotation_level === "failure")
     .map(({ path, start_line, message }) => `${path}:${start_line}: ${message}`)
@@ -50,15 +52,15 @@ async function annotationsOf({ api }: StepRun, { run }: Check): Promise<string> 
 }
 
 /** Logs expire and can be deleted. The agent may still reproduce the failure, so their loss is told and not thrown. */
-async function logOf({ api, services, signal, progress }: StepRun, { name, run }: Check, limit: number) {
+async function logOf({ github, services, signal, thread }: StepContext, { name, run }: Check, limit: number) {
   if (!run?.isActions) return "Kody cannot read this check's log, as it is not a job of GitHub Actions.";
   const source = { apiUrl: services.settings.apiUrl, job: run.id, signal };
   try {
-    return await withRetries(async () => excerptLog(await openJobLog(api, source), limit));
+    return await withRetries(async () => excerptLog(await openJobLog(github, source), limit));
   } catch (error) {
     signal.throwIfAborted();
-    const notice = `The log of ${inlineCode(name)} could not be read: ${toFailure(error).message}`;
-    progress.notice(notice);
+    const notice = ciWords.logUnread(name, toFailure(error).message);
+    thread.progress.notice(notice);
     return notice;
   }
 }

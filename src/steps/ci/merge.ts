@@ -1,66 +1,57 @@
 import { z } from "zod";
 import { type MergeResult, mergePull, mergeStanding } from "../../github/merge.ts";
 import { getPull } from "../../github/pulls.ts";
-import { inlineCode } from "../../github/safe-text.ts";
 import type { Pull } from "../../github/schemas.ts";
-import { Halt } from "../../runner/halt.ts";
-import { headToMerge } from "../../runner/merge-head.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { withNothingToDo } from "../../runner/unneeded.ts";
+import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
-import { snapshotOf } from "../../thread/snapshot.ts";
-import { outcomeFact } from "../facts.ts";
-import { shortSha } from "../names.ts";
-import { isLastingBranch, pullNumber } from "../target-pull.ts";
-import { awaitCi } from "./await-ci.ts";
-import { describeCi } from "./wait-for-ci.ts";
+import { withNothingToDo } from "../../thread/tasks.ts";
+import { ciWords, describeCi } from "../../thread/wording/ci.ts";
+import { defineStep, type StepContext } from "../step.ts";
+import { isLastingBranch, pullNumber, seenBy } from "../target-pull.ts";
+import { awaitCi } from "./wait-for-ci.ts";
 
-export const mergeFlow = defineStep({
-  name: "mergeFlow",
+export const mergePullRequest = defineStep({
+  name: "mergePullRequest",
   describe: "Waits for CI and merges the commit that the command was given on, within the base branch's rules.",
   label: "Wait for CI and merge",
+  traits: ["merges"],
   gives: { outcome: outcomeFact },
-  async run(run) {
-    const end = await merge(run, await getPull(run.api, await pullNumber(run)));
-    return end instanceof Halt ? end : { outcome: end };
-  },
+  run: async (run) => ({ outcome: await merge(run, await getPull(run.github, await pullNumber(run))) }),
 });
 
-async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
-  const { api, args } = run;
+async function merge(run: StepContext, pull: Pull): Promise<End> {
+  const { github, args } = run;
   const { number } = pull;
   // Once CI has passed, a merge that is found done is this run's own, cut off before it could say so.
-  const cleared = run.journal.memo({ ...run.at, key: "cleared" });
-  if (pull.state !== "open" && !(cleared && pull.merged_at)) return withNothingToDo(run.request, skipped(pull));
+  const cleared = run.durable.recall("cleared", z.string());
+  if (pull.state !== "open" && !(cleared && pull.merged_at)) return skipped(run, pull);
 
-  const { sha, base } = await run.once("seen", z.object({ sha: z.string(), base: z.string() }), () => ({
+  const { sha, base } = await run.durable.once("seen", z.object({ sha: z.string(), base: z.string() }), () => ({
     sha: pull.head.sha,
     base: pull.base.ref,
   }));
-  const vouchedFor = headToMerge(await snapshotOf(run.services, run.id), run.journal.all("step", "pushed"), number);
+  const vouchedFor = (await seenBy(run, number))?.head;
   const wanted = String(args.head ?? vouchedFor ?? "").toLowerCase();
-  if (!sha.startsWith(wanted)) return refused(pull, { status: "head-moved", head: sha });
-  if (pull.base.ref !== base)
-    return blocked(pull, `Its base was changed to ${inlineCode(pull.base.ref)} after the command was given.`);
+  if (!sha.startsWith(wanted)) throw refused(pull, { status: "head-moved", head: sha });
+  if (pull.base.ref !== base) throw blocked(pull, ciWords.baseChanged(pull.base.ref));
 
   // No wait would mend a draft or a conflict.
-  const early = await mergeStanding(api, number, sha);
-  if (early?.status === "head-moved" || (early?.status === "blocked" && !early.byRule)) return refused(pull, early);
+  const early = await mergeStanding(github, number, sha);
+  if (early?.status === "head-moved" || (early?.status === "blocked" && !early.byRule)) throw refused(pull, early);
 
-  let checked = z.string().optional().parse(cleared?.value);
+  let checked = cleared;
   if (early?.status !== "merged") {
     const ci = await awaitCi(run, { key: "merge", sha, baseBranch: base });
-    if (ci instanceof Halt) return ci;
-    if (ci.verdict === "failed") return blocked(pull, `${describeCi(ci, sha)} \`@kody fix-ci\` tries a repair.`);
-    if (ci.verdict === "timeout") return blocked(pull, describeCi(ci, sha));
-    checked = await run.once("cleared", z.string(), () => describeCi(ci, sha));
+    if (ci.verdict === "failed") throw blocked(pull, `${describeCi(ci, sha)} ${ciWords.tryRepair}`);
+    if (ci.verdict === "timeout") throw blocked(pull, describeCi(ci, sha));
+    checked = await run.durable.once("cleared", z.string(), () => describeCi(ci, sha));
   }
 
   // After a squash, the next pull request between two lasting branches would repeat this one's commits, and conflict.
-  const keepsHistory = pull.head.repo?.id === api.repo.id && isLastingBranch(run, pull.head.ref);
-  const result = await mergePull(api, { number, sha, prefer: [keepsHistory ? "merge" : "squash"] });
-  if (result.status !== "merged") return refused(pull, result);
-  const headline = `Merged #${number} into ${inlineCode(base)} as ${result.commit.slice(0, 7)}.`;
+  const keepsHistory = pull.head.repo?.id === github.repo.id && isLastingBranch(run, pull.head.ref);
+  const result = await mergePull(github, { number, sha, prefer: [keepsHistory ? "merge" : "squash"] });
+  if (result.status !== "merged") throw refused(pull, result);
+  const headline = ciWords.merged(number, base, result.commit);
   const payload = { prUrl: pull.html_url, head: sha, commit: result.commit };
   return {
     status: "succeeded",
@@ -71,29 +62,29 @@ async function merge(run: StepRun, pull: Pull): Promise<End | Halt> {
   };
 }
 
-function skipped({ number, merged_at, html_url }: Pull): End {
-  const reason = merged_at ? `#${number} is already merged.` : `#${number} is closed. Reopen it to have it merged.`;
-  const status = merged_at ? "succeeded" : "failed";
-  return {
-    status,
+function skipped({ request }: StepContext, { number, merged_at, html_url }: Pull): End {
+  const reason = merged_at ? `#${number} is already merged.` : ciWords.closed(number);
+  const payload = { prUrl: html_url, reason };
+  const end = withNothingToDo(request, {
+    status: "succeeded",
     type: "MERGE_SKIPPED",
-    payload: { prUrl: html_url, reason },
+    payload,
     headline: reason,
     comment: `ℹ️ ${reason}`,
-  };
+  });
+  if (!merged_at) throw new StepFailure(end);
+  return end;
 }
 
-function refused(pull: Pull, result: Exclude<MergeResult, { status: "merged" }>): End {
+function refused(pull: Pull, result: Exclude<MergeResult, { status: "merged" }>): StepFailure {
   if (result.status === "blocked") return blocked(pull, result.reason);
-  return blocked(pull, `Its head is now ${shortSha(result.head)}, and the command was for another commit.`);
+  return blocked(pull, ciWords.otherHead(result.head));
 }
 
-function blocked({ number, html_url }: Pull, reason: string): End {
-  return {
-    status: "failed",
+function blocked({ number, html_url }: Pull, reason: string): StepFailure {
+  return new StepFailure({
     type: "MERGE_BLOCKED",
     payload: { prUrl: html_url, reason },
-    headline: `#${number} was not merged. ${reason}`,
-    comment: `⚠️ **#${number} was not merged.** ${reason}\n\nWhen it is ready, comment \`@kody merge\` again.`,
-  };
+    ...ciWords.notMerged(number, reason),
+  });
 }

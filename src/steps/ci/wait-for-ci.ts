@@ -1,26 +1,97 @@
 import { z } from "zod";
-import { count } from "../../figures.ts";
+import { type Check, readCi, requiredChecks } from "../../github/checks.ts";
 import { branchTip } from "../../github/lookups.ts";
 import { getPull } from "../../github/pulls.ts";
-import { Halt } from "../../runner/halt.ts";
-import { defineStep } from "../../runner/step.ts";
+import { outcomeFact, StepFailure } from "../../runner/step.ts";
+import type { Services } from "../../services/services.ts";
+import { retention } from "../../store/keys.ts";
 import type { End } from "../../store/run-record.ts";
-import { outcomeFact } from "../facts.ts";
-import { listNames, shortSha } from "../names.ts";
-import { awaitCi, type CiVerdict } from "./await-ci.ts";
+import { ciWords, describeCi } from "../../thread/wording/ci.ts";
+import { defineStep, type StepContext } from "../step.ts";
 
-export function describeCi({ verdict, names }: CiVerdict, sha: string): string {
-  return {
-    passed: `CI passed on ${shortSha(sha)}: ${listNames(names)}.`,
-    failed: `CI failed on ${shortSha(sha)}: ${listNames(names)}.`,
-    none: `No CI reported on ${shortSha(sha)}.`,
-    timeout: `CI on ${shortSha(sha)} did not finish in time. Kody was still waiting for ${listNames(names)}.`,
-  }[verdict];
+/** A workflow can sit in Actions' queue with no jobs for a good while, so it gets this many settling times. */
+const EMPTY_WORKFLOW_PATIENCE = 8;
+
+export interface CiVerdict {
+  /** `none`: nothing reported on the commit, and nothing is required. */
+  verdict: "passed" | "failed" | "none" | "timeout";
+  /** The checks that passed, that failed, or that are still awaited. */
+  names: string[];
 }
 
-function failure(type: string, reason: string, hint: string, payload = {}): { outcome: End } {
-  const comment = `⚠️ ${reason} ${hint}`;
-  return { outcome: { status: "failed", type, payload: { ...payload, reason }, headline: reason, comment } };
+interface CiWait {
+  /** Tells this wait from the step's others. */
+  key: string;
+  sha: string;
+  /** Its required checks must report, too. */
+  baseBranch: string;
+  /** The default is the config's `ci.timeoutMinutes`. */
+  timeoutMs?: number | undefined;
+  /** How long late checks get to appear. The default is the config's `ci.settleSeconds`. */
+  settleMs?: number | undefined;
+}
+
+/** Looks at CI on one commit, and parks the run until there is a verdict. A failure to look is thrown. */
+export async function awaitCi(run: StepContext, wait: CiWait): Promise<CiVerdict> {
+  // The run signs up before it looks, so that no event falls between the two.
+  await watchCommit(run, wait.sha, "waiting");
+  const result = await look(run, wait);
+  await watchCommit(run, wait.sha, result.verdict === "failed" ? "saw-failure" : "done");
+  return result;
+}
+
+async function look(run: StepContext, wait: CiWait): Promise<CiVerdict> {
+  const { github, config, services } = run;
+  const { sha, timeoutMs = config.ci.timeoutMinutes * 60_000, settleMs = config.ci.settleSeconds * 1000 } = wait;
+  const key = `ci ${wait.key} ${sha}`;
+  const since = await run.durable.once(key, z.number(), services.now);
+  const lookedAt = services.now();
+  const required = await requiredChecks(github, wait.baseBranch);
+  const { checks, hasEmptyWorkflow } = await readCi(github, sha, required);
+
+  const named = (...states: Check["state"][]) => [
+    ...new Set(checks.filter(({ state }) => states.includes(state)).map(({ name }) => name)),
+  ];
+  const reported = new Set(checks.map(({ name }) => name.toLowerCase()));
+  const awaited = [...named("pending"), ...required.filter((name) => !reported.has(name.toLowerCase()))];
+  const settlesAt = since + Math.min(timeoutMs, settleMs * (hasEmptyWorkflow ? EMPTY_WORKFLOW_PATIENCE : 1));
+  const isSettled = lookedAt >= settlesAt;
+
+  function verdict(): CiVerdict | undefined {
+    const red = named("failed", "stopped");
+    // A cancelled check counts only at the end, since a new run may be about to take its place.
+    if (named("failed").length === 0 && (!isSettled || awaited.length > 0)) return undefined;
+    if (red.length > 0) return { verdict: "failed", names: red };
+    return { verdict: checks.length > 0 ? "passed" : "none", names: named("passed") };
+  }
+  const recheckInMs = Math.min(
+    services.settings.sweepMs,
+    isSettled ? Infinity : Math.max(0, settlesAt - services.now()),
+  );
+  const waiting = { kind: "ci", key, label: ciWords.waiting(sha), timeoutMs, recheckInMs } as const;
+  return run.durable.waitFor(waiting, verdict, { verdict: "timeout", names: awaited });
+}
+
+/** The runs that wait, or waited, for CI on a commit. A busy repository's other CI events cost one read of it. */
+const watchersSchema = z.record(z.string(), z.enum(["waiting", "saw-failure", "done"]));
+
+const watchersKind = { name: "ci-watchers", schema: watchersSchema, keptMs: retention.journal };
+
+type Watchers = z.infer<typeof watchersSchema>;
+
+async function watchCommit({ services, request, durable }: StepContext, sha: string, state: Watchers[string]) {
+  await services.store
+    .records(watchersKind)
+    .update(`${request.repo.id}:${sha}`, (known) => ({ ...known, [durable.runId]: state }));
+}
+
+/** By run id. */
+export async function watchersOf({ store }: Services, repoId: number, sha: string): Promise<Watchers> {
+  return (await store.records(watchersKind).get(`${repoId}:${sha}`)) ?? {};
+}
+
+function ciFailure(type: string, reason: string, hint: string, payload = {}): StepFailure {
+  return new StepFailure({ type, payload: { ...payload, reason }, headline: reason, comment: `⚠️ ${reason} ${hint}` });
 }
 
 export const waitForCi = defineStep({
@@ -35,18 +106,15 @@ export const waitForCi = defineStep({
     maxFixCiAttempts: z.int().min(0).default(3),
   }),
   gives: { outcome: outcomeFact },
-  async run(run, _needs, { timeoutMinutes, initialWaitSeconds, maxFixCiAttempts }) {
-    // Green CI on the old head must not hide that this run's own work failed.
-    if (run.find(outcomeFact)?.status === "failed") return undefined;
-    const task = await run.task();
+  async run(run, _facts, { timeoutMinutes, initialWaitSeconds, maxFixCiAttempts }) {
+    const task = await run.thread.task();
     const number = Number(run.args.pr ?? task.pr);
-    const pull = number ? await getPull(run.api, number) : undefined;
-    if (pull?.state !== "open")
-      return failure("CI_GIVEUP", "There is no open pull request to wait for.", "`@kody implement` opens one.");
+    const pull = number ? await getPull(run.github, number) : undefined;
+    if (pull?.state !== "open") throw ciFailure("CI_GIVEUP", ...ciWords.noOpenPull);
 
     // Just after a push, the pull request may still name the head before it.
-    const isOwnBranch = pull.head.repo?.id === run.api.repo.id;
-    const sha = (isOwnBranch && (await branchTip(run.api, pull.head.ref))) || pull.head.sha;
+    const isOwnBranch = pull.head.repo?.id === run.github.repo.id;
+    const sha = (isOwnBranch && (await branchTip(run.github, pull.head.ref))) || pull.head.sha;
     const ci = await awaitCi(run, {
       key: "head",
       sha,
@@ -54,7 +122,6 @@ export const waitForCi = defineStep({
       timeoutMs: timeoutMinutes && timeoutMinutes * 60_000,
       settleMs: initialWaitSeconds && initialWaitSeconds * 1000,
     });
-    if (ci instanceof Halt) return ci;
 
     const headline = describeCi(ci, sha);
     const payload = { prUrl: pull.html_url, sha, checks: ci.names.slice(0, 20) };
@@ -62,9 +129,9 @@ export const waitForCi = defineStep({
       const type = ci.verdict === "passed" ? "CI_PASSED" : "CI_NONE";
       return { outcome: { status: "succeeded", type, payload, headline } satisfies End };
     }
-    if (ci.verdict === "timeout") return failure("CI_TIMEOUT", headline, "Repeat the command to wait again.", payload);
+    if (ci.verdict === "timeout") throw ciFailure("CI_TIMEOUT", headline, ciWords.waitAgain, payload);
     const repairs = task.state.core.attempts["fix-ci"] ?? 0;
-    if (repairs < maxFixCiAttempts) return failure("CI_FAILED", headline, "`@kody fix-ci` tries a repair.", payload);
-    return failure("CI_GIVEUP", headline, `After ${count(repairs, "repair")}, this needs a person.`, payload);
+    if (repairs < maxFixCiAttempts) throw ciFailure("CI_FAILED", headline, ciWords.tryRepair, payload);
+    throw ciFailure("CI_GIVEUP", headline, ciWords.needsPerson(repairs), payload);
   },
 });

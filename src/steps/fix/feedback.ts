@@ -1,16 +1,22 @@
 import { z } from "zod";
 import { mightMention } from "../../command/mention.ts";
 import { count } from "../../figures.ts";
-import { listReviews, listThreads, OPINIONS, type Review, type ReviewThread } from "../../github/reviews.ts";
-import { sections } from "../../markdown.ts";
-import { defineFact } from "../../runner/fact.ts";
-import type { StepRun } from "../../runner/step.ts";
+import {
+  type InlineComment,
+  listReviews,
+  listThreads,
+  OPINIONS,
+  type Review,
+  type ReviewThread,
+} from "../../github/reviews.ts";
+import { defineFact } from "../../runner/step.ts";
+import { sections } from "../../thread/wording/markdown.ts";
 import { DRAFT_PREFIX } from "../../thread/wording/pull-request.ts";
 import { takeWhatFits } from "../review/diff.ts";
 import { type OwnReview, openInBodies, ownReviews } from "../review/record.ts";
 import { excerpt, showCode, showComments, showPlace, trustAmong } from "../review/threads.ts";
-import type { Pr } from "../target-pull.ts";
-import { answersUpTo } from "./answers.ts";
+import type { StepContext } from "../step.ts";
+import type { TargetPull } from "../target-pull.ts";
 
 /** Each gets a reply, and GitHub allows about 80 writes a minute. */
 const MOST_THREADS = 40;
@@ -29,20 +35,20 @@ export type Feedback = z.infer<typeof feedbackSchema>;
 export const feedbackFact = defineFact("feedback", feedbackSchema, { feedback: ({ text }) => text });
 
 /** The inline thread in which this very command was given. A flow's command is not its children's. */
-export function commandThread({ request, at }: StepRun): number | undefined {
-  return at.scope === "" ? request.place?.inlineThread : undefined;
+export function commandThread({ request, durable }: StepContext): number | undefined {
+  return !durable.isChild ? request.place?.inlineThread : undefined;
 }
 
 /** All that trusted people and Kody's own reviews ask for. `answered`: an earlier run has dealt with this command. */
-export async function collectFeedback(run: StepRun, pr: Pr): Promise<Feedback | "answered"> {
-  const { api, request } = run;
-  const [reviews, allThreads] = await Promise.all([listReviews(api, pr.number), listThreads(api, pr.number)]);
+export async function collectFeedback(run: StepContext, pr: TargetPull): Promise<Feedback | "answered"> {
+  const { github, request } = run;
+  const [reviews, allThreads] = await Promise.all([listReviews(github, pr.number), listThreads(github, pr.number)]);
   const isCommand = ({ first }: ReviewThread) => first.id === commandThread(run);
   const candidates = [...allThreads.filter(isCommand), ...allThreads.filter((it) => !isCommand(it) && !it.isResolved)];
   const opinions = reviews.filter(({ body, state }) => body.trim() || OPINIONS.includes(state));
   const [own, isTrusted] = await Promise.all([
-    ownReviews(api, reviews),
-    trustAmong(api, [...opinions, ...candidates.flatMap(({ comments }) => comments)], request.by),
+    ownReviews(github, reviews),
+    trustAmong(github, [...opinions, ...candidates.flatMap(({ comments }) => comments)], request.by),
   ]);
   const latestOwn = [...new Map(own.map((review) => [review.record.command, review])).values()];
 
@@ -93,15 +99,15 @@ export async function collectFeedback(run: StepRun, pr: Pr): Promise<Feedback | 
   };
 }
 
-function requestText({ args, request, at }: StepRun): string {
+function requestText({ args, request, durable }: StepContext): string {
   const given = String(args.feedback ?? "");
-  const said = at.scope === "" ? request.text : "";
+  const said = !durable.isChild ? request.text : "";
   return said.includes(given) ? said : sections(said, given);
 }
 
 /** A thread waits until it is answered, and again once a person adds to it or a later review finds it unfixed. */
-async function waitsForKody({ api }: StepRun, { first, comments }: ReviewThread, latestOwn: OwnReview[]) {
-  const byKody = await Promise.all(comments.map(({ user }) => api.isKody(user)));
+async function waitsForKody({ github }: StepContext, { first, comments }: ReviewThread, latestOwn: OwnReview[]) {
+  const byKody = await Promise.all(comments.map(({ user }) => github.isKody(user)));
   const answer = comments.findLast((comment, index) => byKody[index] && answersUpTo(comment) > 0);
   const upTo = answer ? answersUpTo(answer) : 0;
   const isUpheld = ({ id, record }: OwnReview) =>
@@ -117,7 +123,7 @@ function showThread({ first, comments }: ReviewThread): string {
  * Each person's request for changes, until they approve or it is dismissed. A pull request's author can only comment,
  * so a later plain review of the present head counts too, unless it was a command.
  */
-function standingReviews(reviews: Review[], pr: Pr): Review[] {
+function standingReviews(reviews: Review[], pr: TargetPull): Review[] {
   const standing = new Map<string, { request?: Review | undefined; remark?: Review }>();
   for (const review of reviews) {
     const { login } = review.user;
@@ -132,13 +138,26 @@ function standingReviews(reviews: Review[], pr: Pr): Review[] {
     .filter(({ body }) => body.trim());
 }
 
-function showOwnReview(own: OwnReview[], review: OwnReview, pr: Pr): string[] {
+function showOwnReview(own: OwnReview[], review: OwnReview, pr: TargetPull): string[] {
   const findings = openInBodies(own, review).map(({ text }) => text);
   if (findings.length === 0 && review.record.verdict === "PASS") return [];
   const heading = `## Kody's own review${ageOf(review.record.commit, pr)}`;
   return [sections(heading, excerpt(review.opening, LIMITS.review)), ...findings];
 }
 
-function ageOf(commit: string | null, pr: Pr): string {
+function ageOf(commit: string | null, pr: TargetPull): string {
   return commit === pr.head.sha ? "" : " (of an earlier commit: check what is done already)";
+}
+
+/**
+ * Each of Kody's answers in a thread names the last comment that it had read. A comment that came while it worked is
+ * older than the answer, and still waits for one.
+ */
+export function answerMarker(readUpTo: number, key: string): string {
+  return `<!-- kody:answer:v1 ${readUpTo} ${key} -->`;
+}
+
+/** Of a comment by Kody: the id of the last comment that it answers, or 0 if it is no answer. */
+function answersUpTo({ body }: InlineComment): number {
+  return Number(/<!-- kody:answer:v1 (\d{1,16}) \w+ -->/.exec(body)?.[1] ?? 0);
 }

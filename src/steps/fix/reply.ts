@@ -1,20 +1,18 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
-import { count } from "../../figures.ts";
 import { statusOf } from "../../github/failure.ts";
 import { ensureComment, findOwn } from "../../github/posts.ts";
 import { listInlineComments } from "../../github/reviews.ts";
-import { sections } from "../../markdown.ts";
-import { parseMarkerReply } from "../../profile/original/replies.ts";
-import { keyAt } from "../../runner/attempt.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
+import { listsFeedbackActions } from "../../profile/original/replies.ts";
+import { outcomeFact } from "../../runner/step.ts";
 import { eventSchema } from "../../services/events.ts";
-import { heardKeys } from "../../work/agent/host.ts";
-import { failedOutcome } from "../agent/agent.ts";
-import { outcomeFact, pushedFact, replyFact, resultFact } from "../facts.ts";
-import { prFact } from "../target-pull.ts";
-import { answerMarker } from "./answers.ts";
-import { commandThread, type Feedback, feedbackFact } from "./feedback.ts";
+import { sections } from "../../thread/wording/markdown.ts";
+import { reviewWords } from "../../thread/wording/review.ts";
+import { replyFact } from "../../work/agent/session.ts";
+import { pushedFact, resultFact } from "../facts.ts";
+import { defineStep, failed, type StepContext } from "../step.ts";
+import { targetPullFact } from "../target-pull.ts";
+import { answerMarker, commandThread, type Feedback, feedbackFact } from "./feedback.ts";
 
 const repliesSchema = z.object({ replies: z.array(z.object({ thread: z.coerce.number(), text: z.string() })) });
 
@@ -25,18 +23,16 @@ interface Answer {
 }
 
 /** By the thread's number in the prompt. A repair round submits again, and need not repeat what it said before. */
-function agentReplies({ journal, at }: StepRun): Map<number, string> {
-  const submitted = journal.all("step").filter(({ scope }) => scope === at.scope);
-  const replies = submitted.flatMap(({ gave }) => repliesSchema.safeParse(gave[replyFact.name]).data?.replies ?? []);
+function agentReplies({ agent }: StepContext): Map<number, string> {
+  const replies = agent.results.flatMap((result) => repliesSchema.safeParse(result).data?.replies ?? []);
   return new Map(replies.filter(({ text }) => text.trim()).map(({ thread, text }) => [thread, text]));
 }
 
 /** The inline comments that reached the agent while it worked: the latest one's id, by thread. */
-function heardInline(run: StepRun): Map<number, number> {
-  const heard = heardKeys(run);
+function heardInline(run: StepContext): Map<number, number> {
   return new Map(
-    run.mailbox.all("say").flatMap((mail) => {
-      const event = mail.event && heard.includes(mail.id) ? eventSchema.parse(JSON.parse(mail.event)) : undefined;
+    run.agent.heard.flatMap((mail) => {
+      const event = mail.event ? eventSchema.parse(JSON.parse(mail.event)) : undefined;
       return event?.kind === "command" && event.source.type === "inline"
         ? [[event.source.thread, event.source.id]]
         : [];
@@ -46,18 +42,17 @@ function heardInline(run: StepRun): Map<number, number> {
 
 export const answerThreads = defineStep({
   name: "answerThreads",
-  describe: "After `postIssueComment`: replies in each thread of the feedback with what was done.",
-  needs: { pr: prFact, feedback: feedbackFact, outcome: outcomeFact },
+  describe: "After `reportChange`: replies in each thread of the feedback with what was done.",
+  needs: { pr: targetPullFact, feedback: feedbackFact, outcome: outcomeFact },
+  uses: { pushed: pushedFact, result: resultFact },
   gives: { outcome: outcomeFact },
-  async run(run, { pr, feedback, outcome }) {
-    // After a failure nothing is done yet, and the threads go on waiting.
-    if (outcome.status !== "succeeded") return undefined;
-    const { answers, unanswered } = composeAnswers(run, feedback);
-    const links = unanswered.map(({ url }, index) => `[${index + 1}](${url})`).join(", ");
-    const waiting = unanswered.length + feedback.threadsLeftOut;
-    const rest =
-      waiting > 0 &&
-      `Still without an answer: ${count(waiting, "open thread")}${links && ` (${links})`}. \`@kody fix\` takes up what is left.`;
+  async run(run, { pr, feedback, outcome, pushed, result }) {
+    const commit = pushed?.isNew ? pushed.commit?.slice(0, 7) : undefined;
+    const { answers, unanswered } = composeAnswers(run, feedback, result?.summary, commit);
+    const rest = reviewWords.unanswered(
+      unanswered.map(({ url }) => url),
+      feedback.threadsLeftOut,
+    );
 
     // Where the command was given, the run's result and the thread's answer are one comment.
     const here = answers.find(({ thread }) => thread === commandThread(run));
@@ -67,12 +62,15 @@ export const answerThreads = defineStep({
   },
 });
 
-function composeAnswers(run: StepRun, { threads }: Feedback) {
-  const [replies, heard, pushed] = [agentReplies(run), heardInline(run), run.find(pushedFact)];
-  const summary = run.find(resultFact)?.summary;
-  const commit = pushed?.isNew ? pushed.commit?.slice(0, 7) : undefined;
-  const footer = `<sub>${commit ? `Kody pushed ${commit}.` : "Kody changed nothing."}</sub>`;
-  const asWhole = sections("On the feedback as a whole:", summary, footer);
+function composeAnswers(
+  run: StepContext,
+  { threads }: Feedback,
+  summary: string | undefined,
+  commit: string | undefined,
+) {
+  const [replies, heard] = [agentReplies(run), heardInline(run)];
+  const footer = reviewWords.pushedNote(commit);
+  const asWhole = sections(reviewWords.asWhole, summary, footer);
 
   const answers = new Map<number, Answer>();
   for (const [thread, readUpTo] of heard) answers.set(thread, { thread, readUpTo, text: asWhole });
@@ -87,16 +85,21 @@ function composeAnswers(run: StepRun, { threads }: Feedback) {
   return { answers: [...answers.values()], unanswered: threads.filter(({ id }) => !answers.has(id)) };
 }
 
-async function postAnswers(run: StepRun, number: number, answers: Answer[]): Promise<void> {
-  const { api, runLink } = run;
-  const existing = answers.length > 0 ? await listInlineComments(api, number) : [];
+async function postAnswers(run: StepContext, number: number, answers: Answer[]): Promise<void> {
+  const { github } = run;
+  const existing = answers.length > 0 ? await listInlineComments(github, number) : [];
   for (const { thread, readUpTo, text } of answers) {
-    const key = hash("sha256", `${run.id} ${keyAt(run, run.at, String(thread))}`).slice(0, 16);
+    const key = hash("sha256", `${run.durable.runId} ${run.durable.key(String(thread))}`).slice(0, 16);
     const trailer = answerMarker(readUpTo, key);
     const matches = (body: string) => body.includes(trailer);
-    if (await findOwn(api, existing, matches)) continue;
+    if (await findOwn(github, existing, matches)) continue;
     const place = { number, inlineThread: thread };
-    await ensureComment(api, place, { text, trailer, runLink }, { matches, lookFirst: false }).catch((error) => {
+    await ensureComment(
+      github,
+      place,
+      { text, trailer, runLink: run.thread.runLink },
+      { matches, lookFirst: false },
+    ).catch((error) => {
       // The thread was deleted meanwhile.
       if (statusOf(error) !== 404) throw error;
     });
@@ -106,14 +109,10 @@ async function postAnswers(run: StepRun, number: number, answers: Answer[]): Pro
 export const requireFeedbackActions = defineStep({
   name: "requireFeedbackActions",
   describe: "Fails the run unless the agent said what it did: in `replies`, or in bullets under `FEEDBACK_ACTIONS:`.",
+  uses: { reply: replyFact },
   gives: { outcome: outcomeFact },
-  async run(run) {
-    const reply = run.find(replyFact);
-    if (!reply || run.find(outcomeFact)?.status === "failed" || agentReplies(run).size > 0) return undefined;
-    const inSummary = parseMarkerReply(`DONE\n${reply.summary}`);
-    const actions = reply.feedbackActions ?? (inSummary?.status === "done" && inSummary.feedbackActions);
-    if (/^\s*([-*+]|\d+[.)])\s+\S/m.test(String(actions))) return undefined;
-    const reason = "The agent did not list what it did about the feedback, under `FEEDBACK_ACTIONS:`.";
-    return { outcome: failedOutcome(run, reason, "`@kody retry --fresh` starts again.") };
+  async run(run, { reply }) {
+    if (!reply || agentReplies(run).size > 0 || listsFeedbackActions(reply)) return undefined;
+    throw failed(run, ...reviewWords.noActions);
   },
 });

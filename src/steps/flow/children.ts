@@ -1,20 +1,17 @@
 import { z } from "zod";
 import { bindInputs } from "../../command/inputs.ts";
-import { count, spending } from "../../figures.ts";
-import { collapsed, sections } from "../../markdown.ts";
+import { count } from "../../figures.ts";
 import { profileFrom } from "../../profile/catalog.ts";
 import { matchesRunWhen, renderTemplate } from "../../profile/templates.ts";
 import type { Child } from "../../profile/types.ts";
-import { keyAt } from "../../runner/attempt.ts";
-import { contextOf } from "../../runner/execute.ts";
-import { defineFact } from "../../runner/fact.ts";
-import { Halt } from "../../runner/halt.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { type End, endSchema } from "../../store/run-record.ts";
+import { defineFact, outcomeFact, StepFailure, tokensOf, variablesFact } from "../../runner/step.ts";
+import type { End } from "../../store/run-record.ts";
 import { recordResult } from "../../thread/tasks.ts";
-import { actionType } from "../agent/agent.ts";
+import { costLine } from "../../thread/wording/endings.ts";
+import { flowWords } from "../../thread/wording/flows.ts";
+import { collapsed, sections } from "../../thread/wording/markdown.ts";
 import { taskStateFact } from "../agent/context.ts";
-import { outcomeFact } from "../facts.ts";
+import { actionType, completed, defineStep, type StepContext } from "../step.ts";
 import { argsFor, recordFlow } from "./hand-off.ts";
 
 const MOST_STEPS = 50;
@@ -28,6 +25,8 @@ interface Visit {
   end: End | undefined;
 }
 
+type Container = StepContext & { variables: { data: object } | undefined };
+
 /** Why a flow did not reach `done`. */
 interface Failure {
   reason: string;
@@ -37,22 +36,23 @@ interface Failure {
 export const children = defineStep({
   name: "children",
   describe: "Runs a container's children, each chosen by the action of the one before. Kody adds it by itself.",
+  uses: { variables: variablesFact },
   gives: { outcome: outcomeFact },
-  async run(run) {
-    if (run.find(outcomeFact)?.status === "failed") return undefined;
+  async run(context, { variables }) {
+    const run = { ...context, variables };
     const visits: Visit[] = [];
     const ending = async (failure?: Failure) => {
       await showChecklist(run, visits, undefined);
-      return { outcome: await conclude(run, visits, failure) };
+      const end = await conclude(run, visits, failure);
+      if (failure) throw new StepFailure(end);
+      return { outcome: completed(run, end.headline, end) };
     };
 
     for (let child = run.profile.children[0]; child; ) {
       const failure = boundReached(visits, child);
       if (failure) return ending(failure);
       const id = visitId(visits, child);
-      const journalled = run.journal.finished(run.at.scope, id);
-      const end = journalled ? endSchema.optional().parse(journalled.gave.end) : await visit(run, visits, child);
-      if (end instanceof Halt) return end;
+      const end = await visit(run, visits, child);
       visits.push({ id, child, end });
 
       const next: string | undefined = (end && child.next[end.type]) ?? child.next["*"];
@@ -64,7 +64,7 @@ export const children = defineStep({
   },
 });
 
-function childNamed({ profile }: StepRun, name: string | undefined): Child | undefined {
+function childNamed({ profile }: StepContext, name: string | undefined): Child | undefined {
   return profile.children.find(({ exec }) => exec === name);
 }
 
@@ -73,58 +73,45 @@ function visitId(visits: Pick<Visit, "child">[], child: Child): string {
   return before > 0 ? `${child.exec}#${before + 1}` : child.exec;
 }
 
-/** Runs a child, or goes on with it, and journals its result as a step of the container. */
-async function visit(run: StepRun, visits: Visit[], child: Child): Promise<End | Halt | undefined> {
-  const { journal, request, at } = run;
+/** Runs a child, or goes on with it. Undefined if its `runWhen` skips it. */
+function visit(run: Container, visits: Visit[], child: Child): Promise<End | undefined> {
+  const { durable, request } = run;
   const id = visitId(visits, child);
-  const hasBegun = journal.all("began").some(({ scope }) => scope === `${at.scope}${id}/`);
-  const context = await contextAfter(run, visits);
-  let end: End | undefined;
-
-  if (hasBegun || matchesRunWhen(child.runWhen, context)) {
+  return durable.child(id, async ({ hasBegun, run: execute }) => {
+    const variables = await contextAfter(run, visits);
+    if (!hasBegun && !matchesRunWhen(child.runWhen, variables)) return undefined;
     await showChecklist(run, visits, child);
-    if (at.scope === "" && !request.flow?.table)
-      await recordFlow(run, { id: run.id, step: child.exec, hops: visits.length + 1 });
-    if (!hasBegun) run.checkout.leave();
-    const result = await runChild(run, id, child, context);
-    if (result instanceof Halt) return result;
-    end = result;
-    await run.beforeWrite();
-    await recordResult(run.services, request, { key: `${run.id}:${keyAt(run, at, id)}`, command: child.exec, end });
-  }
-  journal.append({ type: "step", scope: at.scope, step: id, gave: { end } });
-  return end;
-}
+    if (!durable.isChild && !request.flow?.table)
+      await recordFlow(run, { id: durable.runId, step: child.exec, hops: visits.length + 1 });
+    if (!hasBegun) run.work.checkout.leave();
 
-async function runChild(run: StepRun, id: string, child: Child, context: object): Promise<End | Halt> {
-  const profile = profileFrom(run.catalog, child.exec);
-  const inherited = await argsFor(run, profile, child.target);
-  if (!inherited) {
-    const reason = `\`${child.exec}\` works on a pull request, and this task has none.`;
-    return { status: "failed", type: NOT_RUN, payload: { reason }, headline: reason };
-  }
-  const given = Object.entries(child.with ?? {}).map(([name, value]) => [
-    name,
-    typeof value === "string" ? renderTemplate(value, context) : value,
-  ]);
-  return run.runChild({
-    id,
-    profile,
-    args: bindInputs(profile.inputs, { ...inherited, ...Object.fromEntries(given) }),
+    const profile = profileFrom(run.catalog, child.exec);
+    const inherited = await argsFor(run, profile, child.target);
+    const given = Object.entries(child.with ?? {}).map(([name, value]) => [
+      name,
+      typeof value === "string" ? renderTemplate(value, variables) : value,
+    ]);
+    const reason = flowWords.needsPull(child.exec);
+    const end: End = inherited
+      ? await execute(profile, bindInputs(profile.inputs, { ...inherited, ...Object.fromEntries(given) }))
+      : { status: "failed", type: NOT_RUN, payload: { reason }, headline: reason };
+    await durable.beforeWrite();
+    await recordResult(run.services, request, { key: `${durable.runId}:${durable.key(id)}`, command: child.exec, end });
+    return end;
   });
 }
 
 /** What a child's `runWhen` and `with` see: the task as it is now, and the last child's action as `data.action`. */
-async function contextAfter(run: StepRun, visits: Visit[]) {
-  const context = contextOf(run);
+async function contextAfter(run: Container, visits: Visit[]) {
   const last = visits.findLast(({ end }) => end)?.end;
-  const now = { ...taskStateFact.view((await run.task()).state), ...(last && outcomeFact.view(last)) };
-  return { ...context, data: { ...context.data, ...now } };
+  const now = { ...tokensOf(taskStateFact, (await run.thread.task()).state), ...(last && tokensOf(outcomeFact, last)) };
+  return { ...run.variables, data: { ...run.variables?.data, ...now } };
 }
 
 /** Lists the children that have run, the current one, and those that follow if each takes its first route. */
-async function showChecklist(run: StepRun, visits: Visit[], current: Child | undefined): Promise<void> {
-  const { progress, at } = run;
+async function showChecklist(run: Container, visits: Visit[], current: Child | undefined): Promise<void> {
+  const { progress } = run.thread;
+  const { at } = run.durable;
   const context = await contextAfter(run, visits);
   const ahead: Child[] = [];
   for (let child = current; child && !ahead.includes(child); ) {
@@ -170,29 +157,29 @@ function boundReached(visits: Visit[], child: Child): Failure | undefined {
   if (visits.filter((visit) => visit.child === child).length < child.maxVisits) return undefined;
   return {
     reason: `${after}\`${child.exec}\` has had its ${count(child.maxVisits, "round")}.`,
-    hint: `\`@kody ${child.exec}\` runs it once more.`,
+    hint: flowWords.oneMoreRound(child.exec),
   };
 }
 
-function noRoute({ profile }: StepRun, child: Child, end: End | undefined): Failure {
+function noRoute({ profile }: StepContext, child: Child, end: End | undefined): Failure {
   return {
     reason: `\`${child.exec}\` ${end ? `gave \`${end.type}\`` : "was skipped"}, for which the flow has no route.`,
     hint: `Add \`${end?.type ?? "*"}\` to that child's \`next\` in ${profile.name}/profile.json.`,
   };
 }
 
-function aborted({ at }: StepRun, id: string, end: End | undefined): Failure {
+function aborted({ durable }: StepContext, id: string, end: End | undefined): Failure {
   if (!end) return { reason: `\`${id}\` was skipped, and its \`*\` route is \`abort\`.` };
   if (end.type === NOT_RUN && end.status === "failed") return { reason: end.headline };
   return {
     reason: `\`${id}\` gave \`${end.type}\`.`,
-    hint: at.scope === "" ? `\`@kody retry --from ${id}\` goes on with the flow from there.` : undefined,
+    hint: !durable.isChild ? flowWords.goOnFrom(id) : undefined,
   };
 }
 
 /** Children post nothing when they end, so the flow's one comment carries all that they had to say. */
-async function conclude(run: StepRun, visits: Visit[], failure: Failure | undefined): Promise<End> {
-  const { prUrl } = (await run.task()).state.core;
+async function conclude(run: StepContext, visits: Visit[], failure: Failure | undefined) {
+  const { prUrl } = (await run.thread.task()).state.core;
   const ran = visits.flatMap(({ id, end }) =>
     end && (end.type !== NOT_RUN || end.status !== "failed") ? [{ id, ...end }] : [],
   );
@@ -200,12 +187,11 @@ async function conclude(run: StepRun, visits: Visit[], failure: Failure | undefi
   const lastWords = last?.comment ?? (last?.headline !== "Done." && last?.headline);
   const earlier = sections(...ran.map(({ id, comment }) => comment && `#### ${labelOf(id)}\n\n${comment}`));
   const pull = prUrl && `The pull request is ${prUrl}.`;
-  const isTop = run.at.scope === "";
-  const cost = isTop && !last?.comment?.includes("<sub>") && `<sub>${spending(run.progress.current)}</sub>`;
+  const isTop = !run.durable.isChild;
+  const cost = isTop && !last?.comment?.includes("<sub>") && costLine(run.thread.progress.current);
   const name = `\`${run.profile.name}\``;
   const opening = failure ? `⚠️ **${name} stopped.** ${failure.reason}` : `✅ **${name} is done.**`;
   return {
-    status: failure ? "failed" : "succeeded",
     type: actionType(run, failure ? "FAILED" : "COMPLETED"),
     payload: { reason: failure?.reason, lastAction: last?.type, prUrl },
     headline: [failure?.reason, last?.headline, failure?.hint].filter(Boolean).join(" ") || "Done.",

@@ -1,19 +1,21 @@
 import type { Args } from "../../command/inputs.ts";
+import { profileFrom } from "../../profile/catalog.ts";
 import type { Profile } from "../../profile/types.ts";
-import type { StepRun } from "../../runner/step.ts";
-import type { TaskRecord } from "../../thread/task-record.ts";
+import { startRun } from "../../runner/start.ts";
+import { StepFailure } from "../../runner/step.ts";
+import type { End } from "../../store/run-record.ts";
+import { withFlow } from "../../thread/tasks.ts";
+import { flowWords } from "../../thread/wording/flows.ts";
+import { completed, failed, type StepContext } from "../step.ts";
+import { seenBy } from "../target-pull.ts";
 
-/** What containers and orchestrator tables share. */
-
-export function withFlow(task: TaskRecord, flow: TaskRecord["state"]["flow"]): TaskRecord {
-  return { ...task, state: { ...task.state, flow } };
-}
+/** What containers, `classify` and orchestrator tables share. */
 
 /** Notes in the task's state that the flow with this id is at `step`. It takes the place of any other flow. */
-export async function recordFlow(run: StepRun, flow: { id: string; step: string; hops: number }): Promise<void> {
-  await run.updateTask((task) => {
+export async function recordFlow(run: StepContext, flow: { id: string; step: string; hops: number }): Promise<void> {
+  await run.thread.updateTask((task) => {
     const known = task.state.flow?.id === flow.id ? task.state.flow : undefined;
-    const startedAt = known?.startedAt ?? new Date(run.createdAt).toISOString();
+    const startedAt = known?.startedAt ?? new Date(run.work.attempt.createdAt).toISOString();
     return withFlow(task, { name: run.profile.name, issueNumber: task.number, startedAt, ...flow });
   });
 }
@@ -22,9 +24,9 @@ export async function recordFlow(run: StepRun, flow: { id: string; step: string;
  * The arguments for a command that this run starts: its target, the run's own arguments of the same name, and the free
  * text. Undefined if the command needs a pull request and the task has none.
  */
-export async function argsFor(run: StepRun, command: Profile, target: "issue" | "pr"): Promise<Args | undefined> {
+export async function argsFor(run: StepContext, command: Profile, target: "issue" | "pr"): Promise<Args | undefined> {
   const { issue, pr: ownPull, ...own } = run.args;
-  const task = await run.task();
+  const task = await run.thread.task();
   const pr = ownPull ?? task.pr;
   // A task that is a pull request alone has no issue.
   const onPull =
@@ -40,4 +42,41 @@ export async function argsFor(run: StepRun, command: Profile, target: "issue" | 
   });
   const on = onPull ? { pr } : task.number > 0 && { issue: issue ?? task.number };
   return { ...Object.fromEntries(shared), ...on };
+}
+
+const MOST_HOPS = 25;
+
+export const isTable = ({ profile }: StepContext) => profile.steps.some(({ step }) => step.name === "startFlow");
+
+/** The result that this run of a table is to decide on. Undefined when the flow is new. */
+export function resultToRoute({ request, durable }: StepContext) {
+  return !durable.isChild ? request.flow?.result : undefined;
+}
+
+/** Queues a command behind this run, as the next hop of its chain. Gives the run's outcome. */
+export async function queueNext(run: StepContext, command: string, on: "issue" | "pr"): Promise<End> {
+  const { services, request, profile } = run;
+  const next = profileFrom(run.catalog, command);
+  const args = await argsFor(run, next, on);
+  if (!args) {
+    const reason = flowWords.needsPull(command);
+    throw new StepFailure({ ...failed(run, reason, flowWords.openPullFirst).end, type: "AGENT_NOT_RUN" });
+  }
+  const hops = (request.flow?.hops ?? 0) + 1;
+  if (hops > MOST_HOPS) {
+    const reason = flowWords.tooManyHops(MOST_HOPS, command);
+    throw failed(run, reason, flowWords.lookForLoop(profile.name));
+  }
+  const table = isTable(run) ? { command: profile.name, args: run.args } : undefined;
+  const id = (table && !resultToRoute(run) ? undefined : request.flow?.id) ?? run.durable.runId;
+  if (table) await recordFlow(run, { id, step: command, hops });
+  const snapshot = await seenBy(run, run.args.pr ?? (await run.thread.task()).pr);
+  await run.durable.beforeWrite();
+  await startRun(services, {
+    cause: `${run.durable.runId} queues ${command}`,
+    profile: next,
+    snapshot,
+    request: { ...request, args, flow: { id, hops, table } },
+  });
+  return completed(run, `\`${command}\` is next.`, { payload: { next: command } });
 }

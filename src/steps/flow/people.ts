@@ -1,33 +1,33 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
-import { KodyError } from "../../errors.ts";
+import { hasCode } from "../../errors.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { sections } from "../../markdown.ts";
-import { keyAt } from "../../runner/attempt.ts";
-import { expired, park, WAIT_FOR_PERSON_MS, waitForApproval } from "../../runner/durable.ts";
-import { defineFact } from "../../runner/fact.ts";
-import { Halt } from "../../runner/halt.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
+import { defineFact, outcomeFact } from "../../runner/step.ts";
+import { agentWords } from "../../thread/wording/agent.ts";
 import { showPatch } from "../../thread/wording/endings.ts";
+import { sections } from "../../thread/wording/markdown.ts";
 import { describeGates } from "../../thread/wording/pull-request.ts";
+import { waitWords } from "../../thread/wording/waits.ts";
+import type { Checks } from "../../work/gates.ts";
 import { handOver } from "../../work/takeover.ts";
-import { checksFact, outcomeFact } from "../facts.ts";
+import { checksFact } from "../facts.ts";
+import { defineStep, type StepContext } from "../step.ts";
 
 /** Steps that wait for a person. */
 
 const timeoutMinutes = z.number().positive().max(43_200).optional();
 
 /** What an approval is bound to: the named artifact, else the changes so far, else the task's last pushed commit. */
-async function whatIsShown(run: StepRun, artifactName: string | undefined) {
-  const task = await run.task();
-  const { checkout } = run;
-  const candidate = !artifactName && checkout.isWritable ? await checkout.candidate() : undefined;
+async function whatIsShown(run: StepContext, artifactName: string | undefined, checks: Checks | undefined) {
+  const task = await run.thread.task();
+  const { work } = run;
+  const candidate = !artifactName && work.checkout.isWritable ? await work.checkout.candidate() : undefined;
   if (candidate?.changes.length) {
-    const diff = await (await checkout.store()).diff(candidate.parents[0] ?? "", candidate.tree);
+    const diff = await (await work.store()).diff(candidate.parents[0] ?? "", candidate.tree);
     return {
       what: "this change",
       identity: candidate.tree,
-      shows: sections(describeGates(run.find(checksFact)), showPatch("The change", diff)),
+      shows: sections(describeGates(checks), showPatch("The change", diff)),
     };
   }
   const name = artifactName ?? "plan";
@@ -35,7 +35,7 @@ async function whatIsShown(run: StepRun, artifactName: string | undefined) {
   if (artifact) {
     const link =
       artifact.commentId &&
-      `It is in [this comment](${run.api.webUrl}/issues/${task.number}#issuecomment-${artifact.commentId}).`;
+      `It is in [this comment](${run.github.webUrl}/issues/${task.number}#issuecomment-${artifact.commentId}).`;
     return {
       name,
       what: `the ${name}`,
@@ -44,9 +44,7 @@ async function whatIsShown(run: StepRun, artifactName: string | undefined) {
     };
   }
   if (artifactName) {
-    throw new KodyError("input", `This task has no artifact ${inlineCode(artifactName)} to approve.`, {
-      hint: "Run the command that makes it first. If this one does, list `persistArtifacts` before `approval`.",
-    });
+    throw agentWords.noArtifactToApprove(artifactName);
   }
   return {
     what: task.pushed ? `commit \`${task.pushed.slice(0, 7)}\`` : "the next step",
@@ -56,8 +54,8 @@ async function whatIsShown(run: StepRun, artifactName: string | undefined) {
 }
 
 /** A denied plan stays on the task for the next one to learn from, and is not followed. */
-async function markDenied(run: StepRun, name: string, denied: string | undefined): Promise<void> {
-  await run.updateTask((task) => {
+async function markDenied(run: StepContext, name: string, denied: string | undefined): Promise<void> {
+  await run.thread.updateTask((task) => {
     const { artifacts } = task.state;
     const marked = artifacts[name] && { [name]: { ...artifacts[name], denied } };
     return { ...task, state: { ...task.state, artifacts: { ...artifacts, ...marked } } };
@@ -69,22 +67,23 @@ export const approval = defineStep({
   describe: "Waits for `@kody approve` or `@kody deny`, bound to the `artifact`, change or commit that it shows.",
   label: "Wait for approval",
   with: z.object({ artifact: z.string().optional(), message: z.string().optional(), timeoutMinutes }),
+  traits: ["showsNoAnswer"],
+  uses: { outcome: outcomeFact, checks: checksFact },
   gives: { approvedBy: defineFact("approvedBy", z.string()), outcome: outcomeFact },
-  async run(run, _needs, options) {
-    const outcome = run.find(outcomeFact);
-    if (outcome?.status === "failed") return undefined;
-    const { name, what, identity, shows } = await whatIsShown(run, options.artifact);
-    const decision = await waitForApproval(run, run.at, {
-      key: keyAt(run, run.at, identity),
+  async run(run, { outcome, checks }, { artifact, message, timeoutMinutes }) {
+    const { name, what, identity, shows } = await whatIsShown(run, artifact, checks);
+    const request = {
+      key: run.durable.key(identity),
       what,
-      shows: sections(options.message, shows),
-      timeoutMs: options.timeoutMinutes && options.timeoutMinutes * 60_000,
+      shows: sections(message, shows),
+      timeoutMs: timeoutMinutes && timeoutMinutes * 60_000,
+    };
+    const approvedBy = await run.durable.waitForApproval(request).catch(async (error) => {
+      if (name && hasCode(error, "denied")) await markDenied(run, name, error.message);
+      throw error;
     });
-    const stop = decision instanceof Halt && "stop" in decision.why ? decision.why.stop : undefined;
-    if (name && stop?.status === "cancelled") await markDenied(run, name, stop.reason);
-    if (decision instanceof Halt) return decision;
     if (name) await markDenied(run, name, undefined);
-    return { ...decision, outcome: outcome && { ...outcome, payload: { ...outcome.payload, ...decision } } };
+    return { approvedBy, outcome: outcome && { ...outcome, payload: { ...outcome.payload, approvedBy } } };
   },
 });
 
@@ -102,25 +101,20 @@ export const waitForSignal = defineStep({
     timeoutMinutes,
   }),
   gives: { signal: defineFact("signal", signalSchema) },
-  async run(run, _needs, { name, timeoutMinutes }) {
-    const taken = run.journal.memo({ ...run.at, key: "signal" })?.value;
-    const found = taken ?? (await run.task()).signals.find((signal) => signal.name === name);
-    if (!found) {
-      const timeoutMs = timeoutMinutes ? timeoutMinutes * 60_000 : WAIT_FOR_PERSON_MS;
-      const label = `the signal ${inlineCode(name)}`;
-      const comment = `⏸️ Kody waits for ${label}. Comment \`@kody signal ${name}\` to send it.`;
-      const halt = await park(run, run.at, {
-        kind: "signal",
-        key: keyAt(run, run.at, name),
-        label,
-        comment,
-        timeoutMs,
-      });
-      return halt === "expired" ? expired(label, timeoutMs) : halt;
-    }
-    const signal = await run.once("signal", signalSchema, () => signalSchema.parse(found));
-    await run.updateTask((task) => ({ ...task, signals: task.signals.filter(({ id }) => id !== signal.id) }));
-    run.progress.notice(`${inlineCode(signal.by)} sent the signal ${inlineCode(name)}.`);
+  traits: ["showsNoAnswer"],
+  afterFailure: (_facts, _options, isAsked) => isAsked,
+  async run(run, _facts, { name, timeoutMinutes }) {
+    const { durable, thread } = run;
+    const wait = {
+      kind: "signal",
+      key: durable.key(name),
+      timeoutMs: timeoutMinutes && timeoutMinutes * 60_000,
+      ...waitWords.signal(name),
+    } as const;
+    const look = async () => (await thread.task()).signals.find((signal) => signal.name === name);
+    const signal = await durable.once("signal", signalSchema, () => durable.waitFor(wait, look));
+    await run.thread.updateTask((task) => ({ ...task, signals: task.signals.filter(({ id }) => id !== signal.id) }));
+    run.thread.progress.notice(`${inlineCode(signal.by)} sent the signal ${inlineCode(name)}.`);
     return { signal };
   },
 });
@@ -129,5 +123,6 @@ export const takeover = defineStep({
   name: "takeover",
   describe: "Pushes the work so far and waits for `@kody resume`. Later steps work on top of the person's commits.",
   label: "Hand over to a person",
-  run: (run) => handOver(run, run.at, keyAt(run, run.at, "takeover")),
+  afterFailure: (_facts, _options, isAsked) => isAsked,
+  run: async ({ work, durable }) => void (await handOver(work, durable, durable.key("takeover"))),
 });

@@ -1,26 +1,34 @@
 import type { z } from "zod";
 import { toFailure } from "../../errors.ts";
-import { spending } from "../../figures.ts";
 import { renderPost } from "../../github/posts.ts";
 import { ensurePullRequest, getPull, setDraft } from "../../github/pulls.ts";
 import { defuse } from "../../github/safe-text.ts";
 import type { Pull } from "../../github/schemas.ts";
-import { sections } from "../../markdown.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { taskMarker } from "../../thread/task-record.ts";
-import { isBranchOfTask, linkPull } from "../../thread/tasks.ts";
-import { showPatch } from "../../thread/wording/endings.ts";
+import { isBranchOfTask, linkPull, taskMarker } from "../../thread/tasks.ts";
+import { showHeldBack } from "../../thread/wording/delivery.ts";
+import { spending } from "../../thread/wording/endings.ts";
+import { sections } from "../../thread/wording/markdown.ts";
 import {
   DRAFT_PREFIX,
   describeChanges,
   describeFailures,
   describeGates,
-  describeHeldBack,
   describeRisks,
   pullRequestTitle,
+  shortfall,
 } from "../../thread/wording/pull-request.ts";
-import { shortfall } from "../../work/gates.ts";
-import { branchFact, checksFact, issueFact, pullFact, pushedFact, resultFact } from "../facts.ts";
+import type { Checks } from "../../work/gates.ts";
+import {
+  type Branch,
+  branchFact,
+  checksFact,
+  issueFact,
+  openedPullFact,
+  pushedFact,
+  resultFact,
+  type resultSchema,
+} from "../facts.ts";
+import { defineStep, type StepContext } from "../step.ts";
 
 const BEGIN = "<!-- kody:pr:begin (Kody rewrites all down to its end marker; write above or below) -->";
 const END = "<!-- kody:pr:end -->";
@@ -28,8 +36,15 @@ const SUMMARY = { begin: "<!-- kody:summary:begin -->", end: "<!-- kody:summary:
 /** The parts of a body. Together they leave some room for what people add. */
 const LIMITS = { warning: 2000, summary: 24_000, update: 8000, changes: 14_000, details: 20_000 };
 
-type Branch = z.infer<typeof branchFact.schema>;
 type Pushed = z.infer<typeof pushedFact.schema> & { commit: string };
+
+/** What the body tells of. */
+interface Delivered {
+  branch: Branch;
+  pushed: Pushed;
+  checks: Checks | undefined;
+  result: z.infer<typeof resultSchema> | undefined;
+}
 
 function between(text: string, begin: string, end: string) {
   const [from, to] = [text.indexOf(begin), text.lastIndexOf(end)];
@@ -43,15 +58,14 @@ function between(text: string, begin: string, end: string) {
 }
 
 /** The first run's summary stays, and each later push adds its own under it. */
-function summaryFor(run: StepRun, pushed: Pushed, earlier: string | undefined): string {
-  const result = run.find(resultFact);
+function summaryFor(run: StepContext, { pushed, result }: Delivered, earlier: string | undefined): string {
   const departures = result?.departures?.trim().replace(/^none\.?$/i, "");
   const own = sections(
     result?.summary && defuse(result.summary),
     departures && `**Departures from the plan:** ${defuse(departures)}`,
   );
   const heading = `### Update in ${pushed.commit.slice(0, 7)}`;
-  const fitted = (text: string, limit: number) => renderPost(run.api, { text, runLink: run.runLink }, limit);
+  const fitted = (text: string, limit: number) => renderPost(run.github, { text, runLink: run.thread.runLink }, limit);
   if (!earlier) return fitted(own, LIMITS.summary);
   if (!own || !pushed.isNew || earlier.includes(heading) || earlier.startsWith(fitted(own, LIMITS.summary)))
     return fitted(earlier, LIMITS.summary);
@@ -59,26 +73,24 @@ function summaryFor(run: StepRun, pushed: Pushed, earlier: string | undefined): 
 }
 
 /** Kody's section of the body. What a person wrote around it is theirs. */
-async function bodyFor(run: StepRun, branch: Branch, pushed: Pushed, existing = ""): Promise<string> {
-  const { checkout, api, request, runLink } = run;
-  const checks = run.find(checksFact);
-  const problem = checks && shortfall(checks);
+async function bodyFor(run: StepContext, delivered: Delivered, existing = ""): Promise<string> {
+  const { work, github, request, thread } = run;
+  const { branch, pushed, checks } = delivered;
+  const problem = shortfall(checks);
   const [changes, project] = await Promise.all([
-    checkout.store().then((store) => store.changes(branch.baseCommit, checks?.tree ?? pushed.commit)),
-    checkout.project(),
+    work.store().then((store) => store.changes(branch.baseCommit, checks?.tree ?? pushed.commit)),
+    work.project(),
   ]);
   const part = (limit: number, text: string, trailer?: string) =>
-    text && renderPost(api, { text, trailer, runLink }, limit);
+    text && renderPost(github, { text, trailer, runLink: thread.runLink }, limit);
   const around = between(existing, BEGIN, END);
-  const heldBack =
-    pushed.heldBack.length > 0 &&
-    sections("## Held back", describeHeldBack(pushed.heldBack), showPatch("Their patch", pushed.heldBackPatch));
+  const heldBack = pushed.heldBack.length > 0 && sections("## Held back", showHeldBack(pushed));
 
   const own = sections(
     BEGIN,
     problem && part(LIMITS.warning, `> [!WARNING]\n> This is not ready. ${problem}`),
     "## Summary",
-    `${SUMMARY.begin}\n${summaryFor(run, pushed, between(around?.inside ?? "", SUMMARY.begin, SUMMARY.end)?.inside)}\n\n${SUMMARY.end}`,
+    `${SUMMARY.begin}\n${summaryFor(run, delivered, between(around?.inside ?? "", SUMMARY.begin, SUMMARY.end)?.inside)}\n\n${SUMMARY.end}`,
     part(
       LIMITS.changes,
       sections(
@@ -92,7 +104,10 @@ async function bodyFor(run: StepRun, branch: Branch, pushed: Pushed, existing = 
       `Closes #${request.task}`,
     ),
     part(LIMITS.details, sections(describeFailures(checks), heldBack)),
-    part(LIMITS.warning, `<sub>Asked by \`${request.by}\` · ${spending(run.progress.current)} · ${runLink}</sub>`),
+    part(
+      LIMITS.warning,
+      `<sub>Asked by \`${request.by}\` · ${spending(run.thread.progress.current)} · ${thread.runLink}</sub>`,
+    ),
     END,
   );
   const body = around ? `${around.before}${own}${around.after}` : sections(existing, own);
@@ -100,19 +115,19 @@ async function bodyFor(run: StepRun, branch: Branch, pushed: Pushed, existing = 
 }
 
 /** Kody takes back only a draft that it made itself, which its title shows. */
-async function refresh(run: StepRun, pull: Pull, body: string, red: boolean): Promise<void> {
+async function refresh(run: StepContext, pull: Pull, body: string, red: boolean): Promise<void> {
   const wasRed = pull.title.startsWith(DRAFT_PREFIX);
   const bare = wasRed ? pull.title.slice(DRAFT_PREFIX.length) : pull.title;
   const title = red ? `${DRAFT_PREFIX}${bare}` : bare;
-  if (red || wasRed) await setDraft(run.api, pull, red).catch((error) => ignoreUnlessPassing(run, error));
+  if (red || wasRed) await setDraft(run.github, pull, red).catch((error) => ignoreUnlessPassing(run, error));
   if (body !== pull.body || title !== pull.title)
-    await run.api.send("PATCH", `pulls/${pull.number}`, { body, ...(title !== pull.title && { title }) });
+    await run.github.send("PATCH", `pulls/${pull.number}`, { body, ...(title !== pull.title && { title }) });
 }
 
-function ignoreUnlessPassing({ log }: StepRun, err: unknown): void {
+function ignoreUnlessPassing({ services }: StepContext, err: unknown): void {
   const { code, retryable } = toFailure(err);
   if (retryable || code === "lease-lost") throw err;
-  log.info({ err }, "GitHub refused a change that the pull request can do without");
+  services.log.info({ err }, "GitHub refused a change that the pull request can do without");
 }
 
 export const ensurePr = defineStep({
@@ -120,28 +135,29 @@ export const ensurePr = defineStep({
   describe: "Opens the pull request, as a draft while a gate is red, or brings Kody's part of its body up to date.",
   label: "Open the pull request",
   needs: { branch: branchFact },
-  gives: { pull: pullFact },
-  async run(run, { branch }) {
-    const { api, request, services } = run;
-    const found = run.find(pushedFact);
-    const checks = run.find(checksFact);
+  uses: { found: pushedFact, checks: checksFact, result: resultFact, issue: issueFact },
+  gives: { pull: openedPullFact },
+  afterFailure: ({ found, checks }) => found !== undefined && shortfall(checks) !== undefined,
+  async run(run, { branch, found, checks, result, issue }) {
+    const { github, request, services } = run;
+
     const known = branch.pull && { ...branch.pull, opened: false };
     if (!found?.commit || found.commit === branch.baseCommit || (known && !found.isNew && !checks))
-      return { pull: known };
-    const pushed = { ...found, commit: found.commit };
-    const red = checks !== undefined && shortfall(checks) !== undefined;
+      return { pull: known, skipped: true };
+    const delivered = { branch, pushed: { ...found, commit: found.commit }, checks, result };
+    const red = shortfall(checks) !== undefined;
 
-    const title = pullRequestTitle(request.task, run.find(issueFact)?.subject.title ?? request.title, red);
-    const fresh = known ? undefined : await bodyFor(run, branch, pushed);
+    const title = pullRequestTitle(request.task, issue?.subject.title ?? request.title, red);
+    const fresh = known ? undefined : await bodyFor(run, delivered);
     const pull =
       fresh === undefined
-        ? await getPull(api, known?.number ?? 0)
-        : await ensurePullRequest(api, { head: branch.name, base: branch.base, title, body: fresh, draft: red });
-    if (isBranchOfTask(pull.head.ref, request.task) && (await api.isKody(pull.user))) {
+        ? await getPull(github, known?.number ?? 0)
+        : await ensurePullRequest(github, { head: branch.name, base: branch.base, title, body: fresh, draft: red });
+    if (isBranchOfTask(pull.head.ref, request.task) && (await github.isKody(pull.user))) {
       await linkPull(services, request.repo, pull.number, request.task);
-      if (pull.body !== fresh) await refresh(run, pull, await bodyFor(run, branch, pushed, pull.body), red);
+      if (pull.body !== fresh) await refresh(run, pull, await bodyFor(run, delivered, pull.body), red);
     }
-    await run.updateTask((task) => ({
+    await run.thread.updateTask((task) => ({
       ...task,
       pr: pull.number,
       state: { ...task.state, core: { ...task.state.core, prUrl: pull.html_url } },
@@ -149,7 +165,7 @@ export const ensurePr = defineStep({
 
     // An edit of the state comment notifies nobody. This does.
     if (!red && request.trigger !== "automatic" && pull.user.login !== request.by && !request.by.endsWith("[bot]")) {
-      await api
+      await github
         .send("POST", `pulls/${pull.number}/requested_reviewers`, { reviewers: [request.by] })
         .catch((error) => ignoreUnlessPassing(run, error));
     }

@@ -1,82 +1,83 @@
 import { z } from "zod";
-import { KodyError } from "../../errors.ts";
-import { Halt } from "../../runner/halt.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { withBranch } from "../../thread/task-record.ts";
-import { describeGates } from "../../thread/wording/pull-request.ts";
-import { commitMessage, commitTree, integrate, pushCommit } from "../../work/deliver.ts";
-import { shortfall } from "../../work/gates.ts";
-import { failedOutcome } from "../agent/agent.ts";
-import { branchFact, checksFact, issueFact, outcomeFact, pushedFact, resultFact } from "../facts.ts";
-import { checkAndRepair, hasNewWork } from "./verify.ts";
+import { outcomeFact } from "../../runner/step.ts";
+import { describeGates, shortfall } from "../../thread/wording/pull-request.ts";
+import { commitMessage, deliverCheckout, hasNewWork } from "../../work/deliver.ts";
+import type { Checks } from "../../work/gates.ts";
+import type { Candidate } from "../../workspace/types.ts";
+import { type Branch, branchFact, checksFact, issueFact, pushedFact, resultFact } from "../facts.ts";
+import { defineStep, failed, type StepContext } from "../step.ts";
+import { type TargetPull, targetPullFact } from "../target-pull.ts";
+import { checkAndRepair } from "./verify.ts";
 
-/** How often Kody merges in what others push while it tries to push. */
-const MOST_INTEGRATIONS = 3;
-
-function messageFor(run: StepRun, given: string | undefined): string {
-  const issue = run.find(issueFact)?.subject;
-  const fallback = issue
-    ? `${issue.labels.includes("bug") ? "fix" : "chore"}: ${issue.title}`
-    : `apply ${run.profile.name}`;
-  return commitMessage(run.find(resultFact)?.commit_message?.trim() || given || fallback);
+/** `mayPushRed`: whether work whose gates fail goes up all the same, as a draft. */
+function pushStep(name: string, describe: string, mayPushRed: (pr: TargetPull | undefined) => boolean) {
+  return defineStep({
+    name,
+    describe,
+    label: "Push",
+    traits: ["pushes"],
+    with: z.object({ message: z.string().optional(), onlyIfGreen: z.boolean().default(false) }),
+    needs: { branch: branchFact },
+    uses: { checks: checksFact, result: resultFact, issue: issueFact, pr: targetPullFact },
+    gives: { pushed: pushedFact, checks: checksFact, outcome: outcomeFact },
+    // Work that failed in any other way than by its gates is only kept.
+    afterFailure: ({ checks, pr }, { onlyIfGreen }) =>
+      shortfall(checks) !== undefined && checks?.conflicted.length === 0 && !onlyIfGreen && mayPushRed(pr),
+    async run(run, { branch, checks, result, issue, pr }, options) {
+      const { subject } = issue ?? {};
+      const fallback = subject
+        ? `${subject.labels.includes("bug") ? "fix" : "chore"}: ${subject.title}`
+        : `apply ${run.profile.name}`;
+      const message = commitMessage(result?.commit_message?.trim() || options.message || fallback);
+      const facts = await pushChecked(run, branch, {
+        checks,
+        message,
+        onlyIfGreen: options.onlyIfGreen || !mayPushRed(pr),
+      });
+      const reason = shortfall(facts.checks);
+      if (reason) throw failed(run, reason, undefined, facts);
+      return { ...facts, ...(!facts.pushed?.isNew && { skipped: true }) };
+    },
+  });
 }
 
-export const commitAndPush = defineStep({
-  name: "commitAndPush",
-  describe:
-    "Commits and pushes the work. If someone pushed meanwhile, it merges their commits and runs the gates again.",
-  label: "Push",
-  with: z.object({ message: z.string().optional(), onlyIfGreen: z.boolean().default(false) }),
-  needs: { branch: branchFact },
-  gives: { pushed: pushedFact, checks: checksFact, outcome: outcomeFact },
-  async run(run, { branch }, options) {
-    const { checkout } = run;
-    let checks = run.find(checksFact);
-    // Red gates are pushed, as a draft. Work that failed in any other way is only kept.
-    if (run.find(outcomeFact)?.status === "failed" && !(checks && shortfall(checks))) return undefined;
+export const commitAndPush = pushStep(
+  "commitAndPush",
+  "Commits and pushes the work. If someone pushed meanwhile, it merges their commits and runs the gates again.",
+  () => true,
+);
 
-    for (let integrations = 0; ; integrations++) {
-      let candidate = await checkout.candidate();
-      if (candidate.conflicted.length > 0 || (checks && checks.tree !== candidate.tree)) {
-        const again =
-          checks?.tree === candidate.tree
-            ? { checks }
-            : await checkAndRepair(run, branch, { key: candidate.tree, rounds: 1 });
-        if (again instanceof Halt) return again;
-        checks = again.checks;
-        candidate = await checkout.candidate();
-      }
-      const reason = checks && shortfall(checks);
-      const outcome = reason ? failedOutcome(run, reason) : undefined;
-      if (candidate.conflicted.length > 0 || (reason && options.onlyIfGreen)) return { checks, outcome };
+/** Kody can mark its own pull request as not ready. It cannot do that to a person's, so red work stays off it. */
+export const commitAndPushFix = pushStep(
+  "commitAndPushFix",
+  "As `commitAndPush`, with `onlyIfGreen` on a pull request that Kody did not open for the task.",
+  (pr) => pr?.isOwn !== false,
+);
 
-      // A process that the agent left running may still be writing. What is pushed is what was checked.
-      const { parents, heldBack, heldBackPatch } = candidate;
-      const [head = "", merged] = parents;
-      const message =
-        merged && merged === checkout.place?.remote
-          ? `chore: merge new commits on ${branch.name}`
-          : messageFor(run, options.message);
-      const commit = hasNewWork(candidate)
-        ? await commitTree(run, run.at, { tree: checks?.tree ?? candidate.tree, parents, message })
-        : head;
+interface Push {
+  /** Those that were made before. They are made again if the files have changed since. */
+  checks: Checks | undefined;
+  message: string;
+  onlyIfGreen: boolean;
+}
 
-      const remote = checkout.place?.remote ?? null;
-      const isThere = commit === (remote ?? branch.baseCommit);
-      const pushed = isThere ? undefined : await pushCommit(run, run.at, commit, describeGates(checks));
-      if (pushed instanceof Halt) return pushed;
-      if (!pushed?.moved) {
-        const tip = isThere ? remote : commit;
-        if (tip) await run.updateTask((task) => withBranch(task, branch.name));
-        return { checks, outcome, pushed: { commit: tip, isNew: tip !== branch.tip, heldBack, heldBackPatch } };
-      }
-      if (integrations === MOST_INTEGRATIONS) {
-        throw new KodyError(
-          "branch-moved",
-          `The branch \`${branch.name}\` moved each time that Kody was about to push.`,
-        );
-      }
-      await integrate(run, commit, pushed.tip);
+/** Gives no `pushed` if conflicts or red gates keep the work back. */
+export async function pushChecked(run: StepContext, branch: Branch, { checks, message, onlyIfGreen }: Push) {
+  const { checkout } = run.work;
+  let accepted: Candidate | undefined;
+  const commit = await deliverCheckout(run.work, run.durable, async (found) => {
+    let candidate = found;
+    if (checks ? checks.tree !== candidate.tree : candidate.conflicted.length > 0) {
+      ({ checks } = await checkAndRepair(run, branch, { key: candidate.tree, rounds: 1 }));
+      candidate = await checkout.candidate();
     }
-  },
-});
+    accepted = candidate.conflicted.length > 0 || (onlyIfGreen && shortfall(checks)) ? undefined : candidate;
+    const isStillBase = !checkout.state?.remote && !hasNewWork(candidate) && candidate.parents[0] === branch.baseCommit;
+    if (!accepted || isStillBase) return undefined;
+    // A process that the agent left running may still be writing. What is pushed is what was checked.
+    return { candidate: { ...candidate, tree: checks?.tree ?? candidate.tree }, message, shown: describeGates(checks) };
+  }).then((tip) => tip ?? null);
+  if (!accepted) return { checks };
+  const { heldBack, heldBackPatch } = accepted;
+  return { checks, pushed: { commit, isNew: commit !== branch.tip, heldBack, heldBackPatch } };
+}

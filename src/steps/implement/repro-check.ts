@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
-import { KodyError } from "../../errors.ts";
 import type { Change } from "../../git/types.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import type { Attempt } from "../../runner/attempt.ts";
+import { reproWords } from "../../thread/wording/reproduce.ts";
+import type { Work } from "../../work/work.ts";
 import { quote } from "../../workspace/shell.ts";
 import type { Gate, GateResult } from "../../workspace/types.ts";
 
@@ -27,12 +27,10 @@ export const verdictSchema = z.object({
 
 export type Verdict = z.infer<typeof verdictSchema>;
 
-export async function testGate({ checkout }: Attempt): Promise<Gate> {
-  const gate = (await checkout.project()).gates.find(({ name }) => name === "test");
+export async function testGate(work: Work): Promise<Gate> {
+  const gate = (await work.project()).gates.find(({ name }) => name === "test");
   if (gate) return gate;
-  throw new KodyError("config", "Kody found no test command in this repository, so it could not see a test fail.", {
-    hint: "Set `quality.testUnit` in kody.config.json, or use `@kody implement`, which needs no test.",
-  });
+  throw reproWords.noTestCommand();
 }
 
 /** Only part of a long output is kept, so the lines that hold the expected texts are repeated at its end. */
@@ -55,10 +53,10 @@ interface Claim {
   expected: string[];
 }
 
-export async function checkRepro(attempt: Attempt, claim: Claim): Promise<Verdict> {
+export async function checkRepro(work: Work, claim: Claim): Promise<Verdict> {
   const { tree, parent, baseCommit, changes, testPath, expected } = claim;
-  const { checkout } = attempt;
-  const gate = await testGate(attempt);
+
+  const gate = await testGate(work);
   const command = inlineCode(gate.command);
   const verdict = (problem?: string, result?: GateResult, baseIsRed = false): Verdict => {
     const output = stripVTControlCharacters(result?.output ?? "")
@@ -67,7 +65,7 @@ export async function checkRepro(attempt: Attempt, claim: Claim): Promise<Verdic
     return { tree, command: gate.command, problem, output, baseIsRed };
   };
   const runOn = async (view: { tree: string; parent: string }) =>
-    (await (await checkout.sandboxes()).runGates(view, [watching(gate, expected)])).at(-1);
+    (await (await work.sandboxes()).runGates(view, [watching(gate, expected)])).at(-1);
   const missingIn = (result: GateResult) =>
     expected.find((text) => !stripVTControlCharacters(result.output).includes(text));
 
@@ -76,11 +74,11 @@ export async function checkRepro(attempt: Attempt, claim: Claim): Promise<Verdic
     ({ path, status, deletions }) => !testFile.test(path) && status !== "added" && (path !== testPath || deletions > 0),
   );
   if (rewritten) return verdict(`${inlineCode(rewritten.path)} is not a test, and a reproduction changes only tests.`);
-  if (testPath && !(await (await checkout.store()).entries(tree)).has(testPath))
-    return verdict(`There is no file ${inlineCode(testPath)} in what would be committed.`);
+  if (testPath && !(await (await work.store()).entries(tree)).has(testPath))
+    return verdict(reproWords.noSuchTest(testPath));
 
   const result = await runOn({ tree, parent });
-  if (result?.name !== gate.name) return verdict("The project's set-up or build failed, so no test ran.", result);
+  if (result?.name !== gate.name) return verdict(reproWords.setupFailed, result);
   if (result.passed) return verdict(`${command} passes, so it runs no test that shows the bug.`, result);
   if (result.timedOut) return verdict(`${command} ran out of time, which shows nothing.`, result);
   const missing = missingIn(result);
@@ -88,7 +86,7 @@ export async function checkRepro(attempt: Attempt, claim: Claim): Promise<Verdic
   if (didNotLoad.test(result.output) && expected.length === 0)
     return verdict(`${command} fails because some code cannot be loaded.`, result);
 
-  const baseTree = await checkout.mirror.treeOf(baseCommit);
+  const baseTree = await work.mirror.treeOf(baseCommit);
   const base = baseTree === tree ? result : await runOn({ tree: baseTree, parent: baseCommit });
   if (!base || base.passed) return verdict(undefined, result);
   // With no change at all, the claim is that a test which exists shows the bug.

@@ -1,19 +1,15 @@
 import { z } from "zod";
-import { keyAt } from "../../runner/attempt.ts";
-import { Halt } from "../../runner/halt.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { checkCandidate, repairRequest, shortfall } from "../../work/gates.ts";
+import { outcomeFact } from "../../runner/step.ts";
+import { shortfall } from "../../thread/wording/pull-request.ts";
+import { replyFact } from "../../work/agent/session.ts";
+import { hasNewWork } from "../../work/deliver.ts";
+import { type Checks, checkCandidate, checksSchema, repairRequest } from "../../work/gates.ts";
 import type { Candidate } from "../../workspace/types.ts";
-import { failedOutcome, readReply } from "../agent/agent.ts";
-import { branchFact, type Checks, checksFact, checksSchema, outcomeFact, replyFact, resultFact } from "../facts.ts";
+import { readReply } from "../agent/agent.ts";
+import { type Branch, branchFact, checksFact, resultFact } from "../facts.ts";
+import { defineStep, failed, type StepContext } from "../step.ts";
 
 const REPAIR_ROUNDS = 3;
-
-type Branch = z.infer<typeof branchFact.schema>;
-
-export function hasNewWork({ changes, parents }: Candidate): boolean {
-  return changes.length > 0 || parents.length > 1;
-}
 
 /** With nothing new, a branch is still checked if it has work that is not yet in a pull request that is ready. */
 function needsChecks(candidate: Candidate, branch: Branch): boolean {
@@ -25,24 +21,25 @@ function needsChecks(candidate: Candidate, branch: Branch): boolean {
 const roundSchema = z.object({ checks: checksSchema.optional(), repair: z.string().optional() });
 
 /** Checks the work, and gives the agent some rounds to repair it in its own conversation. The checks always come last. */
-export async function checkAndRepair(run: StepRun, branch: Branch, { key, rounds }: { key: string; rounds: number }) {
+export async function checkAndRepair(
+  run: StepContext,
+  branch: Branch,
+  { key, rounds }: { key: string; rounds: number },
+) {
   let reply: Record<string, unknown> | undefined;
   for (let round = 0; ; round++) {
-    const { checks, repair } = await run.once(`${key} checks ${round}`, roundSchema, async () => {
-      const candidate = await run.checkout.candidate();
+    const { checks, repair } = await run.durable.once(`${key} checks ${round}`, roundSchema, async () => {
+      const candidate = await run.work.checkout.candidate();
       if (!needsChecks(candidate, branch)) return {};
-      const checks = await checkCandidate(run, candidate, branch.baseCommit);
+      const checks = await checkCandidate(run.work, candidate, branch.baseCommit);
       return { checks, repair: shortfall(checks) && repairRequest(checks, candidate.heldBack) };
     });
     const allowed = checks && onlyBaseIsRed(checks) ? Math.min(rounds, 1) : rounds;
     if (!repair || round >= allowed || !run.agent.hasBegun || reply?.blocked) return { checks, reply };
 
-    const at = { ...run.at, key: `${key} repair ${round}` };
-    const answer =
-      run.journal.memo(at)?.value ??
-      (await run.agent.converse(run.at, { key: keyAt(run, run.at, at.key), text: repair }));
-    if (answer instanceof Halt) return answer;
-    reply = await run.once(at.key, replyFact.schema, () => replyFact.schema.parse(answer));
+    const name = `${key} repair ${round}`;
+    const ask = () => run.agent.converse(run.durable, { key: run.durable.key(name), text: repair });
+    reply = await run.durable.once(name, replyFact.schema, ask);
   }
 }
 
@@ -55,22 +52,22 @@ function onlyBaseIsRed({ gates, redOnBase, missingTests }: Checks): boolean {
   );
 }
 
-function verifyStep(name: string, describe: string, rounds: number, label?: string) {
+function verifyStep(name: string, describe: string, rounds: number) {
   return defineStep({
     name,
     describe,
-    label,
+    label: "Run the gates",
     needs: { branch: branchFact },
+    uses: { checked: checksFact },
     gives: { checks: checksFact, reply: replyFact, result: resultFact, outcome: outcomeFact },
-    async run(run, { branch }) {
-      if (run.find(outcomeFact)?.status === "failed" || run.find(checksFact)) return undefined;
-      const done = await checkAndRepair(run, branch, { key: "verify", rounds });
-      if (done instanceof Halt) return done;
-      const { checks, reply } = done;
+    async run(run, { branch, checked }) {
+      if (checked) return undefined;
+      const { checks, reply } = await checkAndRepair(run, branch, { key: "verify", rounds });
       // An agent that gives up on a repair has still done the work before it.
-      const repaired = reply && !reply.blocked ? { reply, ...readReply(run, reply) } : undefined;
-      const reason = checks && shortfall(checks);
-      return { ...repaired, checks, ...(reason && { outcome: failedOutcome(run, reason) }) };
+      const facts = { ...(reply && !reply.blocked && readReply(run, reply)), checks };
+      const reason = shortfall(checks);
+      if (reason) throw failed(run, reason, undefined, facts);
+      return checks ? facts : { skipped: true };
     },
   });
 }
@@ -80,8 +77,6 @@ export const verifySteps = [
     "verifyWithRetry",
     "Runs the gates and `testRequirements`, with up to three rounds of repair.",
     REPAIR_ROUNDS,
-    "Run the gates",
   ),
-  verifyStep("verify", "Runs the gates and `testRequirements` once.", 0, "Run the gates"),
-  verifyStep("checkCoverageWithRetry", "The same as `verifyWithRetry`, and nothing after it.", REPAIR_ROUNDS),
+  verifyStep("verify", "Runs the gates and `testRequirements` once.", 0),
 ];

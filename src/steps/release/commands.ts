@@ -1,10 +1,9 @@
-import { KodyError } from "../../errors.ts";
 import { duration } from "../../figures.ts";
-import { fenced, inlineCode } from "../../github/safe-text.ts";
-import { sections } from "../../markdown.ts";
-import type { StepRun } from "../../runner/step.ts";
+import { fenced } from "../../github/safe-text.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
-import { shortSha } from "../names.ts";
+import { sections } from "../../thread/wording/markdown.ts";
+import { releaseWords } from "../../thread/wording/release.ts";
+import type { StepContext } from "../step.ts";
 import { tipOf } from "./repository.ts";
 
 /** The repository's own release commands. */
@@ -29,13 +28,13 @@ export function fillIn(command: string, variables: Variables): string {
 
 /** Gives why the command failed, with the end of its output, or null if it passed. */
 export async function runReleaseCommand(
-  { config, progress, services, signal }: StepRun,
+  { config, thread, services, signal }: StepContext,
   sandbox: Sandbox,
   key: "e2eCommand" | "publishCommand" | "notifyCommand",
   variables: Variables,
 ): Promise<string | null> {
   const { timeoutMs, [key]: command = "" } = config.release;
-  progress.activity(`Running ${key}`, timeoutMs + GRACE_MS);
+  thread.progress.activity(`Running ${key}`, timeoutMs + GRACE_MS);
   const { exitCode, timedOut, output } = await sandbox.exec(fillIn(command, variables), {
     env: { CI: "1", ...variables },
     maxOutput: OUTPUT_KEPT,
@@ -51,20 +50,14 @@ export async function runReleaseCommand(
 
 /** Lends a view that has the operator's secrets, which only code that is on the base branch right now may meet. */
 export async function withSecrets<T>(
-  run: StepRun,
+  run: StepContext,
   { commit, base }: { commit: string; base: string },
   use: (sandbox: Sandbox) => Promise<T>,
 ): Promise<T> {
-  const { checkout } = run;
-  const [tip] = await Promise.all([tipOf(run, base), checkout.mirror.ensure(commit)]);
-  if (!(await checkout.mirror.isAncestor(commit, tip))) {
-    throw new KodyError(
-      "step",
-      `Commit ${shortSha(commit)} is not on ${inlineCode(base)}, so its code gets no secrets.`,
-      {
-        hint: "`@kody release` makes a new release from the branch as it is.",
-      },
-    );
+  const { work } = run;
+  const [tip] = await Promise.all([tipOf(run, base), work.mirror.ensure(commit)]);
+  if (!(await work.mirror.isAncestor(commit, tip))) {
+    throw releaseWords.notOnBase(commit, base);
   }
-  return (await checkout.sandboxes()).withView({ commit, trusted: true }, use);
+  return (await work.sandboxes()).withView({ commit, trusted: true }, use);
 }

@@ -1,28 +1,26 @@
 import type { ReleasePull } from "../../github/releases.ts";
 import { listReviews, OPINIONS } from "../../github/reviews.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { expired, park, WAIT_FOR_PERSON_MS, waitForApproval } from "../../runner/durable.ts";
-import { Halt } from "../../runner/halt.ts";
-import type { StepRun } from "../../runner/step.ts";
 import { getTask } from "../../thread/tasks.ts";
+import { releaseWords } from "../../thread/wording/release.ts";
 import { trustAmong } from "../review/threads.ts";
+import type { StepContext } from "../step.ts";
 
 /** What a release needs from people before it merges. A branch with no protection makes GitHub ask for none of it. */
 
-export async function awaitReview(run: StepRun, pull: ReleasePull, reason: string): Promise<Halt> {
-  const label = `a review of #${pull.number}`;
-  const halt = await park(run, run.at, {
+export async function awaitReview(run: StepContext, pull: ReleasePull, reason: string): Promise<void> {
+  const comment = releaseWords.waitsForReview(pull.html_url, reason);
+  const wait = {
     kind: "review",
     key: `review ${pull.head.sha}`,
-    label,
-    comment: `⏸️ The release waits for ${pull.html_url}. ${reason} Kody goes on by itself once it is approved.`,
-    timeoutMs: WAIT_FOR_PERSON_MS,
-    recheckInMs: run.services.settings.sweepMs,
-  });
-  return halt === "expired" ? expired(label, WAIT_FOR_PERSON_MS) : halt;
+    label: `a review of #${pull.number}`,
+    comment,
+  } as const;
+  // The step looks at the pull request afresh on each wake-up, and comes here again only if it is still held.
+  await run.durable.waitFor({ ...wait, recheckInMs: run.services.settings.sweepMs }, () => undefined);
 }
 
-export async function awaitConsent(run: StepRun, pull: ReleasePull): Promise<Halt | undefined> {
+export async function awaitConsent(run: StepContext, pull: ReleasePull): Promise<void> {
   const objector = await findObjector(run, pull);
   return objector
     ? awaitReview(run, pull, `${inlineCode(objector)} has requested changes.`)
@@ -30,21 +28,20 @@ export async function awaitConsent(run: StepRun, pull: ReleasePull): Promise<Hal
 }
 
 /** A writer whose latest opinion is a request for changes. */
-async function findObjector({ api, request }: StepRun, pull: ReleasePull): Promise<string | undefined> {
-  const opinions = (await listReviews(api, pull.number)).filter(({ state }) => OPINIONS.includes(state));
+async function findObjector({ github, request }: StepContext, pull: ReleasePull): Promise<string | undefined> {
+  const opinions = (await listReviews(github, pull.number)).filter(({ state }) => OPINIONS.includes(state));
   const latest = new Map(opinions.map((review) => [review.user.login, review]));
   const objections = [...latest.values()].filter(({ state }) => state === "CHANGES_REQUESTED");
-  return objections.find(await trustAmong(api, objections, request.by))?.user.login;
+  return objections.find(await trustAmong(github, objections, request.by))?.user.login;
 }
 
 /** What a command such as `fix` pushed there would be published, with the operator's secrets, and nobody has read it. */
-async function awaitApprovalOfOtherWork(run: StepRun, pull: ReleasePull): Promise<Halt | undefined> {
-  const pushed = (await getTask(run.services, { repoId: run.api.repo.id, number: pull.number }))?.pushed;
-  if (!pushed) return undefined;
-  const decision = await waitForApproval(run, run.at, {
+async function awaitApprovalOfOtherWork(run: StepContext, pull: ReleasePull): Promise<void> {
+  const pushed = (await getTask(run.services, { repoId: run.github.repo.id, number: pull.number }))?.pushed;
+  if (!pushed) return;
+  await run.durable.waitForApproval({
     key: `release ${pushed}`,
     what: `the release of \`${pushed.slice(0, 7)}\``,
-    shows: `Another command of Kody's pushed that commit to the release pull request. Read ${pull.html_url}/files first.`,
+    shows: releaseWords.pushedByOther(pull.html_url),
   });
-  return decision instanceof Halt ? decision : undefined;
 }

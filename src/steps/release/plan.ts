@@ -1,15 +1,12 @@
 import { z } from "zod";
-import { KodyError } from "../../errors.ts";
 import { branchTip } from "../../github/lookups.ts";
 import { pullsBetween, taggedCommit } from "../../github/releases.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { bullets, sections } from "../../markdown.ts";
-import { defineFact } from "../../runner/fact.ts";
-import type { StepRun } from "../../runner/step.ts";
+import { defineFact, outcomeFact } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
-import { actionType } from "../agent/agent.ts";
-import { outcomeFact } from "../facts.ts";
-import { baseName, shortSha } from "../names.ts";
+import { bullets, sections, shortSha } from "../../thread/wording/markdown.ts";
+import { releaseWords } from "../../thread/wording/release.ts";
+import { actionType, baseName, type StepContext } from "../step.ts";
 import { addSection, findNotes } from "./changelog.ts";
 import { deployBranch } from "./deploy.ts";
 import { markedReleasePull } from "./pulls.ts";
@@ -21,7 +18,6 @@ import {
   expectVersion,
   filesAt,
   notesAt,
-  tagIsTaken,
   tipOf,
   versionAt,
 } from "./repository.ts";
@@ -35,8 +31,8 @@ const draftSchema = z.object({ from: z.string(), date: z.string() });
 /** With the version, all that the release commit is made from. */
 export const draftFact = defineFact("releaseDraft", draftSchema);
 
-export async function draftFiles(run: StepRun, version: string, { from, date }: z.infer<typeof draftSchema>) {
-  const { mirror } = run.checkout;
+export async function draftFiles(run: StepContext, version: string, { from, date }: z.infer<typeof draftSchema>) {
+  const { mirror } = run.work;
   const [versions, changelog, commits] = await Promise.all([
     filesAt(mirror, from).then((files) => writeVersion(files, run.config.release.versionFiles, version)),
     changelogAt(mirror, from),
@@ -46,41 +42,29 @@ export async function draftFiles(run: StepRun, version: string, { from, date }: 
   return { files: { ...versions, [changelog.path]: text }, notes: findNotes(text, version) ?? "" };
 }
 
-function dryRun(run: StepRun, version: string, would: string, details: (string | undefined)[], notes: string) {
-  const headline = `Dry run: Kody would ${would}. Nothing was changed.`;
+function dryRun(run: StepContext, version: string, would: string, details: (string | undefined)[], notes: string) {
+  const headline = releaseWords.dryRun(would);
   const outcome: End = {
     status: "succeeded",
     type: actionType(run, "COMPLETED"),
     payload: { version, dryRun: true },
     headline,
-    comment: sections(
-      `ℹ️ ${headline}`,
-      bullets(details),
-      `## ${tagOf(version)}`,
-      notes,
-      "Repeat the command without `--dry-run` to do it.",
-    ),
+    comment: sections(`ℹ️ ${headline}`, bullets(details), `## ${tagOf(version)}`, notes, releaseWords.repeatForReal),
   };
   return { outcome, last: true } as const;
 }
 
 /** Found now, a missing branch costs nothing. Found last, it would follow a publish. */
-async function expectDeployBranch(run: StepRun): Promise<void> {
+async function expectDeployBranch(run: StepContext): Promise<void> {
   const branch = deployBranch(run);
   if (branch) await tipOf(run, branch, "release.releaseBranch");
 }
 
 /** A new release on top of one that lacks only its tag would skip a version. */
-async function expectNothingHalfDone(run: StepRun, base: string, tip: string, current: string): Promise<void> {
+async function expectNothingHalfDone(run: StepContext, base: string, tip: string, current: string): Promise<void> {
   const pull = await markedReleasePull(run, base);
-  if (pull?.mergedAs !== tip || (await taggedCommit(run.api, tagOf(current)))) return;
-  throw new KodyError(
-    "input",
-    `${tagOf(current)} was merged in #${pull.number} and is not tagged yet, and nothing has landed since.`,
-    {
-      hint: "`@kody release-publish` finishes that release.",
-    },
-  );
+  if (pull?.mergedAs !== tip || (await taggedCommit(run.github, tagOf(current)))) return;
+  throw releaseWords.halfDone(tagOf(current), pull.number);
 }
 
 export const planRelease = defineReleaseStep({
@@ -103,23 +87,26 @@ export const planRelease = defineReleaseStep({
     if (!isDryRun(run)) return { release: { version, base }, draft };
 
     const branch = releaseBranchOf(version);
-    const [{ files, notes }, taken] = await Promise.all([draftFiles(run, version, draft), branchTip(run.api, branch)]);
+    const [{ files, notes }, taken] = await Promise.all([
+      draftFiles(run, version, draft),
+      branchTip(run.github, branch),
+    ]);
     const details = [
       `It would change ${Object.keys(files).map(inlineCode).join(", ")}.`,
-      taken && `The branch \`${branch}\` already exists, so it needs \`--prefer ours\` or \`--prefer theirs\`.`,
+      taken && releaseWords.branchTaken(branch),
     ];
     return dryRun(run, version, `go from ${current} to ${version} on ${inlineCode(base)}`, details, notes);
   },
 });
 
 /** The merge of the version's release pull request. A version that was set by hand is where its tag is, else at the tip. */
-async function releasedCommit(run: StepRun, { version, base }: Release, tip: string): Promise<string> {
+async function releasedCommit(run: StepContext, { version, base }: Release, tip: string): Promise<string> {
   const [pulls, tagged] = await Promise.all([
-    pullsBetween(run.api, { head: releaseBranchOf(version), base }),
-    taggedCommit(run.api, tagOf(version)),
+    pullsBetween(run.github, { head: releaseBranchOf(version), base }),
+    taggedCommit(run.github, tagOf(version)),
   ]);
   const commit = pulls.find(({ mergedAs }) => mergedAs)?.mergedAs ?? tagged ?? tip;
-  if (tagged && tagged !== commit) throw tagIsTaken(version, tagged);
+  if (tagged && tagged !== commit) throw releaseWords.tagIsTaken(tagOf(version), tagged);
   await expectVersion(run, commit, version);
   return commit;
 }
@@ -130,13 +117,11 @@ export const findRelease = defineReleaseStep({
   label: "Find the release",
   with: z.object({ to: z.enum(["publish", "deploy"]).default("publish") }),
   gives: { release: releaseFact, released: releasedFact, outcome: outcomeFact },
-  async run(run, _needs, { to }) {
+  async run(run, _facts, { to }) {
     const base = baseName(run);
     const pull = await markedReleasePull(run, base);
     if (pull?.state === "open") {
-      throw new KodyError("input", `The release pull request #${pull.number} is not merged yet.`, {
-        hint: "Merge it, then write `@kody retry`.",
-      });
+      throw releaseWords.notMerged(pull.number);
     }
     const tip = await tipOf(run, base);
     const release = { version: await versionAt(run, tip), base };

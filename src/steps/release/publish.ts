@@ -1,15 +1,11 @@
 import { z } from "zod";
-import { KodyError } from "../../errors.ts";
 import { renderPost } from "../../github/posts.ts";
 import { ensureGitHubRelease, ensureTag, findGitHubRelease, taggedCommit } from "../../github/releases.ts";
-import { defineFact } from "../../runner/fact.ts";
-import { Halt } from "../../runner/halt.ts";
-import { runUnrepeatable } from "../../runner/unrepeatable.ts";
+import { defineFact } from "../../runner/step.ts";
 import { retention } from "../../store/keys.ts";
-import { shortSha } from "../names.ts";
+import { releaseWords } from "../../thread/wording/release.ts";
 import { runReleaseCommand, withSecrets } from "./commands.ts";
-import { defineReleaseStep, recorded, recordFact, releasedFact, releaseFact } from "./release-step.ts";
-import { tagIsTaken } from "./repository.ts";
+import { defineReleaseStep, recordFact, releasedFact, releaseFact } from "./release-step.ts";
 import { isPrerelease, tagOf } from "./version.ts";
 
 /** GitHub's limit for the notes of a release. */
@@ -25,14 +21,12 @@ export const testRelease = defineReleaseStep({
   gives: { record: recordFact },
   async run(run, { release: { version }, released: { commit } }) {
     if (!run.config.release.e2eCommand) return undefined;
-    await run.checkout.mirror.ensure(commit);
-    const failure = await (await run.checkout.sandboxes()).withView({ commit, trusted: false }, (sandbox) =>
+    await run.work.mirror.ensure(commit);
+    const failure = await (await run.work.sandboxes()).withView({ commit, trusted: false }, (sandbox) =>
       runReleaseCommand(run, sandbox, "e2eCommand", { VERSION: version }),
     );
-    if (!failure) return { record: recorded(run, `\`release.e2eCommand\` passed on ${shortSha(commit)}.`) };
-    throw new KodyError("step", failure, {
-      hint: "Kody has not tagged or published it. `@kody retry` tests the same commit again. After a fix, `@kody release` makes the next version.",
-    });
+    if (!failure) return { record: [releaseWords.e2ePassed(commit)] };
+    throw releaseWords.e2eFailed(failure);
   },
 });
 
@@ -43,9 +37,9 @@ export const tagRelease = defineReleaseStep({
   needs,
   gives: { record: recordFact },
   async run(run, { release: { version }, released: { commit } }) {
-    const tagged = await ensureTag(run.api, tagOf(version), commit);
-    if (tagged !== commit) throw tagIsTaken(version, tagged);
-    return { record: recorded(run, `The tag \`${tagOf(version)}\` is on ${shortSha(commit)}.`) };
+    const tagged = await ensureTag(run.github, tagOf(version), commit);
+    if (tagged !== commit) throw releaseWords.tagIsTaken(tagOf(version), tagged);
+    return { record: [releaseWords.tagged(tagOf(version), commit)] };
   },
 });
 
@@ -59,31 +53,30 @@ export const publishRelease = defineReleaseStep({
   needs,
   gives: { record: recordFact },
   async run(run, { release: { version, base }, released: { commit } }) {
-    const { api, config, services } = run;
+    const { github, config, services } = run;
     if (!config.release.publishCommand) return undefined;
-    const [published, id] = [services.store.records(publishedKind), `${api.repo.id} ${commit}`];
-    const wasPublished = await run.once("published before", z.boolean(), async () => {
-      const existing = await findGitHubRelease(api, tagOf(version));
-      return (await published.get(id)) !== undefined || (existing !== undefined && (await api.isKody(existing.author)));
+    const [published, id] = [services.store.records(publishedKind), `${github.repo.id} ${commit}`];
+    const wasPublished = await run.durable.once("published before", z.boolean(), async () => {
+      const existing = await findGitHubRelease(github, tagOf(version));
+      return (
+        (await published.get(id)) !== undefined || (existing !== undefined && (await github.isKody(existing.author)))
+      );
     });
     if (wasPublished)
       return {
-        record: recorded(run, "Kody has published this version before, so `release.publishCommand` did not run again."),
+        record: [releaseWords.publishedBefore],
       };
 
     const result = await withSecrets(run, { commit, base }, (sandbox) => {
       const publish = async () => {
         const failure = await runReleaseCommand(run, sandbox, "publishCommand", { VERSION: version });
         if (!failure) return "`release.publishCommand` succeeded.";
-        const hint =
-          "Kody has made no GitHub release and no deploy pull request. Check what the command did before it ended. `@kody retry` runs it again; if you have published by hand, write `@kody signal done` first. After a change to the config, write `@kody release-publish` instead.";
-        return new Halt({ stop: { reason: failure, hint } });
+        throw releaseWords.publishFailed(failure);
       };
-      return runUnrepeatable(run, "publish", "`release.publishCommand`", publish, "A person confirmed the publish.");
+      return run.durable.atMostOnce("publish", "`release.publishCommand`", publish, releaseWords.publishConfirmed);
     });
-    if (result instanceof Halt) return result;
     await published.set(id, { format: 1 });
-    return { record: recorded(run, result) };
+    return { record: [result] };
   },
 });
 
@@ -96,17 +89,17 @@ export const createGitHubRelease = defineReleaseStep({
   needs,
   gives: { url: releaseUrlFact, record: recordFact },
   async run(run, { release: { version }, released: { commit, notes } }) {
-    const { api, config, runLink } = run;
+    const { github, config, thread } = run;
     // GitHub would attach the release to the tag wherever it is.
-    const tagged = await taggedCommit(api, tagOf(version));
-    if (tagged && tagged !== commit) throw tagIsTaken(version, tagged);
-    const { html_url: url, draft } = await ensureGitHubRelease(api, {
+    const tagged = await taggedCommit(github, tagOf(version));
+    if (tagged && tagged !== commit) throw releaseWords.tagIsTaken(tagOf(version), tagged);
+    const { html_url: url, draft } = await ensureGitHubRelease(github, {
       tag: tagOf(version),
       commit,
-      body: renderPost(api, { text: notes, runLink }, RELEASE_BODY_LIMIT),
+      body: renderPost(github, { text: notes, runLink: thread.runLink }, RELEASE_BODY_LIMIT),
       draft: config.release.draftRelease,
       prerelease: isPrerelease(version),
     });
-    return { url, record: recorded(run, `The GitHub release is ${draft ? "a draft, at " : ""}${url}.`) };
+    return { url, record: [releaseWords.released(draft, url)] };
   },
 });

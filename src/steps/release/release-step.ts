@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { KodyError, toFailure } from "../../errors.ts";
-import { bullets, sections } from "../../markdown.ts";
-import { defineFact, fields } from "../../runner/fact.ts";
-import { Halt } from "../../runner/halt.ts";
-import { defineStep, type Step, type StepRun } from "../../runner/step.ts";
+import { defineFact, fields } from "../../runner/step.ts";
+import { Interruption } from "../../runner/supervise.ts";
 import { retention } from "../../store/keys.ts";
 import { isLive } from "../../store/run-record.ts";
+import { releaseWords } from "../../thread/wording/release.ts";
+import { defineStep, type StepContext } from "../step.ts";
 
 export const releaseFact = defineFact(
   "release",
@@ -23,12 +23,7 @@ export const releasedFact = defineFact("releasedCommit", z.object({ commit: z.st
 /** A sentence for each thing that exists or was checked so far. Every end of the run shows them. */
 export const recordFact = defineFact("releaseRecord", z.array(z.string()));
 
-/** Each becomes an item of a list, so the lines after its first are indented. */
-export function recorded(run: StepRun, ...sentences: string[]): string[] {
-  return [...(run.find(recordFact) ?? []), ...sentences.map((sentence) => sentence.replaceAll("\n", "\n  "))];
-}
-
-export const isDryRun = ({ args }: StepRun) => args["dry-run"] === true;
+export const isDryRun = ({ args }: StepContext) => args["dry-run"] === true;
 
 /** The run that last worked on a repository's release. It has that to itself for as long as it is live. */
 const turnKind = {
@@ -38,39 +33,37 @@ const turnKind = {
 };
 
 /** Two releases side by side would count from the same version and list the same commits. */
-async function takeTurn({ id, api, services: { store } }: StepRun): Promise<void> {
+async function takeTurn({ durable: { runId: id }, github, services: { store } }: StepContext): Promise<void> {
   const turns = store.records(turnKind);
-  for (let turn = await turns.get(api.repo.id); turn?.run !== id; ) {
+  for (let turn = await turns.get(github.repo.id); turn?.run !== id; ) {
     const last = turn?.run;
     const other = last === undefined ? undefined : await store.runs.get(last);
     if (other && isLive(other)) {
-      throw new KodyError("input", `Another release of this repository is under way, in #${other.request.task}.`, {
-        hint: "Let it end, or stop it there with `@kody cancel`. If you then still want this one, write `@kody retry`.",
-      });
+      throw releaseWords.anotherUnderWay(other.request.task);
     }
-    turn = await turns.update(api.repo.id, (now) => (now && now.run !== last ? now : { format: 1, run: id }));
+    turn = await turns.update(github.repo.id, (now) => (now && now.run !== last ? now : { format: 1, run: id }));
   }
 }
 
-function withRecord(run: StepRun, reason: string): string {
-  const record = recorded(run);
-  return sections(reason, record.length > 0 && `So far:\n${bullets(record)}`);
-}
-
-/** A step that runs only in the repository's one release, and says what exists by then if it fails. */
+/**
+ * A step that runs only in the repository's one release, and says what exists by then if it fails. The `record` that
+ * it gives is added to that of the steps before it.
+ */
 export const defineReleaseStep: typeof defineStep = (definition) => {
   const step = defineStep(definition);
-  const guarded: Step["run"] = async (run, needs, options) => {
+  const guarded: typeof step.run = async (run, facts, options) => {
+    const earlier = recordFact.schema.parse(facts.soFar ?? []);
     try {
       if (!isDryRun(run)) await takeTurn(run);
-      const result = await step.run(run, needs, options);
-      if (!(result instanceof Halt && "stop" in result.why)) return result;
-      return new Halt({ stop: { ...result.why.stop, reason: withRecord(run, result.why.stop.reason) } });
+      const given = await step.run(run, facts, options);
+      // Each becomes an item of a list, so the lines after its first are indented.
+      const added = recordFact.schema.parse(given?.record ?? []).map((sentence) => sentence.replaceAll("\n", "\n  "));
+      return { ...given, record: [...earlier, ...added] };
     } catch (error) {
-      if (run.signal.aborted) throw error;
+      if (run.signal.aborted || error instanceof Interruption) throw error;
       const { code, message, hint, retryable, retryAfterMs } = toFailure(error);
-      throw new KodyError(code, withRecord(run, message), { hint, retryable, retryAfterMs, cause: error });
+      throw new KodyError(code, releaseWords.soFar(message, earlier), { hint, retryable, retryAfterMs, cause: error });
     }
   };
-  return { ...step, run: guarded };
+  return { ...step, uses: { ...step.uses, soFar: recordFact }, run: guarded };
 };

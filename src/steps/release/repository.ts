@@ -1,12 +1,10 @@
 import { hash } from "node:crypto";
 import { posix } from "node:path";
-import { KodyError } from "../../errors.ts";
 import type { GitReader } from "../../git/types.ts";
 import { branchTip } from "../../github/lookups.ts";
 import { listTags, taggedCommit } from "../../github/releases.ts";
-import { inlineCode } from "../../github/safe-text.ts";
-import type { StepRun } from "../../runner/step.ts";
-import { shortSha } from "../names.ts";
+import { releaseWords } from "../../thread/wording/release.ts";
+import type { StepContext } from "../step.ts";
 import { addToNotes, type Commit, findNotes } from "./changelog.ts";
 import type { Files } from "./manifests.ts";
 import { releasesBefore, tagOf } from "./version.ts";
@@ -19,14 +17,12 @@ const MOST_COMMITS = 10_000;
 const MOST_TAGS_TRIED = 5;
 
 /** A configured branch's tip at this moment, fetched. A release outlives the commit that its run is pinned to. */
-export async function tipOf(run: StepRun, branch: string, key = "git.defaultBranch"): Promise<string> {
-  const tip = await branchTip(run.api, branch);
+export async function tipOf(run: StepContext, branch: string, key = "git.defaultBranch"): Promise<string> {
+  const tip = await branchTip(run.github, branch);
   if (!tip) {
-    throw new KodyError("config", `${key}: this repository has no branch ${inlineCode(branch)}.`, {
-      hint: "Create it and write `@kody retry`, or correct kody.config.json and repeat the command.",
-    });
+    throw releaseWords.noBranch(key, branch);
   }
-  await run.checkout.mirror.ensure(tip);
+  await run.work.mirror.ensure(tip);
   return tip;
 }
 
@@ -38,9 +34,7 @@ export async function filesAt(git: GitReader, treeish: string): Promise<Files> {
     if (!entry?.mode.startsWith("100")) return undefined;
     const text = await git.run(["cat-file", "blob", entry.id]);
     if (!text.includes("\uFFFD") || hash("sha1", `blob ${Buffer.byteLength(text)}\0${text}`) === entry.id) return text;
-    throw new KodyError("config", `${inlineCode(path)} is not UTF-8, so Kody cannot edit it safely.`, {
-      hint: "Save it as UTF-8, then repeat the command.",
-    });
+    throw releaseWords.notUtf8(path);
   }
   return { paths: [...entries.keys()], read };
 }
@@ -54,21 +48,15 @@ export async function changelogAt(git: GitReader, treeish: string): Promise<{ pa
   return { path, text: (await files.read(path)) ?? "" };
 }
 
-export async function versionAt({ checkout: { mirror }, config }: StepRun, commit: string): Promise<string> {
+export async function versionAt({ work: { mirror }, config }: StepContext, commit: string): Promise<string> {
   await mirror.ensure(commit);
   return readVersion(await filesAt(mirror, commit), config.release.versionFiles);
 }
 
-export async function expectVersion(run: StepRun, commit: string, version: string): Promise<void> {
+export async function expectVersion(run: StepContext, commit: string, version: string): Promise<void> {
   const found = await versionAt(run, commit);
   if (found === version) return;
-  throw new KodyError(
-    "step",
-    `Commit ${shortSha(commit)} has version ${found}, not ${version}, so Kody does not release it.`,
-    {
-      hint: `Set the version back and write \`@kody retry\`, or merge it yourself and write \`@kody release-publish\` to release ${found}.`,
-    },
-  );
+  throw releaseWords.otherVersion(commit, found, version);
 }
 
 /** Those in `tip` and in none of `known`, newest first and without merges. */
@@ -83,11 +71,11 @@ export async function commitsIn(git: GitReader, tip: string, known: string[]): P
 }
 
 /** A tag may lie off the base branch, as on a production branch, so earlier ones count too, down to one that is on it. */
-export async function commitsToRelease(run: StepRun, tip: string, version: string): Promise<Commit[]> {
-  const { mirror } = run.checkout;
+export async function commitsToRelease(run: StepContext, tip: string, version: string): Promise<Commit[]> {
+  const { mirror } = run.work;
   const released: string[] = [];
-  for (const tag of releasesBefore(await listTags(run.api, "v"), version).slice(0, MOST_TAGS_TRIED)) {
-    const commit = await taggedCommit(run.api, tag);
+  for (const tag of releasesBefore(await listTags(run.github, "v"), version).slice(0, MOST_TAGS_TRIED)) {
+    const commit = await taggedCommit(run.github, tag);
     if (!commit) continue;
     await mirror.ensure(commit);
     released.push(commit);
@@ -97,22 +85,12 @@ export async function commitsToRelease(run: StepRun, tip: string, version: strin
 }
 
 /** The changelog's section as it was merged, with any edits by people. Without one, the commits speak. */
-export async function notesAt(run: StepRun, commit: string, version: string): Promise<string> {
-  const { text } = await changelogAt(run.checkout.mirror, commit);
+export async function notesAt(run: StepContext, commit: string, version: string): Promise<string> {
+  const { text } = await changelogAt(run.work.mirror, commit);
   return findNotes(text, version) || addToNotes("", await commitsToRelease(run, commit, version));
 }
 
-export function tagIsTaken(version: string, commit: string): KodyError {
-  return new KodyError(
-    "step",
-    `The tag \`${tagOf(version)}\` already exists, on ${shortSha(commit)}, and Kody never moves a tag.`,
-    {
-      hint: "If it is a mistake, delete it and write `@kody retry`. Otherwise bring the version files up to it, and release the next version.",
-    },
-  );
-}
-
-export async function expectNoTag({ api }: StepRun, version: string): Promise<void> {
-  const commit = await taggedCommit(api, tagOf(version));
-  if (commit) throw tagIsTaken(version, commit);
+export async function expectNoTag({ github }: StepContext, version: string): Promise<void> {
+  const commit = await taggedCommit(github, tagOf(version));
+  if (commit) throw releaseWords.tagIsTaken(tagOf(version), commit);
 }

@@ -1,6 +1,6 @@
 import { findNodeAtLocation, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
-import { KodyError } from "../../errors.ts";
+import { releaseWords } from "../../thread/wording/release.ts";
 
 /** Finds where values stand in a file, so that they can be replaced while every other byte stays. */
 
@@ -17,12 +17,6 @@ export function replaceSpans(text: string, spans: Span[], value: string): string
     .reduce((result, span) => result.slice(0, span.start) + value + result.slice(span.start + span.value.length), text);
 }
 
-function unreadable(path: string, reason: string): KodyError {
-  return new KodyError("config", `\`${path}\` cannot be read: ${reason}`, {
-    hint: "Correct the file, then repeat the command.",
-  });
-}
-
 /** A space in place of a byte order mark keeps every offset. */
 const withoutBom = (text: string) => text.replace(/^\uFEFF/, " ");
 
@@ -33,7 +27,7 @@ export function jsonSpans(path: string, text: string, locations: string[][]): Sp
   const [error] = errors;
   if (error) {
     const line = text.slice(0, error.offset).split("\n").length;
-    throw unreadable(path, `${printParseErrorCode(error.error)} on line ${line}.`);
+    throw releaseWords.unreadable(path, `${printParseErrorCode(error.error)} on line ${line}.`);
   }
   return locations.flatMap((location) => {
     const node = root && findNodeAtLocation(root, location);
@@ -65,6 +59,6 @@ export function readToml(path: string, text: string): Toml {
   try {
     return { path, data: parseToml(marked), spans: (...standIns) => standIns.flatMap((key) => found.get(key) ?? []) };
   } catch (error) {
-    throw unreadable(path, String(error instanceof Error ? error.message : error).split("\n")[0] ?? "");
+    throw releaseWords.unreadable(path, String(error instanceof Error ? error.message : error).split("\n")[0] ?? "");
   }
 }

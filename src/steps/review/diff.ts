@@ -2,10 +2,10 @@ import parseDiff from "parse-diff";
 import { z } from "zod";
 import { count } from "../../figures.ts";
 import type { Change, GitReader } from "../../git/types.ts";
-import { sections } from "../../markdown.ts";
-import { defineFact } from "../../runner/fact.ts";
+import { defineFact } from "../../runner/step.ts";
 import { markUntrusted } from "../../thread/discussion.ts";
-import type { Pr } from "../target-pull.ts";
+import { sections } from "../../thread/wording/markdown.ts";
+import type { TargetPull } from "../target-pull.ts";
 
 const MOST_FILES = 400;
 const MOST_NAMED = 200;
@@ -75,7 +75,7 @@ interface Range {
 }
 
 /** The changes up to a pull request's head, for a prompt. A file is shown whole or named as left out. */
-export async function promptDiff(git: GitReader, pr: Pr, { from, limit, first }: Range) {
+export async function promptDiff(git: GitReader, pr: TargetPull, { from, limit, first }: Range) {
   const changes = await git.changes(from, pr.head.sha);
   const rank = ({ path, status }: Change) => (first?.has(path) ? 0 : status === "deleted" ? 2 : 1);
   const ranked = changes.filter(({ path }) => !generated.test(path)).sort((a, b) => rank(a) - rank(b));

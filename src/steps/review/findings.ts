@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { parseMarkerReply } from "../../profile/original/replies.ts";
+import { splitVerdict } from "../../profile/original/replies.ts";
 
 /** Worst first, both. */
 export const severities = ["blocker", "major", "minor"] as const;
@@ -46,15 +46,12 @@ const replySchema = z.object({
   fixed: z.array(z.coerce.number()).catch([]),
 });
 
-const verdictHeading = /^#{1,6} {0,4}Verdict[*: ]{1,8}(PASS|CONCERNS|FAIL)\b[*_ ]*/im;
-
 /** What the agent submitted. A `## Verdict:` heading in the summary counts as its verdict. */
 export function readReviewReply(reply: Record<string, unknown>) {
   const { summary, verdict, findings, fixed } = replySchema.parse(reply);
-  const marked = parseMarkerReply(summary);
-  const written = marked?.status === "done" ? marked.verdict : undefined;
+  const { verdict: written, rest } = splitVerdict(summary);
   return {
-    summary: (written ? summary.replace(verdictHeading, "") : summary).trim(),
+    summary: rest.trim(),
     stated: verdict ?? written,
     findings: findings?.filter(({ title }) => title).sort(bySeverity),
     fixed,

@@ -5,16 +5,15 @@ import { count } from "../../figures.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import { listReviews, listThreads } from "../../github/reviews.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { bullets, sections } from "../../markdown.ts";
-import { defineFact, fields } from "../../runner/fact.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { withNothingToDo } from "../../runner/unneeded.ts";
+import { defineFact, fields, outcomeFact } from "../../runner/step.ts";
 import { createTrust, type Discussion, shownParts } from "../../thread/discussion.ts";
-import { reviewOutcome } from "../../thread/wording/review.ts";
-import { failedOutcome } from "../agent/agent.ts";
-import { loadDiscussion } from "../agent/context.ts";
-import { outcomeFact, outsideTextFact } from "../facts.ts";
-import { checkOutToRead, loadPull, type Pr, prFact } from "../target-pull.ts";
+import { withNothingToDo } from "../../thread/tasks.ts";
+import { bullets, sections } from "../../thread/wording/markdown.ts";
+import { reviewWords } from "../../thread/wording/review.ts";
+import { outsideTextFact } from "../../work/deliver.ts";
+import { defineStep, failed, type StepContext } from "../step.ts";
+import { checkOutToRead, loadPull, type TargetPull, targetPullFact } from "../target-pull.ts";
+import { reviewOutcome } from "./body.ts";
 import { prDiffFact, promptDiff, takeWhatFits } from "./diff.ts";
 import { bySeverity, identityOf } from "./findings.ts";
 import { inThreads, labelSchema, type OwnReview, openInBodies, ownReviews, type PostedFinding } from "./record.ts";
@@ -55,31 +54,37 @@ export type EarlierFinding = z.infer<typeof earlierSchema>;
 
 export const reviewScopeFact = defineFact("reviewScope", scopeSchema, fields("earlierBlock", "issueBlock"));
 
-export const reviewFlow = defineStep({
-  name: "reviewFlow",
+export const loadReview = defineStep({
+  name: "loadReview",
   describe:
     "Checks out the pull request, read-only, as `pr.*`, `prDiff`, `issueBlock` and `earlierBlock`. With `incremental`, a second review's `prDiff` has only what is new. A commit that was reviewed ends the command with a link.",
   with: z.object({ incremental: z.boolean().default(false) }),
-  gives: { pr: prFact, prDiff: prDiffFact, scope: reviewScopeFact, outsideText: outsideTextFact, outcome: outcomeFact },
-  async run(run, _needs, { incremental }) {
-    const { api, checkout, profile, request } = run;
+  gives: {
+    pr: targetPullFact,
+    prDiff: prDiffFact,
+    scope: reviewScopeFact,
+    outsideText: outsideTextFact,
+    outcome: outcomeFact,
+  },
+  async run(run, _facts, { incremental }) {
+    const { github, work, profile, request } = run;
     const pr = await loadPull(run);
     const ask = askOf(run);
-    const all = await ownReviews(api, await listReviews(api, pr.number));
+    const all = await ownReviews(github, await listReviews(github, pr.number));
     const reviews = all.filter(({ record }) => record.command === profile.name);
     const alike = reviews.filter(({ record }) => record.ask === ask && record.mergeBase === pr.mergeBase);
     const same = alike.find(({ record }) => record.commit === pr.head.sha);
     if (same) return { pr, outcome: alreadyReviewed(run, pr, same), last: true };
-    if ((await checkout.mirror.changes(pr.mergeBase, pr.head.sha)).length === 0) {
-      const reason = `Pull request #${pr.number} changes no file, so there is nothing to review.`;
-      return { pr, outcome: failedOutcome(run, reason), last: true };
+    if ((await work.mirror.changes(pr.mergeBase, pr.head.sha)).length === 0) {
+      const reason = reviewWords.noFiles(pr.number);
+      throw failed(run, reason, undefined, { pr });
     }
 
     const touched = await touchedSince(run, pr, reviews.at(-1));
     const [{ since, text, ...diff }, earlier, issue] = await Promise.all([
       diffToReview(run, pr, incremental ? alike.at(-1) : undefined, touched),
       loadEarlier(run, pr, reviews, touched),
-      request.task > 0 && request.task !== pr.number ? loadDiscussion(run, request.task) : undefined,
+      request.task > 0 && request.task !== pr.number ? run.thread.read(request.task) : undefined,
     ]);
     checkOutToRead(run, pr);
     return {
@@ -92,22 +97,22 @@ export const reviewFlow = defineStep({
 });
 
 /** Another question, or another model, is another review even of the same commit. */
-function askOf({ args: { pr, issue, ...args }, request, at }: StepRun): string {
-  const asked = at.scope === "" ? [args, request.text, request.model] : [args, "", undefined];
+function askOf({ args: { pr, issue, ...args }, request, durable }: StepContext): string {
+  const asked = !durable.isChild ? [args, request.text, request.model] : [args, "", undefined];
   return hash("sha256", JSON.stringify(asked)).slice(0, 12);
 }
 
-function alreadyReviewed(run: StepRun, pr: Pr, review: OwnReview) {
+function alreadyReviewed(run: StepContext, pr: TargetPull, review: OwnReview) {
   const outcome = reviewOutcome(pr, review, review.record, review.opening);
   const comment = sections(
     `ℹ️ Commit ${review.record.commit.slice(0, 7)} has been reviewed already. ${outcome.headline}`,
-    `Push a change, or say what to look at: \`@kody ${run.profile.name} <your question>\`.`,
+    reviewWords.askAgain(run.profile.name),
   );
   return withNothingToDo(run.request, { ...outcome, comment });
 }
 
 /** The files that differ from what a review saw. Undefined if a force-push has taken that commit from the remote. */
-async function touchedSince({ checkout: { mirror } }: StepRun, pr: Pr, review: OwnReview | undefined) {
+async function touchedSince({ work: { mirror } }: StepContext, pr: TargetPull, review: OwnReview | undefined) {
   if (!review) return undefined;
   try {
     await mirror.ensure(review.record.commit);
@@ -120,8 +125,13 @@ async function touchedSince({ checkout: { mirror } }: StepRun, pr: Pr, review: O
 }
 
 /** Only the new commits, if a review of all the rest stands behind them. */
-async function diffToReview(run: StepRun, pr: Pr, last: OwnReview | undefined, first: Set<string> | undefined) {
-  const { mirror } = run.checkout;
+async function diffToReview(
+  run: StepContext,
+  pr: TargetPull,
+  last: OwnReview | undefined,
+  first: Set<string> | undefined,
+) {
+  const { mirror } = run.work;
   const seen = last && !last.record.isPartial ? last.record.commit : undefined;
   const since = seen && (await mirror.has(seen)) && (await mirror.isAncestor(seen, pr.head.sha)) ? seen : undefined;
   const diff = await promptDiff(mirror, pr, { from: since ?? pr.mergeBase, limit: DIFF_LIMIT, first });
@@ -131,13 +141,18 @@ async function diffToReview(run: StepRun, pr: Pr, last: OwnReview | undefined, f
   return { ...diff, since, text: sections(note, diff.text) };
 }
 
-async function loadEarlier({ api, request }: StepRun, pr: Pr, reviews: OwnReview[], touched: Set<string> | undefined) {
+async function loadEarlier(
+  { github, request }: StepContext,
+  pr: TargetPull,
+  reviews: OwnReview[],
+  touched: Set<string> | undefined,
+) {
   const latest = reviews.at(-1);
   if (!latest) return { earlier: [], dismissed: [], earlierBlock: "" };
-  const findings = [...inThreads(reviews, await listThreads(api, pr.number)), ...openInBodies(reviews, latest)];
-  const { open, dismissed } = await sortOut(api, findings, reviews);
+  const findings = [...inThreads(reviews, await listThreads(github, pr.number)), ...openInBodies(reviews, latest)];
+  const { open, dismissed } = await sortOut(github, findings, reviews);
   const isTrusted = await trustAmong(
-    api,
+    github,
     open.flatMap(({ thread }) => thread?.comments ?? []),
     request.by,
   );
@@ -166,9 +181,9 @@ async function loadEarlier({ api, request }: StepRun, pr: Pr, reviews: OwnReview
 }
 
 /** A fault that was fixed may come back, so it is forgotten. An outside author who resolves a thread dismisses nothing. */
-async function sortOut(api: RepoApi, findings: PostedFinding[], reviews: OwnReview[]) {
+async function sortOut(github: RepoApi, findings: PostedFinding[], reviews: OwnReview[]) {
   const fixed = new Set(reviews.flatMap(({ record }) => record.settled));
-  const trust = createTrust(api);
+  const trust = createTrust(github);
   const open: PostedFinding[] = [];
   const dismissed: PostedFinding[] = [];
   for (const finding of findings.filter(({ id, thread }) => !(thread?.isResolved && fixed.has(id)))) {

@@ -3,12 +3,13 @@ import { toFailure } from "../../errors.ts";
 import { isLockedOut, statusOf } from "../../github/failure.ts";
 import { getPull } from "../../github/pulls.ts";
 import { createReview, listReviews, type NewInlineComment, resolveThread } from "../../github/reviews.ts";
-import { keyAt } from "../../runner/attempt.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
-import { asInlineComment, type ReviewText, reviewBody, reviewOutcome } from "../../thread/wording/review.ts";
-import { failedOutcome, readReply } from "../agent/agent.ts";
-import { outcomeFact, replyFact } from "../facts.ts";
-import { type Pr, prFact } from "../target-pull.ts";
+import { outcomeFact } from "../../runner/step.ts";
+import { reviewWords } from "../../thread/wording/review.ts";
+import { replyFact } from "../../work/agent/session.ts";
+import { readReply } from "../agent/agent.ts";
+import { defineStep, failed, type StepContext } from "../step.ts";
+import { type TargetPull, targetPullFact } from "../target-pull.ts";
+import { asInlineComment, type ReviewText, reviewBody, reviewOutcome } from "./body.ts";
 import { readPatches } from "./diff.ts";
 import { type Finding, identityOf, readReviewReply, worstVerdict } from "./findings.ts";
 import { type EarlierFinding, type ReviewScope, reviewScopeFact } from "./load.ts";
@@ -22,21 +23,19 @@ export const postReviewResult = defineStep({
   describe:
     "Posts the agent's result as one GitHub review, and gives `REVIEW_PASS`, `REVIEW_CONCERNS` or `REVIEW_FAIL`.",
   label: "Post the review",
-  needs: { pr: prFact, scope: reviewScopeFact },
+  needs: { pr: targetPullFact, scope: reviewScopeFact },
   gives: { outcome: outcomeFact },
-  async run(run, { pr, scope }) {
-    const reply = run.find(replyFact);
-    if (run.find(outcomeFact)?.status === "failed") return undefined;
-    if (!reply) return { outcome: failedOutcome(run, "No agent ran, so there is no review to post.") };
-    const { outcome: submitted } = readReply(run, reply);
-    if (submitted.status === "failed") return { outcome: submitted };
+  uses: { reply: replyFact },
+  async run(run, { pr, scope, reply }) {
+    if (!reply) throw failed(run, reviewWords.noAgent);
+    readReply(run, reply);
     const { summary, verdict, findings, stillOpen, settled } = weigh(reply, scope);
-    if (!summary && !verdict) return { outcome: failedOutcome(run, "The agent's review was empty.") };
+    if (!summary && !verdict) throw failed(run, reviewWords.empty);
 
-    const { head } = await getPull(run.api, pr.number);
+    const { head } = await getPull(run.github, pr.number);
     const movedTo = head.sha === pr.head.sha ? undefined : head.sha;
     const record = {
-      id: hash("sha256", `${run.id} ${keyAt(run, run.at, "review")}`).slice(0, 16),
+      id: hash("sha256", `${run.durable.runId} ${run.durable.key("review")}`).slice(0, 16),
       command: run.profile.name,
       ask: scope.ask,
       commit: pr.head.sha,
@@ -77,26 +76,26 @@ function weigh(reply: Record<string, unknown>, { earlier, dismissed }: ReviewSco
   return { summary, verdict: isUnjudged ? undefined : verdict, findings, stillOpen, settled };
 }
 
-async function ensureReview(run: StepRun, pr: Pr, text: ReviewText, findings: Finding[]) {
-  const { api } = run;
+async function ensureReview(run: StepContext, pr: TargetPull, text: ReviewText, findings: Finding[]) {
+  const { github } = run;
   const look = async () =>
-    (await ownReviews(api, await listReviews(api, pr.number))).find(({ record }) => record.id === text.record.id);
+    (await ownReviews(github, await listReviews(github, pr.number))).find(({ record }) => record.id === text.record.id);
   const posted = await look();
   if (posted) return posted;
 
   const { comments, rest } = await anchor(run, pr, findings);
   const review = { commit_id: pr.head.sha, body: reviewBody(run, text, rest), comments };
-  return createReview(api, pr.number, review, look).catch((err) => {
+  return createReview(github, pr.number, review, look).catch((err) => {
     // GitHub names no culprit when it refuses a line, and refuses a commit that a force-push has removed.
     if (statusOf(err) !== 422 || isLockedOut(err)) throw err;
-    run.log.info({ err }, "GitHub refused a review, so its findings go into the body");
-    return createReview(api, pr.number, { body: reviewBody(run, text, findings), comments: [] }, look);
+    run.services.log.info({ err }, "GitHub refused a review, so its findings go into the body");
+    return createReview(github, pr.number, { body: reviewBody(run, text, findings), comments: [] }, look);
   });
 }
 
 /** Against the whole pull request's diff, which is the one that GitHub checks. */
-async function anchor(run: StepRun, { mergeBase, head }: Pr, findings: Finding[]) {
-  const { mirror } = run.checkout;
+async function anchor(run: StepContext, { mergeBase, head }: TargetPull, findings: Finding[]) {
+  const { mirror } = run.work;
   await mirror.ensure(head.sha);
   const paths = new Set(findings.map(({ path }) => path));
   const files = (await mirror.changes(mergeBase, head.sha)).filter(({ path }) => paths.has(path));
@@ -112,13 +111,13 @@ async function anchor(run: StepRun, { mergeBase, head }: Pr, findings: Finding[]
 }
 
 /** The review stands even if a thread has been deleted meanwhile. */
-async function resolveThreads({ api, log }: StepRun, settled: EarlierFinding[]): Promise<void> {
+async function resolveThreads({ github, services }: StepContext, settled: EarlierFinding[]): Promise<void> {
   for (const { threadNodeId } of settled) {
     if (!threadNodeId) continue;
-    await resolveThread(api, threadNodeId).catch((err) => {
+    await resolveThread(github, threadNodeId).catch((err) => {
       const { code, retryable } = toFailure(err);
       if (retryable || code !== "github") throw err;
-      log.info({ err }, "could not resolve a thread");
+      services.log.info({ err }, "could not resolve a thread");
     });
   }
 }

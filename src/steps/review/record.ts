@@ -82,11 +82,11 @@ function findingsIn(body: string): (Label & { text: string })[] {
 }
 
 /** Oldest first. Anyone can type a marker, so only what this App wrote counts. */
-export async function ownReviews(api: RepoApi, reviews: Review[]): Promise<OwnReview[]> {
+export async function ownReviews(github: RepoApi, reviews: Review[]): Promise<OwnReview[]> {
   const own: OwnReview[] = [];
   for (const review of reviews) {
     const found = /<!-- kody:review:v1 ([^>]*) -->/.exec(review.body);
-    const record = found && (await api.isKody(review.user)) && readMarker(recordSchema, found[1]);
+    const record = found && (await github.isKody(review.user)) && readMarker(recordSchema, found[1]);
     if (record) own.push({ ...review, record, opening: stripHiddenText(review.body.slice(0, found.index)).trim() });
   }
   return own;

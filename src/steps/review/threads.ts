@@ -4,8 +4,8 @@ import type { RepoApi } from "../../github/repo-api.ts";
 import type { InlineComment } from "../../github/reviews.ts";
 import { fenced, fitText, inlineCode, stripHiddenText } from "../../github/safe-text.ts";
 import type { User } from "../../github/schemas.ts";
-import { sections } from "../../markdown.ts";
 import { createTrust, MOST_AUTHORS_CHECKED } from "../../thread/discussion.ts";
+import { sections } from "../../thread/wording/markdown.ts";
 
 /** Inline threads, as a model may read them. */
 
@@ -20,12 +20,16 @@ interface Written {
 }
 
 /** Tells what Kody, the asker or a writer wrote. Each author costs a request, so the likeliest are looked up first. */
-export async function trustAmong(api: RepoApi, posts: Written[], asker: string): Promise<(post: Written) => boolean> {
+export async function trustAmong(
+  github: RepoApi,
+  posts: Written[],
+  asker: string,
+): Promise<(post: Written) => boolean> {
   const isLikely = ({ user, author_association }: Written) =>
     user.login === asker || user.type === "Bot" || likelyWrites(author_association);
   const likeliestFirst = [...posts.filter(isLikely), ...posts.toReversed()];
   const authors = new Map(likeliestFirst.map(({ user }) => [user.login, user]));
-  const trust = createTrust(api, { [asker]: true });
+  const trust = createTrust(github, { [asker]: true });
   const checked = [...authors.values()].slice(0, MOST_AUTHORS_CHECKED);
   const trusted = new Set(await Promise.all(checked.map(async (user) => (await trust(user)) && user.login)));
   return ({ user }) => trusted.has(user.login);

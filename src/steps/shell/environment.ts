@@ -1,13 +1,12 @@
 import { isRecord } from "../../config/lenient.ts";
 import { fullName } from "../../github/schemas.ts";
-import type { StepRun } from "../../runner/step.ts";
 import { profileFolder } from "../../work/profile-files.ts";
-import { baseName } from "../names.ts";
+import { baseName, type StepContext } from "../step.ts";
 
 /** The variables that every script gets. */
-export async function scriptEnvironment(run: StepRun): Promise<Record<string, string>> {
+export async function scriptEnvironment(run: StepContext): Promise<Record<string, string>> {
   const { config, request, services } = run;
-  const { gates } = await run.checkout.project();
+  const { gates } = await run.work.project();
   const gate = (name: string) => gates.find((found) => found.name === name)?.command ?? "";
   // A script sees what Kody works with, whether the config says it or Kody found it out.
   const loaded = {
@@ -26,9 +25,6 @@ export async function scriptEnvironment(run: StepRun): Promise<Record<string, st
     SKIP_HOOKS: "1",
   };
 }
-
-/** Every name under which a script may find its token. */
-export const TOKEN_VARIABLES = ["KODY_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN"];
 
 /**
  * `gh` sends `GH_TOKEN` and `GITHUB_TOKEN` to the hosts that GitHub runs, and `GH_ENTERPRISE_TOKEN` to any other.

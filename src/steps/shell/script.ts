@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
-import type { StepRun } from "../../runner/step.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
 import { copyProfileFiles, profileFolder } from "../../work/profile-files.ts";
 import { quote } from "../../workspace/shell.ts";
+import type { StepContext } from "../step.ts";
 import { asWord } from "./environment.ts";
 
 const KILL_AFTER_SEC = 5;
@@ -16,8 +16,7 @@ export const scriptSchema = z.object({
   file: z.string(),
   values: z.record(z.string(), z.unknown()),
   timeoutSec: z.number(),
-  /** Whether a failure so far ends the run after this step. */
-  stopsOnFailure: z.boolean(),
+  trusted: z.boolean().optional(),
 });
 
 export type Script = z.infer<typeof scriptSchema>;
@@ -42,7 +41,7 @@ interface Surroundings {
 
 /** Runs one of the profile's files. The streams go to files, so output of any length costs no memory. */
 export async function runScript(
-  run: StepRun,
+  run: StepContext,
   { file, values, timeoutSec }: Script,
   { sandbox, env, redact }: Surroundings,
 ): Promise<ScriptResult> {
@@ -50,7 +49,7 @@ export async function runScript(
   const [stdout, stderr] = ["out", "err"].map((stream) => `/tmp/kody-${randomUUID()}.${stream}`);
   const words = [`${profileFolder(run.profile)}/${file}`, ...Object.values(values).map(asWord)].map(quote).join(" ");
   const timeoutMs = (timeoutSec + 2 * KILL_AFTER_SEC) * 1000;
-  run.progress.activity(`Running ${file}`, timeoutMs);
+  run.thread.progress.activity(`Running ${file}`, timeoutMs);
   const startedAt = performance.now();
   const { exitCode, output } = await sandbox.exec(
     `timeout -k ${KILL_AFTER_SEC} ${timeoutSec} bash ${words} >${stdout} 2>${stderr}`,

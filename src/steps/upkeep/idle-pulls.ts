@@ -1,26 +1,26 @@
 import { z } from "zod";
 import { count } from "../../figures.ts";
-import type { Place } from "../../github/posts.ts";
+import type { CommentTarget } from "../../github/posts.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { userSchema } from "../../github/schemas.ts";
-import { bullets, sections } from "../../markdown.ts";
-import { ownIssue } from "../../runner/own-issues.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
+import { outcomeFact } from "../../runner/step.ts";
 import { DAY_MS } from "../../store/keys.ts";
-import { actionType } from "../agent/agent.ts";
-import { outcomeFact } from "../facts.ts";
+import { ownIssue } from "../../thread/say.ts";
+import { bullets, sections } from "../../thread/wording/markdown.ts";
+import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { completed, defineStep, type StepContext } from "../step.ts";
 
 const MOST_LISTED = 100;
 
 const pullsSchema = z.array(z.object({ number: z.number(), user: userSchema, updated_at: z.string() }));
 
-export const watchStalePrsFlow = defineStep({
-  name: "watchStalePrsFlow",
+export const reportIdlePulls = defineStep({
+  name: "reportIdlePulls",
   describe: "Reports the open pull requests that have been idle for the config's `watch.staleDays`.",
   gives: { outcome: outcomeFact },
   async run(run) {
     const { staleDays } = run.config.watch;
-    const idle = (await run.api.list("pulls", pullsSchema, { state: "open" }))
+    const idle = (await run.github.list("pulls", pullsSchema, { state: "open" }))
       .map((pull) => ({ ...pull, days: Math.floor((Date.now() - Date.parse(pull.updated_at)) / DAY_MS) }))
       .filter(({ days }) => days >= staleDays)
       .sort((a, b) => b.days - a.days || a.number - b.number);
@@ -30,24 +30,17 @@ export const watchStalePrsFlow = defineStep({
     const rows = idle
       .slice(0, MOST_LISTED)
       .map(({ number, user, days }) => `#${number} by ${inlineCode(user.login)}, ${count(days, "day")}`);
-    const more = idle.length > MOST_LISTED && `These are the ${MOST_LISTED} that have been idle longest.`;
+    const more = idle.length > MOST_LISTED && upkeepWords.longestIdle(MOST_LISTED);
 
     // A person who asks gets an answer. A schedule with nothing to report stays quiet.
     const place = run.request.place ?? (idle.length > 0 ? await reportIssue(run) : undefined);
-    if (place) await run.say("report", sections(headline, bullets(rows), more), place);
-    return {
-      outcome: {
-        status: "succeeded",
-        type: actionType(run, "COMPLETED"),
-        payload: { idle: idle.length },
-        headline,
-      } as const,
-    };
+    if (place) await run.thread.say("report", sections(headline, bullets(rows), more), place);
+    return { outcome: completed(run, headline, { payload: { idle: idle.length } }) };
   },
 });
 
 /** The issue that the config names, else one of Kody's own. */
-async function reportIssue({ api, config, services }: StepRun): Promise<Place> {
+async function reportIssue({ github, config, services }: StepContext): Promise<CommentTarget> {
   const number = config.watch.reportIssueNumber;
-  return number ? { number } : ownIssue(services, api, "stale-prs");
+  return number ? { number } : ownIssue(services, github, "stale-prs");
 }

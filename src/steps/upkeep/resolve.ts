@@ -1,18 +1,17 @@
 import { z } from "zod";
 import { inlineCode } from "../../github/safe-text.ts";
-import { bullets, sections } from "../../markdown.ts";
-import { defineFact, fields } from "../../runner/fact.ts";
-import { defineStep, type StepRun } from "../../runner/step.ts";
+import { defineFact, fields, outcomeFact } from "../../runner/step.ts";
+import { bullets, listNames, sections } from "../../thread/wording/markdown.ts";
+import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { outsideTextFact } from "../../work/deliver.ts";
 import { checkCandidate, describeForAgent } from "../../work/gates.ts";
-import { failedOutcome } from "../agent/agent.ts";
-import { branchFact, checksFact, outcomeFact, outsideTextFact, skipAgentFact } from "../facts.ts";
-import { listNames } from "../names.ts";
-import { type Pr, prFact } from "../target-pull.ts";
-import { beginUpkeep, commitMerge, describeMerge, describeUpToDate, nothingToDo, upkeepFact } from "./upkeep.ts";
+import { branchFact, checksFact, skipAgentFact } from "../facts.ts";
+import { defineStep, failed, nothingToDo, type StepContext } from "../step.ts";
+import { type TargetPull, targetPullFact } from "../target-pull.ts";
+import { beginUpkeep, commitMerge, describeMerge, describeUpToDate, earlierCheckout, upkeepFact } from "./upkeep.ts";
 
 const PREVIEW_LIMITS = { file: 6000, all: 40_000 };
 const FILES_LISTED = 200;
-const TRY_AGAIN = "Say in a comment how the two sides should combine, then repeat `@kody resolve`.";
 const markedHunk = /^<{7} [\s\S]*?^>{7} .*/gm;
 
 const conflictsFact = defineFact(
@@ -21,13 +20,13 @@ const conflictsFact = defineFact(
   fields("conflictedFiles", "conflictMarkersPreview", "conflictsBlock"),
 );
 
-export const resolveFlow = defineStep({
-  name: "resolveFlow",
+export const resolveConflicts = defineStep({
+  name: "resolveConflicts",
   describe:
     "Checks out the pull request and merges its base. Conflicts go to the side that `prefer` names, else to the agent, as `conflictsBlock`, `conflictedFiles` and `conflictMarkersPreview`.",
   label: "Merge the base",
   gives: {
-    pr: prFact,
+    pr: targetPullFact,
     branch: branchFact,
     upkeep: upkeepFact,
     conflicts: conflictsFact,
@@ -36,21 +35,22 @@ export const resolveFlow = defineStep({
     outsideText: outsideTextFact,
     outcome: outcomeFact,
   },
-  async run(run) {
-    const { checkout } = run;
-    const { pr, branch, outsideText } = await beginUpkeep(run);
-    if (pr.mergeBase === pr.base.sha) return nothingToDo(run, "AGENT_NOT_RUN", describeUpToDate(pr));
-    const merged = (how: string, otherwise = TRY_AGAIN) => ({
+  uses: earlierCheckout,
+  async run(run, earlier) {
+    const { work } = run;
+    const { pr, branch, outsideText } = await beginUpkeep(run, earlier);
+    if (pr.mergeBase === pr.base.sha) return nothingToDo(run, describeUpToDate(pr), { type: "AGENT_NOT_RUN" });
+    const merged = (how: string, otherwise = upkeepWords.guideResolve) => ({
       pr,
       branch: { ...branch, baseCommit: pr.base.sha },
       upkeep: { did: `${describeMerge(pr)}${how}.`, otherwise },
     });
     const prefer = z.enum(["ours", "theirs"]).safeParse(run.args.prefer).data;
-    const { tree, isClean, conflicted } = await (await checkout.store()).mergeTree(pr.head.sha, pr.base.sha);
+    const { tree, isClean, conflicted } = await (await work.store()).mergeTree(pr.head.sha, pr.base.sha);
 
     if (isClean) {
       await commitMerge(run, pr, tree);
-      const checks = await checkCandidate(run, await checkout.candidate(), pr.base.sha);
+      const checks = await checkCandidate(run.work, await work.checkout.candidate(), pr.base.sha);
       const broken = checks.gates.filter(
         ({ name, passed }) => !passed && !checks.redOnBase.some((red) => red.name === name),
       );
@@ -64,17 +64,15 @@ export const resolveFlow = defineStep({
       await commitMerge(run, pr, await treePreferring(run, pr, prefer));
       const side = inlineCode(prefer === "ours" ? pr.head.ref : pr.base.ref);
       const how = `, taking the side of ${side} where they conflict in ${listNames(conflicted)}`;
-      return { ...merged(how, "`@kody resolve` alone lets the agent combine both sides."), skipAgent: true };
+      return { ...merged(how, upkeepWords.letAgentResolve), skipAgent: true };
     }
 
-    await checkout.merge(pr.base.sha);
-    const candidate = await checkout.candidate();
+    await work.checkout.merge(pr.base.sha);
+    const candidate = await work.checkout.candidate();
     const offLimits = conflicted.filter((path) => candidate.heldBack.some((held) => held.path === path));
     if (offLimits.length > 0) {
-      checkout.leave();
-      const reason = `The conflicts include ${listNames(offLimits)}, which the agent may not change.`;
-      const hint = "Merge by hand, or take one side with `@kody resolve ours` or `@kody resolve theirs`.";
-      return { outcome: failedOutcome(run, reason, hint), last: true };
+      work.checkout.leave();
+      throw failed(run, ...upkeepWords.offLimits(offLimits));
     }
     const conflicts = await describeConflicts(run, candidate.tree, candidate.conflicted);
     return { ...merged(`, and settled the conflicts in ${listNames(conflicted)}`), conflicts, outsideText };
@@ -82,15 +80,19 @@ export const resolveFlow = defineStep({
 });
 
 /** Git settles hunk by hunk. What has no hunks, such as a file that one side deleted, follows that side whole. */
-async function treePreferring(run: StepRun, { head, base }: Pr, prefer: "ours" | "theirs"): Promise<string> {
-  const { checkout } = run;
-  const { conflicted } = await checkout.merge(base.sha, prefer);
-  const store = await checkout.store();
-  return store.restoreFiles(checkout.place?.tree ?? head.sha, prefer === "ours" ? head.sha : base.sha, conflicted);
+async function treePreferring(
+  run: StepContext,
+  { head, base }: TargetPull,
+  prefer: "ours" | "theirs",
+): Promise<string> {
+  const { work } = run;
+  const { conflicted } = await work.checkout.merge(base.sha, prefer);
+  const store = await work.store();
+  return store.restoreFiles(work.checkout.state?.tree ?? head.sha, prefer === "ours" ? head.sha : base.sha, conflicted);
 }
 
-async function describeConflicts({ checkout }: StepRun, tree: string, paths: string[]) {
-  const store = await checkout.store();
+async function describeConflicts({ work }: StepContext, tree: string, paths: string[]) {
+  const store = await work.store();
   const previews: string[] = [];
   let room = PREVIEW_LIMITS.all;
   for (const path of paths.slice(0, FILES_LISTED)) {

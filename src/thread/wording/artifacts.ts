@@ -1,4 +1,4 @@
-import { sections } from "../../markdown.ts";
+import { sections } from "./markdown.ts";
 
 /** A comment that shows an artifact. `heading` and `note` are one line each. */
 export function showArtifact(heading: string, content: string, note: string): string {

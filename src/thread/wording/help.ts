@@ -1,8 +1,8 @@
 import { controls } from "../../command/controls.ts";
 import { isTarget } from "../../command/inputs.ts";
-import { bullets, sections } from "../../markdown.ts";
 import type { Catalog } from "../../profile/catalog.ts";
 import type { Profile } from "../../profile/types.ts";
+import { bullets, sections } from "./markdown.ts";
 
 const cell = (text: string) => text.replace(/\s+/g, " ").replaceAll("|", "\\|");
 

@@ -1,7 +1,7 @@
 import { count, duration } from "../../figures.ts";
 import type { Change } from "../../git/types.ts";
 import { cut, fenced, inlineCode } from "../../github/safe-text.ts";
-import { bullets, collapsed, sections } from "../../markdown.ts";
+import { bullets, collapsed, listNames, sections } from "./markdown.ts";
 
 const TITLE_LIMIT = 72;
 const FILES_LISTED = 50;
@@ -21,7 +21,7 @@ interface GateOutcome {
   rewrote?: string[] | undefined;
 }
 
-interface GateReport {
+export interface GateReport {
   gates: GateOutcome[];
   redOnBase: GateOutcome[];
 }
@@ -89,4 +89,22 @@ export function describeHeldBack(heldBack: { path: string; reason: string }[]): 
     heldBack.some(({ path }) => path.startsWith(".github/workflows/")) &&
     "To let Kody push workflows, give the App the `workflows` permission and list them under `allowPaths` in kody.config.json.";
   return sections("These changes were held back and not pushed:", bullets(lines), workflows);
+}
+
+/** Why the checks do not pass, as one sentence of Markdown. Undefined if they do. */
+export function shortfall(
+  checks: (GateReport & { conflicted: string[]; missingTests: { expected: string }[] }) | undefined,
+) {
+  if (!checks) return undefined;
+  const { gates, redOnBase, missingTests, conflicted } = checks;
+  const names = (some: GateOutcome[]) => listNames(some.map(({ name }) => name));
+  const failed = gates.filter(({ passed }) => !passed);
+  const reasons = [
+    conflicted.length > 0 && `Conflicts remain in ${listNames(conflicted)}.`,
+    missingTests.length > 0 &&
+      `Required tests are missing: ${listNames(missingTests.map(({ expected }) => expected))}.`,
+    failed.length > 0 && `Gates failed: ${names(failed)}.`,
+    redOnBase.length > 0 && `The base is red too: it fails ${names(redOnBase)} without this change.`,
+  ];
+  return reasons.filter(Boolean).join(" ") || undefined;
 }

@@ -1,7 +1,8 @@
-import { count, duration, moment, spending } from "../../figures.ts";
+import { count, duration, moment } from "../../figures.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { bullets, sections } from "../../markdown.ts";
 import type { Progress, RunRecord, RunStatus, StepProgress } from "../../store/run-record.ts";
+import { spending } from "./endings.ts";
+import { bullets, sections } from "./markdown.ts";
 
 const statusWords: Record<RunStatus, string> = {
   queued: "🕒 Queued",

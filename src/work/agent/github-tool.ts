@@ -12,7 +12,7 @@ const LISTED = 30;
 const WITHHELD = "[by someone without write access; not shown]";
 
 /** Read-only, served by the host, and limited to the run's repository. No outsider's text gets through it. */
-export function githubTool({ api, catalog, services }: Attempt): Tool {
+export function githubTool({ github: api, catalog, services }: Attempt): Tool {
   const trust = createTrust(api);
   const trustPeople: Trust = async (user) => !(await api.isKody(user)) && trust(user);
 

@@ -2,6 +2,8 @@ import type { Conversation } from "../../agent/index.ts";
 import type { AgentHost } from "../../agent/types.ts";
 import type { ToolCall } from "../../models/types.ts";
 import { type Attempt, pendingTakeover } from "../../runner/attempt.ts";
+import type { Work } from "../work.ts";
+import type { Meter } from "./meter.ts";
 
 const editingTools = ["write", "edit"];
 const fileTools = [...editingTools, "read", "grep", "glob"];
@@ -12,8 +14,10 @@ export function usesFileToolsOnly(calls: ToolCall[]): boolean {
 }
 
 /** Connects an agent's loop to its run: the journal, the mailbox, the budget and the state comment. */
-export function createAgentHost(attempt: Attempt, scope: string, conversation: Conversation) {
-  const { journal, checkout, progress, meter } = attempt;
+export function createAgentHost(work: Work, meter: Meter, scope: string, conversation: Conversation) {
+  const { attempt, checkout } = work;
+  const { journal, progress } = attempt;
+  const { checkpoints } = checkout;
   const latestCalls = () => conversation.latest?.reply.message.calls ?? [];
   let lastRecordAt = Date.now();
   let turnStored = Promise.resolve();
@@ -32,36 +36,36 @@ export function createAgentHost(attempt: Attempt, scope: string, conversation: C
       const isRepeatable = usesFileToolsOnly(calls) && !attempt.signal.aborted;
       turnBeforeStored = turnStored;
       if (touchedFiles) {
-        turnStored = checkout.recordTurn(isRepeatable ? { ...turn, edits } : turn);
+        if (checkout.isWritable)
+          work
+            .sandboxes()
+            .then((sandboxes) => sandboxes.prepareGates())
+            .catch(() => {});
+        turnStored = checkpoints.recordTurn(isRepeatable ? { ...turn, edits } : turn);
       } else {
         journal.append(turn);
         turnStored = journal.flush();
       }
     },
     async recorded(call) {
-      if (usesFileToolsOnly(latestCalls())) return checkout.atRest();
+      if (usesFileToolsOnly(latestCalls())) return checkpoints.atRest();
       // A command can reach beyond the files, so it must be on record before it starts.
       await Promise.all([
         turnStored,
-        checkout.beforeCommand({ type: "started", scope, turn: conversation.turns, call }),
+        checkpoints.beforeCommand({ type: "started", scope, turn: conversation.turns, call }),
       ]);
     },
     messages: () => unheardMessages(attempt),
     shouldPause: () => pendingTakeover(attempt) !== undefined,
     charge: (usage, model) => meter.chargeTurn(usage, model),
     budget: () => meter.status(),
-    diff: () => checkout.save().then(() => checkout.patch()),
+    diff: () => checkpoints.save().then(() => checkout.patch()),
     activity: (text) => progress.activity(text),
   };
 
   /** Awaited before each model request, so that a crash never costs more than one finished turn. */
   const caughtUp = () => turnBeforeStored;
   return { host, caughtUp };
-}
-
-/** The keys of all that any agent of this run was told. */
-export function heardKeys({ journal }: Pick<Attempt, "journal">): string[] {
-  return journal.all("agent").flatMap(({ entry }) => (entry.type === "told" ? [entry.key] : []));
 }
 
 function unheardMessages(attempt: Attempt): { key: string; text: string }[] {
@@ -79,6 +83,6 @@ function unheardMessages(attempt: Attempt): { key: string; text: string }[] {
     .flatMap((mail) =>
       mail.from === "agent" ? [{ ...mail, text: `${mail.by} asks you to go over the task again.` }] : [],
     );
-  const heard = new Set(heardKeys(attempt));
+  const heard = new Set(attempt.journal.heard());
   return [...said, ...replies, ...redone].filter(({ id }) => !heard.has(id)).map(({ id, text }) => ({ key: id, text }));
 }

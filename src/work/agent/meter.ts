@@ -4,6 +4,8 @@ import type { Usage } from "../../models/types.ts";
 import { addUsage } from "../../models/usage.ts";
 import type { Progress } from "../../store/run-record.ts";
 import type { Spend } from "../../store/spend.ts";
+import { agentWords } from "../../thread/wording/agent.ts";
+import type { Work } from "../work.ts";
 
 /** Where a model's price is unknown, each dollar of a budget allows this many tokens. A cached one counts a tenth. */
 const UNPRICED_TOKENS_PER_DOLLAR = 2_000_000;
@@ -72,4 +74,26 @@ export class Meter {
     const { used, what } = shares.reduce((most, share) => (share.used > most.used ? share : most));
     return used < WARN_AT ? { level: "ok" } : { level: used < 1 ? "near" : "reached", what: what() };
   }
+}
+
+/** A run's budget is what was last asked for, else the config's, and never more than the operator allows. */
+export async function openMeter({ attempt, grants }: Work): Promise<Meter> {
+  const { services, request, catalog, journal, mailbox, progress } = attempt;
+  const { spend } = services.store;
+  const asked = mailbox.all("retry").findLast((retry) => retry.budget)?.budget ?? request.budget;
+  const budgets = {
+    run: Math.min(asked ?? catalog.config.budgets.run, grants.budgets.run ?? Infinity),
+    day: Math.min(catalog.config.budgets.day, grants.budgets.day ?? Infinity),
+  };
+  if (asked && budgets.run < asked) progress.notice(agentWords.budgetCapped(budgets.run));
+  const baseline = journal.all("retried").at(-1)?.metered ?? { usd: 0, tokens: 0 };
+  const repoId = request.repo.id;
+  return new Meter({
+    spend,
+    repoId,
+    budgets,
+    progress: progress.current,
+    baseline,
+    spentToday: await spend.today(repoId),
+  });
 }

@@ -1,47 +1,80 @@
+import { z } from "zod";
 import { INTERRUPTED } from "../../agent/calls.ts";
 import { Conversation, runAgent } from "../../agent/index.ts";
 import type { AgentEnd, AgentTask, Tool } from "../../agent/types.ts";
-import { KodyError } from "../../errors.ts";
-import { moment } from "../../figures.ts";
 import type { Models } from "../../models/types.ts";
-import { parseMarkerReply } from "../../profile/original/replies.ts";
+import { resultFromMarkers } from "../../profile/original/replies.ts";
 import type { Profile } from "../../profile/types.ts";
-import type { Attempt, Position } from "../../runner/attempt.ts";
-import { expired, park, waitForReply } from "../../runner/durable.ts";
-import { Halt } from "../../runner/halt.ts";
-import { systemPrompt } from "../../runner/system-prompt.ts";
+import type { Attempt } from "../../runner/attempt.ts";
+import type { Durable } from "../../runner/durable.ts";
+import { defineFact } from "../../runner/step.ts";
+import { Interruption } from "../../runner/supervise.ts";
 import { DAY_MS } from "../../store/keys.ts";
+import type { MailOf } from "../../store/mail.ts";
+import { agentWords } from "../../thread/wording/agent.ts";
+import { waitWords } from "../../thread/wording/waits.ts";
 import { missingToolchains } from "../../workspace/index.ts";
+import type { Work } from "../work.ts";
 import { createAgentHost, usesFileToolsOnly } from "./host.ts";
-import { agentTools } from "./tools.ts";
+import type { Meter } from "./meter.ts";
+import { agentTools, systemPrompt } from "./tools.ts";
 
 /** The longest that a run waits, in one stretch, for any of its models to come back. */
 const MODEL_WAIT_MS = DAY_MS;
+
+/** The arguments of the agent's `submit`, valid against the profile's result schema. */
+export const replyFact = defineFact("reply", z.record(z.string(), z.unknown()));
 
 /** One profile's conversation with its agent, for as many rounds as its steps ask for. */
 export class AgentSession {
   private started: Promise<{ conversation: Conversation; models: Models; tools: Tool[] }> | undefined;
   private turnsInherited = 0;
+  private readonly attempt: Attempt;
 
   constructor(
-    private readonly attempt: Attempt,
+    private readonly work: Work,
+    private readonly meter: Meter,
     private readonly profile: Profile,
     private readonly scope: string,
-  ) {}
+  ) {
+    this.attempt = work.attempt;
+  }
 
   /** Whether the agent has been given its task, and so can be asked for more. */
   get hasBegun(): boolean {
     return this.entries().length > 0;
   }
 
+  /** What the agent wrote in its latest turn. */
+  get lastWords(): string {
+    return (
+      this.entries()
+        .flatMap(({ entry }) => (entry.type === "replied" ? entry.message.text : []))
+        .at(-1) ?? ""
+    );
+  }
+
+  /** Each result that it submitted in a step that has finished, oldest first. */
+  get results(): unknown[] {
+    return this.attempt.journal
+      .all("step")
+      .flatMap(({ scope, gave }) => (scope === this.scope && gave[replyFact.name]) || []);
+  }
+
+  /** What people said to it while it worked. */
+  get heard(): MailOf<"say">[] {
+    const heard = this.attempt.journal.heard();
+    return this.attempt.mailbox.all("say").filter(({ id }) => heard.includes(id));
+  }
+
   /** Tells the agent something, unless it was told under that key before, and lets it work until it submits. */
-  async converse(at: Position, message: { key: string; text: string }): Promise<Record<string, unknown> | Halt> {
+  async converse(durable: Durable, message: { key: string; text: string }): Promise<Record<string, unknown>> {
     const { attempt, profile } = this;
     const { agent } = attempt.catalog.config;
     this.started ??= this.start();
     const { conversation, models, tools } = await this.started;
     const sinceRetry = this.entries({ sinceRetry: true });
-    const { host, caughtUp } = createAgentHost(attempt, this.scope, conversation);
+    const { host, caughtUp } = createAgentHost(this.work, this.meter, this.scope, conversation);
     const task: AgentTask = {
       system: systemPrompt(profile),
       tools,
@@ -50,7 +83,7 @@ export class AgentSession {
       mayRerun: (calls) =>
         usesFileToolsOnly(calls) || attempt.journal.all("agent", "checkpointing").at(-1)?.type === "checkpointing",
       resultSchema: profile.resultSchema,
-      resultFromText: readMarkers,
+      resultFromText: resultFromMarkers,
       limits: {
         turns: profile.agent.maxTurns ?? agent.maxTurns,
         turnsUsed: sinceRetry.filter(({ entry }) => entry.type === "replied").length,
@@ -65,7 +98,8 @@ export class AgentSession {
     };
     const end = await runAgent(conversation, [message, ...this.interruptionNews(conversation)], task);
     if (end.kind === "submitted") return end.result;
-    return (await this.halt(at, end, conversation.turns)) ?? this.converse(at, message);
+    await this.waitOut(durable, end, conversation.turns);
+    return this.converse(durable, message);
   }
 
   /** A conversation that another attempt began goes on in a new sandbox. One that has only its answer left to give need not know. */
@@ -84,67 +118,61 @@ export class AgentSession {
     return [{ key: `interrupted ${conversation.turns}`, text }];
   }
 
-  /** Undefined when what the agent waits for has come meanwhile. */
-  private async halt(
-    at: Position,
+  /** Returns only if what the agent waits for has come meanwhile. */
+  private async waitOut(
+    durable: Durable,
     end: Exclude<AgentEnd, { kind: "submitted" }>,
     turn: number,
-  ): Promise<Halt | undefined> {
+  ): Promise<unknown> {
     switch (end.kind) {
       case "paused":
-        return new Halt({ yield: true });
+        throw new Interruption("takeover");
       case "limit":
-        return new Halt({ stop: limitReached(end) });
-      case "asked": {
-        const comment = `❓ ${end.question}\n\nTo answer, reply with \`@kody <your answer>\`.`;
-        const wait = { kind: "answer", key: `answer ${this.scope}${turn}`, label: "an answer", comment } as const;
-        const reply = await waitForReply(this.attempt, at, wait);
-        return reply instanceof Halt ? reply : undefined;
-      }
+        throw agentWords.limitReached(end);
+      case "asked":
+        return durable.waitForReply({
+          kind: "answer",
+          key: `answer ${this.scope}${turn}`,
+          ...waitWords.question(end.question),
+        });
       case "cooling": {
-        const label = `a model to come back: all are cooling down until ${moment(end.until)}`;
         this.attempt.progress.notice(end.detail);
-        const wait = { kind: "cooldown", key: `cooldown ${turn}`, label, timeoutMs: MODEL_WAIT_MS } as const;
-        const halt = await park(this.attempt, at, { ...wait, recheckInMs: end.until - Date.now() });
-        return halt === "expired" ? expired("a model to come back", MODEL_WAIT_MS) : halt;
+        const wait = { kind: "cooldown", key: `cooldown ${turn}`, label: waitWords.cooldown(end.until) } as const;
+        return durable.waitFor(
+          { ...wait, timeoutMs: MODEL_WAIT_MS, recheckInMs: end.until - Date.now() },
+          () => undefined,
+        );
       }
     }
   }
 
   /** All that can be known to fail is checked here, before the first request is paid for. */
   private async start() {
-    const { attempt, profile } = this;
-    const { services, checkout, catalog, progress, mailbox, request } = attempt;
+    const { work, meter, profile } = this;
+    const { checkout } = work;
+    const { services, catalog, progress, mailbox, request } = work.attempt;
     const models = services.models.select({
       agent: catalog.config.agent,
       profile: { name: profile.name, ...profile.agent },
       flag: mailbox.all("retry").findLast((retry) => retry.model)?.model ?? request.model,
       onNotice: (text) => progress.notice(text),
-      onUnfinished: (usage, model) => attempt.meter.charge(usage, model),
+      onUnfinished: (usage, model) => meter.charge(usage, model),
       onSwitch: ({ from, to, reason }) => {
-        progress.notice(`Switched from \`${from}\` to \`${to}\`: ${reason}`);
+        progress.notice(agentWords.switched(from, to, reason));
         services.store.statistics.countFallback(from, to, reason).catch(() => {});
       },
     });
     if (checkout.isWritable) {
-      const missing = await missingToolchains(await checkout.project(), services.sandboxHost);
-      if (missing.length > 0) {
-        throw new KodyError(
-          "toolchain",
-          `This project needs ${missing.map((name) => `\`${name}\``).join(" and ")}, which Kody's machine lacks.`,
-          {
-            hint: "Ask Kody's operator to install it, or name other commands under `setup` and `quality` in kody.config.json.",
-          },
-        );
-      }
+      const missing = await missingToolchains(await work.project(), services.sandboxHost);
+      if (missing.length > 0) throw agentWords.noToolchain(missing);
     }
-    if (!checkout.place) checkout.open({ branch: request.repo.defaultBranch, commit: catalog.commit });
+    checkout.openDefault();
     // The sandbox starts while the first request is in flight. If it cannot, the first tool call says why.
     checkout.workspace().catch(() => {});
     const conversation = new Conversation(this.entries().map(({ entry }) => entry));
     this.turnsInherited = conversation.turns;
-    const { host } = createAgentHost(attempt, this.scope, conversation);
-    return { conversation, models, tools: await agentTools(attempt, profile, { models, host }) };
+    const { host } = createAgentHost(work, meter, this.scope, conversation);
+    return { conversation, models, tools: await agentTools(work, profile, { models, host }) };
   }
 
   private entries({ sinceRetry = false } = {}) {
@@ -154,28 +182,4 @@ export class AgentSession {
       .slice(from)
       .flatMap((entry) => (entry.type === "agent" && entry.scope === this.scope ? [entry] : []));
   }
-}
-
-function limitReached({ limit, what }: Extract<AgentEnd, { kind: "limit" }>) {
-  const hints = {
-    turns:
-      "`@kody retry` goes on from here with as many turns again; `agent.maxTurns` in kody.config.json sets the limit.",
-    time: "`@kody retry` goes on from here with as much time again; `agent.timeoutMinutes` in kody.config.json sets the limit.",
-    budget:
-      "`@kody retry` goes on from here with a new budget for the run, and `@kody retry --budget 10` sets its size.",
-    loop: "`@kody retry --model <provider/model>` goes on with another model, or give a new command with more guidance.",
-  };
-  return {
-    reason: limit === "loop" ? `The agent was stopped: ${what}.` : `The agent reached ${what}.`,
-    hint: hints[limit],
-  };
-}
-
-/** A reply in the `DONE` and `PR_SUMMARY:` form is one more way to submit. */
-function readMarkers(text: string): Record<string, unknown> | undefined {
-  const reply = parseMarkerReply(text);
-  if (!reply) return undefined;
-  if (reply.status === "failed") return { summary: reply.reason, blocked: true };
-  const { status, commitMessage, planDeviations, ...rest } = reply;
-  return JSON.parse(JSON.stringify({ ...rest, commit_message: commitMessage, departures: planDeviations }));
 }

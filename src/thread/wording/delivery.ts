@@ -1,0 +1,114 @@
+import { failure } from "../../errors.ts";
+import type { Change } from "../../git/types.ts";
+import { fenced, inlineCode } from "../../github/safe-text.ts";
+import type { End, Progress } from "../../store/run-record.ts";
+import { quote } from "../../workspace/shell.ts";
+import { costLine, fitsInComment, showPatch } from "./endings.ts";
+import { sections, shortSha } from "./markdown.ts";
+import { describeChanges, describeFailures, describeGates, describeHeldBack, type GateReport } from "./pull-request.ts";
+
+interface ChangeReport {
+  summary: string | undefined;
+  checks: GateReport | undefined;
+  pushed:
+    | { commit: string | null; isNew: boolean; heldBack: { path: string; reason: string }[]; heldBackPatch: string }
+    | undefined;
+  pullUrl: string | undefined;
+  progress: Progress;
+}
+
+export function showHeldBack(pushed: ChangeReport["pushed"]): string | undefined {
+  if (!pushed?.heldBack.length) return undefined;
+  return sections(describeHeldBack(pushed.heldBack), showPatch("Their patch", pushed.heldBackPatch));
+}
+
+export const deliveryWords = {
+  delivered({ summary, checks, pushed, pullUrl, progress }: ChangeReport, isOpened: boolean) {
+    const headline = isOpened
+      ? `Opened ${pullUrl}.`
+      : `Pushed ${pushed?.commit?.slice(0, 7)}${pullUrl ? ` to ${pullUrl}` : ""}.`;
+    return {
+      headline,
+      comment: sections(`✅ ${headline}`, summary, describeGates(checks), showHeldBack(pushed), costLine(progress)),
+    };
+  },
+  noChange({ summary, checks, pushed, pullUrl, progress }: ChangeReport) {
+    const headline = `Kody made no change${pullUrl ? "" : ", so there is no pull request"}.`;
+    const gates = checks && describeGates(checks);
+    return {
+      headline,
+      comment: sections(`ℹ️ **${headline}**`, summary, gates, showHeldBack(pushed), costLine(progress)),
+    };
+  },
+  failed(earlier: End, { checks, pushed, pullUrl, progress }: ChangeReport, patch: string) {
+    const where = pushed?.isNew
+      ? `The work is pushed${pullUrl ? ` to ${pullUrl}` : ""}, and is not ready.`
+      : "Nothing was pushed.";
+    const comment = sections(
+      earlier.comment,
+      where,
+      checks && describeGates(checks),
+      describeFailures(checks),
+      patch && showPatch("The patch", patch),
+      checks && `Comment \`@kody <what to try>\` to go on${pushed?.isNew ? " from there" : ""}.`,
+      costLine(progress),
+    );
+    return { headline: `${earlier.headline} ${where}`, comment };
+  },
+
+  unchecked: "No gates were run on it.",
+  checkpointSkipped: (why: string) => `A checkpoint was skipped: ${why}`,
+  tookIn: (tip: string) => `Someone pushed ${shortSha(tip)} meanwhile, so Kody merged it in.`,
+  readOnly: () => failure("profile", "This command is read-only, and cannot push."),
+  keepsMoving: (branch: string) =>
+    failure("branch-moved", `The branch \`${branch}\` moved each time that Kody was about to push.`),
+  branchDeleted: (branch: string) =>
+    failure(
+      "branch-moved",
+      `The branch \`${branch}\` was deleted, so there is nothing to go on from.`,
+      "`@kody retry --fresh` starts again.",
+    ),
+  branchRewritten(branch: string, seen: string, tip: string | undefined) {
+    const found = tip ? `was reset to ${shortSha(tip)}, which drops ${shortSha(seen)}` : "was deleted";
+    return failure(
+      "branch-moved",
+      `While Kody worked, the branch \`${branch}\` ${found}. Pushing would bring back what was removed, so nothing was pushed.`,
+      "`@kody retry --fresh` starts again from the branch as it is now.",
+    );
+  },
+
+  approvePush({
+    commit,
+    diff,
+    changes,
+    shown,
+    link,
+  }: Record<"commit" | "diff" | "shown" | "link", string> & { changes: Change[] }) {
+    const why =
+      "Text by someone without write access shaped this change, and a push runs this repository's CI with its secrets.";
+    // Padding can push the part that matters past the cut.
+    const warning = `> [!WARNING]\n> Only the start of this change fits here. Read all of it at ${link} before you approve.`;
+    const cut = !fitsInComment(diff) && sections(warning, describeChanges(changes));
+    const patch = showPatch("The change", diff).replace("<details>", "<details open>");
+    return { what: `the push of ${shortSha(commit)}`, shows: sections(why, shown, cut, patch) };
+  },
+
+  handedOverInConflict: (patch: string) =>
+    sections("A merge with conflicts was under way, so nothing was pushed.", showPatch("The work so far", patch)),
+  handedOverAt(branch: string, commit: string, heldBackPatch: string) {
+    const quoted = /^[\w./-]+$/.test(branch) ? branch : quote(branch);
+    return sections(
+      `The work so far is on ${inlineCode(branch)}, at ${shortSha(commit)}. No gates were run on it.`,
+      fenced(`git fetch origin ${quoted}\ngit switch ${quoted}`, "sh"),
+      heldBackPatch && showPatch("Held back by the path policy, and not pushed", heldBackPatch),
+    );
+  },
+
+  noBaseBranch: (name: string) =>
+    failure(
+      "config",
+      `git.defaultBranch: this repository has no branch \`${name}\`.`,
+      "Correct the key in kody.config.json, or remove it to use the repository's default branch.",
+    ),
+  lfsPointers: "Files in Git LFS are pointers in Kody's sandbox: the agent and the gates cannot read their contents.",
+};

@@ -1,0 +1,108 @@
+import { type Grants, grantsFor } from "../config/server-config.ts";
+import { detectProject } from "../environment/detect.ts";
+import { KodyError } from "../errors.ts";
+import type { Mirror, RunStore } from "../git/types.ts";
+import { fullName } from "../github/schemas.ts";
+import type { Attempt } from "../runner/attempt.ts";
+import type { JournalEntry } from "../runner/journal.ts";
+import type { Project, RunSandboxes } from "../workspace/types.ts";
+import { Checkout } from "./checkout.ts";
+
+const SAVE_PATCH_EVERY_MS = 2000;
+
+/** One run's code: its git objects, its checkout and its sandboxes, each opened on first use and rebuilt on resume. */
+export class Work {
+  readonly mirror: Mirror;
+  readonly grants: Grants;
+  readonly checkout: Checkout;
+  /** What the journal held when this attempt began. */
+  private readonly earlier: JournalEntry[];
+  private readonly opened: {
+    store?: Promise<RunStore>;
+    project?: Promise<Project>;
+    sandboxes?: Promise<RunSandboxes>;
+  } = {};
+  private closed = false;
+
+  constructor(readonly attempt: Attempt) {
+    const { services, request, journal, progress } = attempt;
+    this.mirror = attempt.mirror;
+    this.grants = grantsFor(services.settings.serverConfig, fullName(request.repo));
+    this.earlier = journal.all("checkout", "checkout-closed", "checkpoint", "agent", "fetched", "pushed");
+    this.checkout = new Checkout(this, this.earlier, () =>
+      progress.later("patch", SAVE_PATCH_EVERY_MS, async () => void (await this.keepPatch())),
+    );
+  }
+
+  store(): Promise<RunStore> {
+    this.opened.store ??= this.restoreObjects();
+    return this.opened.store;
+  }
+
+  project(): Promise<Project> {
+    const { commit, config } = this.attempt.catalog;
+    this.opened.project ??= this.mirror.ensure(commit).then(() => detectProject(this.mirror, commit, config));
+    return this.opened.project;
+  }
+
+  sandboxes(): Promise<RunSandboxes> {
+    const { id, request, services, catalog, progress, teardown } = this.attempt;
+    const { hosts, mounts, secrets, githubToken } = this.grants;
+    this.opened.sandboxes ??= Promise.all([this.store(), this.project()]).then(([store, project]) =>
+      services.workspaces.open({
+        runId: id,
+        repoId: request.repo.id,
+        mirror: this.mirror,
+        store,
+        trustedCommit: catalog.commit,
+        project,
+        config: catalog.config,
+        hosts,
+        trustedHosts: githubToken ? [new URL(services.settings.apiUrl).host] : [],
+        mounts,
+        secrets,
+        signal: teardown,
+        onRefusedHost: (host) => progress.refusedHost(host),
+        onActivity: (text) => progress.activity(text),
+      }),
+    );
+    return this.opened.sandboxes;
+  }
+
+  /** Stores the run's changes where any process can serve them. What a read-only run scribbles is not work. */
+  async keepPatch(): Promise<string> {
+    const { checkout, attempt } = this;
+    if (!checkout.isWritable || !checkout.state?.tree) return "";
+    const patch = attempt.services.redact(await checkout.patch());
+    await attempt.savePatch(patch);
+    attempt.progress.current.hasPatch = patch !== "";
+    return patch;
+  }
+
+  /** Ends the run's processes, then removes its objects. */
+  async close(): Promise<void> {
+    this.closed = true;
+    this.checkout.checkpoints.dropPending();
+    for (const opened of [this.opened.sandboxes, this.opened.store]) await (await opened?.catch(() => {}))?.close();
+  }
+
+  /** A pack builds on the remote's commits and on the packs before it, so they come back in the journal's order. */
+  private async restoreObjects(): Promise<RunStore> {
+    const { id, catalog, services } = this.attempt;
+    if (this.closed) throw new KodyError("internal", "The run's files are closed.");
+    await this.mirror.ensure(catalog.commit);
+    const store = await this.mirror.openStore(id);
+    try {
+      const packs = this.earlier.length > 0 ? await services.store.runs.packs(id) : [];
+      for (const entry of this.earlier) {
+        if ("commit" in entry) await this.mirror.ensure(entry.commit);
+        const pack = "checkpoint" in entry && entry.checkpoint?.packBytes && packs.shift();
+        if (pack) await store.importPack(pack);
+      }
+      return store;
+    } catch (error) {
+      await store.close();
+      throw error;
+    }
+  }
+}
