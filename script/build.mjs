@@ -1,26 +1,28 @@
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { build } from "esbuild";
+
+// With --global, npm prepares a package from git without the tools that build it.
+const { build } = await import("esbuild").catch((error) => {
+  if (error.code !== "ERR_MODULE_NOT_FOUND") throw error;
+  console.error(`Kody cannot be built, as esbuild is not installed.
+In a clone, run: npm ci
+To install from git, pack first: npm install --global "$(npm pack --silent git+URL)"`);
+  process.exit(1);
+});
 
 const forNode = { bundle: true, platform: "node", target: "node20", logLevel: "warning", write: false };
 
-const commonJsGlobals = `import { createRequire as kodyCreateRequire } from "node:module";
-const require = kodyCreateRequire(import.meta.url);
-const __dirname = import.meta.dirname;`;
-
 const results = await Promise.all([
-  // Split, so that a command loads only its own code and `kody serve` never loads the simulator. Libraries are bundled
-  // too: finding their thousands of files would be two thirds of the time that Kody takes to start.
+  // Libraries stay outside, so that what runs is what npm installed, audits and updates. Split, so that a command
+  // loads only the libraries that it uses.
   build({
     ...forNode,
     entryPoints: ["src/cli/main.ts", "src/cli/web-main.ts"],
     outdir: "dist",
     format: "esm",
+    packages: "external",
     splitting: true,
     keepNames: true,
-    // Its default build requires its parts in a way that no bundler can follow.
-    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
-    banner: { js: commonJsGlobals },
   }),
   // One file with its libraries inside: it is all of Kody that a sandbox sees.
   build({ ...forNode, entryPoints: ["src/sandbox/guest/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),

@@ -1,9 +1,13 @@
 #!/usr/bin/env node
 import { readFile } from "node:fs/promises";
+import module from "node:module";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { parse } from "dotenv";
 import type { Environment } from "../config/environment.ts";
 import { KodyError } from "../errors.ts";
+import { COMPILE_CACHE } from "../paths.ts";
+
+(module as { enableCompileCache?(folder: string): void }).enableCompileCache?.(COMPILE_CACHE);
 
 /** As in Probot, a variable that is set wins over the same one in `.env`. An empty one is not set. */
 async function readEnvironment(): Promise<Environment> {

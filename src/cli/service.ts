@@ -7,7 +7,6 @@ import { startPrivateRedis } from "../store/private-redis.ts";
 import type { OnStop } from "./parts.ts";
 import { checkRole, makeDataFolder, type Role } from "./roles.ts";
 import { startWebProcess } from "./web-process.ts";
-import { wire } from "./wiring.ts";
 
 /** Wires one Kody process together and starts it. Each role loads only its own code. */
 export async function startService(settings: Settings, role: Role, log: Logger, onStop: OnStop) {
@@ -16,6 +15,8 @@ export async function startService(settings: Settings, role: Role, log: Logger, 
   const redisUrl = settings.redisUrl ?? (await ownRedis(settings, log, onStop));
   const web = role === "all" ? startWebProcess(settings, onStop) : undefined;
 
+  // Only now, so that the two processes load their libraries side by side.
+  const { wire } = await import("./wiring.ts");
   const wiring = wire(settings, redisUrl, log, onStop);
   const { services } = wiring;
   if (settings.redisUrl) services.store.redis.once("ready", () => warnUnlessDurable(services.store, log));

@@ -2,7 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import type { Settings } from "../config/settings.ts";
 import { KodyError } from "../errors.ts";
-import { packagePath } from "../paths.ts";
+import { COMPILE_CACHE, packagePath } from "../paths.ts";
 import type { OnStop } from "./parts.ts";
 
 /** What the web process is told: its settings, and later that the worker takes jobs. */
@@ -14,8 +14,9 @@ export type WebReport = { url: string | undefined } | { refusal: string; hint: s
  * threads, and under load webhooks would wait for up to a second.
  */
 export function startWebProcess(settings: Settings, onStop: OnStop) {
+  const env = { NODE_COMPILE_CACHE: COMPILE_CACHE, ...process.env };
   // In a session of its own, which Ctrl-C does not reach.
-  const child = fork(packagePath("dist/web-main.js"), { serialization: "advanced", detached: true });
+  const child = fork(packagePath("dist/web-main.js"), { env, serialization: "advanced", detached: true });
   const send = (order: WebOrder) => child.connected && child.send(order, () => {});
   send({ settings });
 
