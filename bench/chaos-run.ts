@@ -23,6 +23,9 @@ export interface ChaosOptions {
   /** The mean time between two kills. */
   killEveryMs: number;
   timeoutMs: number;
+  /** Kody's program and its PATH, if not the usual ones. */
+  main?: string;
+  path?: string;
 }
 
 interface Task {
@@ -48,7 +51,7 @@ export async function runChaos(options: ChaosOptions) {
     freePort(),
   ]);
   const env = {
-    PATH: process.env.PATH,
+    PATH: options.path ?? process.env.PATH,
     HOME: process.env.HOME,
     ...github.env,
     ...model.env("local"),
@@ -61,7 +64,12 @@ export async function runChaos(options: ChaosOptions) {
   const launch = async (name: string) => {
     const own = { KODY_DATA_DIR: join(folder, name), ...(name === "web" && { PORT: String(webPort) }) };
     await mkdir(own.KODY_DATA_DIR, { recursive: true });
-    return startKody({ env: { ...env, ...own }, cwd: folder, role: name === "web" ? "web" : "worker" });
+    return startKody({
+      env: { ...env, ...own },
+      cwd: folder,
+      main: options.main,
+      role: name === "web" ? "web" : "worker",
+    });
   };
   const workerNames = Array.from({ length: WORKERS }, (_, index) => `worker-${index}`);
   const processes = new Map<string, KodyProcess>();

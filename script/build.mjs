@@ -12,18 +12,33 @@ To install from git, pack first: npm install --global "$(npm pack --silent git+U
 
 const forNode = { bundle: true, platform: "node", target: "node20", logLevel: "warning", write: false };
 
+// Split, so that a command loads only the libraries that it uses.
+const commands = {
+  ...forNode,
+  entryPoints: ["src/cli/main.ts", "src/cli/web-main.ts"],
+  format: "esm",
+  splitting: true,
+  keepNames: true,
+};
+
+// The suite starts Kody a hundred times, and finding the libraries' thousands of files is half of a start. So the
+// conversations run a copy with the installed libraries linked in. test/cli starts Kody as it is shipped.
+const forTests = process.argv.includes("--for-tests") && {
+  ...commands,
+  outdir: ".test-build",
+  // Its default build requires its parts in a way that no bundler can follow.
+  alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+  banner: {
+    js: `import { createRequire as kodyCreateRequire } from "node:module";
+const require = kodyCreateRequire(import.meta.url);
+const __dirname = import.meta.dirname;`,
+  },
+};
+
 const results = await Promise.all([
-  // Libraries stay outside, so that what runs is what npm installed, audits and updates. Split, so that a command
-  // loads only the libraries that it uses.
-  build({
-    ...forNode,
-    entryPoints: ["src/cli/main.ts", "src/cli/web-main.ts"],
-    outdir: "dist",
-    format: "esm",
-    packages: "external",
-    splitting: true,
-    keepNames: true,
-  }),
+  // Libraries stay outside, so that what runs is what npm installs, audits and updates.
+  build({ ...commands, outdir: "dist", packages: "external" }),
+  ...(forTests ? [build(forTests)] : []),
   // One file with its libraries inside: it is all of Kody that a sandbox sees.
   build({ ...forNode, entryPoints: ["src/sandbox/guest/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
   build({
@@ -45,7 +60,9 @@ for (const { path, contents } of outputs) {
   await mkdir(dirname(path), { recursive: true });
   await writeFile(path, contents, { mode: path.endsWith("/dist/main.js") ? 0o755 : 0o644 });
 }
-for (const name of await readdir("dist", { recursive: true })) {
-  if (!outputs.some(({ path }) => path.startsWith(resolve("dist", name))))
-    await rm(`dist/${name}`, { recursive: true, force: true });
+for (const folder of ["dist", ...(forTests ? [forTests.outdir] : [])]) {
+  for (const name of await readdir(folder, { recursive: true })) {
+    if (!outputs.some(({ path }) => path.startsWith(resolve(folder, name))))
+      await rm(`${folder}/${name}`, { recursive: true, force: true });
+  }
 }

@@ -14,13 +14,15 @@ interface Options {
   /** Its working folder, which should hold no `.env`. */
   cwd: string;
   role?: "all" | "web" | "worker";
+  /** The program, if not this package's own. */
+  main?: string | undefined;
 }
 
 export type KodyProcess = Awaited<ReturnType<typeof startKody>>;
 
 /** Starts the real `kody serve` as a process of its own, and resolves when it is ready. */
-export async function startKody({ env, cwd, role = "all" }: Options) {
-  const child = execa(process.execPath, [packagePath("dist/main.js"), "serve", "--role", role], {
+export async function startKody({ env, cwd, role = "all", main = packagePath("dist/main.js") }: Options) {
+  const child = execa(process.execPath, [main, "serve", "--role", role], {
     cwd,
     env: { HOST: "127.0.0.1", PORT: "0", ...env, LOG_LEVEL: "info" },
     extendEnv: false,

@@ -2,7 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import type { Settings } from "../config/settings.ts";
 import { KodyError } from "../errors.ts";
-import { COMPILE_CACHE, packagePath } from "../paths.ts";
+import { COMPILE_CACHE } from "../paths.ts";
 import type { OnStop } from "./parts.ts";
 
 /** What the web process is told: its settings, and later that the worker takes jobs. */
@@ -16,7 +16,7 @@ export type WebReport = { url: string | undefined } | { refusal: string; hint: s
 export function startWebProcess(settings: Settings, onStop: OnStop) {
   const env = { NODE_COMPILE_CACHE: COMPILE_CACHE, ...process.env };
   // In a session of its own, which Ctrl-C does not reach.
-  const child = fork(packagePath("dist/web-main.js"), { env, serialization: "advanced", detached: true });
+  const child = fork(new URL("web-main.js", import.meta.url), { env, serialization: "advanced", detached: true });
   const send = (order: WebOrder) => child.connected && child.send(order, () => {});
   send({ settings });
 

@@ -2,9 +2,9 @@ import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { call, submit } from "../../sim/model/index.ts";
 import { bash, done, fixBug, fixed, green, write } from "../support/project.ts";
-import { useWorld } from "../support/world.ts";
+import { useSharedWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useSharedWorld();
 const absentToolchain = ["deno", "composer", "dotnet", "bun"].find((name) => spawnSync(name, ["--version"]).error);
 
 test("a comment ends in a checked pull request", async () => {

@@ -2,9 +2,9 @@ import { expect, test } from "vitest";
 import { say, submit } from "../../sim/model/index.ts";
 import { failingTest, untestedBug } from "../support/flows.ts";
 import { fixed, write } from "../support/project.ts";
-import { useWorld } from "../support/world.ts";
+import { useSharedWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useSharedWorld();
 
 const path = "test/total.test.js";
 const addTest = write(path, failingTest);

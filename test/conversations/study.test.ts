@@ -2,9 +2,9 @@ import { expect, test } from "vitest";
 import { call, say, submit } from "../../sim/model/index.ts";
 import { byRole, command, rolesAsked } from "../support/flows.ts";
 import { bash, done, fixBug, fixed } from "../support/project.ts";
-import { useWorld } from "../support/world.ts";
+import { useSharedWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useSharedWorld();
 
 const planned = submit({ summary: "1. In `src/total.js`, add." });
 const gaveUp = submit({ summary: "The issue names no product.", blocked: true });

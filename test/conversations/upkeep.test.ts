@@ -2,9 +2,9 @@ import { describe, expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
 import { bash, buggy, done, fixBug, fixed, held, write } from "../support/project.ts";
 import { parentsOf, personsPull } from "../support/pulls.ts";
-import { useWorld } from "../support/world.ts";
+import { useSharedWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useSharedWorld();
 const poem = (first, last = "end") => `${first}\n2\n3\n4\n5\n6\n7\n8\n${last}\n`;
 const workflow = ".github/workflows/ci.yml";
 const settled = submit({ summary: "Kept both titles." });

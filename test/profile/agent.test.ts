@@ -4,9 +4,9 @@ import { call, calls, say, submit } from "../../sim/model/index.ts";
 import { packagePath } from "../../src/paths.ts";
 import { profile, prompt, scriptProfile } from "../support/profiles.ts";
 import { done, fixBug, fixed } from "../support/project.ts";
-import { useWorld } from "../support/world.ts";
+import { useSharedWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useSharedWorld();
 const toolNames = (request) => request.tools.map(({ name }) => name);
 
 /** The files of the page's examples: each block that follows a line with its path. */

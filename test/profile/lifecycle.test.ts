@@ -2,9 +2,9 @@ import { expect, test } from "vitest";
 import { profile } from "../support/profiles.ts";
 import { buggy, done, fixBug, fixed, write } from "../support/project.ts";
 import { personsPull } from "../support/pulls.ts";
-import { useWorld } from "../support/world.ts";
+import { useSharedWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useSharedWorld();
 const tidy = (json = {}) =>
   profile("tidy", { lifecycle: "pr-branch", ...json }, { "prompt.md": "Tidy up. {{issue.body}}{{pr.body}}" });
 const onBoth = tidy({ inputs: [{ name: "area" }] });

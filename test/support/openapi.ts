@@ -73,6 +73,8 @@ const rest = once(() => {
   const { schemas } = description.document.components;
   // GitHub gives null here for an outdated comment or one on a whole file, as its webhooks' description says.
   for (const name of ["line", "original_line"]) schemas["pull-request-review-comment"].properties[name].nullable = true;
+  // A label without a description has null there, as every other description of a label says.
+  schemas["pull-request-simple"].properties.labels.items.properties.description.nullable = true;
   // An installation's account is described as a user and an enterprise at once. It is one or the other.
   schemas.installation.properties.account = { anyOf: schemas.installation.properties.account.allOf };
   return description;
@@ -169,6 +171,12 @@ export function validateTraffic(github) {
         );
       }
       return [...new Set(found)];
+    },
+    /** Reports each only once, so that one test's violation does not fail all that follow it. */
+    takeViolations(): string[] {
+      const { violations } = this;
+      found.length = 0;
+      return violations;
     },
   };
 }

@@ -1,17 +1,21 @@
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { type SimulatedGitHub, startGitHub } from "../../sim/github/index.ts";
 import { person } from "../../sim/github/person.ts";
 import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
 import { type ScriptedModel, startModel } from "../../sim/model/index.ts";
+import { packagePath } from "../../src/paths.ts";
 import { validateTraffic } from "./openapi.ts";
 import { project } from "./project.ts";
 import { shortPath } from "./short-path.ts";
 import { Thread } from "./thread.ts";
 
 const inherited = ["HOME", "LANG", "TMPDIR"];
+
+/** A copy of the built Kody that starts in half the time. script/build.mjs says how. */
+export const quickMain = packagePath(".test-build/main.js");
 
 interface Options {
   /** Settings on top of the simulator's. */
@@ -29,6 +33,7 @@ class World {
   kody: KodyProcess;
   folder: string;
   env: Record<string, string>;
+  contract: ReturnType<typeof validateTraffic>;
   #count = 0;
 
   async start({ env = {}, serverConfig, beforeStart }: Options = {}) {
@@ -51,10 +56,11 @@ class World {
     }
     await beforeStart?.(this);
     await this.startKody();
+    this.contract = validateTraffic(this.github);
   }
 
   async startKody(env = {}) {
-    this.kody = await startKody({ env: { ...this.env, ...env }, cwd: this.folder });
+    this.kody = await startKody({ env: { ...this.env, ...env }, cwd: this.folder, main: quickMain });
     this.github.webhookUrl = this.kody.webhookUrl;
   }
 
@@ -105,16 +111,33 @@ class World {
 /** One world for the tests of a file. All traffic must agree with GitHub's published descriptions. */
 export function useWorld(options: Options = {}) {
   const world = new World();
-  let contract: ReturnType<typeof validateTraffic>;
-  beforeAll(async () => {
-    await world.start(options);
-    contract = validateTraffic(world.github);
-  });
-  afterEach(({ task }) => {
-    world.github.faults.clear();
-    if (task.result?.state === "fail") console.log(world.kody.log.slice(-15).join("\n").slice(-6000));
-    expect(contract.violations).toEqual([]);
-  });
+  beforeAll(() => world.start(options));
+  afterEach(({ task }) => endTest(world, task));
   afterAll(() => world.close());
   return world;
+}
+
+const shared = new World();
+// biome-ignore lint/correctness/noEmptyPattern: Vitest reads a fixture's dependencies from this pattern.
+const sharing = test.extend("world", { scope: "worker" }, async ({}, { onCleanup }) => {
+  onCleanup(() => shared.close());
+  await shared.start();
+  return shared;
+});
+
+/**
+ * A world that goes on from file to file, for those that need no settings and inject no faults. Other files' runs
+ * and repositories are there too, so look only at your own.
+ */
+export function useSharedWorld() {
+  // Naming the fixture starts it.
+  sharing.beforeAll(({ world: _ }) => {});
+  afterEach(({ task }) => endTest(shared, task));
+  return shared;
+}
+
+function endTest(world, task) {
+  world.github.faults.clear();
+  if (task.result?.state === "fail") console.log(world.kody.log.slice(-15).join("\n").slice(-6000));
+  expect(world.contract.takeViolations()).toEqual([]);
 }
