@@ -17,6 +17,17 @@ export const loginPattern = /^[a-z\d][a-z\d-]{0,38}(\[bot\])?$/i;
 
 const claimsSchema = z.object({ iss: z.coerce.string(), iat: z.int(), exp: z.int() });
 
+const unknownToken: Record<number, string> = {
+  401: "Bad credentials",
+  403: "Resource not accessible by integration",
+  404: "Not Found",
+};
+
+/** A token keeps the permissions that it was made with. */
+export function mayEditWorkflows(actor: Actor): boolean {
+  return actor.kind !== "installation" || grants(actor.token.permissions, "workflows:write");
+}
+
 export function userOf(actor: Actor): Account | undefined {
   return "user" in actor ? actor.user : undefined;
 }
@@ -44,6 +55,7 @@ export function authenticate(hub: Hub, credential: string): Actor {
   }
   const token = hub.tokens.get(credential);
   if (token && token.expiresAtMs > hub.nowMs()) {
+    if (token.lag && token.lag.asks-- > 0) throw new Refusal(token.lag.status, unknownToken[token.lag.status] ?? "");
     if (token.installation.suspended) throw new Refusal(403, "This installation has been suspended");
     return { kind: "installation", user: hub.bot, token };
   }

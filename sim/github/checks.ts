@@ -1,13 +1,14 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Hub } from "./hub.ts";
-import type { App, CheckRun, CheckSuite, Repo, Status } from "./model.ts";
+import type { App, CheckRun, CheckSuite, Repo, Status, Trigger } from "./model.ts";
 
 const passes = ["success", "neutral", "skipped"];
 
 export const suitesOn = (repo: Repo, sha: string) => repo.suites.filter((suite) => suite.sha === sha);
 
-export function ensureSuite(hub: Hub, repo: Repo, app: App, sha: string): CheckSuite {
-  const existing = suitesOn(repo, sha).find((suite) => suite.app === app);
-  const suite = existing ?? { id: hub.nextId(), repo, app, sha, runs: [], createdAt: hub.now() };
+export function ensureSuite(hub: Hub, repo: Repo, app: App, sha: string, trigger?: Trigger): CheckSuite {
+  const existing = suitesOn(repo, sha).find((suite) => suite.app === app && isDeepStrictEqual(suite.trigger, trigger));
+  const suite = existing ?? { id: hub.nextId(), repo, app, sha, trigger, runs: [], createdAt: hub.now() };
   if (!existing) repo.suites.push(suite);
   return suite;
 }
@@ -36,6 +37,7 @@ export function checkResults(repo: Repo, sha: string): Map<string, "passed" | "f
   const statuses = latestStatuses(repo, sha).map(({ context, state }) => [context, state] as const);
   const runs = suitesOn(repo, sha)
     .flatMap(latestRuns)
+    .sort((a, b) => a.id - b.id)
     .map((run) => [run.name, run.conclusion ?? "pending"] as const);
   return new Map(
     [...statuses, ...runs].map(([name, state]) => [

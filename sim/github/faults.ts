@@ -17,12 +17,23 @@ interface Delay {
 }
 
 export interface RequestFault extends Frequency, Delay {
-  effect: "error-before" | "error-after" | "secondary-limit" | "primary-limit" | "forbidden" | "delay";
+  effect: "error-before" | "error-after" | "secondary-limit" | "primary-limit" | "forbidden" | "delay" | "answer";
   method?: string;
   path?: Pattern;
   status?: number;
   /** Seconds, for the two limits. */
   retryAfter?: number;
+  /** For `answer`: what is sent in place of carrying out the request. */
+  body?: unknown;
+  headers?: Record<string, string>;
+}
+
+/** What GitHub brings up to date in the background, so that it can be read as it was. */
+interface Lag extends Frequency {
+  of: "token" | "merge-state" | "head";
+  /** For a token: how many of its first requests are refused, and with what. */
+  asks?: number;
+  status?: number;
 }
 
 interface DeliveryFault extends Frequency, Delay {
@@ -33,6 +44,8 @@ interface DeliveryFault extends Frequency, Delay {
 
 interface PushFault extends Frequency {
   ref?: Pattern;
+  /** What git prints after `[remote rejected]`. */
+  reason?: string;
   message?: string;
 }
 
@@ -90,6 +103,7 @@ export class Faults {
   readonly #requests = new FaultList<RequestFault>();
   readonly #deliveries = new FaultList<DeliveryFault>();
   readonly #pushes = new FaultList<PushFault>();
+  readonly #lags = new FaultList<Lag>();
 
   request(fault: RequestFault): Armed {
     return this.#requests.add(fault);
@@ -103,9 +117,13 @@ export class Faults {
     return this.#pushes.add(fault);
   }
 
+  lag(lag: Lag): Armed {
+    return this.#lags.add(lag);
+  }
+
   clear(): void {
     this.latencyMs = 0;
-    for (const list of [this.#requests, this.#deliveries, this.#pushes]) list.clear();
+    for (const list of [this.#requests, this.#deliveries, this.#pushes, this.#lags]) list.clear();
   }
 
   /** The API's rate limits do not apply to git. */
@@ -118,6 +136,10 @@ export class Faults {
 
   forDelivery(event: string): DeliveryFault | undefined {
     return this.#deliveries.take((fault) => matches(fault.event, event));
+  }
+
+  lagOf(what: Lag["of"]): Lag | undefined {
+    return this.#lags.take(({ of }) => of === what);
   }
 
   forPush(ref: string): PushFault | undefined {

@@ -99,6 +99,15 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
     setAssociation(repo: string, login: string, association: string) {
       repoNamed(repo).associations.set(hub.account(login), association);
     },
+    addMember(org: string, login: string, membership: "public" | "concealed" = "public") {
+      const account = hub.account(org, "Organization");
+      account.members = (account.members ?? new Map()).set(hub.account(login), membership);
+    },
+    /** Makes a stack of these pull requests, bottom first. */
+    stack(repo: string, numbers: number[]) {
+      const pulls = numbers.map((number) => found(repoNamed(repo).issues[number - 1]?.pull));
+      for (const pull of pulls) pull.stack = pulls;
+    },
     /** What an owner does to their installation on GitHub's settings page. */
     installation(owner: string) {
       const installation = installationOf(owner);

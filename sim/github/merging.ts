@@ -1,8 +1,11 @@
+import { type Actor, mayEditWorkflows } from "./auth.ts";
 import { checkResults } from "./checks.ts";
-import { contains } from "./git/history.ts";
+import { contains, mergeBase } from "./git/history.ts";
 import { mergedTree } from "./git/merge.ts";
 import { branchTip } from "./git/storage.ts";
+import { workflowsChanged } from "./git/workflows.ts";
 import { hasRole, type Pull, type Review } from "./model.ts";
+import type { Call } from "./route.ts";
 
 export const baseTip = ({ issue, base }: Pull) => branchTip(issue.repo, base.ref) ?? base.sha;
 
@@ -48,14 +51,27 @@ export function blocker(pull: Pull): { state: "blocked" | "behind"; message: str
   };
 }
 
+export function needsWorkflowsPermission(actor: Actor, pull: Pull): boolean {
+  const { repo } = pull.issue;
+  const from = mergeBase(repo.objects, baseTip(pull), pull.head.sha);
+  return !mayEditWorkflows(actor) && workflowsChanged(repo, from, pull.head.sha).length > 0;
+}
+
+/** A pull request follows its branch in the background. */
+export function shownHead({ hub, actor }: Call, { head, formerHead }: Pull): string {
+  return formerHead && actor.kind === "installation" && hub.faults.lagOf("head") ? formerHead : head.sha;
+}
+
 /** As on GitHub, the first time of asking after either side has moved only starts the computation. */
-export async function askMergeState(pull: Pull) {
+export async function askMergeState({ hub, actor }: Call, pull: Pull) {
   const { repo, closed } = pull.issue;
   const commits = `${baseTip(pull)} ${pull.head.sha}`;
   const askedBefore = pull.mergeAskedFor === commits;
   pull.mergeAskedFor = commits;
   if (closed || !askedBefore) return "unknown";
   if (!(await mergedTree(repo, baseTip(pull), pull.head.sha))) return "dirty";
+  if (needsWorkflowsPermission(actor, pull) || (actor.kind === "installation" && hub.faults.lagOf("merge-state")))
+    return "blocked";
   const allPassed = [...checkResults(repo, pull.head.sha).values()].every((result) => result === "passed");
   return blocker(pull)?.state ?? (allPassed ? "clean" : "unstable");
 }

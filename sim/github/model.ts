@@ -9,6 +9,8 @@ export interface Account {
   id: number;
   login: string;
   type: "User" | "Bot" | "Organization";
+  /** An organisation's. An App without the Members permission cannot see who is a concealed one. */
+  members?: Map<Account, "public" | "concealed">;
 }
 
 export interface App {
@@ -18,6 +20,8 @@ export interface App {
   owner: Account;
   permissions: Permissions;
   events: string[];
+  /** Only its owner, or its owner's members, can sign in to a private App. */
+  isPrivate?: boolean;
 }
 
 export interface Installation {
@@ -36,6 +40,18 @@ export interface Token {
   repos: Repo[] | undefined;
   permissions: Permissions;
   expiresAtMs: number;
+  /** How many more requests GitHub answers as if it had never heard of it, and with what. */
+  lag?: { asks: number; status: number } | undefined;
+}
+
+/** A ruleset's rules for pushes. Its rules for merges are a `Protection`. */
+export interface Ruleset {
+  id: number;
+  name: string;
+  include: string[];
+  exclude: string[];
+  rules: { type: string; parameters?: { operator: string; pattern: string; negate?: boolean } }[];
+  isBypassedByApp: boolean;
 }
 
 export interface Protection {
@@ -69,6 +85,7 @@ export interface Repo {
   collaborators: Map<Account, Role>;
   associations: Map<Account, string>;
   protections: Map<string, Protection>;
+  rulesets: Ruleset[];
   /** Issues and pull requests, which share their numbers. */
   issues: Issue[];
   labels: Label[];
@@ -130,6 +147,10 @@ export interface Pull {
   merged?: { at: string; by: Account; sha: string };
   /** The pair of commits whose mergeability has been asked for. GitHub answers only from the second time on. */
   mergeAskedFor?: string;
+  /** The head before the latest push. */
+  formerHead?: string;
+  /** Bottom first. */
+  stack?: Pull[];
   reviewers: Set<Account>;
   reviews: Review[];
   comments: ReviewComment[];
@@ -173,11 +194,20 @@ export interface Status {
   createdAt: string;
 }
 
+export interface Trigger {
+  workflow: string;
+  event: string;
+  /** Counts the times that this event started this workflow on the commit. */
+  round: number;
+}
+
 export interface CheckSuite {
   id: number;
   repo: Repo;
   app: App;
   sha: string;
+  /** Actions opens a suite each time that an event starts a workflow. Other Apps have one for a commit. */
+  trigger?: Trigger | undefined;
   runs: CheckRun[];
   createdAt: string;
 }

@@ -1,3 +1,4 @@
+import type { Trigger } from "./model.ts";
 import type { commentView, issueView } from "./views/issues.ts";
 import type { briefPullView } from "./views/pulls.ts";
 import type { reviewCommentView, reviewView } from "./views/reviews.ts";
@@ -21,7 +22,8 @@ interface PushOptions {
   force?: boolean;
 }
 
-interface CheckOptions {
+/** Jobs of one `workflow`, `event` and `round` share a suite. A later round is the workflow started anew. */
+interface CheckOptions extends Partial<Trigger> {
   name?: string;
   /** Null leaves it running. */
   conclusion?: string | null;
@@ -258,14 +260,30 @@ export class Repository {
     });
   }
 
+  /** An active ruleset, by default for all branches. */
+  async addRuleset(rules: object[], { include = ["~ALL"], bypassedBy = [] as number[] } = {}): Promise<void> {
+    const bypass_actors = bypassedBy.map((actor_id) => ({ actor_type: "Integration", actor_id }));
+    const conditions = { ref_name: { include } };
+    await this.request("POST", "/rulesets", {
+      name: "House rules",
+      enforcement: "active",
+      conditions,
+      rules,
+      bypass_actors,
+    });
+  }
+
   async setStatus(sha: string, state: string, details: { context?: string; description?: string } = {}): Promise<void> {
     await this.request("POST", `/statuses/${sha}`, { state, context: "ci", ...details });
   }
 
   /** Plays a job of GitHub Actions. */
-  setCheck(sha: string, { name = "test", conclusion = "success", log }: CheckOptions = {}): Promise<{ id: number }> {
+  setCheck(
+    sha: string,
+    { name = "test", conclusion = "success", ...rest }: CheckOptions = {},
+  ): Promise<{ id: number }> {
     const state = conclusion ? { conclusion } : { status: "in_progress" };
-    return this.request("POST", "/check-runs", { name, head_sha: sha, ...state, log });
+    return this.request("POST", "/check-runs", { name, head_sha: sha, ...state, ...rest });
   }
 }
 

@@ -146,6 +146,7 @@ async function withFaults(hub: Hub, { method, path, credential }: Incoming, run:
     const fault = hub.faults.forRequest(method, decodeURIComponent(path), gitPath.test(path));
     await wait({ ms: hub.faults.latencyMs + (fault?.ms ?? 0), until: fault?.until });
     if (!fault || fault.effect === "delay") return await run();
+    if (fault.effect === "answer") return new Reply(fault.status ?? 200, fault.body ?? {}, fault.headers);
     if (fault.effect === "error-after") await run();
     return refusalFor(fault).reply;
   } catch (error) {

@@ -10,6 +10,7 @@ describe("repositories", () => import("./github/repos.ts"));
 describe("git", () => import("./github/git.ts"));
 describe("issues", () => import("./github/issues.ts"));
 describe("pull requests", () => import("./github/pulls.ts"));
+describe("rules and stacks", () => import("./github/rules.ts"));
 describe("CI", () => import("./github/ci.ts"));
 describe("web pages", () => import("./github/pages.ts"));
 describe("the validator", () => import("./github/contract.ts"));

@@ -24,7 +24,8 @@ export async function serveGit(hub: Hub, actor: Actor, url: URL, headers: Incomi
     new Reply(200, content, { "content-type": `application/x-${service}-${advertising ? "advertisement" : "result"}` });
   const preamble = packet(`# service=${service}\n`) + flush;
   const pusher = pushing && userOf(actor);
-  if (pusher) return reply(advertising ? preamble + advertiseRefs(repo) : await receive(hub, repo, pusher, body));
+  if (pusher)
+    return reply(advertising ? preamble + advertiseRefs(repo) : await receive(hub, repo, { actor, by: pusher }, body));
 
   const protocol = String(headers["git-protocol"] ?? "");
   const uploadPack = (...flags: string[]) =>
@@ -71,7 +72,12 @@ function parsePush(body: Buffer) {
   return { commands, capabilities, pack: body.subarray(at + 4) };
 }
 
-async function receive(hub: Hub, repo: Repo, by: Account, body: Buffer): Promise<string> {
+async function receive(
+  hub: Hub,
+  repo: Repo,
+  { actor, by }: { actor: Actor; by: Account },
+  body: Buffer,
+): Promise<string> {
   const { commands, capabilities, pack } = parsePush(body);
   // Before a large push, git sends an empty request to try its credentials.
   if (commands.length === 0) return "";
@@ -82,8 +88,8 @@ async function receive(hub: Hub, repo: Repo, by: Account, body: Buffer): Promise
     const current = repo.refs.get(ref) ?? noSha;
     if (current !== before) return { reason: `cannot lock ref '${ref}': is at ${current} but expected ${before}` };
     const fault = by === hub.bot && hub.faults.forPush(ref);
-    if (fault) return { reason: "pre-receive hook declined", detail: fault.message };
-    return objectionTo(hub, repo, by, ref, after);
+    if (fault) return { reason: fault.reason ?? "pre-receive hook declined", detail: fault.message };
+    return objectionTo(repo, actor, ref, after);
   });
   const atomicFailure = capabilities.includes("atomic") && objections.some(Boolean);
   const results = commands.map(async ({ ref, after }, index) => {

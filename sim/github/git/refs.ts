@@ -1,14 +1,15 @@
+import { type Actor, mayEditWorkflows, userOf } from "../auth.ts";
 import { checkResults, ensureSuite } from "../checks.ts";
 import { emit, emitChange } from "../events.ts";
 import type { Hub } from "../hub.ts";
 import { type Account, hasRole, pullsOf, type Repo } from "../model.ts";
+import { violatedRule } from "../rulesets.ts";
 import { pushView } from "../views/commits.ts";
-import { commitsBetween, contains } from "./history.ts";
-import { type Commit, noSha, type Signature } from "./objects.ts";
+import { contains } from "./history.ts";
+import { noSha, type Signature } from "./objects.ts";
 import { branches, writeHead, writeRef } from "./storage.ts";
-import { changes, entryAt } from "./trees.ts";
+import { workflowBroughtIn } from "./workflows.ts";
 
-const workflows = ".github/workflows";
 const badRef = /[\p{Cc} ~^:?*[\\]|\.\.|@\{|\/\/|\/\.|\.lock(\/|$)|[./]$/u;
 
 export interface Objection {
@@ -23,36 +24,44 @@ export function signatureOf(hub: Hub, { id, login }: Account): Signature {
 }
 
 /** Why GitHub would not let this account move the ref, if it would not. */
-export function objectionTo(hub: Hub, repo: Repo, by: Account, ref: string, sha: string): Objection | undefined {
+export function objectionTo(repo: Repo, actor: Actor, ref: string, sha: string): Objection | undefined {
   if (ref.startsWith("refs/pull/")) return { reason: "deny updating a hidden ref" };
   if (!/^refs\/[^/]+\/./.test(ref) || badRef.test(ref)) return { reason: "funny refname" };
   const clash = [...repo.refs.keys()].find((other) => other.startsWith(`${ref}/`) || ref.startsWith(`${other}/`));
   if (clash) return { reason: `cannot lock ref '${ref}': '${clash}' exists; cannot create '${ref}'` };
   if (sha !== noSha && !repo.objects.has(sha)) return { reason: "missing necessary objects" };
-  if (!ref.startsWith("refs/heads/")) return undefined;
+  if (!ref.startsWith("refs/heads/"))
+    return ref.startsWith("refs/tags/") ? overWorkflow(repo, actor, ref, sha) : undefined;
   if (sha !== noSha && repo.objects.typeOf(sha) !== "commit") return { reason: "a branch must point to a commit" };
   if (sha === noSha && ref === `refs/heads/${repo.defaultBranch}`) {
     return { reason: `refusing to delete the current branch: ${ref}` };
   }
-  const broken = brokenRule(repo, by, ref, sha);
-  if (broken) return broken;
-  const workflow = by === hub.bot && sha !== noSha && !hub.app.permissions.workflows && newWorkflow(repo, sha);
+  const violated = violatedRule(repo, actor, ref, sha);
+  if (violated) return violation(ref, violated);
+  return brokenRule(repo, userOf(actor), ref, sha) ?? overWorkflow(repo, actor, ref, sha);
+}
+
+const violation = (ref: string, rule: string): Objection => ({
+  reason: "push declined due to repository rule violations",
+  detail: `error: GH013: Repository rule violations found for ${ref}.\n- ${rule}`,
+});
+
+function overWorkflow(repo: Repo, actor: Actor, ref: string, sha: string): Objection | undefined {
+  const commit = sha !== noSha && !mayEditWorkflows(actor) && repo.objects.peel(sha);
+  const workflow = commit && repo.objects.typeOf(commit) === "commit" && workflowBroughtIn(repo, ref, commit);
   if (!workflow) return undefined;
   return {
     reason: `refusing to allow a GitHub App to create or update workflow \`${workflow}\` without \`workflows\` permission`,
   };
 }
 
-function brokenRule(repo: Repo, by: Account, ref: string, sha: string): Objection | undefined {
+function brokenRule(repo: Repo, by: Account | undefined, ref: string, sha: string): Objection | undefined {
   const rules = repo.protections.get(ref.slice("refs/heads/".length));
   const before = repo.refs.get(ref);
   if (!rules || !before) return undefined;
   const objection = (rule: string) =>
     rules.rulesetId
-      ? {
-          reason: "push declined due to repository rule violations",
-          detail: `error: GH013: Repository rule violations found for ${ref}.\n- ${rule}`,
-        }
+      ? violation(ref, rule)
       : {
           reason: "protected branch hook declined",
           detail: `error: GH006: Protected branch update failed for ${ref}.\n- ${rule}`,
@@ -64,19 +73,6 @@ function brokenRule(repo: Repo, by: Account, ref: string, sha: string): Objectio
   if (rules.approvals !== undefined) return objection("Changes must be made through a pull request.");
   const missing = rules.requiredChecks.find((name) => checkResults(repo, sha).get(name) !== "passed");
   return missing ? objection(`Required status check "${missing}" is expected.`) : undefined;
-}
-
-/** A workflow file that a new commit changes. GitHub lets through one that some branch already has as it is. */
-function newWorkflow(repo: Repo, sha: string): string | undefined {
-  const { objects } = repo;
-  const tips = branches(repo).map(([, tip]) => tip);
-  const at = (commit: string | undefined, path: string) => commit && entryAt(objects, commit, path)?.sha;
-  const changed = (commit: Commit) =>
-    changes(objects, at(commit.parents[0], workflows), at(commit.sha, workflows), `${workflows}/`)
-      .filter(({ status }) => status !== "removed")
-      .map(({ path }) => path)
-      .filter((path) => ![...commit.parents, ...tips].some((other) => at(other, path) === at(commit.sha, path)));
-  return commitsBetween(objects, tips, sha).flatMap(changed)[0];
 }
 
 /** Moves or deletes a ref at once, then does what follows from a push. */
@@ -107,6 +103,7 @@ export async function moveRef(hub: Hub, repo: Repo, by: Account, ref: string, af
       issue.closed = { at: hub.now(), reason: "completed" };
       events.push(emitChange(hub, issue, by, { action: "closed" }));
     } else if (isHead) {
+      pull.formerHead = head.sha;
       head.sha = after;
       base.sha = issue.repo.refs.get(`refs/heads/${base.ref}`) ?? base.sha;
       writeRef(issue.repo, `refs/pull/${issue.number}/head`, after);

@@ -1,5 +1,6 @@
 import { authorize, userOf } from "../auth.ts";
-import { askMergeState, closedBy, reviewDecision, verdicts } from "../merging.ts";
+import { branchTip } from "../git/storage.ts";
+import { askMergeState, closedBy, reviewDecision, shownHead, verdicts } from "../merging.ts";
 import {
   type Account,
   type Comment,
@@ -115,10 +116,14 @@ export function commentNode(call: Call, comment: Comment) {
 export function pullNode(call: Call, pull: Pull) {
   const { issue, head, base, merged } = pull;
   const viewer = userOf(call.actor);
+  const tip = branchTip(head.repo, head.ref);
+  const decision = reviewDecision(pull);
+  // GitHub may not tell of an approval that only a ruleset asks for.
+  const isUntold = decision === "REVIEW_REQUIRED" && issue.repo.protections.get(base.ref)?.rulesetId;
   // Two fields of one query count as asking once.
   let asked: ReturnType<typeof askMergeState> | undefined;
   const mergeState = () => {
-    asked ??= askMergeState(pull);
+    asked ??= askMergeState(call, pull);
     return asked;
   };
   const reviews = (list: Review[], paging: Paging) => connection(list, (review) => reviewNode(call, review), paging);
@@ -126,8 +131,9 @@ export function pullNode(call: Call, pull: Pull) {
     ...issueNode(call, issue),
     ...(merged && { state: "MERGED", mergedAt: merged.at, mergeCommit: { oid: merged.sha } }),
     ...{ isDraft: pull.draft, merged: merged !== undefined, isCrossRepository: head.repo !== issue.repo },
-    ...{ headRefName: head.ref, headRefOid: head.sha, baseRefName: base.ref, baseRefOid: base.sha },
-    ...{ isInMergeQueue: false, isMergeQueueEnabled: false, reviewDecision: reviewDecision(pull) },
+    ...{ headRefName: head.ref, headRefOid: () => shownHead(call, pull), baseRefName: base.ref, baseRefOid: base.sha },
+    ...{ isInMergeQueue: false, isMergeQueueEnabled: false, reviewDecision: isUntold ? null : decision },
+    headRef: () => (tip ? { target: { __typename: "Commit", oid: tip } } : null),
     mergeStateStatus: async () => (await mergeState()).toUpperCase(),
     mergeable: async () => {
       const state = await mergeState();

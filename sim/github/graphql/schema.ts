@@ -59,7 +59,9 @@ export const typeDefinitions = `
   type User implements Actor { id: ID!, login: String! }
   type Bot implements Actor { id: ID!, login: String! }
   type Organization implements Actor { id: ID!, login: String! }
-  type Commit { oid: GitObjectID! }
+  interface GitObject { oid: GitObjectID! }
+  type Commit implements GitObject { oid: GitObjectID! }
+  type Ref { target: GitObject }
   type Label { name: String! }
   type RenamedTitleEvent { createdAt: DateTime! }
   ${timelineTypes("Issue")}
@@ -77,7 +79,7 @@ export const typeDefinitions = `
   type PullRequest implements Node & Reactable & Comment {
     ${thread}, ${timeline("PullRequest")}
     state: PullRequestState!, isDraft: Boolean!, merged: Boolean!, mergedAt: DateTime, mergeCommit: Commit
-    headRefName: String!, headRefOid: GitObjectID!, baseRefName: String!, baseRefOid: GitObjectID!
+    headRef: Ref, headRefName: String!, headRefOid: GitObjectID!, baseRefName: String!, baseRefOid: GitObjectID!
     isCrossRepository: Boolean!, isInMergeQueue: Boolean!, isMergeQueueEnabled: Boolean!
     mergeable: MergeableState!, mergeStateStatus: MergeStateStatus!, reviewDecision: PullRequestReviewDecision
     reviews(${paging}, states: [PullRequestReviewState!]): PullRequestReviewConnection

@@ -46,12 +46,14 @@ function createToken(call: Call) {
     throw new Refusal(422, "The permissions requested are not granted to this installation.");
   }
   const jwt = [27, 285, 64].map((bytes) => randomBytes(bytes).toString("base64url")).join(".");
+  const lag = hub.faults.lagOf("token");
   const token: Token = {
     value: `ghs_${hub.app.id}_eyJ${jwt}`,
     installation,
     repos: named.length > 0 ? [...new Set(named)] : undefined,
     permissions: asked.length > 0 ? { metadata: "read", ...wanted.permissions } : { ...installation.permissions },
     expiresAtMs: hub.nowMs() + tokenLifeMs,
+    lag: lag && { asks: lag.asks ?? 2, status: lag.status ?? 401 },
   };
   hub.tokens.set(token.value, token);
   return created({

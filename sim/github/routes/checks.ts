@@ -45,13 +45,20 @@ const runSchema = z
   .partial()
   .refine((run) => run.status !== "completed" || run.conclusion, '"conclusion" wasn\'t supplied');
 
+/** The simulator's own fields, for a person who plays Actions. */
+const triggerSchema = z.object({
+  workflow: z.string().default("ci"),
+  event: z.string().default("push"),
+  round: z.int().default(1),
+});
+
 /** On GitHub only Apps write checks. Here a person who does so plays GitHub Actions. */
 const appOf = ({ hub, actor }: RepoCall): App => (actor.kind === "installation" ? hub.app : hub.actions);
 
 function suiteFor(call: RepoCall, app: App): CheckSuite {
   const { hub, repo } = call;
   const sha = commitNamed(call, input(call, z.object({ head_sha: z.string() })).head_sha);
-  return ensureSuite(hub, repo, app, sha);
+  return ensureSuite(hub, repo, app, sha, app === hub.actions ? input(call, triggerSchema) : undefined);
 }
 
 function updateRun(call: RepoCall, run: CheckRun, given: z.infer<typeof runSchema>, isNew: boolean) {

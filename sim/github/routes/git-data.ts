@@ -32,7 +32,7 @@ const treeSchema = z.object({
 
 /** Moves a ref through the API, under the same rules as a push. */
 export async function updateRef(call: RepoCall, ref: string, sha: string, status = 422): Promise<void> {
-  const objection = objectionTo(call.hub, call.repo, sender(call), ref, sha);
+  const objection = objectionTo(call.repo, call.actor, ref, sha);
   if (objection?.reason.includes("`workflows` permission"))
     throw new Refusal(403, "Resource not accessible by integration");
   if (objection) throw new Refusal(status, objection.detail ?? objection.reason);

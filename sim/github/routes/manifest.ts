@@ -75,7 +75,14 @@ export function manifestRoutes(): Route[] {
       .replace(/[^a-z\d]+/g, "-")
       .replace(/^-|-$/g, "");
     const permissions = { ...manifest.default_permissions, metadata: "read" };
-    Object.assign(hub.app, { name, slug, owner, permissions, events: manifest.default_events });
+    Object.assign(hub.app, {
+      name,
+      slug,
+      owner,
+      permissions,
+      events: manifest.default_events,
+      isPrivate: !manifest.public,
+    });
     hub.webhooks.url = manifest.hook_attributes.active === false ? undefined : manifest.hook_attributes.url;
     hub.callbackUrls = manifest.callback_urls;
     setupUrl = manifest.setup_url;

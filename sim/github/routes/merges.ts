@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { emitChange } from "../events.ts";
 import { commitsBetween, contains } from "../git/history.ts";
@@ -5,10 +6,10 @@ import { mergedTree, rebase } from "../git/merge.ts";
 import { noSha } from "../git/objects.ts";
 import { moveRef, objectionTo, signatureOf } from "../git/refs.ts";
 import { branchTip, resolve } from "../git/storage.ts";
-import { baseTip, blocker, closedBy } from "../merging.ts";
+import { baseTip, blocker, closedBy, needsWorkflowsPermission } from "../merging.ts";
 import { hasRole, type Pull } from "../model.ts";
-import { created, found, noContent, Refusal } from "../reply.ts";
-import { input, type RepoCall, repoRoute, sender } from "../route.ts";
+import { created, found, noContent, Refusal, Reply } from "../reply.ts";
+import { input, param, type RepoCall, repoRoute, sender } from "../route.ts";
 import { setState } from "../threads.ts";
 import { commitView } from "../views/commits.ts";
 import { updateRef } from "./git-data.ts";
@@ -38,6 +39,11 @@ function checkMerge(call: RepoCall, pull: Pull, request: MergeRequest): void {
   if (pull.draft) throw new Refusal(405, "Pull Request is still a draft");
   const { setting, name } = methods[request.merge_method];
   if (!repo.settings[setting]) throw new Refusal(405, `${name} are not allowed on this repository.`);
+  if (needsWorkflowsPermission(call.actor, pull))
+    throw new Refusal(
+      403,
+      "refusing to allow a GitHub App to create or update a workflow without `workflows` permission",
+    );
   const exempt = hasRole(repo, sender(call), "admin") && !repo.protections.get(pull.base.ref)?.enforceAdmins;
   const blocked = !exempt && blocker(pull);
   if (blocked) throw new Refusal(405, blocked.message);
@@ -66,9 +72,8 @@ async function mergeCommit(call: RepoCall, pull: Pull, base: string, request: Me
   return repo.objects.writeCommit({ tree, parents: isSquash ? [base] : [base, head], author, committer, message });
 }
 
-async function mergePull(call: RepoCall) {
+async function mergePull(call: RepoCall, pull: Pull) {
   const { hub, repo } = call;
-  const pull = pullOf(call);
   const by = sender(call);
   const request = input(call, mergeSchema);
   checkMerge(call, pull, request);
@@ -86,7 +91,11 @@ async function mergePull(call: RepoCall) {
     for (const issue of closedBy(pull, texts.join("\0"))) await setState(hub, issue, by, "closed");
   }
   const branch = `refs/heads/${pull.head.ref}`;
-  if (repo.settings.delete_branch_on_merge && pull.head.repo === repo && !objectionTo(hub, repo, by, branch, noSha)) {
+  if (
+    repo.settings.delete_branch_on_merge &&
+    pull.head.repo === repo &&
+    !objectionTo(repo, call.actor, branch, noSha)
+  ) {
     await moveRef(hub, repo, by, branch, noSha);
   }
   return { sha, merged: true, message: "Pull Request successfully merged" };
@@ -107,8 +116,44 @@ async function mergeBranches(call: RepoCall) {
   return created(commitView(hub, repo, repo.objects.commit(sha)));
 }
 
+const backgroundMerges = new WeakMap<Pull, { uuid: string; result: object }>();
+
+/** The rules are judged only in the background. A stack is merged from its bottom up to the pull request. */
+async function mergeInBackground(call: RepoCall) {
+  const pull = pullOf(call);
+  const { merge_method } = input(call, mergeSchema);
+  const ended = (status: string, message: string, sha?: string) => ({ status, details: { message, sha } });
+  if (pull.merged) return ended("merged", "Pull request is already merged.", pull.merged.sha);
+  if (pull.issue.closed || pull.draft) return new Reply(400, ended("failed", "Pull request is closed or a draft."));
+  const uuid = randomUUID();
+  const details = { uuid, merge_method, merge_action: "direct_merge", expected_head_sha: pull.head.sha };
+  try {
+    const below = pull.stack?.slice(0, pull.stack.indexOf(pull)).filter(({ issue }) => !issue.closed) ?? [];
+    for (const each of [...below, pull]) {
+      each.base = { ...(pull.stack?.[0] ?? pull).base };
+      await mergePull(each === pull ? call : { ...call, body: { merge_method } }, each);
+    }
+    backgroundMerges.set(pull, { uuid, result: ended("merged", "Pull request was merged.", baseTip(pull)) });
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    backgroundMerges.set(pull, { uuid, result: ended("failed", error.message) });
+  }
+  return new Reply(202, { status: "pending", details: { message: "Merge request enqueued.", ...details } });
+}
+
 export const mergeRoutes = [
-  repoRoute("PUT /pulls/{pull_number}/merge", "contents:write", "write", mergePull),
+  repoRoute("PUT /pulls/{pull_number}/merge", "contents:write", "write", (call) => {
+    if (!pullOf(call).stack) return mergePull(call, pullOf(call));
+    throw new Refusal(
+      403,
+      "Merging stacked PRs via this endpoint is not supported. Use the asynchronous merge endpoint instead.",
+    );
+  }),
+  repoRoute("PUT /pulls/{pull_number}/merge-async", "contents:write", "write", mergeInBackground),
+  repoRoute("GET /pulls/{pull_number}/merge-async/{uuid}", "contents:read", "read", (call) => {
+    const merge = backgroundMerges.get(pullOf(call));
+    return found(merge?.uuid === param(call, "uuid") && merge.result);
+  }),
   repoRoute("GET /pulls/{pull_number}/merge", "pull_requests:read", "read", (call) => {
     found(pullOf(call).merged);
     return noContent();

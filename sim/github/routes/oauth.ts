@@ -90,6 +90,9 @@ export function oauthRoutes(): Route[] {
     route("POST /login/oauth/authorize", (call) => {
       const { redirect, state, code_challenge: challenge } = checkAuthorize(call);
       const user = call.hub.account(input(call, z.object({ login: loginSchema })).login);
+      const { isPrivate, owner } = call.hub.app;
+      // The person is left on GitHub's page, and the App never hears of it.
+      found(!isPrivate || user === owner || owner.members?.has(user));
       const code = randomBytes(10).toString("hex");
       grants.set(code, { user, redirect, challenge, expiresAtMs: call.hub.nowMs() + codeLifeMs });
       return redirectWith(redirect, { code, state });

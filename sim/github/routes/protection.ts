@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { branchTip } from "../git/storage.ts";
 import { fullName, type Protection } from "../model.ts";
-import { created, found, noContent } from "../reply.ts";
+import { created, found, noContent, Refusal } from "../reply.ts";
 import { input, paged, param, type RepoCall, repoRoute } from "../route.ts";
+import { rulesetsFor } from "../rulesets.ts";
 
 const named = z.array(z.object({ context: z.string() })).default([]);
 
@@ -15,25 +16,71 @@ const classicSchema = z.object({
   allow_force_pushes: z.boolean().nullish(),
 });
 
+const mergeRuleSchema = z.object({
+  type: z.enum(["pull_request", "required_status_checks", "non_fast_forward", "deletion"]),
+  parameters: z
+    .object({
+      required_approving_review_count: z.int().default(0),
+      required_status_checks: named,
+      strict_required_status_checks_policy: z.boolean().default(false),
+    })
+    .prefault({}),
+});
+
+const pushRuleSchema = z.union([
+  z.object({ type: z.enum(["creation", "update", "required_signatures"]) }),
+  z.object({
+    type: z.enum([
+      "branch_name_pattern",
+      "commit_message_pattern",
+      "commit_author_email_pattern",
+      "committer_email_pattern",
+    ]),
+    parameters: z.object({
+      operator: z.enum(["starts_with", "ends_with", "contains", "regex"]),
+      pattern: z.string(),
+      negate: z.boolean().default(false),
+    }),
+  }),
+]);
+
 const rulesetSchema = z.object({
   name: z.string(),
   enforcement: z.enum(["active", "disabled", "evaluate"]),
   conditions: z.object({
-    ref_name: z.object({ include: z.array(z.string().regex(/^(~DEFAULT_BRANCH|refs\/heads\/[^*]+)$/)) }),
+    ref_name: z.object({ include: z.array(z.string()), exclude: z.array(z.string()).default([]) }),
   }),
-  rules: z.array(
-    z.object({
-      type: z.enum(["pull_request", "required_status_checks", "non_fast_forward", "deletion"]),
-      parameters: z
-        .object({
-          required_approving_review_count: z.int().default(0),
-          required_status_checks: named,
-          strict_required_status_checks_policy: z.boolean().default(false),
-        })
-        .prefault({}),
-    }),
-  ),
+  bypass_actors: z.array(z.object({ actor_type: z.string(), actor_id: z.int().nullish() })).default([]),
+  rules: z.array(z.union([mergeRuleSchema, pushRuleSchema])),
 });
+
+function createRuleset(call: RepoCall) {
+  const { hub, repo } = call;
+  const { name, enforcement, conditions, rules, bypass_actors } = input(call, rulesetSchema);
+  const id = hub.nextId();
+  const view = created({ id, name, enforcement, source: fullName(repo) });
+  if (enforcement !== "active") return view;
+
+  const forMerges = rules.flatMap((rule) => mergeRuleSchema.safeParse(rule).data ?? []);
+  const rule = (type: string) => forMerges.find((candidate) => candidate.type === type)?.parameters;
+  for (const ref of forMerges.length > 0 ? conditions.ref_name.include : []) {
+    if (/\*|~ALL/.test(ref)) throw new Refusal(422, "The simulator takes rules for merges only on named branches.");
+    repo.protections.set(ref === "~DEFAULT_BRANCH" ? repo.defaultBranch : ref.slice("refs/heads/".length), {
+      requiredChecks: rule("required_status_checks")?.required_status_checks.map(({ context }) => context) ?? [],
+      strict: rule("required_status_checks")?.strict_required_status_checks_policy ?? false,
+      approvals: rule("pull_request")?.required_approving_review_count,
+      enforceAdmins: true,
+      allowForcePushes: !rule("non_fast_forward"),
+      rulesetId: id,
+    });
+  }
+  repo.rulesets.push({
+    ...{ id, name, ...conditions.ref_name },
+    rules: rules.flatMap((each) => pushRuleSchema.safeParse(each).data ?? []),
+    isBypassedByApp: bypass_actors.some((it) => it.actor_type === "Integration" && it.actor_id === hub.app.id),
+  });
+  return view;
+}
 
 function classicView(call: RepoCall) {
   const stored = call.repo.protections.get(param(call, "branch"));
@@ -71,7 +118,7 @@ function ruleViews({ requiredChecks, strict, approvals, allowForcePushes }: Prot
   ];
 }
 
-/** A branch has classic protection or one ruleset: whichever was set last. */
+/** For merges, a branch has classic protection or one ruleset: whichever was set last. */
 export const protectionRoutes = [
   repoRoute("GET /branches/{branch}/protection", "administration:read", "admin", classicView),
   repoRoute("PUT /branches/{branch}/protection", "administration:write", "admin", (call) => {
@@ -92,30 +139,22 @@ export const protectionRoutes = [
     return noContent();
   }),
 
-  repoRoute("POST /rulesets", "administration:write", "admin", (call) => {
-    const { hub, repo } = call;
-    const { name, enforcement, conditions, rules } = input(call, rulesetSchema);
-    const rule = (type: string) => rules.find((candidate) => candidate.type === type)?.parameters;
-    const id = hub.nextId();
-    for (const ref of enforcement === "active" ? conditions.ref_name.include : []) {
-      repo.protections.set(ref === "~DEFAULT_BRANCH" ? repo.defaultBranch : ref.slice("refs/heads/".length), {
-        requiredChecks: rule("required_status_checks")?.required_status_checks.map(({ context }) => context) ?? [],
-        strict: rule("required_status_checks")?.strict_required_status_checks_policy ?? false,
-        approvals: rule("pull_request")?.required_approving_review_count,
-        enforceAdmins: true,
-        allowForcePushes: !rule("non_fast_forward"),
-        rulesetId: id,
-      });
-    }
-    return created({ id, name, enforcement, source: fullName(repo) });
+  repoRoute("POST /rulesets", "administration:write", "admin", createRuleset),
+  repoRoute("GET /rulesets/{ruleset_id}", "metadata:read", "read", (call) => {
+    const { id, name, isBypassedByApp } = found(
+      call.repo.rulesets.find((ruleset) => ruleset.id === Number(param(call, "ruleset_id"))),
+    );
+    const current_user_can_bypass = isBypassedByApp && call.actor.kind === "installation" ? "always" : "never";
+    return { id, name, enforcement: "active", source: fullName(call.repo), current_user_can_bypass };
   }),
   repoRoute("GET /rules/branches/{branch}", "metadata:read", "read", (call) => {
-    const rules = call.repo.protections.get(param(call, "branch"));
-    const source = {
-      ruleset_source_type: "Repository",
-      ruleset_source: fullName(call.repo),
-      ruleset_id: rules?.rulesetId,
-    };
-    return paged(call, rules?.rulesetId ? ruleViews(rules) : [], (rule) => ({ ...rule, ...source }));
+    const branch = param(call, "branch");
+    const protection = call.repo.protections.get(branch);
+    const forMerges = protection?.rulesetId ? [{ id: protection.rulesetId, rules: ruleViews(protection) }] : [];
+    const source = { ruleset_source_type: "Repository", ruleset_source: fullName(call.repo) };
+    const views = [...forMerges, ...rulesetsFor(call.repo, branch)].flatMap(({ id, rules }) =>
+      rules.map((rule) => ({ ...rule, ...source, ruleset_id: id })),
+    );
+    return paged(call, views, (view) => view);
   }),
 ];

@@ -3,7 +3,7 @@ import { emitChange } from "../events.ts";
 import { pullDiff } from "../git/diff.ts";
 import { commitsBetween, contains, mergeBase } from "../git/history.ts";
 import { branchTip, writeRef } from "../git/storage.ts";
-import { askMergeState } from "../merging.ts";
+import { askMergeState, shownHead } from "../merging.ts";
 import { type Pull, pullsOf, type Repo } from "../model.ts";
 import { created, found, invalid, Refusal, Reply } from "../reply.ts";
 import { input, paged, query, type RepoCall, repoRoute, sender } from "../route.ts";
@@ -84,9 +84,10 @@ export const pullRoutes = [
   repoRoute("GET /pulls/{pull_number}", "pull_requests:read", "read", async (call) => {
     const pull = pullOf(call);
     if (call.headers.accept?.includes(".diff")) return diffText(pull);
-    const state = await askMergeState(pull);
+    const state = await askMergeState(call, pull);
     const mergeable = state === "unknown" ? null : state !== "dirty";
-    return { ...(await pullView(call.hub, pull)), mergeable, mergeable_state: state };
+    const view = await pullView(call.hub, pull);
+    return { ...view, head: { ...view.head, sha: shownHead(call, pull) }, mergeable, mergeable_state: state };
   }),
   repoRoute("PATCH /pulls/{pull_number}", "pull_requests:write", "read", async (call) => {
     const pull = pullOf(call);

@@ -1,5 +1,7 @@
 import { z } from "zod";
+import { mayEditWorkflows } from "../auth.ts";
 import { resolve } from "../git/storage.ts";
+import { workflowsChanged } from "../git/workflows.ts";
 import { nodeId, type Release } from "../model.ts";
 import { created, found, invalid, limitLength, noContent } from "../reply.ts";
 import { input, paged, param, type RepoCall, repoRoute, sender } from "../route.ts";
@@ -60,11 +62,14 @@ async function save(call: RepoCall, release: Release) {
   } = input(call, releaseSchema);
   limitLength("Release", "body", fields.body, 125_000);
   if (!tag) throw invalid("Release", { field: "tag_name", code: "missing_field" });
+  const commit = resolve(repo, target);
+  const editsWorkflows = commit && workflowsChanged(repo, resolve(repo, repo.defaultBranch), commit).length > 0;
+  // This holds even where the tag is there, and the target otherwise unused.
+  found(!editsWorkflows || mayEditWorkflows(call.actor));
   const isPublished = !(fields.draft ?? release.draft);
   if (isPublished && !repo.refs.has(`refs/tags/${tag}`)) {
-    const sha = resolve(repo, target);
-    if (!sha) throw invalid("Release", { field: "target_commitish", code: "invalid" });
-    await updateRef(call, `refs/tags/${tag}`, sha);
+    if (!commit) throw invalid("Release", { field: "target_commitish", code: "invalid" });
+    await updateRef(call, `refs/tags/${tag}`, commit);
   }
   if (isPublished && repo.releases.some((other) => other !== release && other.tag === tag && !other.draft)) {
     throw invalid("Release", { field: "tag_name", code: "already_exists" });

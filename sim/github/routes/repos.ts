@@ -8,7 +8,7 @@ import type { Hub } from "../hub.ts";
 import { install, removeRepo } from "../installations.ts";
 import { type Account, fullName, hasRole, type Repo, type Role, roleOf } from "../model.ts";
 import { created, found, invalid, noContent, Refusal, Reply } from "../reply.ts";
-import { type Call, input, paged, param, type RepoCall, repoRoute, route, signedIn } from "../route.ts";
+import { type Call, input, paged, param, query, type RepoCall, repoRoute, route, signedIn } from "../route.ts";
 import { profileView, userView } from "../views/accounts.ts";
 import { repoView, rightsView } from "../views/repos.ts";
 
@@ -79,7 +79,7 @@ function addRepo(hub: Hub, owner: Account, fields: z.infer<typeof newRepo>, pare
     },
     objects: initStorage(directory, defaultBranch, parent),
     ...{ refs: new Map(), collaborators: new Map(), associations: new Map(), protections: new Map() },
-    ...{ issues: [], labels: [], statuses: [], suites: [], releases: [] },
+    ...{ issues: [], labels: [], statuses: [], suites: [], rulesets: [], releases: [] },
   };
   hub.repos.set(fullName(repo).toLowerCase(), repo);
   return repo;
@@ -158,7 +158,11 @@ export const repoRoutes = [
 
   repoRoute("GET /collaborators", "metadata:read", "write", (call) => {
     const { hub, repo } = call;
-    const people = [repo.owner, ...repo.collaborators.keys()].filter(({ type }) => type !== "Organization");
+    const isListed = (user: Account) =>
+      query(call, "affiliation") !== "outside" || (user !== repo.owner && !repo.owner.members?.has(user));
+    const people = [repo.owner, ...repo.collaborators.keys()].filter(
+      (user) => user.type !== "Organization" && isListed(user),
+    );
     return paged(call, people, (user) => collaboratorView(hub, repo, user));
   }),
   repoRoute("PUT /collaborators/{username}", "administration:write", "admin", (call) => {

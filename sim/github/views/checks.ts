@@ -86,6 +86,8 @@ export function checkRunView(hub: Hub, run: CheckRun) {
 export function workflowRunView(hub: Hub, suite: CheckSuite) {
   const { id, repo } = suite;
   const url = `${apiUrl(hub, repo)}/actions/runs/${id}`;
+  const { workflow = "ci", event = "push" } = suite.trigger ?? {};
+  const workflow_id = repo.suites.findIndex(({ trigger }) => trigger?.workflow === workflow) + 1;
   const { head_commit, created_at, updated_at, ...view } = suiteView(hub, suite);
   return {
     ...{ id, node_id: nodeId("WorkflowRun", id), url, head_commit, created_at, updated_at },
@@ -94,13 +96,17 @@ export function workflowRunView(hub: Hub, suite: CheckSuite) {
     ...{
       name: "CI",
       display_title: "CI",
-      path: ".github/workflows/ci.yml",
-      event: "push",
-      workflow_id: 1,
+      path: `.github/workflows/${workflow}.yml`,
+      event,
+      workflow_id,
       run_attempt: 1,
     },
     run_number: repo.suites.indexOf(suite) + 1,
-    ...{ check_suite_id: id, check_suite_url: view.url, workflow_url: `${apiUrl(hub, repo)}/actions/workflows/1` },
+    ...{
+      check_suite_id: id,
+      check_suite_url: view.url,
+      workflow_url: `${apiUrl(hub, repo)}/actions/workflows/${workflow_id}`,
+    },
     ...urls(url, { jobs: "jobs", logs: "logs", cancel: "cancel", rerun: "rerun", artifacts: "artifacts" }),
     html_url: `${webUrl(hub, repo)}/actions/runs/${id}`,
     repository: repoView(hub, repo),

@@ -11,8 +11,10 @@ export const issuePage = (hub: Hub, issue: Issue) =>
   `${webUrl(hub, issue.repo)}/${issue.pull ? "pull" : "issues"}/${issue.number}`;
 
 export function associationOf({ repo, user }: Post): string {
-  const natural = user === repo.owner ? "OWNER" : repo.collaborators.has(user) ? "COLLABORATOR" : "NONE";
-  return repo.associations.get(user) ?? natural;
+  const membership = repo.owner.members?.get(user);
+  const ofMember = membership && { public: "MEMBER", concealed: "CONTRIBUTOR" }[membership];
+  const ofOthers = user === repo.owner ? "OWNER" : repo.collaborators.has(user) ? "COLLABORATOR" : "NONE";
+  return repo.associations.get(user) ?? ofMember ?? ofOthers;
 }
 
 export function postView(hub: Hub, post: Post & { kind: string }, url: string) {

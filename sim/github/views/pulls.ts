@@ -42,6 +42,7 @@ export function briefPullView(hub: Hub, pull: Pull) {
     merged_at: pull.merged?.at ?? null,
     merge_commit_sha: pull.merged?.sha ?? null,
     auto_merge: null,
+    stack: pull.stack && { base: pull.stack[0]?.base, size: pull.stack.length, position: pull.stack.indexOf(pull) + 1 },
     requested_reviewers: [...pull.reviewers].map((reviewer) => userView(hub, reviewer)),
     requested_teams: [],
     diff_url: `${html}.diff`,
