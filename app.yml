@@ -1,8 +1,7 @@
 # The GitHub App's manifest: the least that Kody's commands need.
-# It leaves out the Workflows permission, so GitHub refuses any push of Kody's that changes a workflow.
+# The App is private, and lacks the Workflows permission, unless the operator chooses otherwise at set-up.
 name: Kody
 description: Turns a comment into a checked pull request.
-public: false
 
 default_permissions:
   actions: read # the logs of failed jobs, for fix-ci

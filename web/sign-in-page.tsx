@@ -36,6 +36,10 @@ export function SignInPage({ query }: { query: URLSearchParams }) {
             <a class="button primary" href={`${boot.gitHubSignIn}?${new URLSearchParams({ next })}`}>
               Sign in with GitHub
             </a>
+            <p class="muted">
+              If GitHub answers 404, the App is private and you are not a member of its owner. Its operator can make it
+              public.
+            </p>
             <p class="divider muted">or, as the operator</p>
           </>
         )}

@@ -25,7 +25,7 @@ export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: 
   const { environment, serverConfig } = settings;
   const models = createModelCatalog({ environment, serverConfig, cooldowns: sharedCooldowns(store), log });
   const redact = createRedactor([...models.secrets, ...secretsIn(settings)]);
-  const github = createGitHubApp({ settings, pacer: store.writeBudget, redact });
+  const github = createGitHubApp({ settings, pacer: store.writeBudget, log, redact });
   return {
     services: { settings, log, store, scheduler: queues.scheduler, github, models, redact, now: Date.now },
     queues,

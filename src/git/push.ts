@@ -2,7 +2,7 @@ import { KodyError } from "../errors.ts";
 import { packFiles } from "./bare.ts";
 import { checkId, checkRef } from "./names.ts";
 import type { Git } from "./process.ts";
-import { transfer, transferFailure } from "./transport.ts";
+import { overWorkflows, transfer, transferFailure } from "./transport.ts";
 import type { GitReader, Mirror, Remote, RunStore } from "./types.ts";
 
 /**
@@ -13,6 +13,19 @@ const NEGOTIATE_ABOVE_BYTES = 2 * 2 ** 20;
 
 /** A lease that no longer holds, as git sees it before the push or the remote during it. */
 const leaseBroken = /stale info|cannot lock ref.*(but expected|already exists|unable to resolve)|incorrect old value/;
+
+/**
+ * GitHub compares a new branch's workflows with those of the default branch as it is now. So a push that edits none is
+ * refused too, if they have changed since its base, and goes through from a newer base.
+ */
+export class WorkflowsRefused extends KodyError {
+  constructor(reason: string) {
+    super("permission", `GitHub refused the push, since the App lacks the Workflows permission: ${reason}`, {
+      hint: "Give the App read and write permission for Workflows, and accept that for the installation. Then comment `@kody retry`.",
+      retryable: /due to timeout/.test(reason),
+    });
+  }
+}
 
 export async function pushBranch(
   { git, store, mirror, remote }: { git: Git; store: GitReader; mirror: Mirror; remote: Remote },
@@ -48,15 +61,7 @@ export async function pushBranch(
 
   const remoteLines = result.stderr.match(/(?<=^remote: ).*\S/gm) ?? [];
   const reason = [summary, ...remoteLines].join("\n");
-  if (/refusing to allow .* workflow/.test(reason)) {
-    throw new KodyError(
-      "permission",
-      `GitHub refused the push, since the App lacks the Workflows permission: ${reason}`,
-      {
-        hint: "Give the App read and write permission for Workflows, or apply the workflow's patch yourself.",
-      },
-    );
-  }
+  if (overWorkflows.test(reason)) throw new WorkflowsRefused(reason);
 
   const tip = (await mirror.fetch([ref]))[ref];
   // An earlier try got through, and someone has built on it since.

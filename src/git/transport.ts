@@ -8,7 +8,12 @@ const TRANSFER_TIMEOUT_MS = 60 * 60_000;
 const badToken = /could not read Username|Authentication failed|returned error: 401|HTTP 401/;
 /** GitHub answers 404 where a token may not see a repository. */
 const noAccess = /returned error: 40[34]|HTTP 40[34]|repository '.*' not found/;
+/** Only a token without the Workflows permission has its pushes searched for workflows, which can also time out. */
+export const overWorkflows = /refusing to allow .* workflow|Unable to determine if workflow/;
 const noSuchObject = /not our ref|unadvertised object|no such remote ref/;
+
+const lacksPermission = ({ stdout, stderr }: GitResult) =>
+  /returned error: 403|HTTP 403/.test(stderr) || overWorkflows.test(stdout.toString());
 
 /** Runs a git command that talks to the remote. It resolves whatever the exit code, with the token out of the text. */
 export async function transfer(git: Git, remote: Remote, args: string[], options: GitOptions = {}): Promise<GitResult> {
@@ -30,8 +35,17 @@ export async function transfer(git: Git, remote: Remote, args: string[], options
     return { ...result, stdout: Buffer.from(hide(result.stdout.toString())), stderr: hide(result.stderr) };
   }
 
-  const first = await attempt(false);
-  return first.exitCode !== 0 && badToken.test(first.stderr) ? attempt(true) : first;
+  // A token can be too new for GitHub to know it, or too old to have a permission that was granted since.
+  let result = await attempt(false);
+  for (let isRenewed = false; result.exitCode !== 0; ) {
+    const [isUnknown, isDenied] = [badToken.test(result.stderr), noAccess.test(result.stderr)];
+    if ((isDenied || (isUnknown && isRenewed)) && (await remote.settle?.())) result = await attempt(false);
+    else if (!isRenewed && (isUnknown || lacksPermission(result))) {
+      isRenewed = true;
+      result = await attempt(true);
+    } else break;
+  }
+  return result;
 }
 
 /** Fetches objects by id, as one pack and with no ref written. `what` names them in a failure. */

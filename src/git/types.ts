@@ -2,6 +2,8 @@ export interface Remote {
   url: string;
   /** Asked before every fetch and push, since a token lives for an hour. `renew` follows a refusal. */
   token(options: { renew: boolean }): Promise<string>;
+  /** Pauses and gives true while a refusal may only mean that the token is new. */
+  settle?(): Promise<boolean>;
 }
 
 export interface Change {

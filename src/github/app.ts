@@ -1,9 +1,11 @@
 import { createAppAuth } from "@octokit/auth-app";
 import { LRUCache } from "lru-cache";
+import type { Logger } from "pino";
 import { z } from "zod";
 import type { Settings } from "../config/settings.ts";
 import { RepoApi, type WritePacer } from "./repo-api.ts";
 import type { RepoRef } from "./schemas.ts";
+import { Token } from "./tokens.ts";
 import { type Answer, type Call, createTransport, parseAnswer, withRetries } from "./transport.ts";
 
 /** A token lives for an hour. The margin leaves a long clone or push the time to finish. */
@@ -12,6 +14,7 @@ const JWT_KEPT_MS = 5 * 60_000;
 const CACHED_ANSWER_CHARACTERS = 16_000_000;
 
 const appSchema = z.object({ slug: z.string(), owner: z.object({ login: z.string().optional() }).nullable() });
+const tokenSchema = z.object({ token: z.string(), permissions: z.record(z.string(), z.string()).default({}) });
 
 export interface AppIdentity {
   slug: string;
@@ -23,12 +26,13 @@ export interface AppIdentity {
 interface Options {
   settings: Settings;
   pacer: WritePacer;
+  log: Logger;
   redact(text: string): string;
 }
 
 /** The GitHub App: who it is, its tokens, and a client for each repository. */
-export function createGitHubApp({ settings, pacer, redact }: Options) {
-  const transport = createTransport(settings.apiUrl);
+export function createGitHubApp({ settings, pacer, log, redact }: Options) {
+  const transport = createTransport(settings.apiUrl, log);
   const auth = createAppAuth({ appId: settings.app.id, privateKey: settings.app.privateKey });
   const answers = new LRUCache<string, Answer>({
     maxSize: CACHED_ANSWER_CHARACTERS,
@@ -54,17 +58,21 @@ export function createGitHubApp({ settings, pacer, redact }: Options) {
   });
 
   /** A token for this one repository, so that no fault of Kody's can touch another. */
-  async function mintToken(repo: RepoRef, permissions?: Record<string, "read" | "write">): Promise<string> {
+  async function mint(repo: RepoRef, permissions?: Record<string, "read" | "write">): Promise<Token> {
     const path = `/app/installations/${repo.installationId}/access_tokens`;
     const { data } = await request({ method: "POST", path, body: { repository_ids: [repo.id], permissions } });
-    return parseAnswer(z.object({ token: z.string() }), data, path).token;
+    const minted = parseAnswer(tokenSchema, data, path);
+    return new Token(minted.token, minted.permissions);
   }
 
-  const tokens = new LRUCache<string, string, RepoRef>({
+  /** A token that is not kept, for a program that Kody runs. */
+  const mintToken = async (...scope: Parameters<typeof mint>) => (await mint(...scope)).value;
+
+  const tokens = new LRUCache<string, Token, RepoRef>({
     max: 10_000,
     ttl: TOKEN_KEPT_MS,
     ignoreFetchAbort: true,
-    fetchMethod: (_key, _stale, { context }) => mintToken(context),
+    fetchMethod: (_key, _stale, { context }) => mint(context),
   });
 
   function forRepo(repo: RepoRef): RepoApi {
@@ -74,7 +82,7 @@ export function createGitHubApp({ settings, pacer, redact }: Options) {
       pacer,
       redact,
       serverUrl: settings.serverUrl,
-      token: ({ renew }) =>
+      tokens: ({ renew }) =>
         tokens.forceFetch(`${repo.installationId}/${repo.id}`, { context: repo, forceRefresh: renew }),
       identity,
       commitEmail,

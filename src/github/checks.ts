@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { hasCode } from "../errors.ts";
 import { statusOf } from "./failure.ts";
-import { refPath } from "./lookups.ts";
 import type { RepoApi } from "./repo-api.ts";
 import { textSchema } from "./schemas.ts";
 
@@ -52,7 +51,14 @@ const statusSchema = z.object({
   target_url: textSchema,
 });
 
+const workflowRunSchema = z.object({
+  check_suite_id: z.number().optional(),
+  workflow_id: z.number(),
+  event: z.string(),
+});
+
 const pages = {
+  workflowRuns: z.object({ workflow_runs: z.array(workflowRunSchema) }).transform((page) => page.workflow_runs),
   runs: z.object({ check_runs: z.array(runSchema) }).transform((page) => page.check_runs),
   suites: z.object({ check_suites: z.array(suiteSchema) }).transform((page) => page.check_suites),
   // The page's own `state` is `pending` when there are no statuses at all, so only the list counts.
@@ -60,6 +66,7 @@ const pages = {
 };
 
 type Progress = z.infer<typeof progressSchema>;
+type Run = z.infer<typeof runSchema>;
 
 /** Of a check's conclusion or a status's state. One that was cancelled or skipped has not failed. */
 export function hasFailed(result: string | null | undefined): boolean {
@@ -83,7 +90,12 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
     api.list(`commits/${sha}/check-suites`, pages.suites),
     api.list(`commits/${sha}/status`, pages.statuses),
   ]);
-  const newest = new Map(runs.toSorted((a, b) => a.id - b.id).map((run) => [`${run.app?.slug} ${run.name}`, run]));
+  const workflowOf = await tellWorkflows(api, sha, suites);
+  // Each start of a workflow makes a new suite, and GitHub's own filter for the latest runs works only within one.
+  const jobOf = (run: Run) => `${workflowOf(run.app, run.check_suite?.id)} ${run.name}`;
+  const latestRuns = latestBy(runs, jobOf);
+  const latestOfName = latestBy(runs, ({ app, name }) => `${app?.slug} ${name}`);
+  const latestSuites = latestBy(suites, ({ app, id }) => workflowOf(app, id));
 
   const checks = statuses.map(
     ({ context, state, description, target_url }): Check => ({
@@ -95,14 +107,16 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
   );
   for (const run of runs) {
     const { id, name, app, output } = run;
-    // A workflow that starts again on the same commit cancels its earlier run.
-    const isReplaced = stateOf(run) === "stopped" && newest.get(`${app?.slug} ${name}`) !== run;
+    // A run for another event can cancel this one, too.
+    const isReplaced = !latestRuns.includes(run) || (stateOf(run) === "stopped" && !latestOfName.includes(run));
     const counts = stateOf(run) === "failed" || required.includes(name) || !(await isOwn(api, run));
     if (isReplaced || !counts) continue;
     const suite = run.check_suite?.id ?? 0;
+    const successor = latestSuites.find((it) => it.id > suite && workflowOf(it.app, it.id) === workflowOf(app, suite));
+    const mayBeReplaced = app?.slug === ACTIONS && successor !== undefined && stateOf(successor) === "pending";
     checks.push({
       name,
-      state: stateOf(run),
+      state: mayBeReplaced ? "pending" : stateOf(run),
       url: run.html_url,
       report: [output.title, output.summary, output.text].filter(Boolean).join("\n"),
       run: { id, suite, isActions: app?.slug === ACTIONS, annotations: output.annotations_count },
@@ -111,10 +125,11 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
 
   let hasEmptyWorkflow = false;
   for (const suite of suites) {
-    if (await isOwn(api, suite)) continue;
+    const isReplaced = !latestSuites.includes(suite) && stateOf(suite) !== "pending";
+    if (isReplaced || (await isOwn(api, suite))) continue;
     const isEmpty = suite.latest_check_runs_count === 0;
     if (isEmpty && suite.status === "queued") hasEmptyWorkflow ||= suite.app?.slug === ACTIONS;
-    else if (saysMoreThanItsRuns(suite, checks)) {
+    else if (saysMoreThanItsRuns(suite, runs)) {
       const report = `The suite is ${suite.conclusion ?? suite.status}, and none of its jobs says why.`;
       const url = `${api.webUrl}/commit/${sha}/checks`;
       checks.push({ name: suite.app?.name ?? "check suite", state: stateOf(suite), url, report });
@@ -123,11 +138,33 @@ export async function readCi(api: RepoApi, sha: string, required: string[] = [])
   return { checks, hasEmptyWorkflow };
 }
 
+function latestBy<T extends Progress>(items: T[], keyOf: (item: T) => string): T[] {
+  return [...new Map(items.toSorted((a, b) => a.id - b.id).map((item) => [keyOf(item), item])).values()];
+}
+
+/**
+ * Names what a suite is a run of: another App, or a workflow for one event. A push tests the commit, and a pull request
+ * its merge, so neither speaks for the other.
+ */
+async function tellWorkflows(api: RepoApi, sha: string, suites: Progress[]) {
+  const ofActions = suites.filter(({ app }) => app?.slug === ACTIONS);
+  const mayMatter = ofActions.length > 1 && ofActions.some((suite) => stateOf(suite) !== "passed");
+  const runs = mayMatter
+    ? await api.list("actions/runs", pages.workflowRuns, { head_sha: sha }).catch((error) => {
+        if (hasCode(error, "permission") || statusOf(error) === 404) return [];
+        throw error;
+      })
+    : [];
+  const names = new Map(runs.map((run) => [run.check_suite_id, `workflow ${run.workflow_id} ${run.event}`]));
+  return (app: Progress["app"], suite?: number) =>
+    app?.slug === ACTIONS ? (names.get(suite ?? 0) ?? `suite ${suite}`) : `app ${app?.slug}`;
+}
+
 /** A workflow may be between two of its jobs, may have failed to start, or may wait for a maintainer's approval. */
-function saysMoreThanItsRuns(suite: Progress, checks: Check[]): boolean {
+function saysMoreThanItsRuns(suite: Progress, runs: Run[]): boolean {
   const state = stateOf(suite);
   if (state === "passed" || (state === "stopped" && suite.conclusion !== "action_required")) return false;
-  return !checks.some((check) => check.run?.suite === suite.id && check.state === state);
+  return !runs.some((run) => run.check_suite?.id === suite.id && stateOf(run) === state);
 }
 
 /** When a commit reached the repository: GitHub opens a suite for Kody at that moment. A fork's commit has none. */
@@ -136,35 +173,4 @@ export async function pushedAt(api: RepoApi, sha: string): Promise<number | unde
     if (await isOwn(api, suite)) return Date.parse(suite.created_at) || undefined;
   }
   return undefined;
-}
-
-const branchSchema = z.object({
-  protection: z
-    .object({
-      required_status_checks: z
-        .object({ enforcement_level: z.string().optional(), contexts: z.array(z.string()) })
-        .optional(),
-    })
-    .optional(),
-});
-
-const ruleSchema = z.object({
-  parameters: z.object({ required_status_checks: z.array(z.object({ context: z.string() })).optional() }).optional(),
-});
-
-/** The names that a branch's classic protection and its rulesets require. */
-export async function requiredChecks(api: RepoApi, branch: string): Promise<string[]> {
-  const [classic, rules] = await Promise.all([
-    // The protection's own endpoint needs the administration permission. The branch's summary of it does not.
-    api.find(`branches/${refPath(branch)}`, branchSchema),
-    api.list(`rules/branches/${refPath(branch)}`, z.array(ruleSchema)).catch((error) => {
-      // Some plans, and older Enterprise Servers, have no rulesets.
-      if (hasCode(error, "permission") || statusOf(error) === 404) return [];
-      throw error;
-    }),
-  ]);
-  const protection = classic?.protection?.required_status_checks;
-  const byRules = rules.flatMap(({ parameters }) => parameters?.required_status_checks ?? []);
-  const byProtection = protection && protection.enforcement_level !== "off" ? protection.contexts : [];
-  return [...new Set([...byProtection, ...byRules.map(({ context }) => context)])];
 }

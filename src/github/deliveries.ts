@@ -12,12 +12,13 @@ const deliverySchema = z.object({
   status_code: z.number(),
   event: z.string(),
   action: z.string().nullable(),
+  repository_id: z.number().nullish(),
 });
 
 export type Delivery = z.infer<typeof deliverySchema>;
 
-/** The App's webhook deliveries since a time, oldest first, that may not have reached Kody. */
-export async function listMissedDeliveries(app: GitHubApp, since: number, isRelayed: boolean): Promise<Delivery[]> {
+/** The attempts at delivering the App's webhooks since a time, newest first. */
+export async function listDeliveries(app: GitHubApp, since: number): Promise<Delivery[]> {
   const attempts: Delivery[] = [];
   let cursor: string | undefined;
   do {
@@ -26,19 +27,27 @@ export async function listMissedDeliveries(app: GitHubApp, since: number, isRela
       path: PATH,
       query: { per_page: 100, ...(cursor && { cursor }) },
     });
-    const page = parseAnswer(z.array(deliverySchema), data, PATH);
+    // One entry that cannot be read must not hide the others.
+    const page = parseAnswer(z.array(z.unknown()), data, PATH).flatMap(
+      (row) => deliverySchema.safeParse(row).data ?? [],
+    );
     attempts.push(...page.filter((attempt) => attempt.delivered_at >= since));
     cursor = page.some((attempt) => attempt.delivered_at < since) ? undefined : linkParameter(link, "next", "cursor");
   } while (cursor);
+  return attempts;
+}
 
+/** The deliveries since a time, oldest first, that may not have reached Kody. */
+export async function listMissedDeliveries(app: GitHubApp, since: number, isRelayed: boolean): Promise<Delivery[]> {
+  const attempts = await listDeliveries(app, since);
   // A relay answers 200 whether or not Kody is listening to it.
   const arrived = isRelayed ? [] : attempts.filter(({ status_code }) => status_code >= 200 && status_code < 300);
   const settled = new Set(arrived.map(({ guid }) => guid));
   return attempts.reverse().filter(({ guid }) => !settled.has(guid) && settled.add(guid));
 }
 
-export async function readDeliveryPayload(app: GitHubApp, delivery: Delivery): Promise<unknown> {
+export async function readDeliveryPayload(app: GitHubApp, delivery: Pick<Delivery, "id">): Promise<unknown> {
   const path = `${PATH}/${delivery.id}`;
   const { data } = await app.request({ method: "GET", path });
-  return parseAnswer(z.object({ request: z.object({ payload: z.unknown() }) }), data, path).request.payload;
+  return parseAnswer(z.object({ request: z.object({ payload: z.looseObject({}) }) }), data, path).request.payload;
 }

@@ -3,6 +3,7 @@ import type { RepoApi } from "./repo-api.ts";
 import { fullName } from "./schemas.ts";
 
 const DOWNLOAD_TIMEOUT_MS = 120_000;
+const LOG_PAUSE_MS = 1000;
 
 /** The log of a job of GitHub Actions, as a stream of text, since it can run to hundreds of megabytes. */
 export async function openJobLog(
@@ -28,5 +29,8 @@ export async function openJobLog(
   }
   if (response.ok && response.body) return response.body.pipeThrough(new TextDecoderStream());
   await response.body?.cancel();
-  throw new KodyError("github", `GitHub answered ${response.status}.`, { retryable: response.status >= 500 });
+  // A log may be stored a moment after its job has ended. One that has expired is 410.
+  const retryAfterMs = response.status === 404 ? LOG_PAUSE_MS : undefined;
+  const retryable = response.status >= 500 || response.status === 404;
+  throw new KodyError("github", `GitHub answered ${response.status}.`, { retryable, retryAfterMs });
 }

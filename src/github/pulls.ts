@@ -1,10 +1,17 @@
 import { z } from "zod";
 import { statusOf } from "./failure.ts";
+import { branchTip } from "./lookups.ts";
 import type { RepoApi } from "./repo-api.ts";
 import { type Pull, pullSchema } from "./schemas.ts";
 
 export function getPull(api: RepoApi, number: number): Promise<Pull> {
   return api.get(`pulls/${number}`, pullSchema);
+}
+
+/** A pull request follows its branch in the background, so just after a push only the branch tells its head. */
+export async function withCurrentHead<P extends Pull>(api: RepoApi, pull: P): Promise<P> {
+  if (pull.state !== "open" || pull.head.repo?.id !== api.repo.id) return pull;
+  return { ...pull, head: { ...pull.head, sha: (await branchTip(api, pull.head.ref)) ?? pull.head.sha } };
 }
 
 async function findOpenPull(api: RepoApi, head: string, base?: string): Promise<Pull | undefined> {
@@ -31,7 +38,7 @@ export async function ensurePullRequest(api: RepoApi, pull: NewPull): Promise<Pu
     const existing = await look();
     if (existing) return existing;
     // Some plans have no drafts in private repositories. The title and the body still say that it is not ready.
-    if (pull.draft) return ensurePullRequest(api, { ...pull, draft: false });
+    if (pull.draft && /draft/i.test(String(error))) return ensurePullRequest(api, { ...pull, draft: false });
     throw error;
   }
 }

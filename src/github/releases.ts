@@ -1,8 +1,11 @@
 import { z } from "zod";
-import { statusOf } from "./failure.ts";
+import { KodyError } from "../errors.ts";
+import { statusOf, tokenRefusal, WORKFLOWS_HINT } from "./failure.ts";
 import { refPath } from "./lookups.ts";
+import { mergeCommitOf } from "./merge-standing.ts";
+import { withCurrentHead } from "./pulls.ts";
 import type { RepoApi } from "./repo-api.ts";
-import { pullSchema, userSchema } from "./schemas.ts";
+import { type Pull, pullSchema, userSchema } from "./schemas.ts";
 import { parseAnswer } from "./transport.ts";
 
 const pointerSchema = z.object({ object: z.object({ sha: z.string(), type: z.string() }) });
@@ -34,6 +37,11 @@ export async function ensureTag(api: RepoApi, tag: string, commit: string): Prom
     await api.send("POST", "git/refs", { ref: `refs/tags/${tag}`, sha });
     return commit;
   } catch (error) {
+    if (tokenRefusal(error) === "forbidden" && !(await api.may("workflows=write"))) {
+      const message = `GitHub refused the tag ${tag}, as it does when a commit's workflows are on no branch any more.`;
+      const hint = `${WORKFLOWS_HINT} Or put that tag on ${commit} yourself. Then write \`@kody retry\`.`;
+      throw new KodyError("permission", message, { hint, cause: error });
+    }
     const meanwhile = statusOf(error) === 422 && (await taggedCommit(api, tag));
     if (!meanwhile) throw error;
     return meanwhile;
@@ -64,8 +72,10 @@ interface NewRelease {
 /** Creates the release of a tag, or gives the one that it has, whoever made it. */
 export async function ensureGitHubRelease(api: RepoApi, { tag, commit, ...rest }: NewRelease): Promise<GitHubRelease> {
   const look = () => findGitHubRelease(api, tag);
+  // A tag that is there needs no target, and GitHub refuses one whose workflows are not the default branch's.
+  const target_commitish = (await taggedCommit(api, tag)) ? undefined : commit;
   // With "legacy", a release of an older line does not displace a higher version as the latest.
-  const release = { tag_name: tag, target_commitish: commit, name: tag, make_latest: "legacy", ...rest };
+  const release = { tag_name: tag, target_commitish, name: tag, make_latest: "legacy", ...rest };
   try {
     return (await look()) ?? (await api.create("releases", release, releaseSchema, look));
   } catch (error) {
@@ -75,19 +85,23 @@ export async function ensureGitHubRelease(api: RepoApi, { tag, commit, ...rest }
   }
 }
 
-const releasePullSchema = pullSchema.extend({ merge_commit_sha: z.string().nullish() }).transform((pull) => ({
-  ...pull,
-  // Before the merge, the field names only a trial commit.
-  mergedAs: (pull.merged_at && pull.merge_commit_sha) || undefined,
-}));
+const releasePullSchema = pullSchema.extend({ merge_commit_sha: z.string().nullish() });
 
-export type ReleasePull = z.infer<typeof releasePullSchema>;
+export type ReleasePull = Pull & { mergedAs: string | undefined };
 
-export function getReleasePull(api: RepoApi, number: number): Promise<ReleasePull> {
-  return api.get(`pulls/${number}`, releasePullSchema);
+async function toReleasePull(api: RepoApi, pull: z.infer<typeof releasePullSchema>): Promise<ReleasePull> {
+  // Before the merge, the field names only a trial commit. Later versions of the API leave it out.
+  const mergedAs = pull.merged_at ? (pull.merge_commit_sha ?? (await mergeCommitOf(api, pull.number))) : undefined;
+  return { ...pull, mergedAs };
+}
+
+export async function getReleasePull(api: RepoApi, number: number): Promise<ReleasePull> {
+  return withCurrentHead(api, await toReleasePull(api, await api.get(`pulls/${number}`, releasePullSchema)));
 }
 
 /** The latest pull requests between two branches, open or not, newest first. */
-export function pullsBetween(api: RepoApi, { head, base }: { head: string; base: string }): Promise<ReleasePull[]> {
-  return api.get("pulls", z.array(releasePullSchema), { head: `${api.repo.owner}:${head}`, base, state: "all" });
+export async function pullsBetween(api: RepoApi, { head, base }: { head: string; base: string }) {
+  const query = { head: `${api.repo.owner}:${head}`, base, state: "all" };
+  const pulls = await api.get("pulls", z.array(releasePullSchema), query);
+  return Promise.all(pulls.map((pull) => toReleasePull(api, pull)));
 }

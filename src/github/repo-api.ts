@@ -3,6 +3,7 @@ import { z } from "zod";
 import { KodyError } from "../errors.ts";
 import { statusOf, wasRefused } from "./failure.ts";
 import { fullName, type RepoRef, type User } from "./schemas.ts";
+import { type TokenSource, withToken } from "./tokens.ts";
 import {
   type Answer,
   type Call,
@@ -32,17 +33,12 @@ interface Connection {
   pacer: WritePacer;
   serverUrl: string;
   redact(text: string): string;
-  token(options: { renew: boolean }): Promise<string>;
+  tokens: TokenSource;
   identity(): Promise<{ login: string }>;
   commitEmail(api: RepoApi): Promise<string>;
   beforeWrite?(): Promise<void>;
   neverWaits?: true;
 }
-
-const graphqlAnswerSchema = z.object({
-  data: z.unknown().optional(),
-  errors: z.array(z.object({ message: z.string(), type: z.string().optional() })).optional(),
-});
 
 /** GitHub's API for one repository. A path is relative to the repository, unless it starts with a slash. */
 export class RepoApi {
@@ -66,7 +62,20 @@ export class RepoApi {
   }
 
   get remote() {
-    return { url: `${this.webUrl}.git`, token: this.connection.token };
+    const { tokens } = this.connection;
+    return {
+      url: `${this.webUrl}.git`,
+      token: async (options: { renew: boolean }) => (await tokens(options)).value,
+      async settle() {
+        const token = await tokens({ renew: false });
+        return token.grants("contents=write") && token.settle();
+      },
+    };
+  }
+
+  /** Whether the App may do this, such as `workflows=write`. With `renew`, what was granted just now counts too. */
+  async may(permission: string, { renew } = { renew: false }): Promise<boolean> {
+    return (await this.connection.tokens({ renew })).grants(permission);
   }
 
   redact(text: string): string {
@@ -132,12 +141,7 @@ export class RepoApi {
     const call: Call = { method: "POST", path: "/graphql", body: { query, variables } };
     return this.retrying(async () => {
       const answer = /^\s*mutation\b/.test(query) ? await this.write(call) : (await this.call(call)).data;
-      const { data, errors } = parseAnswer(graphqlAnswerSchema, answer, call.path);
-      if (!errors?.length) return parseAnswer(schema, data, call.path);
-      const limited = errors.some((error) => error.type === "RATE_LIMITED");
-      throw new KodyError("github", `GitHub refused a GraphQL request: ${errors[0]?.message}`, {
-        ...(limited && { retryable: true, retryAfterMs: 60_000 }),
-      });
+      return parseAnswer(z.object({ data: schema }), answer, call.path).data;
     });
   }
 
@@ -190,14 +194,13 @@ export class RepoApi {
   }
 
   private async call(call: Call): Promise<Answer> {
-    const { transport, token } = this.connection;
+    const { transport, tokens } = this.connection;
     const root = `/repos/${fullName(this.repo)}`;
     const path = call.path.startsWith("/") ? call.path : call.path ? `${root}/${call.path}` : root;
-    try {
-      return await transport({ ...call, path }, await token({ renew: false }));
-    } catch (error) {
-      if (statusOf(error) !== 401) throw error;
-      return transport({ ...call, path }, await token({ renew: true }));
-    }
+    return withToken(
+      tokens,
+      (token) => transport({ ...call, path }, token),
+      (token) => transport({ method: "GET", path: root }, token),
+    );
   }
 }

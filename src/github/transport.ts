@@ -1,8 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { request } from "@octokit/request";
+import type { Logger } from "pino";
 import type { z } from "zod";
 import { describeIssues, KodyError } from "../errors.ts";
-import { toGitHubFailure } from "./failure.ts";
+import { graphqlFailure, toGitHubFailure } from "./failure.ts";
 
 const REQUEST_TIMEOUT_MS = 30_000;
 const ATTEMPTS = 4;
@@ -30,7 +31,14 @@ export interface Answer {
 export type Transport = (call: Call, token: string) => Promise<Answer>;
 
 /** One request, with no retry: only the caller knows whether it is safe to repeat. */
-export function createTransport(apiUrl: string): Transport {
+export function createTransport(apiUrl: string, log?: Pick<Logger, "warn">): Transport {
+  let hasWarned = false;
+  /** Octokit tells of each answer with a `Deprecation` header, and would do so on the console. */
+  function warn(text: string): void {
+    if (!hasWarned) log?.warn(text);
+    hasWarned = true;
+  }
+
   return async ({ method, path, query = {}, body, headers }, token) => {
     const search = new URLSearchParams(
       Object.entries(query).map(([name, value]): [string, string] => [name, String(value)]),
@@ -48,8 +56,10 @@ export function createTransport(apiUrl: string): Transport {
           ...headers,
         },
         ...(body === undefined ? {} : { data: body }),
-        request: { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) },
+        request: { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS), log: { warn } },
       });
+      const failure = path === "/graphql" && graphqlFailure(response.data);
+      if (failure) throw failure;
       return { data: response.data, etag: response.headers.etag, link: response.headers.link };
     } catch (error) {
       throw toGitHubFailure(error, `${method} ${path}`);

@@ -64,11 +64,13 @@ test("processes that start together agree on one admin token", async () => {
 
 test.for([
   ["https://github.com", "https://api.github.com", "apps"],
-  ["https://acme.ghe.com", "https://api.acme.ghe.com", "apps"],
+  ["https://acme.ghe.com", "https://api.acme.ghe.com", "apps/shop"],
   ["https://git.acme.test", "https://git.acme.test/api/v3", "github-apps"],
 ])("%s and %s imply each other", ([serverUrl, apiUrl, apps]) => {
   expect([githubUrls({ serverUrl }), githubUrls({ apiUrl })]).toEqual(Array(2).fill({ serverUrl, apiUrl }));
-  expect(installationUrl(serverUrl, "kody")).toBe(`${serverUrl}/${apps}/kody/installations/new`);
+  expect(installationUrl(serverUrl, { slug: "kody", owner: { login: "shop" } })).toBe(
+    `${serverUrl}/${apps}/kody/installations/new`,
+  );
 });
 
 test.for([

@@ -8,7 +8,7 @@ function client() {
     transport: async () => ({ data: "written" }),
     pacer: { take: async () => waits.pop() ?? 0 },
     redact: (text) => text,
-    token: async () => "token",
+    tokens: async () => ({ value: "token" }),
   };
   return new RepoApi({ id: 1, installationId: 1, owner: "ana", name: "shop" }, connection);
 }

@@ -4,16 +4,14 @@ import { type BaseSettings, readAppCredentials } from "../../config/settings.ts"
 import { count } from "../../figures.ts";
 import { statusOf } from "../../github/failure.ts";
 import { createTransport, linkParameter, parseAnswer, type Query } from "../../github/transport.ts";
-import { installationUrl, NOWHERE, readAppFile } from "../../server/setup/manifest.ts";
+import { appNameSchema, installationUrl, NOWHERE, readAppFile } from "../../server/setup/manifest.ts";
 import { WEBHOOK_PATH } from "../../server/webhooks.ts";
 import { type Finding, fail, failureOf, note, ok } from "./finding.ts";
 
 const DELIVERIES_READ = 20;
 
 const permissionsSchema = z.record(z.string(), z.string());
-const appSchema = z.object({
-  slug: z.string(),
-  owner: z.object({ login: z.string().optional() }).nullable(),
+const appSchema = appNameSchema.extend({
   permissions: permissionsSchema,
   events: z.array(z.string()),
 });
@@ -101,9 +99,7 @@ async function checkInstallations(get: Get, app: App, settings: BaseSettings): P
   }
   if (served > 0) return [ok(`serves ${count(served, "account")}`), ...findings];
   if (findings.length > 0) return findings;
-  return [
-    note("The App is not installed anywhere yet.", `Install it at ${installationUrl(settings.serverUrl, app.slug)}`),
-  ];
+  return [note("The App is not installed anywhere yet.", `Install it at ${installationUrl(settings.serverUrl, app)}`)];
 }
 
 async function checkDeliveries(get: Get, { publicUrl }: BaseSettings): Promise<Finding> {

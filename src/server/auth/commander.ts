@@ -1,7 +1,7 @@
 import { InvalidFile } from "../../config/jsonc.ts";
 import { parseRepoConfig, type RepoConfig } from "../../config/repo-config.ts";
 import { fetchConfigText } from "../../dispatch/repositories.ts";
-import { canWrite } from "../../github/lookups.ts";
+import { associationOfWriter, canWrite } from "../../github/lookups.ts";
 import type { RepoApi } from "../../github/repo-api.ts";
 import type { RepoRef } from "../../github/schemas.ts";
 import type { Services } from "../../services/services.ts";
@@ -12,13 +12,9 @@ export async function requireCommander({ github }: Services, repo: RepoRef, logi
   const api = github.forRepo(repo);
   const [writes, { access }] = await Promise.all([canWrite(api, login), readConfig(api)]);
   if (!writes) throw refusal(403, "You can no longer write to this repository.");
-  // GitHub tells a person's association only with a comment, so each that this writer could have must be allowed.
-  const possible = login.toLowerCase() === repo.owner.toLowerCase() ? ["OWNER"] : ["MEMBER", "COLLABORATOR"];
-  const allowed: string[] = access.allowedAssociations ?? possible;
-  if (!possible.every((association) => allowed.includes(association))) {
-    const why = "This repository's `access.allowedAssociations` narrows who may command Kody.";
-    throw refusal(403, `${why} Comment in the thread, where GitHub says what your association is.`);
-  }
+  const allowed = access.allowedAssociations;
+  if (allowed && !allowed.includes(await associationOfWriter(api, login)))
+    throw refusal(403, "This repository's `access.allowedAssociations` does not let you command Kody.");
 }
 
 /** As in the thread, a broken config counts as none here, so that a writer can still cancel a run. */

@@ -28,6 +28,8 @@ const appFormSchema = z.object({
   GITHUB_SERVER_URL: origin("GitHub's address"),
   KODY_PUBLIC_URL: origin("Kody's address"),
   isPrivate: z.string().optional(),
+  withWorkflows: z.string().optional(),
+  isPublicApp: z.string().optional(),
   WEBHOOK_PROXY_URL: address("The relay's address").optional(),
 });
 
@@ -55,6 +57,8 @@ export function placementOf(fields: Environment): Placement {
     serverUrl: form.GITHUB_SERVER_URL,
     publicUrl: form.KODY_PUBLIC_URL,
     isPrivate: Boolean(form.isPrivate),
+    withWorkflows: Boolean(form.withWorkflows),
+    isPublicApp: Boolean(form.isPublicApp),
     proxyUrl: form.WEBHOOK_PROXY_URL,
   };
 }

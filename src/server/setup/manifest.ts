@@ -27,9 +27,14 @@ const appFileSchema = z.looseObject({
   default_events: z.array(z.string()),
 });
 
-const conversionSchema = z.object({
-  id: z.number(),
+/** An enterprise that owns an App has a `slug`, and no `login`. */
+export const appNameSchema = z.object({
   slug: z.string(),
+  owner: z.object({ login: z.string().optional(), slug: z.string().optional() }).nullish(),
+});
+
+const conversionSchema = appNameSchema.extend({
+  id: z.number(),
   pem: z.string(),
   webhook_secret: z.string().nullable(),
   client_id: z.string(),
@@ -44,6 +49,9 @@ export const placementSchema = z.object({
   /** The operator says that GitHub cannot reach `publicUrl`, whatever its name suggests. */
   isPrivate: z.boolean().optional(),
   proxyUrl: z.string().optional(),
+  withWorkflows: z.boolean().optional(),
+  /** Only a public App lets people sign in who are not its owner or its owner's members. */
+  isPublicApp: z.boolean().optional(),
 });
 
 export type Placement = z.infer<typeof placementSchema>;
@@ -83,6 +91,9 @@ export async function manifestFor(placement: Placement, browserUrl: string) {
   const file = await readAppFile();
   return {
     ...file,
+    // An App is private unless it says otherwise, and GitHub has answered `false` with "Public cannot be private".
+    ...(placement.isPublicApp && { public: true }),
+    default_permissions: { ...file.default_permissions, ...(placement.withWorkflows && { workflows: "write" }) },
     // No two Apps on a GitHub may share a name.
     name: `${file.name} ${organization ? `for ${organization}` : randomBytes(3).toString("hex")}`.slice(0, NAME_LIMIT),
     url: publicUrl,
@@ -97,9 +108,11 @@ export function registrationUrl({ serverUrl, organization }: Placement, state: s
   return `${serverUrl}${organization ? `/organizations/${organization}` : ""}/settings/apps/new?state=${state}`;
 }
 
-export function installationUrl(serverUrl: string, slug: string): string {
+export function installationUrl(serverUrl: string, { slug, owner }: z.infer<typeof appNameSchema>): string {
   const apps = isEnterpriseServer(serverUrl) ? "github-apps" : "apps";
-  return `${serverUrl}/${apps}/${encodeURIComponent(slug)}/installations/new`;
+  // Data-residency sites keep each owner's Apps apart.
+  const names = new URL(serverUrl).hostname.endsWith(".ghe.com") ? [owner?.login ?? owner?.slug ?? "", slug] : [slug];
+  return `${serverUrl}/${apps}/${names.map(encodeURIComponent).join("/")}/installations/new`;
 }
 
 /** Trades the code that GitHub sent back for the new App's credentials. It works once. */

@@ -49,7 +49,7 @@ export function appPage(
   return stepPage(
     0,
     "Set up Kody",
-    html`<p>Kody works through a private GitHub App that belongs to you. Its keys stay on this server.</p>
+    html`<p>Kody works through a GitHub App that belongs to you. Its keys stay on this server.</p>
     <form class="card stack" method="post" action="${action}">
       ${field({ name: "organization", label: "Organisation", value: values.organization, help: "The one that owns your repositories. Leave it empty for your personal account." })}
       ${field({ ...setting("GITHUB_SERVER_URL"), label: "GitHub's address", help: "Change it only for Enterprise Server." })}
@@ -57,6 +57,14 @@ export function appPage(
       <label class="check"><input type="checkbox" name="isPrivate" ${values.isPrivate && html`checked`}>
         That address works only inside our network or VPN</label>
       ${field({ ...setting("WEBHOOK_PROXY_URL"), label: "Webhook relay (optional)", help: "A smee.io channel, for quicker replies when GitHub cannot reach Kody. Whoever knows its address can read your events." })}
+      <label class="check"><input type="checkbox" name="withWorkflows" ${values.withWorkflows && html`checked`}>
+        Give the App the Workflows permission</label>
+      <p class="muted">Without it, GitHub lets Kody merge no pull request that edits a workflow, and can refuse its pushes
+        to a very large repository. The agent's own edits to workflows are held back either way.</p>
+      <label class="check"><input type="checkbox" name="isPublicApp" ${values.isPublicApp && html`checked`}>
+        Let outside collaborators sign in to the dashboard</label>
+      <p class="muted">Otherwise GitHub lets in only your organisation's members or, for a personal account, you. This makes
+        the App public. Anyone can then install it, and Kody still serves only you.</p>
       <button class="primary">Continue</button>
     </form>`,
     problem,
@@ -75,7 +83,7 @@ export function confirmPage(action: string, manifest: Awaited<ReturnType<typeof 
     html`<form class="card stack" method="post" action="${action}">
       <input type="hidden" name="manifest" value="${JSON.stringify(manifest)}">
       <p>In the repositories that you choose, the App may <strong>write</strong> ${allowedTo("write")}, and
-        <strong>read</strong> ${allowedTo("read")}. It cannot change workflows or settings.</p>
+        <strong>read</strong> ${allowedTo("read")}. It cannot change ${manifest.default_permissions.workflows ? "" : "workflows or "}settings.</p>
       ${
         hook === NOWHERE
           ? html`<p class="notice">GitHub cannot reach <code>${manifest.url}</code>, so Kody will fetch its events from

@@ -45,7 +45,7 @@ export function createRegistrations({ settingsDir, apiUrl }: BaseSettings, given
       ...(placement.proxyUrl && { WEBHOOK_PROXY_URL: placement.proxyUrl }),
       ...(webhookUrlFor(placement) === NOWHERE && { KODY_SWEEP_MS: String(FETCHING_SWEEP_MS) }),
     };
-    return { app, installUrl: installationUrl(urls.serverUrl, created.slug) };
+    return { app, installUrl: installationUrl(urls.serverUrl, created) };
   }
 
   return {

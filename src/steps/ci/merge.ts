@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { type MergeResult, mergePull, mergeStanding } from "../../github/merge.ts";
+import { mergePull } from "../../github/merge.ts";
+import { type MergeResult, mergeStanding } from "../../github/merge-standing.ts";
 import { getPull } from "../../github/pulls.ts";
 import type { Pull } from "../../github/schemas.ts";
 import { outcomeFact, StepFailure } from "../../runner/step.ts";

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { type Check, readCi, requiredChecks } from "../../github/checks.ts";
+import { type Check, readCi } from "../../github/checks.ts";
 import { branchTip } from "../../github/lookups.ts";
 import { getPull } from "../../github/pulls.ts";
+import { requiredChecks } from "../../github/rules.ts";
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { Services } from "../../services/services.ts";
 import { retention } from "../../store/keys.ts";
