@@ -54,8 +54,14 @@ program
 program
   .command("doctor")
   .description("check this machine, the GitHub App and the models, and name the fix for each failure")
-  .action(async () => {
-    process.exitCode = await (await import("./doctor/index.ts")).doctor(await readEnvironment());
+  .option("--live <owner/repo>", "try Kody on the real GitHub, in this scratch repository, and on the real models")
+  .option("--yes", "with --live, do not ask first")
+  .action(async (options) => {
+    const environment = await readEnvironment();
+    process.exitCode =
+      options.live === undefined
+        ? await (await import("./doctor/index.ts")).doctor(environment)
+        : await (await import("./doctor/live/index.ts")).liveDoctor(environment, options);
   });
 
 program

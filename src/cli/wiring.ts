@@ -33,7 +33,7 @@ export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: 
   };
 }
 
-function secretsIn({ app, adminToken, redisUrl, serverConfig }: Settings): string[] {
+export function secretsIn({ app, adminToken, redisUrl, serverConfig }: Settings): string[] {
   const granted = Object.values(serverConfig.repositories).flatMap(({ secrets }) => Object.values(secrets));
   return [
     app.privateKey,

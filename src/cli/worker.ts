@@ -14,13 +14,15 @@ import type { Wiring } from "./wiring.ts";
 const NICER_BY = 5;
 
 /** Fails, with the fix, if this machine cannot do a worker's job. Gives the function that starts taking jobs. */
-export async function prepareWorker(wiring: Wiring): Promise<() => Promise<void>> {
+export async function prepareWorker(wiring: Wiring, { fetchesDeliveries = true } = {}): Promise<() => Promise<void>> {
   const { queues, onStop } = wiring;
   const worker = await equip(wiring);
   return async () => {
     // With the git processes that it starts, a worker gives way to Redis and to whatever answers webhooks.
     setPriority(Math.min(getPriority() + NICER_BY, constants.priority.PRIORITY_LOW));
-    const workers = await startWorkers(worker, queues, () => receiveMissed(worker));
+    const workers = await startWorkers(worker, queues, async () =>
+      fetchesDeliveries ? receiveMissed(worker) : undefined,
+    );
     onStop(() => workers.stop());
     onStop(worker.store.workers.announce(worker.settings.concurrency));
   };

@@ -24,7 +24,8 @@ export async function transfer(git: Git, remote: Remote, args: string[], options
       ...options,
       config: {
         ...options.config,
-        "http.extraHeader": `Authorization: Basic ${credentials}`,
+        // For this host alone, wherever git or a program that it starts is sent.
+        [`http.${new URL("/", remote.url)}.extraHeader`]: `Authorization: Basic ${credentials}`,
         "http.lowSpeedLimit": "1",
         "http.lowSpeedTime": "120",
       },

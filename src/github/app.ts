@@ -60,7 +60,8 @@ export function createGitHubApp({ settings, pacer, log, redact }: Options) {
   /** A token for this one repository, so that no fault of Kody's can touch another. */
   async function mint(repo: RepoRef, permissions?: Record<string, "read" | "write">): Promise<Token> {
     const path = `/app/installations/${repo.installationId}/access_tokens`;
-    const { data } = await request({ method: "POST", path, body: { repository_ids: [repo.id], permissions } });
+    const scope = repo.id ? { repository_ids: [repo.id] } : { repositories: [repo.name] };
+    const { data } = await request({ method: "POST", path, body: { ...scope, permissions } });
     const minted = parseAnswer(tokenSchema, data, path);
     return new Token(minted.token, minted.permissions);
   }
@@ -83,10 +84,15 @@ export function createGitHubApp({ settings, pacer, log, redact }: Options) {
       redact,
       serverUrl: settings.serverUrl,
       tokens: ({ renew }) =>
-        tokens.forceFetch(`${repo.installationId}/${repo.id}`, { context: repo, forceRefresh: renew }),
+        tokens.forceFetch(`${repo.installationId}/${repo.id || repo.name}`, { context: repo, forceRefresh: renew }),
       identity,
       commitEmail,
     });
+  }
+
+  /** A client for a repository of which only the name is known, good for asking GitHub for the rest. */
+  function forName(repo: Pick<RepoRef, "installationId" | "owner" | "name">): RepoApi {
+    return forRepo({ ...repo, id: 0, defaultBranch: "", private: true });
   }
 
   async function serves(owner: string): Promise<boolean> {
@@ -94,7 +100,7 @@ export function createGitHubApp({ settings, pacer, log, redact }: Options) {
     return allowed.includes("*") || allowed.includes(owner.toLowerCase());
   }
 
-  return { request, identity, mintToken, forRepo, serves };
+  return { request, identity, mintToken, forRepo, forName, serves };
 }
 
 export type GitHubApp = ReturnType<typeof createGitHubApp>;

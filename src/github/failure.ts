@@ -4,10 +4,19 @@ import { hasCode, KodyError } from "../errors.ts";
 
 const ONE_MINUTE_MS = 60_000;
 
+const LOCKED = /issue is locked|lock prevents/i;
 const TOO_QUICK = /"code":"abuse"|submitted too quickly/;
 
 export const WORKFLOWS_HINT =
   "Give the App read and write permission for Workflows in its settings on GitHub, and accept that for the installation.";
+
+/** Refusals that look like a missing permission of app.yml's, and are not. */
+const otherCauses: [RegExp, string][] = [
+  [LOCKED, "Unlock the conversation, then comment `@kody retry`."],
+  [/`workflows`/, WORKFLOWS_HINT],
+  [/was archived/, "Unarchive the repository."],
+  [/IP allow list/i, "Add the address of Kody's server to the organisation's IP allow list."],
+];
 
 const requestErrorIn = (error: unknown) =>
   error instanceof KodyError && error.cause instanceof RequestError ? error.cause : undefined;
@@ -45,7 +54,7 @@ export function isLockedOut(error: unknown): boolean {
   return error instanceof KodyError && error.cause instanceof RequestError && saysLocked(error.cause);
 }
 
-const saysLocked = ({ message }: RequestError) => /issue is locked|lock prevents/i.test(message);
+const saysLocked = ({ message }: RequestError) => LOCKED.test(message);
 
 export function lockedThread(number: number): KodyError {
   return new KodyError("input", `#${number} is locked, and GitHub lets no App comment or review there.`, {
@@ -62,15 +71,10 @@ export function toGitHubFailure(cause: unknown, route: string): KodyError {
   const message = `GitHub answered ${route} with ${cause.status}: ${cause.message}`;
   const retryAfterMs = rateLimitWait(cause);
   if (retryAfterMs !== undefined) return new KodyError("github", message, { retryable: true, retryAfterMs, cause });
-  if (saysLocked(cause))
-    return new KodyError("permission", message, {
-      hint: "Unlock the conversation, then comment `@kody retry`.",
-      cause,
-    });
-  if (cause.status === 403) {
-    const hint = /\bworkflows\b/.test(cause.message)
-      ? WORKFLOWS_HINT
-      : permissionHint(cause.response.headers["x-accepted-github-permissions"]);
+  if (saysLocked(cause) || cause.status === 403) {
+    const hint =
+      otherCauses.find(([pattern]) => pattern.test(cause.message))?.[1] ??
+      permissionHint(cause.response.headers["x-accepted-github-permissions"]);
     return new KodyError("permission", message, { hint, cause });
   }
   return new KodyError("github", message, { retryable: cause.status >= 500 || cause.status === 401, cause });

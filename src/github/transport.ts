@@ -58,6 +58,8 @@ export function createTransport(apiUrl: string, log?: Pick<Logger, "warn">): Tra
         ...(body === undefined ? {} : { data: body }),
         request: { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS), log: { warn } },
       });
+      // Octokit gives the text of a body that is not JSON, and none of one that broke off.
+      if (typeof response.data === "string" && response.status !== 204) throw new Error("its answer is not whole JSON");
       const failure = path === "/graphql" && graphqlFailure(response.data);
       if (failure) throw failure;
       return { data: response.data, etag: response.headers.etag, link: response.headers.link };

@@ -161,7 +161,10 @@ export const repoRoutes = [
     const isListed = (user: Account) =>
       query(call, "affiliation") !== "outside" || (user !== repo.owner && !repo.owner.members?.has(user));
     const people = [repo.owner, ...repo.collaborators.keys()].filter(
-      (user) => user.type !== "Organization" && isListed(user),
+      (user) =>
+        user.type !== "Organization" &&
+        isListed(user) &&
+        (query(call, "permission") !== "admin" || hasRole(repo, user, "admin")),
     );
     return paged(call, people, (user) => collaboratorView(hub, repo, user));
   }),

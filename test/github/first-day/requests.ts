@@ -101,3 +101,21 @@ test("a writer is a member unless they own the repository or are an outside coll
   const associations = await Promise.all(asked.map(([where, login]) => lookups.associationOfWriter(where, login)));
   expect(associations).toEqual(["MEMBER", "COLLABORATOR", "COLLABORATOR", "OWNER"]);
 });
+
+test("an answer that breaks off is asked for again", async () => {
+  const { github, repo, api } = await scene();
+  const headers = { "content-type": "application/json" };
+  github.faults.request({ effect: "answer", path: "/git/ref/", body: '{"object": {"sh', headers });
+  expect(await lookups.branchTip(api, "main")).toBe(await repo.tip());
+});
+
+test.each([
+  ["Repository was archived so is read-only.", "Unarchive"],
+  ["The `acme` organization has an IP allow list enabled, and your IP address is not permitted.", "allow list"],
+])("%s is not blamed on the App's permissions", async (message, advice) => {
+  const { github, api } = await scene();
+  github.faults.request({ effect: "answer", path: "/labels", status: 403, body: { message } });
+  await expect(api.send("POST", "labels", { name: "a" })).rejects.toMatchObject({
+    hint: expect.stringContaining(advice),
+  });
+});
