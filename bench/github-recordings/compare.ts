@@ -55,7 +55,8 @@ async function tour(github: SimulatedGitHub) {
 
 /** The type of each field, by its path. Two levels hold all that Kody reads, and a list stands for its items. */
 function fieldsOf(value: unknown, path = "", depth = 0): [string, string][] {
-  if (Array.isArray(value) && depth < 2) return value.flatMap((item) => fieldsOf(item, path, depth));
+  if (Array.isArray(value) && depth < 2)
+    return [...(path ? [[path, "list"]] : []), ...value.flatMap((item) => fieldsOf(item, path, depth))];
   const type = value === null ? "null" : Array.isArray(value) ? "list" : typeof value;
   const children = depth < 2 && type === "object" ? Object.entries(value) : [];
   const below = children.flatMap(([key, item]) => fieldsOf(item, path ? `${path}.${key}` : key, depth + 1));

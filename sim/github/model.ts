@@ -125,7 +125,7 @@ export interface Issue extends Post {
   number: number;
   title: string;
   renamedAt?: string;
-  closed?: { at: string; reason: string } | undefined;
+  closed?: { at: string; reason: string; by: Account } | undefined;
   locked?: boolean;
   labels: Label[];
   comments: Comment[];

@@ -58,7 +58,7 @@ export async function setState(hub: Hub, issue: Issue, by: Account, state: "open
       throw invalid("PullRequest", { field: "state", message });
     }
   }
-  issue.closed = state === "closed" ? { at: hub.now(), reason } : undefined;
+  issue.closed = state === "closed" ? { at: hub.now(), reason, by } : undefined;
   await emitChange(hub, issue, by, { action: state === "closed" ? "closed" : "reopened" });
 }
 

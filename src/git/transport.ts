@@ -24,8 +24,8 @@ export async function transfer(git: Git, remote: Remote, args: string[], options
       ...options,
       config: {
         ...options.config,
-        // For this host alone, wherever git or a program that it starts is sent.
-        [`http.${new URL("/", remote.url)}.extraHeader`]: `Authorization: Basic ${credentials}`,
+        // For this repository alone, wherever git or a program that it starts is sent.
+        [`http.${remote.url}.extraHeader`]: `Authorization: Basic ${credentials}`,
         "http.lowSpeedLimit": "1",
         "http.lowSpeedTime": "120",
       },

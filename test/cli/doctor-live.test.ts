@@ -24,7 +24,7 @@ async function installed() {
 test("it goes the whole way, obeys nobody else meanwhile, and leaves the repository as it was", async () => {
   const { github, repo, cwd, env, doctor } = await installed();
   const contract = validateTraffic(github);
-  await repo.openIssue({ title: "Ada's own", labels: ["kody:done"] });
+  await repo.openIssue({ title: "Ada's own", labels: ["kody:running"] });
   const main = await repo.tip();
   const running = doctor(["Ada/Scratch"], "scratch\r\n");
   await github.until(async () => (await repo.branches()).length > 1);
@@ -37,7 +37,7 @@ test("it goes the whole way, obeys nobody else meanwhile, and leaves the reposit
   for (const secret of [...github.tokens(), env.GROQ_API_KEY]) expect(stdout).not.toContain(secret);
   expect([await repo.branches(), await repo.tip()]).toEqual([["main"], main]);
   expect((await repo.list("/issues")).map(({ title, comments }) => [title, comments])).toEqual([["Ada's own", 1]]);
-  expect((await repo.list("/labels")).map(({ name }) => name)).toEqual(["kody:done"]);
+  expect((await repo.list("/labels")).map(({ name }) => name)).toEqual(["kody:running"]);
   expect((await repo.pulls()).map(({ merged_at }) => Boolean(merged_at))).toEqual([true, false]);
   expect([await readdir(cwd), contract.violations]).toEqual([[], []]);
 });

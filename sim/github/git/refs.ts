@@ -100,7 +100,7 @@ export async function moveRef(hub: Hub, repo: Repo, by: Account, ref: string, af
     const isBase = issue.repo === repo && base.ref === branch;
     if (issue.closed || !(isHead || isBase)) continue;
     if (after === noSha) {
-      issue.closed = { at: hub.now(), reason: "completed" };
+      issue.closed = { at: hub.now(), reason: "completed", by };
       events.push(emitChange(hub, issue, by, { action: "closed" }));
     } else if (isHead) {
       pull.formerHead = head.sha;

@@ -70,6 +70,7 @@ function treeView({ hub, repo }: RepoCall, sha: string, recursive: boolean) {
       mode: mode.padStart(6, "0"),
       type,
       sha,
+      url: type === "commit" ? undefined : `${apiUrl(hub, repo)}/git/${type}s/${sha}`,
       size: type === "blob" ? repo.objects.read(sha).data.length : undefined,
     };
   });

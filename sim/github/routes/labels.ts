@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { emitChange } from "../events.ts";
 import type { Issue, Label } from "../model.ts";
-import { created, found, invalid, limitLength } from "../reply.ts";
+import { created, found, invalid, limitLength, noContent } from "../reply.ts";
 import { input, paged, param, type RepoCall, repoRoute, sender } from "../route.ts";
 import { issueOf } from "../threads.ts";
 import { labelView } from "../views/issues.ts";
@@ -69,6 +69,11 @@ export const labelRoutes = [
     );
     check({ name, ...rest });
     return labelView(call.hub, call.repo, Object.assign(label, { name, ...rest }));
+  }),
+  repoRoute("DELETE /labels/{name}", write, "write", (call) => {
+    const label = labelOf(call);
+    for (const holder of [call.repo, ...call.repo.issues]) holder.labels = holder.labels.filter((it) => it !== label);
+    return noContent();
   }),
 
   repoRoute("GET /issues/{issue_number}/labels", read, "read", (call) => list(call, issueOf(call).labels)),

@@ -83,7 +83,7 @@ async function mergePull(call: RepoCall, pull: Pull) {
   if (baseTip(pull) !== base) throw new Refusal(405, "Base branch was modified. Review and try the merge again.");
 
   pull.merged = { at: hub.now(), by, sha };
-  pull.issue.closed = { at: hub.now(), reason: "completed" };
+  pull.issue.closed = { at: hub.now(), reason: "completed", by };
   await moveRef(hub, repo, by, `refs/heads/${pull.base.ref}`, sha);
   await emitChange(hub, pull.issue, by, { action: "closed" });
   if (pull.base.ref === repo.defaultBranch) {

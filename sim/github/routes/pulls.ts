@@ -87,7 +87,13 @@ export const pullRoutes = [
     const state = await askMergeState(call, pull);
     const mergeable = state === "unknown" ? null : state !== "dirty";
     const view = await pullView(call.hub, pull);
-    return { ...view, head: { ...view.head, sha: shownHead(call, pull) }, mergeable, mergeable_state: state };
+    return {
+      ...view,
+      head: { ...view.head, sha: shownHead(call, pull) },
+      mergeable,
+      rebaseable: mergeable,
+      mergeable_state: state,
+    };
   }),
   repoRoute("PATCH /pulls/{pull_number}", "pull_requests:write", "read", async (call) => {
     const pull = pullOf(call);

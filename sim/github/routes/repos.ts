@@ -114,6 +114,7 @@ function fullView({ hub, actor }: Call, repo: Repo) {
     ...(canWrite && repo.settings),
     ...(actor.kind === "person" && { permissions: rightsView(repo, actor.user) }),
     parent: repo.parent && repoView(hub, repo.parent),
+    organization: repo.owner.type === "Organization" ? userView(hub, repo.owner) : undefined,
     network_count: 0,
     subscribers_count: 0,
   };

@@ -104,6 +104,7 @@ export function workflowRunView(hub: Hub, suite: CheckSuite) {
     run_number: repo.suites.indexOf(suite) + 1,
     ...{
       check_suite_id: id,
+      check_suite_node_id: view.node_id,
       check_suite_url: view.url,
       workflow_url: `${apiUrl(hub, repo)}/actions/workflows/${workflow_id}`,
     },
@@ -133,6 +134,15 @@ export function jobView(hub: Hub, run: CheckRun) {
     },
     head_branch: origin(hub, run.suite).head_branch,
     created_at: run.startedAt,
-    steps: [{ name: `Run ${run.name}`, number: 1, status: run.status, conclusion: run.conclusion }],
+    steps: [
+      {
+        name: `Run ${run.name}`,
+        number: 1,
+        status: run.status,
+        conclusion: run.conclusion,
+        started_at: run.startedAt,
+        completed_at: run.completedAt,
+      },
+    ],
   };
 }

@@ -66,6 +66,7 @@ export function issueView(hub: Hub, issue: Issue) {
     ...urls(issueUrl(hub, issue), { labels: "labels{/name}", events: "events" }),
     repository_url: apiUrl(hub, issue.repo),
     state_reason: issue.closed?.reason ?? null,
+    closed_by: issue.closed ? userView(hub, issue.closed.by) : null,
     comments: issue.comments.length,
     ...(issue.pull && {
       draft: issue.pull.draft,

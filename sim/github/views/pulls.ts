@@ -59,6 +59,7 @@ export async function pullView(hub: Hub, pull: Pull) {
     merged: pull.merged !== undefined,
     merged_by: pull.merged ? userView(hub, pull.merged.by) : null,
     mergeable: null,
+    rebaseable: null,
     mergeable_state: "unknown",
     maintainer_can_modify: false,
     comments: pull.issue.comments.length,

@@ -76,6 +76,8 @@ test("labels are made, set and removed", async () => {
   await expect(kody.request("DELETE", "/issues/1/labels/kody%3Arunning")).rejects.toThrow("404");
   expect(await kody.list("/issues/1/labels")).toMatchObject([{ name: "bug" }]);
   expect(await kody.list("/labels")).toHaveLength(2);
+  await kody.request("DELETE", "/labels/bug");
+  expect(await repo.labels(1)).toEqual([]);
   expect(await sim.eventNames()).toEqual(["issues.labeled", "issues.labeled", "issues.opened", "issues.unlabeled"]);
 });
 
