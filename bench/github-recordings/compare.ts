@@ -53,10 +53,10 @@ async function tour(github: SimulatedGitHub) {
   return repo;
 }
 
-/** The type of each field, by its path. Two levels hold all that Kody reads, and a list stands for its items. */
+/** The type of each field, by its path. Two levels hold all that Kody reads. */
 function fieldsOf(value: unknown, path = "", depth = 0): [string, string][] {
   if (Array.isArray(value) && depth < 2)
-    return [...(path ? [[path, "list"]] : []), ...value.flatMap((item) => fieldsOf(item, path, depth))];
+    return [...(path ? [[path, "list"]] : []), ...value.flatMap((item) => fieldsOf(item, path && `${path}[]`, depth))];
   const type = value === null ? "null" : Array.isArray(value) ? "list" : typeof value;
   const children = depth < 2 && type === "object" ? Object.entries(value) : [];
   const below = children.flatMap(([key, item]) => fieldsOf(item, path ? `${path}.${key}` : key, depth + 1));

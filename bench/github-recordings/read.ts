@@ -1,6 +1,6 @@
 import { RequestError } from "@octokit/request-error";
 import { z } from "zod";
-import { fetchConfigText } from "../../src/dispatch/repo-setup.ts";
+import { fetchConfigText } from "../../src/dispatch/repositories.ts";
 import { readCi } from "../../src/github/checks.ts";
 import { toGitHubFailure } from "../../src/github/failure.ts";
 import { setLabel } from "../../src/github/labels.ts";
