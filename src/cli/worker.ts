@@ -8,7 +8,7 @@ import { startWorkers } from "../queue/workers.ts";
 import { createSandboxHost } from "../sandbox/index.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { steps } from "../steps/index.ts";
-import { createWorkspaceManager } from "../workspace/index.ts";
+import { createWorkspaces } from "../workspace/index.ts";
 import type { Wiring } from "./wiring.ts";
 
 const NICER_BY = 5;
@@ -46,7 +46,7 @@ async function equip({ services, onStop }: Wiring): Promise<WorkerServices> {
     ...services,
     sandboxHost,
     mirrors: createMirrors({ dataDir, environment }),
-    workspaces: createWorkspaceManager({ dataDir, sandboxHost, log }),
+    workspaces: createWorkspaces({ dataDir, sandboxHost, log }),
     catalogs: createCatalogs({ builtIns: await loadBuiltIns(steps), steps }),
   };
   onStop(() => worker.workspaces.close());

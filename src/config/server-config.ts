@@ -48,7 +48,7 @@ export const serverConfigSchema = z.strictObject({
       diskMb: z.int().positive().default(20_480),
     })
     .prefault({}),
-  /** Mirrors and snapshots beyond this size are removed, least recently used first. */
+  /** Mirrors and install caches beyond this size are removed, least recently used first. */
   diskQuotaMb: z.int().positive().default(51_200),
 });
 

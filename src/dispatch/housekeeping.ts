@@ -37,7 +37,7 @@ export function rebuildStateComment(
   return syncThread(services, services.github.forRepo(repo), { repoId: repo.id, number }, { comment: "rebuild" });
 }
 
-/** Fetches the new commit and rebuilds the set-up snapshot if its key changed, so that the next run starts warm. */
+/** Fetches the new commit and rebuilds the install cache if its key changed, so that the next run starts warm. */
 export async function warmUp(services: WorkerServices, { repo }: EventOf<"default-branch-moved">): Promise<void> {
   const { github, mirrors, workspaces, settings, log } = services;
   if (!(await isInUse(services, repo))) return;
@@ -48,8 +48,17 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
   const { hosts, mounts, secrets } = grantsFor(settings.serverConfig, fullName(repo));
   const project = await detectProject(mirror, commit, config);
   workspaces
-    .warm({ repoId: repo.id, mirror, trustedCommit: commit, project, hosts, mounts, secrets })
-    .catch((err) => log.info({ err }, "could not refresh the set-up snapshot; the next run will say why"));
+    .warm({
+      repoId: repo.id,
+      defaultBranch: repo.defaultBranch,
+      mirror,
+      trustedCommit: commit,
+      project,
+      hosts,
+      mounts,
+      secrets,
+    })
+    .catch((err) => log.info({ err }, "could not refresh the install cache; the next run will say why"));
 }
 
 export async function forgetAccess(

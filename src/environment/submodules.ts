@@ -1,10 +1,7 @@
 import { quote } from "../workspace/shell.ts";
 import type { Files, Stack } from "./stack.ts";
 
-/** Holds the repository's own address, with no credential, in every view. */
-export const REMOTE_VARIABLE = "KODY_REMOTE_URL";
-
-const relativeUrl = /^[ \t]*url\s*=\s*"?\.\.?\//im;
+const PROBE_SECONDS = 15;
 const sshUrl = /^[ \t]*url\s*=\s*"?((?:ssh:\/\/)?git@([\w.-]+)[:/]|git:\/\/([\w.-]+)\/)/gim;
 
 /** A private submodule cannot be fetched without a credential, and most tasks can do without it. */
@@ -15,7 +12,10 @@ export async function detectSubmodules(files: Files): Promise<Stack | undefined>
   const overHttps = [...text.matchAll(sshUrl)].map(
     ([, prefix, sshHost, gitHost]) => `-c ${quote(`url.https://${sshHost ?? gitHost}/.insteadOf=${prefix}`)} `,
   );
-  const origin = relativeUrl.test(text) ? `git config remote.origin.url "$${REMOTE_VARIABLE}"; ` : "";
-  const update = `git ${[...new Set(overHttps)].join("")}submodule update --init --recursive --depth 1`;
-  return { setup: `{ ${origin}${update} || true; }` };
+  const git = `git ${[...new Set(overHttps)].join("")}`;
+  // Git would wait for ever on a silent server, and check out no submodule if one cannot be cloned.
+  const probe = `timeout ${PROBE_SECONDS} ${git}ls-remote -- "$url" HEAD &>/dev/null || echo "\${key%url}update"`;
+  const skipUnreachable = `git submodule init; git config -z --get-regexp '^submodule\\..*\\.url$' | while read -r key && read -rd '' url; do { ${probe}; } & done | xargs -rd '\\n' -I{} git config {} none`;
+  const update = `GIT_HTTP_LOW_SPEED_LIMIT=1 GIT_HTTP_LOW_SPEED_TIME=60 ${git}submodule update --init --recursive --depth 1`;
+  return { setup: `{ ${skipUnreachable}; ${update} || true; }` };
 }

@@ -10,7 +10,7 @@ export function repositoryFolders(dataDir: string, repoId: number | string) {
     mirror: join(root, "mirror"),
     stores: join(root, "stores"),
     runs: join(root, "runs"),
-    snapshots: join(root, "snapshots"),
+    installs: join(root, "installs"),
   };
 }
 

@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import { readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Environment } from "../config/environment.ts";
-import { createBareRepository, packFiles } from "./bare.ts";
+import { createBareRepository, isPackWhole, packFiles } from "./bare.ts";
 import type { Remember } from "./cache.ts";
-import { ignoring, openingName, removeFolder, repositoryFolders, uniqueName } from "./folders.ts";
+import { ignoring, moveToTrash, openingName, removeFolder, repositoryFolders, uniqueName } from "./folders.ts";
 import { checkId, checkRef } from "./names.ts";
-import { type Git, gitIn } from "./process.ts";
+import { type Git, gitIn, soundsDamaged } from "./process.ts";
 import { createReader } from "./reader.ts";
 import { createStore } from "./store.ts";
 import { fetchTags } from "./tags.ts";
@@ -30,22 +30,53 @@ interface MirrorOptions {
  */
 export function openMirror({ dataDir, repoId, remote, environment, remember }: MirrorOptions): Mirror {
   const folders = repositoryFolders(dataDir, repoId);
-  const git = gitIn(folders.mirror, environment);
+  const git = gitIn(folders.mirror, environment, { onDamage: (stderr) => mirror.discardIfDamaged(stderr) });
   const reader = createReader(git, join(folders.mirror, "objects"), remember);
 
-  /** Marks the mirror as used. Gives a name that changes when it is made anew, as after a clean-up. */
+  /** Marks the mirror as used, and makes it anew if it is gone or damaged. Gives a name that changes when it does. */
   async function prepare(): Promise<string> {
     const now = new Date();
-    const [head] = await Promise.all([
+    const [head, refs, packs] = await Promise.all([
       stat(join(folders.mirror, "HEAD")).catch(ignoring("ENOENT")),
+      stat(join(folders.mirror, "refs")).catch(ignoring("ENOENT")),
+      packFiles(reader.objectsPath),
       utimes(folders.mirror, now, now).catch(ignoring("ENOENT")),
     ]);
-    if (head) return `${head.ino}-${head.mtimeMs}`;
+    if (head) {
+      const generation = `${head.ino}-${head.mtimeMs}`;
+      const kept = packs.filter(({ path }) => /\/pack-\w+\.(pack|idx)$/.test(path));
+      const state = createHash("sha1")
+        .update(JSON.stringify([kept, refs?.mtimeMs]))
+        .digest("hex");
+      if (await remember(`whole ${generation} ${state}`, () => looksWhole(kept))) return generation;
+      await discard();
+    }
     const draft = `${folders.mirror}.${uniqueName()}`;
     await createBareRepository(draft);
     await rename(draft, folders.mirror).catch(ignoring("ENOTEMPTY", "EEXIST"));
     await removeFolder(draft);
+    // What is in the way is another process's new mirror, or the remains of one.
+    if (!(await stat(join(folders.mirror, "HEAD")).catch(ignoring("ENOENT")))) await discard();
     return prepare();
+  }
+
+  /** The quick check, for each time that the packs have changed. Damage within a pack shows when git reads it. */
+  async function looksWhole(packs: { path: string }[]): Promise<boolean> {
+    const indexes = packs.filter(({ path }) => path.endsWith(".idx"));
+    const checks = [
+      passes(["for-each-ref", "--format=%(objecttype)"]),
+      ...indexes.map(({ path }) => isPackWhole(path)),
+    ];
+    return (await Promise.all(checks)).every(Boolean);
+  }
+
+  async function passes(args: string[]): Promise<boolean> {
+    return (await gitIn(folders.mirror, environment)(args, { accept: [1, 128] })).exitCode === 0;
+  }
+
+  async function discard(): Promise<void> {
+    const moved = await moveToTrash(dataDir, folders.mirror);
+    if (moved) await removeFolder(moved);
   }
 
   /** Fetches an object unless it is here. `name` is the ref that led to it. */
@@ -96,6 +127,11 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
     async fetchTags() {
       await prepare();
       await fetchTags(git, remote, reader.objectsPath);
+    },
+
+    async discardIfDamaged(stderr) {
+      if (!soundsDamaged.test(stderr) || (await passes(["rev-list", "--all", "--verify-objects", "--quiet"]))) return;
+      await discard();
     },
 
     async openStore(runId) {

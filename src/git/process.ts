@@ -13,13 +13,19 @@ const baseConfig = {
   "core.attributesFile": "/dev/null",
   // Sandboxes read the objects as another user, whatever the umask.
   "core.sharedRepository": "0644",
-  // Collecting garbage would take objects from under the stores and views that borrow them.
+  // Collecting garbage would take objects from under the stores and clones that borrow them.
   "gc.auto": "0",
   "maintenance.auto": "false",
 };
 
+/** What git says when objects or the repository itself are missing or spoiled. */
+export const soundsDamaged =
+  /corrupt|packfile|index file .*(too small|wrong)|inflate|bad (object|tree|file|config)|(unable|failed) to (read|unpack)|missing (blob|tree|commit|object)|not a (valid (object|commit)|tree object|git repository)|did not (send all|receive expected)|invalid (object|sha1 pointer)|Needed a single revision/i;
+
 export interface GitOptions {
   input?: string | Buffer;
+  /** Makes this folder the working tree. */
+  workTree?: string;
   config?: Record<string, string>;
   env?: Record<string, string>;
   /** Exit codes besides 0 that are an answer and no failure. */
@@ -36,8 +42,13 @@ export interface GitResult {
 
 export type Git = (args: string[], options?: GitOptions) => Promise<GitResult>;
 
+interface Always extends Pick<GitOptions, "env" | "config"> {
+  /** Awaited after a failure that sounds like damage. */
+  onDamage?(stderr: string): Promise<unknown>;
+}
+
 /** Git in one bare repository, deaf to the system's and the user's config. */
-export function gitIn(gitDir: string, environment: Environment, always: Pick<GitOptions, "env" | "config"> = {}): Git {
+export function gitIn(gitDir: string, environment: Environment, always: Always = {}): Git {
   const baseEnv = {
     ...Object.fromEntries(Object.entries(environment).filter(([name]) => inherited.test(name))),
     GIT_DIR: gitDir,
@@ -51,18 +62,26 @@ export function gitIn(gitDir: string, environment: Environment, always: Pick<Git
     ...always.env,
   };
 
-  return (args, { input, config, env, accept = [], maxBytes = MAX_OUTPUT_BYTES, timeoutMs = LOCAL_TIMEOUT_MS } = {}) =>
+  return (args, { input, workTree, config, env, ...limits } = {}) =>
     new Promise((resolve, reject) => {
+      const { accept = [], maxBytes = MAX_OUTPUT_BYTES, timeoutMs = LOCAL_TIMEOUT_MS } = limits;
       const options = {
-        cwd: "/",
-        env: { ...baseEnv, ...env, ...configVariables({ ...baseConfig, ...always.config, ...config }) },
+        cwd: workTree ?? "/",
+        env: {
+          ...baseEnv,
+          ...env,
+          ...(workTree && { GIT_WORK_TREE: workTree }),
+          ...configVariables({ ...baseConfig, ...always.config, ...config }),
+        },
         encoding: "buffer",
         maxBuffer: maxBytes,
         timeout: timeoutMs,
       } as const;
-      const child = execFile("git", args, options, (error, stdout, stderrBytes) => {
+      const child = execFile("git", args, options, async (error, stdout, stderrBytes) => {
         const stderr = stderrBytes.toString().trim();
         const code = error ? error.code : 0;
+        const isDamaged = code !== 0 && soundsDamaged.test(stderr);
+        if (isDamaged) await always.onDamage?.(stderr).catch(() => {});
         if (typeof code === "number" && (code === 0 || accept.includes(code))) {
           resolve({ exitCode: code, stdout, stderr });
         } else if (code === "ERR_CHILD_PROCESS_STDIO_MAXBUFFER") {
@@ -70,7 +89,7 @@ export function gitIn(gitDir: string, environment: Environment, always: Pick<Git
         } else if (code === "ENOENT") {
           reject(new KodyError("settings", "git is not on Kody's PATH.", { hint: "Install git 2.38 or later." }));
         } else if (typeof code === "number") {
-          reject(gitFailure(`git ${args[0]} failed: ${stderr}`));
+          reject(gitFailure(`git ${args[0]} failed: ${stderr}`, { retryable: isDamaged }));
         } else {
           reject(gitFailure(`git ${args[0]} did not finish (${code ?? error?.signal}).`, { retryable: true }));
         }

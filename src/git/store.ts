@@ -1,19 +1,23 @@
-import { rm } from "node:fs/promises";
-import { join } from "node:path";
+import { mkdir, rm } from "node:fs/promises";
+import { basename, join } from "node:path";
 import type { Environment } from "../config/environment.ts";
 import { KodyError } from "../errors.ts";
 import { createBareRepository } from "./bare.ts";
 import type { Remember } from "./cache.ts";
 import { removeFolder, uniqueName } from "./folders.ts";
 import { checkId } from "./names.ts";
-import { type Git, type GitOptions, gitFailure, gitIn, megabytes } from "./process.ts";
+import { type Git, type GitOptions, gitFailure, gitIn, megabytes, soundsDamaged } from "./process.ts";
 import { deleteBranch, pushBranch } from "./push.ts";
 import { createReader } from "./reader.ts";
 import type { Mirror, Remote, RunStore } from "./types.ts";
 
-const MAX_PACK_BYTES = 50 * 2 ** 20;
+export const MAX_PACK_BYTES = 50 * 2 ** 20;
 /** A pack's header and checksum, with no object between them. */
 const EMPTY_PACK_BYTES = 32;
+/** The host never acts on a `.gitmodules`, and a bad one must not cost the rest of the work. The path policy judges it. */
+const gitmodulesChecks = ["Name", "Url", "Path", "Update", "Large", "Symlink"].map(
+  (name) => `gitmodules${name}=ignore`,
+);
 
 interface StoreOptions {
   folder: string;
@@ -30,6 +34,7 @@ export async function createStore({ folder, mirror, remote, environment, remembe
     env: { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(mirror.objectsPath) },
     // A store does not outlive its worker, so nothing in it needs to reach the disk.
     config: { "core.fsync": "none" },
+    onDamage: mirror.discardIfDamaged,
   });
   const reader = createReader(git, join(folder, "objects"), remember);
   const line = async (args: string[], options?: GitOptions) => (await git(args, options)).stdout.toString().trim();
@@ -47,6 +52,24 @@ export async function createStore({ folder, mirror, remote, environment, remembe
     }
   }
 
+  /** A bare repository has no attributes, so git gets a working tree that holds a commit's `.gitattributes` alone. */
+  async function withAttributes<T>(commit: string, use: (options: GitOptions) => Promise<T>): Promise<T> {
+    const paths = [...(await reader.entries(commit))]
+      .filter(([path, { mode }]) => basename(path) === ".gitattributes" && mode.startsWith("100"))
+      .map(([path]) => `${path}\0`);
+    if (paths.length === 0) return use({});
+    const scratch = join(folder, `attributes-${uniqueName()}`);
+    const options = { workTree: join(scratch, "files"), env: { GIT_INDEX_FILE: join(scratch, "index") } };
+    try {
+      await mkdir(options.workTree, { recursive: true });
+      await git(["read-tree", checkId(commit)], options);
+      await git(["checkout-index", "-z", "--stdin"], { ...options, input: paths.join("") });
+      return await use(options);
+    } finally {
+      await removeFolder(scratch);
+    }
+  }
+
   return {
     ...reader,
 
@@ -55,6 +78,13 @@ export async function createStore({ folder, mirror, remote, environment, remembe
     async exportPack(wanted, known) {
       const input = [...wanted.map(checkId), ...known.map((id) => `^${checkId(id)}`), ""].join("\n");
       return (await git(["pack-objects", "--revs", "--stdout", "-q"], { input })).stdout;
+    },
+
+    async isValidGitmodules({ mode, id }) {
+      if (!mode.startsWith("100")) return false;
+      const tree = await line(["mktree"], { input: `${mode} blob ${checkId(id)}\t.gitmodules\n` });
+      const { stdout: pack } = await git(["pack-objects", "--stdout", "-q"], { input: `${tree}\n${id}\n` });
+      return (await git(["index-pack", "--strict", "--stdin"], { input: pack, accept: [1, 128] })).exitCode === 0;
     },
 
     async commit({ tree, parents, message, author, date }) {
@@ -98,7 +128,7 @@ export async function createStore({ folder, mirror, remote, environment, remembe
 
     async mergeTree(ours, theirs) {
       const args = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", checkId(ours), checkId(theirs)];
-      const { stdout, exitCode } = await git(args, { accept: [1] });
+      const { stdout, exitCode } = await withAttributes(ours, (options) => git(args, { ...options, accept: [1] }));
       const [tree = "", ...conflicted] = stdout.toString().split("\0").filter(Boolean);
       return { tree: checkId(tree), isClean: exitCode === 0, conflicted };
     },
@@ -120,14 +150,19 @@ export function workTooLarge(): KodyError {
 async function importPack(git: Git, pack: Buffer): Promise<void> {
   if (pack.length > MAX_PACK_BYTES) throw workTooLarge();
   if (pack.length === 0 || (pack.length === EMPTY_PACK_BYTES && pack.readUInt32BE(8) === 0)) return;
-  const { exitCode, stderr } = await git(["index-pack", "--strict", "--stdin", "--fix-thin", "--threads=1"], {
-    input: pack,
-    accept: [1, 128],
-    // A small pack can unfold into huge objects. GitHub takes no file above 100 MB anyway.
-    env: { GIT_ALLOC_LIMIT: "101m" },
-    config: { "core.bigFileThreshold": "1024g" },
-  });
+  const { exitCode, stderr } = await git(
+    ["index-pack", `--strict=${gitmodulesChecks}`, "--stdin", "--fix-thin", "--threads=1"],
+    {
+      input: pack,
+      accept: [1, 128],
+      // A small pack can unfold into huge objects. GitHub takes no file above 100 MB anyway.
+      env: { GIT_ALLOC_LIMIT: "101m" },
+      config: { "core.bigFileThreshold": "1024g" },
+    },
+  );
   if (exitCode === 0) return;
   if (stderr.includes("over limit")) throw new KodyError("limit", "A file is larger than GitHub's limit of 100 MB.");
-  throw gitFailure(`Git's checks refused the workspace's changes: ${stderr}`);
+  throw gitFailure(`Git's checks refused the workspace's changes: ${stderr}`, {
+    retryable: soundsDamaged.test(stderr),
+  });
 }

@@ -60,6 +60,11 @@ export interface Mirror extends GitReader {
   ensure(commit: string): Promise<void>;
   /** Fetches the tags on the commits that are here, and lists them in `TAG_LIST` for checkouts. */
   fetchTags(): Promise<void>;
+  /**
+   * Given what a failed git command said, checks the mirror if that sounds like damage. A damaged one is removed, and
+   * the next use fetches it again.
+   */
+  discardIfDamaged(stderr: string): Promise<void>;
   /** A store for one run's work. While it is open, the mirror is safe from clean-up. */
   openStore(runId: string): Promise<RunStore>;
 }
@@ -68,13 +73,15 @@ export interface Mirror extends GitReader {
 export interface RunStore extends GitReader {
   /** Checks a pack strictly and under a size cap, then takes it in. */
   importPack(pack: Buffer): Promise<void>;
+  /** Whether git's checks, which GitHub applies to a push, accept this file as a `.gitmodules`. */
+  isValidGitmodules(file: TreeEntry): Promise<boolean>;
   /** The same input gives the same commit id, so a repeated step makes no second commit. */
   commit(commit: { tree: string; parents: string[]; message: string; author: Identity; date: string }): Promise<string>;
   /** A tree like `treeish`, with these files' text replaced or added. */
   writeFiles(treeish: string, files: Record<string, string>): Promise<string>;
   /** A tree like `treeish`, with these paths as `source` has them, or gone if it has none. */
   restoreFiles(treeish: string, source: string, paths: string[]): Promise<string>;
-  /** The tree that git makes of two commits by itself, with markers where they conflict. */
+  /** The tree that git makes of two commits by itself, under the attributes of `ours`, with markers where they conflict. */
   mergeTree(ours: string, theirs: string): Promise<{ tree: string; isClean: boolean; conflicted: string[] }>;
   /** A pack of what these commits and trees hold beyond `known` ones. */
   exportPack(wanted: string[], known: string[]): Promise<Buffer>;

@@ -4,6 +4,7 @@ import { toolCallSchema } from "../models/types.ts";
 import type { Lease } from "../store/lease.ts";
 import { meteredSchema } from "../store/run-record.ts";
 import { runWords } from "../thread/wording/endings.ts";
+import { exclusionSchema } from "../workspace/types.ts";
 
 const SIZE_LIMIT_MB = 256;
 
@@ -11,6 +12,7 @@ const checkpointSchema = z.object({
   parents: z.array(z.string()),
   tree: z.string(),
   unsettled: z.array(z.string()).optional(),
+  excluded: z.array(exclusionSchema).optional(),
   /** How long it took. */
   ms: z.number(),
   packBytes: z.number(),
@@ -55,6 +57,7 @@ const bodySchema = z.discriminatedUnion("type", [
     branch: z.string(),
     commit: z.string(),
     remote: z.string().nullable().optional(),
+    base: z.object({ name: z.string(), tip: z.string() }).optional(),
   }),
   /** A turn's calls have all ended. Their results follow, once the checkpoint that belongs with them is taken. */
   z.object({ type: z.literal("checkpointing") }),

@@ -8,7 +8,7 @@ import type { Catalogs } from "../profile/catalog.ts";
 import type { SandboxHost } from "../sandbox/types.ts";
 import type { Store } from "../store/index.ts";
 import type { RunRecord, TaskId } from "../store/run-record.ts";
-import type { WorkspaceManager } from "../workspace/index.ts";
+import type { Workspaces } from "../workspace/index.ts";
 import type { Event } from "./events.ts";
 
 /** What the queues do for the layers below them. Each call is safe to repeat. */
@@ -41,7 +41,7 @@ export interface WorkerServices extends Services {
   catalogs: Catalogs;
   mirrors: Mirrors;
   sandboxHost: SandboxHost;
-  workspaces: WorkspaceManager;
+  workspaces: Workspaces;
 }
 
 export function runUrl({ settings }: Services, runId: string): string | undefined {

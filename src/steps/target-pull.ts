@@ -78,9 +78,11 @@ export async function loadPull(run: StepContext): Promise<TargetPull> {
   };
 }
 
+const baseOf = ({ base }: TargetPull) => ({ name: base.ref, tip: base.sha });
+
 /** Checks out the pull request so that nothing can be pushed, whatever the model does. */
 export function checkOutToRead({ work }: StepContext, pr: TargetPull): void {
-  work.checkout.open({ branch: pr.isFork ? `pull/${pr.number}` : pr.head.ref, commit: pr.head.sha });
+  work.checkout.open({ branch: pr.isFork ? `pull/${pr.number}` : pr.head.ref, commit: pr.head.sha, base: baseOf(pr) });
 }
 
 export function isLastingBranch({ request, config }: StepContext, name: string): boolean {
@@ -100,7 +102,7 @@ export function checkOutToPush(run: StepContext, pr: TargetPull, earlier?: Branc
   // An earlier step, such as `syncWithBase`, may have checked it out already.
   const place = work.checkout.state;
   const isOpen = place?.branch === name && place.remote === tip;
-  if (!isOpen) work.checkout.open({ branch: name, commit: tip, remote: tip });
+  if (!isOpen) work.checkout.open({ branch: name, commit: tip, remote: tip, base: baseOf(pr) });
   const baseCommit = (isOpen && earlier?.baseCommit) || pr.mergeBase;
   const pull = { number: pr.number, url: pr.url, draft: pr.draft };
   return { name, tip, base: pr.base.ref, baseCommit, pull };

@@ -5,7 +5,9 @@ import type { ToolCall } from "../models/types.ts";
 import type { Attempt } from "../runner/attempt.ts";
 import type { EntryBody } from "../runner/journal.ts";
 import { runWords } from "../thread/wording/endings.ts";
-import type { Candidate, RunSandboxes, Workspace } from "../workspace/types.ts";
+import type { Clones, Workspace } from "../workspace/index.ts";
+import { withoutSecrets } from "../workspace/policy.ts";
+import type { Candidate, Exclusion } from "../workspace/types.ts";
 import { Checkpoints } from "./checkpoints.ts";
 
 const PATCH_LIMIT = 20_000_000;
@@ -17,11 +19,14 @@ export interface CheckoutState {
   start: string;
   /** The branch's tip when Kody last saw it: null if it did not exist, undefined if the run may not push. */
   remote: string | null | undefined;
+  /** The branch that the work is meant for. */
+  base?: { name: string; tip: string } | undefined;
   parents: string[];
   /** Undefined until a file changes. */
   tree: string | undefined;
   /** Conflicts of a merge in progress that leave no markers. */
   unsettled?: string[] | undefined;
+  excluded?: Exclusion[] | undefined;
   /** Made since the last checkpoint, and so not in `tree`. */
   edits: ToolCall[];
 }
@@ -29,16 +34,16 @@ export interface CheckoutState {
 /** A live run and a resumed one both follow the journal through this, so they cannot differ. */
 function stateAfter(state: CheckoutState | undefined, entry: EntryBody): CheckoutState | undefined {
   if (entry.type === "checkout") {
-    const { branch, commit, remote } = entry;
-    return { branch, start: commit, remote, parents: [commit], tree: undefined, edits: [] };
+    const { branch, commit, remote, base } = entry;
+    return { branch, start: commit, remote, base, parents: [commit], tree: undefined, edits: [] };
   }
   if (entry.type === "checkout-closed" || !state) return undefined;
   if (entry.type === "pushed") return { ...state, remote: entry.commit, parents: [entry.commit] };
   if (entry.type === "fetched" && entry.remote) return { ...state, remote: entry.commit };
   if (entry.type === "agent" && entry.edits) return { ...state, edits: [...state.edits, ...entry.edits] };
   if (!("saved" in entry && entry.saved)) return state;
-  const { parents, tree, unsettled } = entry.checkpoint ?? state;
-  return { ...state, parents, tree, unsettled, edits: [] };
+  const { parents, tree, unsettled, excluded } = entry.checkpoint ?? state;
+  return { ...state, parents, tree, unsettled, excluded, edits: [] };
 }
 
 /** What a checkout is made from. */
@@ -46,7 +51,7 @@ interface Source {
   attempt: Attempt;
   mirror: Mirror;
   store(): Promise<RunStore>;
-  sandboxes(): Promise<RunSandboxes>;
+  clones(): Promise<Clones>;
 }
 
 /** The branch that the run is on, and the workspace that holds its files. */
@@ -81,6 +86,12 @@ export class Checkout {
     return this.current?.remote !== undefined;
   }
 
+  /** The remote's branches that the work builds on, with their commits. */
+  remoteBranches(): Record<string, string> {
+    const { branch = "", remote, base } = this.current ?? {};
+    return { ...(base && { [base.name]: base.tip }), ...(remote && { [branch]: remote }) };
+  }
+
   /** Checks out the default branch to read, unless something is checked out. */
   openDefault(): void {
     const { request, catalog } = this.work.attempt;
@@ -88,7 +99,7 @@ export class Checkout {
   }
 
   /** Checks out a commit of the remote's. Only with `remote`, the branch's present tip, can the run push. */
-  open(checkout: { branch: string; commit: string; remote?: string | null }): void {
+  open(checkout: { branch: string; commit: string; remote?: string | null; base?: CheckoutState["base"] }): void {
     this.record({ type: "checkout", ...checkout });
     this.dropWorkspace();
   }
@@ -141,17 +152,20 @@ export class Checkout {
     this.dropWorkspace();
   }
 
-  /** All that the run changed, up to its last checkpoint. */
+  /** All that the run changed, up to its last checkpoint, but for files that may hold secrets. */
   async patch(): Promise<string> {
     if (!this.current?.tree) return "";
-    const { start, tree } = this.current;
-    const patch = await (await this.work.store()).diff(start, tree);
+    const { start, parents, tree, excluded } = this.current;
+    const [store, { allowPaths }] = [await this.work.store(), this.work.attempt.catalog.config];
+    const patch = await store.diff(start, await withoutSecrets(store, { parents, tree, excluded, allowPaths }));
     return patch.length > PATCH_LIMIT ? `${patch.slice(0, PATCH_LIMIT)}\n[cut at ${PATCH_LIMIT} characters]\n` : patch;
   }
 
-  private async restoreFiles({ start, branch, parents, tree, unsettled, edits }: CheckoutState): Promise<Workspace> {
-    const [sandboxes] = await Promise.all([this.work.sandboxes(), this.work.mirror.ensure(start)]);
-    const workspace = sandboxes.openWorkspace({ branch, parents, tree, unsettled });
+  private async restoreFiles(state: CheckoutState): Promise<Workspace> {
+    const { start, base, branch, parents, tree, unsettled, excluded, edits } = state;
+    const { mirror } = this.work;
+    const [clones] = await Promise.all([this.work.clones(), mirror.ensure(start), base && mirror.ensure(base.tip)]);
+    const workspace = clones.openWorkspace({ branch, parents, tree, unsettled, excluded });
     const tools = sandboxTools(() => workspace.sandbox(), ["write", "edit"]);
     for (const { name, arguments: input } of edits) {
       // An edit of an ignored file fails, since no checkpoint keeps such a file.

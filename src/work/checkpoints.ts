@@ -2,7 +2,8 @@ import { hasCode } from "../errors.ts";
 import type { EntryBody, Journal } from "../runner/journal.ts";
 import type { ProgressTracker } from "../thread/progress.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
-import type { Checkpoint, Workspace } from "../workspace/types.ts";
+import type { Workspace } from "../workspace/index.ts";
+import type { Checkpoint } from "../workspace/types.ts";
 
 const SAVE_EDITS_AFTER_MS = 25;
 
@@ -100,7 +101,7 @@ export class Checkpoints {
         if (this.filesRead === filesRead) this.filesRead = undefined;
       });
     return taking.catch((error) => {
-      // The agent may yet delete what is too large. If it does not, the run fails before its gates.
+      // Large files are left out one by one, so this is a tree that is too large as a whole. The agent may yet mend it.
       if (!hasCode(error, "limit")) throw error;
       this.progress.notice(deliveryWords.checkpointSkipped(error.message));
       return { fields: {} };

@@ -3,20 +3,20 @@ import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
 import type { Work } from "./work.ts";
 
-/** Gate results belong to a tree, not to the step that asked for them. */
+/** Gate results belong to a tree and its parents, not to the step that asked for them. */
 const BY_TREE = { scope: "", step: "gates" };
 
 const failed = (gates: GateResult[]) => gates.filter((gate) => !gate.passed);
+const rewritten = (gates: GateResult[]) => [...new Set(gates.flatMap(({ rewrote = [] }) => rewrote))];
 
-/** Runs the gates in a fresh view of exactly this tree. A tree that has passed in this run is not checked twice. */
+/** Runs the gates in a fresh clone of the candidate. One that has passed in this run is not checked twice. */
 export async function runGates(work: Work, { tree, parents }: Candidate): Promise<GateResult[]> {
   const { journal, progress } = work.attempt;
-  const at = { ...BY_TREE, key: `passed ${tree}` };
+  const at = { ...BY_TREE, key: `passed ${tree} ${parents}` };
   const passed = journal.memo(at);
-  const [parent = tree] = parents;
   const gates = passed
     ? z.array(gateResultSchema).parse(passed.value)
-    : await (await work.sandboxes()).runGates({ tree, parent });
+    : await (await work.clones()).runGates({ tree, parents });
   if (!passed && failed(gates).length === 0) journal.append({ type: "memo", ...at, value: gates });
   progress.current.gates = gates;
   progress.changed();
@@ -26,41 +26,42 @@ export async function runGates(work: Work, { tree, parents }: Candidate): Promis
 /** Everything that stands between a candidate and a pull request that is ready. */
 export async function checkCandidate(work: Work, candidate: Candidate, baseCommit: string): Promise<Checks> {
   const { tree, conflicted } = candidate;
-  if (conflicted.length > 0) return { tree, conflicted, gates: [], redOnBase: [], missingTests: [] };
+  if (conflicted.length > 0) return { tree, conflicted, gates: [], redOnBase: [], stale: [], missingTests: [] };
   const rules = work.attempt.catalog.config.testRequirements;
   const changes = rules.length > 0 ? await (await work.store()).changes(baseCommit, tree) : [];
   const gates = await runGates(work, candidate);
+  const onBase = await repeatOnBase(work, gates, baseCommit);
+  const rewrittenOnBase = new Set(rewritten(onBase));
   return {
     tree,
     conflicted,
     gates,
-    redOnBase: await redOnBase(work, failed(gates), baseCommit),
+    redOnBase: failed(onBase).filter(({ name }) => failed(gates).some((gate) => gate.name === name)),
+    stale: rewritten(gates).filter((path) => !rewrittenOnBase.has(path)),
     missingTests: missingTests(changes, rules),
   };
 }
 
-async function redOnBase(work: Work, red: GateResult[], base: string): Promise<GateResult[]> {
-  if (red.length === 0) return [];
+/** Runs on the base what failed or rewrote tracked files, to tell the change's faults from old ones. */
+async function repeatOnBase(work: Work, results: GateResult[], base: string): Promise<GateResult[]> {
+  const names = results.filter(({ passed, rewrote }) => !passed || rewrote?.length).map(({ name }) => name);
+  if (names.length === 0) return [];
   const { journal, progress } = work.attempt;
-  const names = red.map(({ name }) => name);
-  const results = await journal.once(
-    { ...BY_TREE, key: `base ${base} ${names}` },
-    z.array(gateResultSchema),
-    async () => {
-      progress.activity("Checking whether the base fails too");
-      const gates = (await work.project()).gates.filter(({ name }) => names.includes(name));
-      return (await work.sandboxes()).runGates({ tree: await work.mirror.treeOf(base), parent: base }, gates);
-    },
-  );
-  return failed(results).filter(({ name }) => names.includes(name));
+  return journal.once({ ...BY_TREE, key: `base ${base} ${names}` }, z.array(gateResultSchema), async () => {
+    progress.activity("Checking whether the base fails too");
+    const gates = (await work.project()).gates.filter(({ name }) => names.includes(name));
+    return (await work.clones()).runGates({ tree: await work.mirror.treeOf(base), parents: [base] }, gates);
+  });
 }
 
 export function describeForAgent(gates: GateResult[]): string {
-  const lines = gates.map(({ name, command, passed, timedOut, output }) =>
-    passed
+  const lines = gates.map(({ name, command, passed, timedOut, output, rewrote = [] }) => {
+    const verdict = passed
       ? `${name} passed: ${command}`
-      : `${name} ${timedOut ? "timed out" : "failed"}: ${command}\n<output>\n${output}\n</output>`,
-  );
+      : `${name} ${timedOut ? "timed out" : "failed"}: ${command}\n<output>\n${output}\n</output>`;
+    if (rewrote.length === 0) return verdict;
+    return `${verdict}\nIt rewrote tracked files, which no other gate saw: ${rewrote.slice(0, 50).join(", ")}. If they are stale generated files, run it yourself and keep what it writes.`;
+  });
   return lines.join("\n");
 }
 
@@ -72,10 +73,14 @@ export function repairRequest(checks: Checks, heldBack: Candidate["heldBack"]): 
     conflicted.length > 0 &&
       `These files still hold conflicts. Settle each so that both sides' intent survives:\n${conflicted.join("\n")}`,
     ...missingTests.map(({ path, expected }) => `${path} needs a test, in a new file ${expected}.`),
-    describeForAgent(failed(gates)),
+    describeForAgent(gates.filter(({ passed, rewrote }) => !passed || rewrote?.length)),
     redOnBase.length > 0 &&
       `Without your change, the base fails too. If that has nothing to do with the task, leave it and say so.\n${describeForAgent(redOnBase)}`,
-    heldBack.length > 0 && `Left out of the commit: ${heldBack.map(({ path }) => path).join(", ")}.`,
+    heldBack.length > 0 &&
+      `Left out of the commit: ${heldBack
+        .slice(0, 50)
+        .map(({ path, reason }) => `${path} (${reason})`)
+        .join(", ")}.`,
     "Fix the cause; do not weaken a test or a gate. Then submit again, with a summary of the whole change.",
   ]
     .filter(Boolean)
@@ -89,6 +94,8 @@ export const checksSchema = z.object({
   gates: z.array(gateResultSchema),
   /** Of the gates that failed, those that fail on the base as well, with their output there. */
   redOnBase: z.array(gateResultSchema),
+  /** Tracked files that an install, a build or a gate rewrites here, and leaves alone on the base. */
+  stale: z.array(z.string()).default([]),
   missingTests: z.array(z.object({ path: z.string(), expected: z.string() })),
   conflicted: z.array(z.string()),
 });

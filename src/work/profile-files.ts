@@ -4,8 +4,8 @@ import type { CliTool, Profile } from "../profile/types.ts";
 import type { Sandbox } from "../sandbox/types.ts";
 import { sections } from "../thread/wording/markdown.ts";
 import { scriptWords } from "../thread/wording/scripts.ts";
+import { checked } from "../workspace/clone.ts";
 import { quote } from "../workspace/shell.ts";
-import { checked } from "../workspace/view.ts";
 import type { Work } from "./work.ts";
 
 /** Gives a sandbox what a profile brings along: its files and its `cliTools`. */

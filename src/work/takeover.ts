@@ -50,7 +50,7 @@ export async function handOver(work: Work, durable: Durable, key: string): Promi
   if (!state || !checkout.isWritable) return;
   const tip = await branchTip(github, state.branch);
   if (!tip && state.remote) throw deliveryWords.branchDeleted(state.branch);
-  if (tip) checkout.open({ branch: state.branch, commit: tip, remote: tip });
+  if (tip) checkout.open({ branch: state.branch, commit: tip, remote: tip, base: state.base });
 }
 
 /** Gives where the code stands, for the person who takes it. */

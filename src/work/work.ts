@@ -5,12 +5,14 @@ import type { Mirror, RunStore } from "../git/types.ts";
 import { fullName } from "../github/schemas.ts";
 import type { Attempt } from "../runner/attempt.ts";
 import type { JournalEntry } from "../runner/journal.ts";
-import type { Project, RunSandboxes } from "../workspace/types.ts";
+import { deliveryWords } from "../thread/wording/delivery.ts";
+import type { Clones } from "../workspace/index.ts";
+import type { Project } from "../workspace/types.ts";
 import { Checkout } from "./checkout.ts";
 
 const SAVE_PATCH_EVERY_MS = 2000;
 
-/** One run's code: its git objects, its checkout and its sandboxes, each opened on first use and rebuilt on resume. */
+/** One run's code: its git objects, its checkout and its clones, each opened on first use and rebuilt on resume. */
 export class Work {
   readonly mirror: Mirror;
   readonly grants: Grants;
@@ -20,7 +22,7 @@ export class Work {
   private readonly opened: {
     store?: Promise<RunStore>;
     project?: Promise<Project>;
-    sandboxes?: Promise<RunSandboxes>;
+    clones?: Promise<Clones>;
   } = {};
   private closed = false;
 
@@ -45,16 +47,18 @@ export class Work {
     return this.opened.project;
   }
 
-  sandboxes(): Promise<RunSandboxes> {
+  clones(): Promise<Clones> {
     const { id, request, services, catalog, progress, teardown } = this.attempt;
     const { hosts, mounts, secrets, githubToken } = this.grants;
-    this.opened.sandboxes ??= Promise.all([this.store(), this.project()]).then(([store, project]) =>
+    this.opened.clones ??= Promise.all([this.store(), this.project()]).then(([store, project]) =>
       services.workspaces.open({
         runId: id,
         repoId: request.repo.id,
         mirror: this.mirror,
         store,
+        defaultBranch: request.repo.defaultBranch,
         trustedCommit: catalog.commit,
+        branches: () => this.checkout.remoteBranches(),
         project,
         config: catalog.config,
         hosts,
@@ -64,9 +68,10 @@ export class Work {
         signal: teardown,
         onRefusedHost: (host) => progress.refusedHost(host),
         onActivity: (text) => progress.activity(text),
+        onEmptySubmodules: (paths) => progress.notice(deliveryWords.emptySubmodules(paths)),
       }),
     );
-    return this.opened.sandboxes;
+    return this.opened.clones;
   }
 
   /** Stores the run's changes where any process can serve them. What a read-only run scribbles is not work. */
@@ -83,7 +88,7 @@ export class Work {
   async close(): Promise<void> {
     this.closed = true;
     this.checkout.checkpoints.dropPending();
-    for (const opened of [this.opened.sandboxes, this.opened.store]) await (await opened?.catch(() => {}))?.close();
+    for (const opened of [this.opened.clones, this.opened.store]) await (await opened?.catch(() => {}))?.close();
   }
 
   /** A pack builds on the remote's commits and on the packs before it, so they come back in the journal's order. */
@@ -96,6 +101,7 @@ export class Work {
       const packs = this.earlier.length > 0 ? await services.store.runs.packs(id) : [];
       for (const entry of this.earlier) {
         if ("commit" in entry) await this.mirror.ensure(entry.commit);
+        if (entry.type === "checkout" && entry.base) await this.mirror.ensure(entry.base.tip);
         const pack = "checkpoint" in entry && entry.checkpoint?.packBytes && packs.shift();
         if (pack) await store.importPack(pack);
       }

@@ -1,4 +1,4 @@
-import { readFile, stat, writeFile } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { execa } from "execa";
 import type { Logger } from "pino";
@@ -12,11 +12,12 @@ import {
   trashFolder,
 } from "../git/folders.ts";
 import type { SandboxHost } from "../sandbox/types.ts";
+import { readInstallCache } from "./install-cache/index.ts";
 
-/** A file in a run's folder that names the snapshot under its views. */
-export const USES_SNAPSHOT = "snapshot";
+/** A file in a run's folder that names the install cache under its clones. */
+export const USES_INSTALL_CACHE = "install-cache";
 
-/** A run touches a mirror or snapshot a moment before it leaves its mark, so what was just used counts as in use. */
+/** A run touches a mirror or an install cache a moment before it leaves its mark, so what was just used counts as in use. */
 const JUST_USED_MS = 10 * 60_000;
 /** Longer than any set-up may take. */
 const ABANDONED_AFTER_MS = 2 * 60 * 60_000;
@@ -43,16 +44,25 @@ export function createHousekeeping(dataDir: string, host: SandboxHost, log: Logg
   const repositories = async () =>
     (await namesIn(repositoriesFolder(dataDir))).map((id) => repositoryFolders(dataDir, id));
   const pathsIn = async (folder: string) => (await namesIn(folder)).map((name) => join(folder, name));
-  const isSnapshot = (path: string) => !basename(path).includes(".");
+  /** Drafts and locks have a dot in their names. */
+  const isFinished = (path: string) => !basename(path).includes(".");
 
   async function sweep(isLive: (runId: string) => Promise<boolean>): Promise<void> {
     for (const path of await pathsIn(trashFolder(dataDir))) removeLater(path);
-    for (const { root, runs, stores, snapshots } of await repositories()) {
+    for (const folders of await repositories()) {
+      const { root, runs, stores, installs } = folders;
       for (const path of [...(await pathsIn(runs)), ...(await pathsIn(stores))]) {
         if (!(await isLive(runIdOf(basename(path))))) await discard(path);
       }
-      for (const path of [...(await pathsIn(root)), ...(await pathsIn(snapshots))]) {
-        if (!isSnapshot(path) && (await idleMs(path)) > ABANDONED_AFTER_MS) await discard(path);
+      const known = new Set(Object.values(folders));
+      for (const path of (await pathsIn(root)).filter((path) => !known.has(path))) {
+        if ((await idleMs(path)) > ABANDONED_AFTER_MS) await discard(path);
+      }
+      for (const path of await pathsIn(installs)) {
+        const isOfNoUse = isFinished(path)
+          ? !(await readInstallCache(path)) && !(await isBorrowed(folders, path))
+          : (await idleMs(path)) > ABANDONED_AFTER_MS;
+        if (isOfNoUse) await discard(path);
       }
     }
     await removals;
@@ -61,8 +71,9 @@ export function createHousekeeping(dataDir: string, host: SandboxHost, log: Logg
   async function enforceQuota(megabytes: number): Promise<void> {
     const items = [];
     for (const folders of await repositories()) {
-      for (const path of [folders.mirror, ...(await pathsIn(folders.snapshots)).filter(isSnapshot)]) {
-        const kilobytes = await (path === folders.mirror ? measure(path) : measureOnce(path));
+      for (const path of [folders.mirror, ...(await pathsIn(folders.installs)).filter(isFinished)]) {
+        const kilobytes =
+          path === folders.mirror ? await measure(path) : ((await readInstallCache(path))?.kilobytes ?? 0);
         items.push({ folders, path, kilobytes, idle: await idleMs(path) });
       }
     }
@@ -79,10 +90,10 @@ export function createHousekeeping(dataDir: string, host: SandboxHost, log: Logg
   async function isBorrowed(folders: ReturnType<typeof repositoryFolders>, path: string): Promise<boolean> {
     const runs = await pathsIn(folders.runs);
     if (path === folders.mirror) {
-      const isBuilding = !(await namesIn(folders.snapshots)).every(isSnapshot);
+      const isBuilding = !(await namesIn(folders.installs)).every(isFinished);
       return isBuilding || runs.length > 0 || (await namesIn(folders.stores)).length > 0;
     }
-    const used = runs.map((run) => readFile(join(run, USES_SNAPSHOT), "utf8").catch(ignoring("ENOENT")));
+    const used = runs.map((run) => readFile(join(run, USES_INSTALL_CACHE), "utf8").catch(ignoring("ENOENT")));
     return (await Promise.all(used)).includes(basename(path));
   }
 
@@ -97,14 +108,4 @@ async function idleMs(path: string): Promise<number> {
 async function measure(path: string): Promise<number> {
   const { stdout } = await execa("du", ["-sk", "--", path], { reject: false });
   return Number.parseInt(stdout, 10) || 0;
-}
-
-/** A snapshot never changes. Its size is kept a level down, so that writing it does not count as a use. */
-async function measureOnce(snapshot: string): Promise<number> {
-  const record = join(snapshot, "layers", "kilobytes");
-  const known = Number(await readFile(record, "utf8").catch(ignoring("ENOENT")));
-  if (known) return known;
-  const kilobytes = await measure(snapshot);
-  await writeFile(record, String(kilobytes)).catch(ignoring("ENOENT", "ENOSPC"));
-  return kilobytes;
 }

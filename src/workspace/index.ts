@@ -2,17 +2,32 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import { openingName, repositoryFolders } from "../git/folders.ts";
 import type { SandboxHost } from "../sandbox/types.ts";
+import { Clones } from "./clones.ts";
 import { createHousekeeping } from "./housekeeping.ts";
-import { openRunSandboxes } from "./run-sandboxes.ts";
-import { createSnapshots } from "./snapshots.ts";
-import type { WorkspaceManager } from "./types.ts";
+import { createInstallCaches } from "./install-cache/index.ts";
+import type { Repository, RunOptions } from "./types.ts";
 
 export { detectProject } from "../environment/detect.ts";
 export { missingToolchains } from "../environment/toolchains.ts";
 export { missingTests } from "./test-requirements.ts";
-export type { WorkspaceManager };
+export type { Workspace } from "./workspace.ts";
+export type { Clones };
 
-export function createWorkspaceManager({
+/** One worker's clones and install caches. */
+export interface Workspaces {
+  open(options: RunOptions): Clones;
+  /** Fetches new tags, and builds the install cache if there is none. A failure is logged, and the next run reports it. */
+  warm(repository: Repository): Promise<void>;
+  removeRepository(repoId: number): Promise<void>;
+  /** Removes what dead runs and interrupted installs left behind. */
+  sweep(isLive: (runId: string) => Promise<boolean>): Promise<void>;
+  /** Removes mirrors and install caches that no run uses, least recently used first, until the rest fit. */
+  enforceQuota(megabytes: number): Promise<void>;
+  /** Stops installs in progress and waits for folders that are still being removed. */
+  close(): Promise<void>;
+}
+
+export function createWorkspaces({
   dataDir,
   sandboxHost: host,
   log,
@@ -20,18 +35,18 @@ export function createWorkspaceManager({
   dataDir: string;
   sandboxHost: SandboxHost;
   log: Logger;
-}): WorkspaceManager {
+}): Workspaces {
   const housekeeping = createHousekeeping(dataDir, host, log);
-  const snapshots = createSnapshots(dataDir, host);
+  const installCaches = createInstallCaches(dataDir, host);
   return {
     open(options) {
       const folder = join(repositoryFolders(dataDir, options.repoId).runs, openingName(options.runId));
-      return openRunSandboxes({ host, snapshots, housekeeping }, options, folder);
+      return new Clones({ host, installCaches, housekeeping }, options, folder);
     },
 
-    async warm(source) {
-      await Promise.all([snapshots.get(source), source.mirror.fetchTags()]).catch((error) =>
-        log.warn({ err: error, repoId: source.repoId }, "Set-up failed"),
+    async warm(repository) {
+      await Promise.all([installCaches.get(repository), repository.mirror.fetchTags()]).catch((error) =>
+        log.warn({ err: error, repoId: repository.repoId }, "Set-up failed"),
       );
     },
 
@@ -44,7 +59,7 @@ export function createWorkspaceManager({
     enforceQuota: housekeeping.enforceQuota,
 
     async close() {
-      await snapshots.close();
+      await installCaches.close();
       await housekeeping.idle();
     },
   };

@@ -15,6 +15,15 @@ export function byproductRules(entries: ReadonlyMap<string, TreeEntry>): string[
   return [...byproducts.filter((name) => !listing.includes(`/${name}/`)).map((name) => `${name}/`), "*.egg-info/"];
 }
 
+/** Whether a path lies in a byproduct, or in one of these outputs. */
+export function isOutput(path: string, outputs: readonly string[]): boolean {
+  const folders = path.split("/").slice(0, -1);
+  return (
+    folders.some((name) => byproducts.includes(name) || name.endsWith(".egg-info")) ||
+    outputs.some((output) => (output.endsWith("/") ? path.startsWith(output) : path === output))
+  );
+}
+
 /** An ignore rule for exactly this path. */
 export function ruleFor(path: string): string {
   return `/${path.replace(/[\\*?[ ]/g, "\\$&").replace(/[\r\n]/g, "?")}`;
@@ -36,7 +45,7 @@ export function kindOfOutput(
   if (name === "build" && beside("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")) {
     return "disposable";
   }
-  // Cargo builds a crate again when its files are newer, and every checkout is newer than its snapshot.
+  // Cargo builds a crate again when its files are newer, and every checkout is newer than the cache.
   if (name === "target" && beside("Cargo.toml")) return "dependency";
   return dependency.test(path) || entries.has(path) ? "dependency" : "built";
 }

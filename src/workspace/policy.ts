@@ -1,10 +1,8 @@
 import { posix } from "node:path";
-import ignore, { type Ignore } from "ignore";
 import picomatch from "picomatch";
 import { repoConfigFile } from "../config/repo-config.ts";
-import type { Change, GitReader, RunStore } from "../git/types.ts";
-import { byproductRules, ruleFor } from "./outputs.ts";
-import type { Candidate } from "./types.ts";
+import type { Change, RunStore } from "../git/types.ts";
+import type { Candidate, Exclusion } from "./types.ts";
 
 const MAX_PATCHED_FILES = 200;
 
@@ -13,17 +11,36 @@ const kodyFile = /^\.kody(\/|$)/;
 const envFile = /(^|\/)\.env[^/]*$/i;
 const envExample = /[._-](example|sample|template|dist|defaults?|schema)(\.[^/]*)?$/i;
 
+export const reasons = {
+  workflow: "a workflow",
+  config: "Kody's own config or profiles",
+  environment: "a new environment file, which may hold secrets",
+  ignored: "a new file that git ignores",
+  output: "output of the dependency install or of a tool",
+  nested: "a git repository inside this one",
+  large: "too large: Kody takes 50 MB at a time",
+  unreadable: "git could not add it",
+  lfs: "it belongs in Git LFS, which Kody cannot upload to",
+  encrypted: "git would encrypt it, with a key that Kody lacks",
+  rejected: "git's checks reject its contents, so GitHub would too",
+};
+
+type Cause = keyof typeof reasons;
+
+/** A person may want to apply these. Any other file may hold a secret or be no text, and only its name is shown. */
+const shownAsPatch: Cause[] = ["workflow", "config"];
+
 interface Work {
   parents: string[];
   tree: string;
-  /** What set-up left in the workspace. */
-  outputs: string[];
+  /** What git said of the files in the sandbox. It can only hold more back. */
+  excluded?: Exclusion[] | undefined;
   allowPaths: string[];
 }
 
-/** Decides from the tree alone what may be committed, so that nothing in the sandbox has a say. */
+/** Decides what may be committed. Workflows, config and secrets are judged from the tree, where no sandbox has a say. */
 export async function applyPathPolicy(store: RunStore, work: Work): Promise<Omit<Candidate, "conflicted">> {
-  const { parents, tree } = work;
+  const { parents, tree, excluded = [] } = work;
   const [first = "", second] = parents;
   // The listing is streamed under a size cap, so it comes first: a tree can be made to unfold without end.
   const entries = await store.entries(tree);
@@ -35,82 +52,78 @@ export async function applyPathPolicy(store: RunStore, work: Work): Promise<Omit
     work.allowPaths.map((glob) => glob.replace(/\/$/, "/**")),
     { dot: true },
   );
-  const isIgnored = ignoreRules(store, tree);
-  const outputs = matcher([...byproductRules(parentEntries[0] ?? entries), ...work.outputs.map(ruleFor)]);
+  const causes = new Map(excluded.map(({ path, cause }) => [path, cause]));
+  let knownBlobs: Set<string> | undefined;
 
-  async function reasonToHold(path: string): Promise<string | undefined> {
-    if (workflow.test(path)) return "a workflow";
-    if (path === repoConfigFile || kodyFile.test(path)) return "Kody's own config or profiles";
-    if (parentEntries.some((other) => other.has(path))) return undefined;
-    if (envFile.test(path) && !envExample.test(path)) return "a new environment file, which may hold secrets";
-    if (entries.get(path)?.mode === "160000") {
-      const declared = (await store.readFile(tree, ".gitmodules"))?.split("\n") ?? [];
-      if (!declared.some((line) => line.trim() === `path = ${path}`)) return "a git repository inside this one";
+  async function causeToHold(path: string): Promise<Cause | undefined> {
+    const [cause, entry] = [causes.get(path), entries.get(path)];
+    const isNew = !parentEntries.some((other) => other.has(path));
+    if (entry && (cause === "lfs" || cause === "encrypted")) {
+      // A file that was only moved or copied is a pointer or a ciphertext already.
+      knownBlobs ??= new Set(parentEntries.flatMap((other) => [...other.values()].map(({ id }) => id)));
+      if (!knownBlobs.has(entry.id)) return cause;
     }
-    if (await isIgnored(path)) return "a new file that .gitignore excludes";
-    return outputs.ignores(path) ? "output of the dependency install or of a tool" : undefined;
+    if (entry && posix.basename(path) === ".gitmodules" && !(await store.isValidGitmodules(entry))) return "rejected";
+    if (isAllowed(path)) return undefined;
+    if (workflow.test(path)) return "workflow";
+    if (path === repoConfigFile || kodyFile.test(path)) return "config";
+    if (cause === "nested" && !parentEntries.some((other) => other.get(path)?.mode === "160000")) return cause;
+    if (!isNew) return undefined;
+    if (isEnvFile(path)) return "environment";
+    return cause === "ignored" || cause === "output" ? cause : undefined;
   }
 
-  let heldBack: Candidate["heldBack"] = [];
-  for (const path of touchedPaths(changes)) {
-    if (!parentEntries.every((other) => differsFrom(other, path)) || isAllowed(path)) continue;
-    const reason = await reasonToHold(path);
-    if (reason) heldBack.push({ path, reason });
+  let held: { path: string; cause: Cause }[] = [];
+  const touched = new Set(touchedPaths(changes));
+  for (const path of touched) {
+    const cause = parentEntries.every((other) => differsFrom(other, path)) && (await causeToHold(path));
+    if (cause) held.push({ path, cause });
   }
 
   let baseline = first;
-  if (second && heldBack.length > 0) {
+  if (second && held.length > 0) {
     // What git makes of both sides' changes to a workflow is people's work, and not the agent's.
     baseline = (await store.mergeTree(first, second)).tree;
     const merged = await store.entries(baseline);
-    heldBack = heldBack.filter(({ path }) => differsFrom(merged, path));
+    held = held.filter(({ path }) => differsFrom(merged, path));
   }
-  if (heldBack.length === 0) return { parents, tree, changes, heldBack, heldBackPatch: "" };
+  const neverStaged = excluded.filter(
+    ({ path, cause }) => cause === "large" || cause === "unreadable" || (cause === "nested" && !entries.has(path)),
+  );
+  const heldBack = [...held, ...neverStaged].map(({ path, cause }) => ({ path, reason: reasons[cause] }));
+  if (held.length === 0) return { parents, tree, changes, heldBack, heldBackPatch: "" };
 
-  const paths = heldBack.map(({ path }) => path);
-  const kept = await store.restoreFiles(tree, baseline, paths);
+  const kept = await store.restoreFiles(
+    tree,
+    baseline,
+    held.map(({ path }) => path),
+  );
+  const shown = held.filter(({ path, cause }) => shownAsPatch.includes(cause) && !isEnvFile(path) && !causes.has(path));
   const [keptChanges, heldBackPatch] = await Promise.all([
     store.changes(first, kept),
-    store.diff(kept, tree, paths.slice(0, MAX_PATCHED_FILES)),
+    store.diff(
+      kept,
+      tree,
+      shown.slice(0, MAX_PATCHED_FILES).map(({ path }) => path),
+    ),
   ]);
   return { parents, tree: kept, changes: keptChanges, heldBack, heldBackPatch };
+}
+
+/** A checkpoint's tree as people may be shown it: without the new files that may hold secrets. */
+export async function withoutSecrets(store: RunStore, { parents, tree, excluded = [], allowPaths }: Work) {
+  const { heldBack } = await applyPathPolicy(store, { parents, tree, excluded, allowPaths });
+  const isShown = ({ path, reason }: Candidate["heldBack"][number]) =>
+    shownAsPatch.some((cause) => reasons[cause] === reason) && !isEnvFile(path);
+  const hidden = heldBack.filter((held) => !isShown(held)).map(({ path }) => path);
+  return hidden.length > 0 ? store.restoreFiles(tree, parents[0] ?? "", hidden) : tree;
+}
+
+function isEnvFile(path: string): boolean {
+  return envFile.test(path) && !envExample.test(path);
 }
 
 /** Both ends of a rename count. */
 export function touchedPaths(changes: Change[]): string[] {
   return changes.flatMap(({ path, from }) => (from === undefined ? [path] : [from, path]));
-}
-
-function matcher(rules: string | string[]): Ignore {
-  return ignore({ ignorecase: false, allowRelativePaths: true }).add(rules);
-}
-
-/** Applies a tree's .gitignore files as git does: the deepest rule wins, and an ignored folder hides all in it. */
-function ignoreRules(git: GitReader, tree: string): (path: string) => Promise<boolean> {
-  const byFolder = new Map<string, Promise<Ignore>>();
-
-  /** The rules of this folder and those above it, written as if they all stood at the root. */
-  function rulesIn(folder: string): Promise<Ignore> {
-    const rules = byFolder.get(folder) ?? load(folder);
-    byFolder.set(folder, rules);
-    return rules;
-  }
-
-  async function load(folder: string): Promise<Ignore> {
-    const text = await git.readFile(tree, posix.join(folder, ".gitignore"));
-    if (folder === ".") return matcher(text ?? "");
-    const above = await rulesIn(posix.dirname(folder));
-    if (text === undefined) return above;
-    const own = text
-      .split(/\r?\n/)
-      .filter((line) => line.trim() !== "" && !line.startsWith("#"))
-      .map((line) => {
-        const pattern = line.replace(/^!/, "");
-        const anchored = /\/./.test(pattern.trimEnd()) ? pattern.replace(/^\//, "") : `**/${pattern}`;
-        return `${line.startsWith("!") ? "!" : ""}${ruleFor(folder)}/${anchored}`;
-      });
-    return matcher([]).add(above).add(own);
-  }
-
-  return async (path) => (await rulesIn(posix.dirname(path))).ignores(path);
 }

@@ -4,19 +4,18 @@ import { type Sandbox, WORKSPACE_PATH } from "../sandbox/types.ts";
 /** Knows whether a workspace's files can have changed, so that a checkpoint after mere reading costs nothing. */
 export class Touches {
   private marked = false;
-  private readonly written = new Set<string>();
+  /** The paths given to the `write` tool. */
+  readonly written = new Set<string>();
 
   mark(): void {
     this.marked = true;
   }
 
-  /** The paths given to the `write` tool since the last call. Undefined if no file can have changed since. */
-  take(): string[] | undefined {
-    if (!this.marked) return undefined;
-    const written = [...this.written];
+  /** Whether a file can have changed since the last call. */
+  take(): boolean {
+    const { marked } = this;
     this.marked = false;
-    this.written.clear();
-    return written;
+    return marked;
   }
 
   /** The same sandbox, with every call that can change a file noted. */

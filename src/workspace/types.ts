@@ -1,7 +1,14 @@
 import { z } from "zod";
 import type { RepoConfig } from "../config/repo-config.ts";
 import type { Change, Mirror, RunStore } from "../git/types.ts";
-import type { Sandbox } from "../sandbox/types.ts";
+
+/** A changed path that git's own rules, or its size, keep out of a commit. */
+export const exclusionSchema = z.object({
+  path: z.string(),
+  cause: z.enum(["large", "nested", "ignored", "output", "lfs", "encrypted", "unreadable"]),
+});
+
+export type Exclusion = z.infer<typeof exclusionSchema>;
 
 /** A workspace at one moment. Any worker can rebuild it from the packs of all checkpoints so far. */
 export interface Checkpoint {
@@ -12,6 +19,7 @@ export interface Checkpoint {
   pack: Buffer;
   /** Conflicts that no marker shows, such as a file changed on one side and deleted on the other. */
   unsettled?: string[];
+  excluded?: Exclusion[];
 }
 
 /** The workspace as it would be committed, after the path policy. Its objects are in the run's store. */
@@ -34,7 +42,7 @@ export const gateResultSchema = z.object({
   timedOut: z.boolean(),
   ms: z.number(),
   output: z.string(),
-  /** Tracked files that the build changed. The gates after it saw those, and not the tree's. */
+  /** Tracked files that it changed. They were put back before anything else ran. */
   rewrote: z.array(z.string()).optional(),
 });
 
@@ -43,6 +51,8 @@ export type GateResult = z.infer<typeof gateResultSchema>;
 export interface Gate {
   name: string;
   command: string;
+  /** The gates of one job share a clone, and so their untracked output. Those with none are one job. */
+  job?: string;
 }
 
 /** How a project is installed, built and checked: the config's word, else what was detected on the default branch. */
@@ -56,44 +66,11 @@ export interface Project {
   steersGates(path: string): boolean;
 }
 
-export interface Workspace {
-  /** The agent's sandbox. It starts in the background as soon as the workspace is opened. */
-  sandbox(): Promise<Sandbox>;
-  /**
-   * Undefined when nothing changed since the last one. Its objects are in the run's store when it resolves.
-   * It may call `onRead` before that, and from then on the files are free to change.
-   */
-  checkpoint(onRead?: () => void): Promise<Checkpoint | undefined>;
-  candidate(): Promise<Candidate>;
-  /** Drops uncommitted work and checks out a commit from the mirror or the run's store. */
-  moveTo(commit: string): Promise<void>;
-  /** Starts a merge and leaves it uncommitted. `prefer` settles conflicting hunks only. */
-  merge(commit: string, prefer?: "ours" | "theirs"): Promise<{ conflicted: string[] }>;
-  /** Ends its processes and removes its files. */
-  close(): Promise<void>;
-}
-
-/** The places where one run executes a repository's code. */
-export interface RunSandboxes {
-  /** Opens the agent's workspace at a commit, or at a checkpoint whose objects are in the run's store. */
-  openWorkspace(start: { branch: string; parents: string[]; tree?: string; unsettled?: string[] }): Workspace;
-  /** A hint that gates will be asked for: their view is checked out in the background. */
-  prepareGates(): void;
-  /**
-   * Installs, builds and runs gates (the project's, unless others are given) in a fresh view that holds exactly
-   * `tree`, checked out on top of `parent`. An install or build that fails is the last result.
-   */
-  runGates(view: { tree: string; parent: string }, gates?: Gate[]): Promise<GateResult[]>;
-  /** Lends a fresh, installed view of a commit that no agent has touched. Only `trusted` ones get the secrets. */
-  withView<T>(view: { commit: string; trusted: boolean }, use: (sandbox: Sandbox) => Promise<T>): Promise<T>;
-  /** Ends everything that it opened. */
-  close(): Promise<void>;
-}
-
-/** What a repository's set-up is made from, with what the operator grants it. */
-export interface SetupSource {
+/** A repository at its default branch, with what the operator grants it. */
+export interface Repository {
   repoId: number;
   mirror: Mirror;
+  defaultBranch: string;
   /** The commit of the default branch that the config came from. It is in the mirror. */
   trustedCommit: string;
   project: Project;
@@ -102,28 +79,18 @@ export interface SetupSource {
   secrets: Record<string, string>;
 }
 
-export interface WorkspaceOptions extends SetupSource {
+export interface RunOptions extends Repository {
   runId: string;
   store: RunStore;
   config: RepoConfig;
-  /** Open to trusted views alone, even at a private address. */
+  /** The remote's branches that the work builds on, with their commits, for `origin/NAME` in every clone. */
+  branches?(): Record<string, string>;
+  /** Open to trusted clones alone, even at a private address. */
   trustedHosts?: readonly string[];
   /** Stops installs and gates. Checkpoints still work after it, so that a stopped run keeps its work. */
   signal: AbortSignal;
   onRefusedHost(host: string): void;
   /** Told of slow work as it starts, in words for the thread. */
   onActivity(activity: string): void;
-}
-
-export interface WorkspaceManager {
-  open(options: WorkspaceOptions): RunSandboxes;
-  /** Fetches new tags, and builds the set-up snapshot if there is none. A failure is logged, and the next run reports it. */
-  warm(source: SetupSource): Promise<void>;
-  removeRepository(repoId: number): Promise<void>;
-  /** Removes what dead runs and interrupted set-ups left behind. */
-  sweep(isLive: (runId: string) => Promise<boolean>): Promise<void>;
-  /** Removes mirrors and snapshots that no run uses, least recently used first, until the rest fit. */
-  enforceQuota(megabytes: number): Promise<void>;
-  /** Stops set-ups in progress and waits for folders that are still being removed. */
-  close(): Promise<void>;
+  onEmptySubmodules?(paths: string[]): void;
 }

@@ -1,61 +1,81 @@
 import { hasCode, KodyError } from "../errors.ts";
 import { checkId, checkRef } from "../git/names.ts";
+import { MAX_PACK_BYTES, workTooLarge } from "../git/store.ts";
 import type { Sandbox } from "../sandbox/types.ts";
-import { captureTree, unmergedPaths } from "./capture.ts";
+import { type Capture, captureTree, heaviestPaths, unmergedPaths } from "./capture.ts";
+import type { Clone } from "./clone.ts";
+import { OWN_GIT, type Position } from "./clone-git.ts";
 import { filesWithMarkers, undoneChanges } from "./conflicts.ts";
+import { isOutput } from "./outputs.ts";
 import { applyPathPolicy } from "./policy.ts";
-import { quote } from "./shell.ts";
+import { packSince, restoreIndex } from "./restore.ts";
 import { Touches } from "./touches.ts";
-import type { Candidate, Checkpoint, RunSandboxes, Workspace, WorkspaceOptions } from "./types.ts";
-import type { View } from "./view.ts";
-import { initCheckoutGit, OWN_GIT, type Position, SEEN_INDEX, stageEverything, withCheckoutIndex } from "./view-git.ts";
-import type { Views } from "./views.ts";
+import type { Candidate, Checkpoint, Exclusion, RunOptions } from "./types.ts";
 
-type Start = Parameters<RunSandboxes["openWorkspace"]>[0];
+/** Git cannot tell by its time whether a file has changed in the second in which it was checked out. */
+const RACY_MS = 1000;
 
-/** The agent's checkout. Its parents are kept here on the host, and only its files are read from the sandbox. */
-export class AgentWorkspace implements Workspace {
-  private readonly views: Views;
-  private readonly options: WorkspaceOptions;
-  private readonly ready: Promise<{ view: View; sandbox: Sandbox }>;
-  private view: View | undefined;
+/** A commit, or with `tree` a checkpoint. */
+export type Start = { branch: string } & Pick<Checkpoint, "parents" | "unsettled" | "excluded"> & { tree?: string };
+
+/** Makes a clone, checks the position out, installs it, and gives the agent's sandbox. */
+type OpenClone = (position: Position, onCreated: (clone: Clone) => void) => Promise<Sandbox>;
+
+/** The agent's clone. Its parents are kept here on the host, and only its files are read from the sandbox. */
+export class Workspace {
+  private readonly options: RunOptions;
+  private readonly ready: Promise<{ clone: Clone; sandbox: Sandbox }>;
+  private clone: Clone | undefined;
   private closed = false;
   private queue: Promise<unknown> = Promise.resolve();
 
   /** Where the workspace was when it was last read. Its tree is in the store. */
   private position: Position;
   private unsettled: string[];
-  private unreadable: string[] = [];
+  private excluded: Exclusion[];
+  /** What an earlier workspace held and no checkpoint could keep. It is still to be named. */
+  private lost: Exclusion[];
+  private tooLarge: string[] = [];
+  /** How many files had been written by name at the last capture. */
+  private writtenBefore = 0;
+  /** When the checkout's index was made, until it has been refreshed. */
+  private indexedAt = Number.POSITIVE_INFINITY;
   /** The last checkpoint, or the start. */
   private saved: Omit<Checkpoint, "pack">;
   /** The pack that leads from `saved` to `position`, if one capture did. */
   private step: Buffer | undefined;
   private readonly touches = new Touches();
 
-  constructor(views: Views, options: WorkspaceOptions, { branch, parents, tree, unsettled = [] }: Start) {
-    this.views = views;
+  constructor(options: RunOptions, { branch, parents, tree, unsettled = [], excluded = [] }: Start, open: OpenClone) {
     this.options = options;
     this.position = { branch, parents, tree: tree ?? parents[0] ?? "" };
     this.unsettled = parents.length > 1 ? unsettled : [];
-    this.saved = { parents, tree: this.position.tree, unsettled: this.unsettled };
-    this.ready = this.open(tree !== undefined);
+    this.excluded = excluded;
+    this.lost = excluded.filter(({ cause }) => cause === "large");
+    this.saved = this.state();
+    this.ready = this.open(open, tree !== undefined);
     // Whoever uses the workspace next is told.
     this.ready.catch(() => {});
   }
 
+  /** The agent's sandbox. It starts in the background as soon as the workspace is opened. */
   async sandbox(): Promise<Sandbox> {
     return (await this.ready).sandbox;
   }
 
+  /**
+   * Undefined when nothing changed since the last one. Its objects are in the run's store when it resolves.
+   * It may call `onRead` before that, and from then on the files are free to change.
+   */
   async checkpoint(onRead?: () => void): Promise<Checkpoint | undefined> {
     // A workspace that never opened holds no work.
     if (!(await this.ready.catch(() => undefined))) return undefined;
-    return this.inTurn(async (view) => {
+    return this.inTurn(async (clone) => {
       // With open conflicts, the checkout's index is still to be read after the files.
-      await this.capture(view, this.unsettled.length === 0 ? onRead : undefined);
-      const now = { parents: this.position.parents, tree: this.position.tree, unsettled: this.unsettled };
+      await this.capture(clone, this.unsettled.length === 0 ? onRead : undefined);
+      const now = this.state();
       if (JSON.stringify(now) === JSON.stringify(this.saved)) return undefined;
-      const pack = this.step ?? (await this.exportUnsaved());
+      const pack = this.step ?? (await packSince(this.options, this.saved, now));
       this.saved = now;
       this.step = undefined;
       return { ...now, pack };
@@ -63,117 +83,99 @@ export class AgentWorkspace implements Workspace {
   }
 
   candidate(): Promise<Candidate> {
-    return this.inTurn(async (view) => {
+    return this.inTurn(async (clone) => {
       const { store, config } = this.options;
-      const decide = async ({ parents, tree }: Position) =>
-        applyPathPolicy(store, { parents, tree, outputs: view.outputs, allowPaths: config.allowPaths });
+      const decide = () => applyPathPolicy(store, { ...this.state(), allowPaths: config.allowPaths });
       // The files have seldom changed since the last checkpoint, so its tree is judged while they are read again.
-      const before = this.position;
-      const early = decide(before);
+      const [before, early] = [JSON.stringify(this.state()), decide()];
       early.catch(() => {});
-      await this.capture(view);
-      const kept = await (this.position === before ? early : decide(this.position));
-      const unreadable = this.unreadable.map((path) => ({ path, reason: "git could not read it" }));
-      return { ...kept, heldBack: [...kept.heldBack, ...unreadable], conflicted: await this.conflicted(kept.tree) };
+      // What was too large may have shrunk since.
+      if (this.tooLarge.splice(0).length > 0) this.touches.mark();
+      await this.capture(clone);
+      const kept = await (JSON.stringify(this.state()) === before ? early : decide());
+      return { ...kept, conflicted: await this.conflicted(kept.tree) };
     });
   }
 
+  /** Drops uncommitted work and checks out a commit from the mirror or the run's store. */
   moveTo(commit: string): Promise<void> {
-    return this.inTurn(async (view) => {
+    return this.inTurn(async (clone) => {
       const position = { ...this.position, parents: [commit], tree: await this.options.store.treeOf(commit) };
-      // New files are staged first, so that the checkout removes them.
-      await this.mending(view, () => view.checkOut(position, { before: [stageEverything] }));
+      await this.mending(clone, async () => {
+        // A new index has no flags and no file times, so git writes every file anew. New files go before that, for
+        // their attributes, and again after it, under the commit's own ignore rules.
+        const clean = "git clean -ffdq || true";
+        await clone.checkOut(position, { before: [`rm -f ${OWN_GIT}/index; git read-tree ${position.tree}`, clean] });
+        await clone.script([clean]);
+      });
       this.position = position;
       this.unsettled = [];
+      this.excluded = this.lost = this.excluded.filter(({ cause }) => cause === "large");
+      this.indexedAt = Date.now();
       this.step = undefined;
     });
   }
 
+  /** Starts a merge and leaves it uncommitted. `prefer` settles conflicting hunks only. */
   merge(commit: string, prefer?: "ours" | "theirs"): Promise<{ conflicted: string[] }> {
-    return this.inTurn(async (view) => {
+    return this.inTurn(async (clone) => {
       const { store } = this.options;
       const [head = "", merging] = this.position.parents;
       if (merging !== undefined && merging !== commit)
         throw new KodyError("git", "Another merge is still in progress.");
       if (merging === undefined && (await store.isAncestor(commit, head))) return { conflicted: [] };
-      await this.capture(view);
-      if (merging === undefined) await this.startMerge(view, commit, prefer);
+      await this.capture(clone);
+      if (merging === undefined) await this.startMerge(clone, commit, prefer);
       return { conflicted: await this.conflicted(this.position.tree) };
     });
   }
 
+  /** Ends its processes and removes its files. */
   async close(): Promise<void> {
     this.closed = true;
-    if (this.view) await this.views.discard(this.view);
+    await this.clone?.remove();
   }
 
-  private async open(isRestored: boolean): Promise<{ view: View; sandbox: Sandbox }> {
-    const { views, options } = this;
+  private state(): Omit<Checkpoint, "pack"> {
+    const { position, unsettled, excluded } = this;
+    return { parents: position.parents, tree: position.tree, unsettled, ...(excluded.length > 0 && { excluded }) };
+  }
+
+  private async open(openClone: OpenClone, isRestored: boolean): Promise<{ clone: Clone; sandbox: Sandbox }> {
+    const { store } = this.options;
     const start = this.position;
     checkRef(`refs/heads/${start.branch}`);
     for (const id of [...start.parents, start.tree]) checkId(id);
-    const [plan, access, tree] = await Promise.all([
-      views.plan(start.tree),
-      views.access("registries"),
-      options.store.treeOf(start.tree),
-    ]);
-    if (this.closed) throw new KodyError("sandbox", "The workspace is closed.");
-    const view = views.create(plan);
-    this.view = view;
-    this.position = { ...start, tree };
-    this.saved = { ...this.saved, tree };
-
-    const install = plan.isWarm ? undefined : plan.setup;
-    const hasStaleBuild = plan.isWarm && !!plan.snapshot?.built.length && plan.snapshot.tree !== tree;
-    const build = hasStaleBuild ? options.project.build : undefined;
-    await view.enter(install ? await views.access("install") : access);
-    await view.checkOut(start, {
-      before: views.copyLayers(plan, { built: true }),
-      after: [...(isRestored ? await this.restoreIndex() : []), `: >${SEEN_INDEX}`],
+    this.position = { ...start, tree: await store.treeOf(start.tree) };
+    this.saved = this.state();
+    const sandbox = await openClone(this.position, (clone) => {
+      this.clone = clone;
+      if (this.closed) clone.remove().catch(() => {});
     });
-    // Either may fail on a branch that the agent is here to repair. The gates run them again and report it.
-    if (install) await views.run(view, "install", "setup", install);
-    if (build) await views.run(view, "registries", "build", build);
-    if (install || build) {
-      await view.findOutputs(start);
-      // What they did to tracked files, such as rewriting a lockfile, is not the agent's work.
-      await view.script([`git read-tree -u --reset ${tree}`, await view.ignoreOutputs(start)]);
+    const { clone } = this;
+    if (!clone || this.closed) throw new KodyError("sandbox", "The workspace is closed.");
+    if (isRestored) {
+      await clone.script(await restoreIndex(store, this.state()));
+      // An older checkpoint does not say what git's rules exclude.
+      this.touches.mark();
     }
-    return { view, sandbox: this.touches.watch(await view.enter(access)) };
+    this.indexedAt = Date.now();
+    return { clone, sandbox: this.touches.watch(sandbox) };
   }
 
-  /** Shell that shows restored work as the agent left it: not staged, or in a merge with its open conflicts. */
-  private async restoreIndex(): Promise<string[]> {
-    const { parents, tree } = this.position;
-    if (parents.length === 1) return [`${withCheckoutIndex} read-tree --reset ${parents[0]}`];
-    const [own, ...sides] = await Promise.all([tree, ...parents].map(this.options.store.entries));
-    const rows = this.unsettled.flatMap((path) => [
-      `0 ${"0".repeat(40)} 0\t${path}`,
-      ...[sides[0]?.get(path) ?? own?.get(path), sides[1]?.get(path)].flatMap((entry, side) =>
-        entry ? [`${entry.mode} ${entry.id} ${side + 2}\t${path}`] : [],
-      ),
-    ]);
-    if (rows.length === 0) return [];
-    return [`printf '%s\\0' ${rows.map(quote).join(" ")} | ${withCheckoutIndex} update-index -z --index-info`];
-  }
-
-  private inTurn<T>(work: (view: View) => Promise<T>): Promise<T> {
-    const result = this.queue.then(async () => work((await this.ready).view));
+  private inTurn<T>(work: (clone: Clone) => Promise<T>): Promise<T> {
+    const result = this.queue.then(async () => work((await this.ready).clone));
     this.queue = result.catch(() => {});
     return result;
   }
 
   /** Brings `position` up to date with the files, and their objects into the store. */
-  private async capture(view: View, onRead?: () => void): Promise<void> {
-    const written = this.touches.take();
-    if (!written) return;
+  private async capture(clone: Clone, onRead?: () => void): Promise<void> {
+    if (!this.touches.take()) return;
     const { store } = this.options;
     const before = this.position;
     try {
-      const { tree, pack, unreadable, isBusy } = await this.mending(view, () =>
-        captureTree(view, before, { written, onRead }),
-      );
-      this.unreadable = unreadable;
+      const { tree, pack, excluded, isBusy } = await this.readWithinLimit(clone, onRead);
       if (isBusy) this.touches.mark();
       if (tree !== before.tree) {
         await store.importPack(pack);
@@ -181,16 +183,26 @@ export class AgentWorkspace implements Workspace {
         this.step = isOneStep ? pack : undefined;
         this.position = { ...before, tree };
       }
+      if (this.lost.length > 0) {
+        const [old, now] = await Promise.all([store.entries(before.tree), store.entries(tree)]);
+        const isBack = (path: string) =>
+          old.get(path)?.id !== now.get(path)?.id || excluded.some((other) => other.path === path);
+        this.lost = this.lost.filter(({ path }) => !isBack(path));
+      }
+      this.excluded = [
+        ...excluded.map(({ path, cause }): Exclusion => {
+          return { path, cause: cause === "ignored" && isOutput(path, clone.outputs) ? "output" : cause };
+        }),
+        ...this.lost,
+      ];
     } catch (error) {
       this.touches.mark();
-      // Kody's index may hold what was refused, and the agent may yet ignore or remove it.
-      if (hasCode(error, "limit")) await view.script([`git read-tree --reset ${before.tree}`]);
       throw error;
     }
     if (this.unsettled.length === 0) return;
     // Changing a file settles its conflict, and so does staging it.
     const [unmerged, old, now] = await Promise.all([
-      unmergedPaths(view),
+      unmergedPaths(clone),
       store.entries(before.tree),
       store.entries(this.position.tree),
     ]);
@@ -199,43 +211,79 @@ export class AgentWorkspace implements Workspace {
     );
   }
 
+  /** Reads the files, and again without the heaviest if they are more than a checkpoint may hold. */
+  private async readWithinLimit(clone: Clone, onRead?: () => void): Promise<Capture> {
+    const { parents, tree } = this.position;
+    const tracked = await Promise.all(parents.map(this.options.store.entries));
+    const written = [...this.touches.written].filter((path) => !tracked.some((entries) => entries.has(path)));
+    const refresh = Date.now() - this.indexedAt > RACY_MS;
+    if (refresh) this.indexedAt = Number.POSITIVE_INFINITY;
+    // Git's index shows no change to an ignored file that is new, nor to one that was left out.
+    const isIndexEnough = this.excluded.length === 0 && written.length === this.writtenBefore;
+    this.writtenBefore = written.length;
+    const read = (withoutIndex: boolean) =>
+      captureTree(clone, {
+        parents,
+        tree,
+        written,
+        tooLarge: this.tooLarge,
+        withoutIndex,
+        refresh,
+        isIndexEnough,
+        onRead,
+      });
+    const readOrOverflow = () =>
+      this.mending(clone, () => read(false))
+        .catch((error) => (hasCode(error, "sandbox") ? this.mending(clone, () => read(true)) : Promise.reject(error)))
+        .then(
+          (capture) => (capture.pack.length > MAX_PACK_BYTES ? undefined : capture),
+          (error) => (hasCode(error, "limit") ? undefined : Promise.reject(error)),
+        );
+
+    const whole = await readOrOverflow();
+    if (whole) return whole;
+    this.tooLarge.push(...(await heaviestPaths(clone, this.position, tracked[0] ?? new Map())));
+    const rest = await readOrOverflow();
+    if (!rest) throw workTooLarge();
+    return rest;
+  }
+
   /** Kody's git folder lies within the agent's reach. If work on it fails, it is made anew for a second try. */
-  private async mending<T>(view: View, work: () => Promise<T>): Promise<T> {
+  private async mending<T>(clone: Clone, work: () => Promise<T>): Promise<T> {
     try {
       return await work();
     } catch (error) {
       if (!hasCode(error, "sandbox")) throw error;
-      await view.script([
+      await clone.script([
         `chmod -R u+rwX ${OWN_GIT} || true; find ${OWN_GIT} -mindepth 1 -delete`,
-        view.initOwnGit(),
+        clone.initOwnGit(),
         `git read-tree ${this.position.tree}`,
-        `{ ${await view.ignoreOutputs(this.position)}; } || true`,
+        `{ ${await clone.ignoreOutputs(this.position)}; } || true`,
       ]);
       return work();
     }
   }
 
-  private async startMerge(view: View, commit: string, prefer: "ours" | "theirs" | undefined): Promise<void> {
+  private async startMerge(clone: Clone, commit: string, prefer: "ours" | "theirs" | undefined): Promise<void> {
     const { store } = this.options;
     const { parents, tree } = this.position;
     const position = { ...this.position, parents: [...parents, commit] };
     if ((await store.mergeBase(parents[0] ?? "", commit)) === undefined) {
       throw new KodyError("git", `${commit.slice(0, 7)} shares no history with this branch, so it cannot be merged.`);
     }
-    await view.script([
+    await clone.script([
       // Uncommitted work takes part in the merge through a commit that goes no further.
       `ours=$(git commit-tree ${tree} -p ${parents[0]} -m ours); echo $ours >${OWN_GIT}/HEAD`,
       `git merge -q --no-commit --no-ff ${prefer ? `-X ${prefer}` : ""} ${commit} >&2 || [ -f ${OWN_GIT}/MERGE_HEAD ]`,
       `rm -f ${OWN_GIT}/MERGE_* ${OWN_GIT}/AUTO_MERGE`,
-      initCheckoutGit(position),
-      await view.ignoreOutputs(position),
+      await clone.initCheckoutGit(position),
     ]);
     this.position = position;
     this.step = undefined;
     this.touches.mark();
-    await this.capture(view);
+    await this.capture(clone);
     const marked = new Set(await filesWithMarkers(store, this.position.tree, position.parents));
-    this.unsettled = [...((await unmergedPaths(view)) ?? [])].filter((path) => !marked.has(path));
+    this.unsettled = [...((await unmergedPaths(clone)) ?? [])].filter((path) => !marked.has(path));
   }
 
   private async conflicted(tree: string): Promise<string[]> {
@@ -244,21 +292,5 @@ export class AgentWorkspace implements Workspace {
     const { store } = this.options;
     const found = await Promise.all([filesWithMarkers(store, tree, parents), undoneChanges(store, tree, parents)]);
     return [...new Set([...found.flat(), ...this.unsettled])].sort();
-  }
-
-  /** All that a worker with the earlier checkpoints lacks, with any commits that the host made and has not pushed. */
-  private async exportUnsaved(): Promise<Buffer> {
-    const { store, mirror } = this.options;
-    const { parents, tree } = this.position;
-    const known = [...this.saved.parents];
-    const ancestry = new Set(parents);
-    for (const commit of ancestry) {
-      if (known.includes(commit)) continue;
-      if (await mirror.has(commit)) known.push(commit);
-      else
-        for (const parent of (await store.run(["rev-parse", `${commit}^@`])).match(/\w+/g) ?? []) ancestry.add(parent);
-    }
-    const knownTrees = await Promise.all(known.map(store.treeOf));
-    return store.exportPack([...parents, tree], [...known, ...knownTrees, this.saved.tree]);
   }
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { repositoryFolders } from "../../src/git/folders.ts";
 import { describeGates } from "../../src/thread/wording/pull-request.ts";
-import { createWorkspaceManager } from "../../src/workspace/index.ts";
+import { createWorkspaces } from "../../src/workspace/index.ts";
 import { createShop, log, sandboxHost, useSandboxHost } from "./shop.ts";
 
 useSandboxHost();
@@ -16,19 +16,17 @@ const files = { "yarn.lock": "1\n", "src/a/index.js": "good\n" };
 describe("gates", () => {
   test("all run, on exactly the tree, without what was ignored or held back", async () => {
     const quality = { typecheck: "test -f local.log", testUnit: 'test "$CI$(cat a)" = 1new', lint: "test -f .env" };
-    const { bash, gates, sandboxes } = await (
-      await createShop({ a: "old", ".gitignore": "*.log" }, { quality })
-    ).work();
-    sandboxes.prepareGates();
+    const { bash, gates, clones } = await (await createShop({ a: "old", ".gitignore": "*.log" }, { quality })).work();
+    clones.prepareGates();
     await bash("echo new > a; touch local.log .env");
     expect(await gates()).toEqual(["typecheck failed", "test passed", "lint failed"]);
   });
 
   test("see nothing that an earlier round left", async () => {
-    const { gates, sandboxes } = await (
+    const { gates, clones } = await (
       await createShop(files, { quality: { testUnit: "mkdir made ~/made /tmp/made" } })
     ).work();
-    sandboxes.prepareGates();
+    clones.prepareGates();
     expect([await gates(), await gates()]).toEqual([["test passed"], ["test passed"]]);
   });
 
@@ -83,14 +81,16 @@ describe("gates", () => {
       build: "echo 2 > yarn.lock",
       quality: { testUnit: "grep good .venv/index.js" },
     });
-    const { bash, workspace, sandboxes } = await shop.work();
+    const { bash, workspace, clones } = await shop.work();
     await bash("echo broken > src/a/index.js");
-    const gates = await sandboxes.runGates({ tree: (await workspace.candidate()).tree, parent: shop.head });
-    expect(describeGates({ gates, redOnBase: [] })).toMatch(/❌ \*\*test.*\n.*rewrote tracked files.*`yarn.lock`$/);
+    const gates = await clones.runGates({ tree: (await workspace.candidate()).tree, parents: [shop.head] });
+    expect(describeGates({ gates, redOnBase: [] })).toMatch(
+      /❌ \*\*test.*\n.*build.*rewrote tracked files.*`yarn.lock`$/,
+    );
   });
 });
 
-describe("snapshots", () => {
+describe("install caches", () => {
   test("cannot lend the gates an old copy of a package that lies in the repository", async () => {
     const shop = await createShop(
       { "yarn.lock": '"a@file:./src/a":', "src/a/package.json": "{}", "src/a/index.js": "good" },
@@ -107,7 +107,7 @@ describe("snapshots", () => {
 
   test("are built once for runs that ask together, in two workers, and again for a new key", async () => {
     const shop = await createShop(files, { setup: install });
-    const second = createWorkspaceManager({ dataDir: shop.dataDir, sandboxHost, log });
+    const second = createWorkspaces({ dataDir: shop.dataDir, sandboxHost, log });
     onTestFinished(() => second.close());
     const stamp = async (options) => (await shop.startRun(options)).open().bash("cat node_modules/stamp");
     const stamps = await Promise.all([{}, {}, { from: second }, { from: second }].map(stamp));
@@ -161,14 +161,14 @@ describe("snapshots", () => {
     expect(await changed()).toEqual(["lib/a.js"]);
   });
 
-  test("give secrets to set-up and trusted views alone", async () => {
+  test("give secrets to set-up and trusted clones alone", async () => {
     const settings = { setup: 'test -n "$TOKEN"', quality: { testUnit: 'test -z "$TOKEN"' } };
     const shop = await createShop(files, settings, { TOKEN: "s3cret-value" });
-    const { bash, gates, sandboxes } = await shop.work();
+    const { bash, gates, clones } = await shop.work();
     expect(await bash("echo [$TOKEN]")).toBe("[]");
     expect(await gates()).toEqual(["test passed"]);
     const seen = (trusted) =>
-      sandboxes.withView(
+      clones.withClone(
         { commit: shop.head, trusted },
         async (sandbox) => (await sandbox.exec("printf %s $TOKEN ''", { timeoutMs: 60_000 })).output,
       );
@@ -188,28 +188,28 @@ describe("snapshots", () => {
       hint: expect.stringContaining("`setup`"),
     });
     expect(error.message).not.toContain("s3cret");
-    expect(await readdir(repositoryFolders(shop.dataDir, 1).snapshots)).toEqual([]);
+    expect(await readdir(repositoryFolders(shop.dataDir, 1).installs)).toEqual([]);
   });
 });
 
 test("clean-up takes what dead runs left and what exceeds the quota, and spares live runs", async () => {
   const shop = await createShop(files, { setup: install });
-  const { root, runs, stores, snapshots, mirror } = repositoryFolders(shop.dataDir, 1);
+  const { root, runs, stores, installs, mirror } = repositoryFolders(shop.dataDir, 1);
   const [live, dead] = [await shop.work(), await shop.work()];
   await Promise.all([live.bash("true"), dead.bash("true")]);
   await shop.workspaces.sweep(async (runId) => runId === live.runId);
   expect([await readdir(runs), await readdir(stores)]).toEqual(Array(2).fill([expect.stringContaining(live.runId)]));
 
-  for (const path of [mirror, join(snapshots, (await readdir(snapshots))[0])]) await utimes(path, 1, 1);
+  for (const path of [mirror, join(installs, (await readdir(installs))[0])]) await utimes(path, 1, 1);
   await shop.workspaces.enforceQuota(0);
   await live.bash("git log; cat node_modules/stamp");
 
-  await live.sandboxes.close();
+  await live.clones.close();
   await live.store.close();
   await shop.workspaces.enforceQuota(100);
-  expect(await readdir(snapshots)).toHaveLength(1);
+  expect(await readdir(installs)).toHaveLength(1);
   await shop.workspaces.enforceQuota(0);
-  expect([await readdir(snapshots), await readdir(runs), await readdir(join(shop.dataDir, "trash"))]).toEqual([
+  expect([await readdir(installs), await readdir(runs), await readdir(join(shop.dataDir, "trash"))]).toEqual([
     [],
     [],
     [],

@@ -22,15 +22,17 @@ test("set-up, the agent and the gates see the tags of their own history", async 
   expect(await gates()).toEqual(["test passed"]);
 });
 
-test("a submodule with a relative address is there for the agent and the gates, and is no change", async () => {
+test("a submodule with a relative address is there for the agent and the gates, and is no change; one that is not to be had is named", async () => {
   const github = await startGitHub();
   onTestFinished(() => github.close());
   const ada = person(github, "ada");
   const cases = await ada.createRepo({ name: "cases", files: { "one.txt": "one" } });
   const repo = await ada.createRepo({ name: "shop", files: {} });
-  const gitmodules = '[submodule "cases"]\n\tpath = test/cases\n\turl = ../cases.git\n';
+  const gitmodules =
+    '[submodule "cases"]\n\tpath = test/cases\n\turl = ../cases.git\n[submodule "a"]\n\tpath = absent\n\turl = ../absent.git\n';
   const shop = await createShop({ ".gitmodules": gitmodules }, { quality: { testUnit: "cat test/cases/one.txt" } });
   await shop.git("update-index", "--add", "--cacheinfo", `160000,${await cases.tip()},test/cases`);
+  await shop.git("update-index", "--add", "--cacheinfo", `160000,${await cases.tip()},absent`);
   const trustedCommit = await shop.commit({ a: "1" });
   await shop.git("push", repo.cloneUrl, "main");
 
@@ -39,4 +41,5 @@ test("a submodule with a relative address is there for the agent and the gates, 
   const { bash, gates, changed } = run.open();
   expect(await bash("echo 2 > a; cat test/cases/one.txt")).toBe("one");
   expect([await changed(), await gates()]).toEqual([["a"], ["test passed"]]);
+  expect(run.emptySubmodules).toEqual(["absent"]);
 });

@@ -6,7 +6,7 @@ import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { parseRepoConfig } from "../../src/config/repo-config.ts";
 import { createSandboxHost } from "../../src/sandbox/index.ts";
 import type { SandboxHost } from "../../src/sandbox/types.ts";
-import { createWorkspaceManager, detectProject } from "../../src/workspace/index.ts";
+import { createWorkspaces, detectProject } from "../../src/workspace/index.ts";
 import { createOrigin } from "../git/origin.ts";
 
 export const log = pino({ level: "silent" });
@@ -32,7 +32,7 @@ export function useSandboxHost() {
 export async function createShop(files, settings = {}, secrets = {}) {
   const origin = await createOrigin(files);
   const { config } = parseRepoConfig(JSON.stringify(settings));
-  const workspaces = createWorkspaceManager({ dataDir: origin.dataDir, sandboxHost, log });
+  const workspaces = createWorkspaces({ dataDir: origin.dataDir, sandboxHost, log });
   onTestFinished(() => workspaces.close());
   let runs = 0;
 
@@ -40,17 +40,30 @@ export async function createShop(files, settings = {}, secrets = {}) {
     const runId = `run-${++runs}`;
     await mirror.ensure(trustedCommit);
     const [store, project] = await Promise.all([mirror.openStore(runId), detectProject(mirror, trustedCommit, config)]);
-    const [activities, stop] = [[], new AbortController()];
-    const sandboxes = from.open({
-      ...{ runId, repoId: 1, mirror, store, trustedCommit, project, config, hosts, mounts: [], secrets },
+    const [activities, emptySubmodules, stop] = [[], [], new AbortController()];
+    const clones = from.open({
+      ...{
+        runId,
+        repoId: 1,
+        defaultBranch: "main",
+        mirror,
+        store,
+        trustedCommit,
+        project,
+        config,
+        hosts,
+        mounts: [],
+        secrets,
+      },
       signal: stop.signal,
       onRefusedHost() {},
+      onEmptySubmodules: (paths) => emptySubmodules.push(...paths),
       onActivity: (activity) => activities.push(activity),
     });
-    onTestFinished(() => sandboxes.close());
+    onTestFinished(() => clones.close());
 
     function open(start = {}) {
-      const workspace = sandboxes.openWorkspace({ branch: "7-work", parents: [trustedCommit], ...start });
+      const workspace = clones.openWorkspace({ branch: "7-work", parents: [trustedCommit], ...start });
       async function bash(command) {
         const { exitCode, output } = await (await workspace.sandbox()).exec(`set -e; ${command}`, {
           timeoutMs: 60_000,
@@ -60,13 +73,13 @@ export async function createShop(files, settings = {}, secrets = {}) {
       }
       async function gates() {
         const { tree, parents } = await workspace.candidate();
-        const results = await sandboxes.runGates({ tree, parent: parents[0] });
+        const results = await clones.runGates({ tree, parents });
         return results.map(({ name, passed }) => `${name} ${passed ? "passed" : "failed"}`);
       }
       const changed = async () => (await workspace.candidate()).changes.map(({ path }) => path);
       return { workspace, bash, gates, changed };
     }
-    return { runId, store, sandboxes, open, activities, stop };
+    return { runId, store, clones, open, activities, emptySubmodules, stop };
   }
 
   /** Continues from checkpoints as another worker would, with a mirror that has only these commits. */
@@ -75,8 +88,8 @@ export async function createShop(files, settings = {}, secrets = {}) {
     for (const commit of commits) await mirror.ensure(commit);
     const run = await startRun({ mirror });
     for (const { pack } of checkpoints) await run.store.importPack(pack);
-    const { parents, tree, unsettled } = checkpoints.at(-1);
-    return { ...run, ...run.open({ parents, tree, unsettled }) };
+    const { pack, ...start } = checkpoints.at(-1);
+    return { ...run, ...run.open(start) };
   }
 
   async function work() {

@@ -13,7 +13,8 @@ describe("the checkout", () => {
 
   test.each([
     ["commits of its own", "git commit -qam mine; git switch -qc other"],
-    ["index flags and excludes", "git update-index --assume-unchanged a.txt; echo b.txt >> .git/info/exclude"],
+    ["a spoiled index", "echo junk > .git/index"],
+    ["staged objects that are gone", "git add -A; rm -rf .git/objects/??"],
     ["a planted filter", "git config filter.x.clean 'echo swapped'; echo '* filter=x' > .git/info/attributes"],
     ["no .git", "rm -rf .git"],
     ["a wrecked git folder of Kody's", "rm -rf /kody/git/*"],
@@ -45,14 +46,6 @@ describe("the checkout", () => {
     const { bash, changed } = await (await createShop({ a: "a", "b/c": "c", "[d]": "1" })).work();
     await bash("printf 2 > '[d]'; rm -r a b; mkdir a; echo x > a/x; echo y > b");
     expect(await changed()).toEqual(["[d]", "a", "a/x", "b", "b/c"]);
-  });
-
-  test("refuses work that is too large, and recovers once it is ignored", async () => {
-    const { bash, workspace, changed } = await (await createShop()).work();
-    await bash("head -c 53000000 /dev/urandom > big");
-    await expect(workspace.checkpoint()).rejects.toMatchObject({ code: "limit" });
-    await bash("echo big > .gitignore");
-    expect(await changed()).toEqual([".gitignore"]);
   });
 });
 
@@ -107,10 +100,11 @@ describe("the path policy", () => {
     const { changes, heldBack, heldBackPatch } = await workspace.candidate();
     expect(changes.map(({ path }) => path)).toEqual([".env.example", "dist/a.js", "src/old.yml", "web/keep.log"]);
     expect(heldBack.map(({ path }) => path).sort()).toEqual([
-      ...[".github/workflows/ci.yml", ".github/workflows/old.yml", ".kody/profiles/p.json", "empty/", "forced.log"],
+      ...[".github/workflows/ci.yml", ".github/workflows/old.yml", ".kody/profiles/p.json", "empty", "forced.log"],
       ...["inner", "kody.config.json", "src/.env.local", "web/local"],
     ]);
     expect(heldBackPatch).toContain("+on: pull_request");
+    expect(heldBackPatch).not.toMatch(/A=1|meant|forced/);
   });
 
   test("holds back a workflow whose name is not UTF-8, and a link in place of the folder", async () => {

@@ -43,7 +43,9 @@ const checkOutToStudy = defineStep({
       baseBranch(run),
       chooseBranch(run, branchName(subject.number, subject.title)),
     ]);
-    work.checkout.open(own.tip ? { branch: own.name, commit: own.tip } : { branch: base.name, commit: base.tip });
+    work.checkout.open(
+      own.tip ? { branch: own.name, commit: own.tip, base } : { branch: base.name, commit: base.tip, base },
+    );
     const branch = own.tip ? `\`${own.name}\`, which has the earlier work on this issue` : `\`${base.name}\``;
     return { where: `You are on the branch ${branch}. ${SCRATCH}` };
   },

@@ -58,7 +58,7 @@ export const checkOutIssue = defineStep({
     const commit = tip ?? base.tip;
     await Promise.all([work.mirror.ensure(commit), work.mirror.ensure(base.tip)]);
     const baseCommit = (tip && (await work.mirror.mergeBase(tip, base.tip))) ?? base.tip;
-    work.checkout.open({ branch: name, commit, remote: tip ?? null });
+    work.checkout.open({ branch: name, commit, remote: tip ?? null, base });
 
     if ((await work.mirror.readFile(commit, ".gitattributes"))?.includes("filter=lfs")) {
       thread.progress.notice(deliveryWords.lfsPointers);

@@ -18,6 +18,7 @@ import {
   shortfall,
 } from "../../thread/wording/pull-request.ts";
 import type { Checks } from "../../work/gates.ts";
+import { changedTests } from "../../workspace/test-changes.ts";
 import {
   type Branch,
   branchFact,
@@ -77,8 +78,10 @@ async function bodyFor(run: StepContext, delivered: Delivered, existing = ""): P
   const { work, github, request, thread } = run;
   const { branch, pushed, checks } = delivered;
   const problem = shortfall(checks);
-  const [changes, project] = await Promise.all([
-    work.store().then((store) => store.changes(branch.baseCommit, checks?.tree ?? pushed.commit)),
+  const [store, tree] = [await work.store(), checks?.tree ?? pushed.commit];
+  const [changes, tests, project] = await Promise.all([
+    store.changes(branch.baseCommit, tree),
+    changedTests(store, branch.baseCommit, tree),
     work.project(),
   ]);
   const part = (limit: number, text: string, trailer?: string) =>
@@ -99,7 +102,7 @@ async function bodyFor(run: StepContext, delivered: Delivered, existing = ""): P
         "## Gates",
         checks?.gates.length && `Run by Kody on a clean checkout of ${pushed.commit}.`,
         describeGates(checks),
-        describeRisks(changes, project.steersGates),
+        describeRisks(changes, tests, project.steersGates),
       ),
       `Closes #${request.task}`,
     ),

@@ -64,8 +64,8 @@ export async function checkRepro(work: Work, claim: Claim): Promise<Verdict> {
       .slice(-OUTPUT_SHOWN);
     return { tree, command: gate.command, problem, output, baseIsRed };
   };
-  const runOn = async (view: { tree: string; parent: string }) =>
-    (await (await work.sandboxes()).runGates(view, [watching(gate, expected)])).at(-1);
+  const runOn = async (tree: string, parent: string) =>
+    (await (await work.clones()).runGates({ tree, parents: [parent] }, [watching(gate, expected)])).at(-1);
   const missingIn = (result: GateResult) =>
     expected.find((text) => !stripVTControlCharacters(result.output).includes(text));
 
@@ -77,7 +77,7 @@ export async function checkRepro(work: Work, claim: Claim): Promise<Verdict> {
   if (testPath && !(await (await work.store()).entries(tree)).has(testPath))
     return verdict(reproWords.noSuchTest(testPath));
 
-  const result = await runOn({ tree, parent });
+  const result = await runOn(tree, parent);
   if (result?.name !== gate.name) return verdict(reproWords.setupFailed, result);
   if (result.passed) return verdict(`${command} passes, so it runs no test that shows the bug.`, result);
   if (result.timedOut) return verdict(`${command} ran out of time, which shows nothing.`, result);
@@ -87,7 +87,7 @@ export async function checkRepro(work: Work, claim: Claim): Promise<Verdict> {
     return verdict(`${command} fails because some code cannot be loaded.`, result);
 
   const baseTree = await work.mirror.treeOf(baseCommit);
-  const base = baseTree === tree ? result : await runOn({ tree: baseTree, parent: baseCommit });
+  const base = baseTree === tree ? result : await runOn(baseTree, baseCommit);
   if (!base || base.passed) return verdict(undefined, result);
   // With no change at all, the claim is that a test which exists shows the bug.
   const isToldApart = expected.length > 0 && (baseTree === tree || missingIn(base) !== undefined);

@@ -48,7 +48,7 @@ export async function runReleaseCommand(
   return sections(`\`release.${key}\` ${how}.`, end && fenced(end));
 }
 
-/** Lends a view that has the operator's secrets, which only code that is on the base branch right now may meet. */
+/** Lends a clone that has the operator's secrets, which only code that is on the base branch right now may meet. */
 export async function withSecrets<T>(
   run: StepContext,
   { commit, base }: { commit: string; base: string },
@@ -59,5 +59,5 @@ export async function withSecrets<T>(
   if (!(await work.mirror.isAncestor(commit, tip))) {
     throw releaseWords.notOnBase(commit, base);
   }
-  return (await work.sandboxes()).withView({ commit, trusted: true }, use);
+  return (await work.clones()).withClone({ commit, trusted: true }, use);
 }

@@ -22,7 +22,7 @@ export const testRelease = defineReleaseStep({
   async run(run, { release: { version }, released: { commit } }) {
     if (!run.config.release.e2eCommand) return undefined;
     await run.work.mirror.ensure(commit);
-    const failure = await (await run.work.sandboxes()).withView({ commit, trusted: false }, (sandbox) =>
+    const failure = await (await run.work.clones()).withClone({ commit, trusted: false }, (sandbox) =>
       runReleaseCommand(run, sandbox, "e2eCommand", { VERSION: version }),
     );
     if (!failure) return { record: [releaseWords.e2ePassed(commit)] };

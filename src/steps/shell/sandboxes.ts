@@ -2,8 +2,8 @@ import { createRedactor, inlineCode } from "../../github/safe-text.ts";
 import { fullName } from "../../github/schemas.ts";
 import { createTransport } from "../../github/transport.ts";
 import { getsGitHubToken, PLUMBING, provideCliTools } from "../../work/profile-files.ts";
+import { checked } from "../../workspace/clone.ts";
 import { quote } from "../../workspace/shell.ts";
-import { checked } from "../../workspace/view.ts";
 import type { StepContext } from "../step.ts";
 import { ghEnvironment, scriptEnvironment } from "./environment.ts";
 import { runScript, type Script, type ScriptResult } from "./script.ts";
@@ -37,7 +37,7 @@ export async function runInWorkspace(run: StepContext, script: Script): Promise<
   return result;
 }
 
-/** In a fresh view of the default branch, with the operator's grants. */
+/** In a fresh clone of the default branch, with the operator's grants. */
 export async function runTrusted(run: StepContext, script: Script): Promise<ScriptResult> {
   const { work, catalog, services, profile } = run;
   const name = inlineCode(script.file);
@@ -46,7 +46,7 @@ export async function runTrusted(run: StepContext, script: Script): Promise<Scri
       `${name} uses credentials, so it runs on the default branch and its file changes are dropped.`,
     );
   }
-  return (await work.sandboxes()).withView({ commit: catalog.commit, trusted: true }, async (sandbox) => {
+  return (await work.clones()).withClone({ commit: catalog.commit, trusted: true }, async (sandbox) => {
     const token =
       getsGitHubToken(run.work, profile) && (await services.github.mintToken(run.request.repo, GH_PERMISSIONS));
     try {
@@ -55,7 +55,7 @@ export async function runTrusted(run: StepContext, script: Script): Promise<Scri
       const redactToken = createRedactor(token ? [token] : []);
       const redact = (text: string) => services.redact(redactToken(text));
       // `gh repo view` and its like ignore `GH_REPO`, and go by the checkout's remotes.
-      if (token) checked(await sandbox.capture(`git remote add origin ${quote(run.github.webUrl)}`, PLUMBING));
+      if (token) checked(await sandbox.capture(`git remote set-url origin ${quote(run.github.webUrl)}`, PLUMBING));
       await provideCliTools(run.work, profile, sandbox, { env, redact });
       const execute = () => runScript(run, script, { sandbox, env, redact });
       return await run.durable.atMostOnce("script", `the script ${name}`, execute, confirmedByPerson);

@@ -4,7 +4,7 @@ import { fenced, inlineCode } from "../../github/safe-text.ts";
 import type { End, Progress } from "../../store/run-record.ts";
 import { quote } from "../../workspace/shell.ts";
 import { costLine, fitsInComment, showPatch } from "./endings.ts";
-import { sections, shortSha } from "./markdown.ts";
+import { listNames, sections, shortSha } from "./markdown.ts";
 import { describeChanges, describeFailures, describeGates, describeHeldBack, type GateReport } from "./pull-request.ts";
 
 interface ChangeReport {
@@ -110,5 +110,7 @@ export const deliveryWords = {
       `git.defaultBranch: this repository has no branch \`${name}\`.`,
       "Correct the key in kody.config.json, or remove it to use the repository's default branch.",
     ),
+  emptySubmodules: (paths: string[]) =>
+    `These submodules could not be fetched, so the agent and the gates work without them: ${listNames(paths)}. Their server did not answer, is not allowed, or asks for a login.`,
   lfsPointers: "Files in Git LFS are pointers in Kody's sandbox: the agent and the gates cannot read their contents.",
 };

@@ -1,15 +1,13 @@
 import { count, duration } from "../../figures.ts";
 import type { Change } from "../../git/types.ts";
 import { cut, fenced, inlineCode } from "../../github/safe-text.ts";
+import type { TestChange } from "../../workspace/test-changes.ts";
 import { bullets, collapsed, listNames, sections } from "./markdown.ts";
 
 const TITLE_LIMIT = 72;
 const FILES_LISTED = 50;
 const FAILURE_OUTPUT_LIMIT = 6000;
 export const DRAFT_PREFIX = "[WIP] ";
-
-const testPath =
-  /(^|\/)(tests?|specs?|__tests__|__snapshots__|testdata)\/|[._-](test|spec)s?\.\w+$|(^|\/)(test_[^/]+|conftest)\.py$|Tests?\.(java|kt)$/;
 
 interface GateOutcome {
   name: string;
@@ -52,12 +50,12 @@ export function describeGates(report: GateReport | undefined): string {
     const result = passed ? "passed" : timedOut ? "timed out" : "failed";
     return `${passed ? "✅" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(command)}`;
   });
-  const rewritten = report.gates.flatMap(({ rewrote = [] }) => rewrote);
-  return bullets([
-    ...lines,
-    rewritten.length > 0 &&
-      `⚠️ The build rewrote tracked files, so the gates did not see them as they are committed: ${listPaths(rewritten)}`,
-  ]);
+  const rewrites = report.gates.map(
+    ({ name, rewrote = [] }) =>
+      rewrote.length > 0 &&
+      `⚠️ **${name}** rewrote tracked files, which may be stale as committed: ${listPaths(rewrote)}`,
+  );
+  return bullets([...lines, ...rewrites]);
 }
 
 function listPaths(paths: string[]): string {
@@ -73,12 +71,14 @@ export function describeFailures(report: GateReport | undefined): string {
 }
 
 /** Green gates prove less when the change also touched what they run, so a reviewer is told. */
-export function describeRisks(changes: Change[], steersGates: (path: string) => boolean): string {
+export function describeRisks(changes: Change[], tests: TestChange[], steersGates: (path: string) => boolean): string {
   const list = (found: Change[]) => listPaths(found.map(({ from, path }) => from ?? path));
-  const tests = changes.filter(({ path, from, status }) => status !== "added" && testPath.test(from ?? path));
+  const marks = { changed: "", lost: " (tests are gone)", skipped: " (tests are skipped)" };
+  const testFiles = tests.slice(0, 20).map(({ path, how }) => inlineCode(path) + marks[how]);
+  const more = tests.length > 20 ? ` and ${tests.length - 20} more` : "";
   const scripts = changes.filter(({ path, from }) => steersGates(path) || (from !== undefined && steersGates(from)));
   return bullets([
-    tests.length > 0 && `⚠️ Changes existing tests: ${list(tests)}`,
+    tests.length > 0 && `⚠️ Changes existing tests: ${testFiles.join(", ")}${more}`,
     scripts.length > 0 && `⚠️ Changes the gates' own scripts or settings: ${list(scripts)}`,
   ]);
 }
@@ -93,16 +93,17 @@ export function describeHeldBack(heldBack: { path: string; reason: string }[]): 
 
 /** Why the checks do not pass, as one sentence of Markdown. Undefined if they do. */
 export function shortfall(
-  checks: (GateReport & { conflicted: string[]; missingTests: { expected: string }[] }) | undefined,
+  checks: (GateReport & { conflicted: string[]; stale: string[]; missingTests: { expected: string }[] }) | undefined,
 ) {
   if (!checks) return undefined;
-  const { gates, redOnBase, missingTests, conflicted } = checks;
+  const { gates, redOnBase, missingTests, conflicted, stale } = checks;
   const names = (some: GateOutcome[]) => listNames(some.map(({ name }) => name));
   const failed = gates.filter(({ passed }) => !passed);
   const reasons = [
     conflicted.length > 0 && `Conflicts remain in ${listNames(conflicted)}.`,
     missingTests.length > 0 &&
       `Required tests are missing: ${listNames(missingTests.map(({ expected }) => expected))}.`,
+    stale.length > 0 && `Generated files are stale: ${listNames(stale)}.`,
     failed.length > 0 && `Gates failed: ${names(failed)}.`,
     redOnBase.length > 0 && `The base is red too: it fails ${names(redOnBase)} without this change.`,
   ];

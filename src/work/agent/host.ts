@@ -2,9 +2,11 @@ import type { Conversation } from "../../agent/index.ts";
 import type { AgentHost } from "../../agent/types.ts";
 import type { ToolCall } from "../../models/types.ts";
 import { type Attempt, pendingTakeover } from "../../runner/attempt.ts";
+import { reasons } from "../../workspace/policy.ts";
 import type { Work } from "../work.ts";
 import type { Meter } from "./meter.ts";
 
+const MOST_EXCLUSIONS_TOLD = 10;
 const editingTools = ["write", "edit"];
 const fileTools = [...editingTools, "read", "grep", "glob"];
 
@@ -38,8 +40,8 @@ export function createAgentHost(work: Work, meter: Meter, scope: string, convers
       if (touchedFiles) {
         if (checkout.isWritable)
           work
-            .sandboxes()
-            .then((sandboxes) => sandboxes.prepareGates())
+            .clones()
+            .then((clones) => clones.prepareGates())
             .catch(() => {});
         turnStored = checkpoints.recordTurn(isRepeatable ? { ...turn, edits } : turn);
       } else {
@@ -55,7 +57,11 @@ export function createAgentHost(work: Work, meter: Meter, scope: string, convers
         checkpoints.beforeCommand({ type: "started", scope, turn: conversation.turns, call }),
       ]);
     },
-    messages: () => unheardMessages(attempt),
+    messages() {
+      // An agent that has finished is not called back for what the pull request names anyway.
+      const isWorking = latestCalls().length > 0 && !latestCalls().some(({ name }) => name === "submit");
+      return [...unheardMessages(attempt), ...(isWorking ? exclusionNews(work) : [])];
+    },
     shouldPause: () => pendingTakeover(attempt) !== undefined,
     charge: (usage, model) => meter.chargeTurn(usage, model),
     budget: () => meter.status(),
@@ -85,4 +91,14 @@ function unheardMessages(attempt: Attempt): { key: string; text: string }[] {
     );
   const heard = new Set(attempt.journal.heard());
   return [...said, ...replies, ...redone].filter(({ id }) => !heard.has(id)).map(({ id, text }) => ({ key: id, text }));
+}
+
+/** What the agent meant to keep and cannot, as soon as a checkpoint finds it. It knows itself what it has ignored. */
+function exclusionNews({ checkout }: Work): { key: string; text: string }[] {
+  const causes = ["large", "nested", "unreadable"];
+  const found = (checkout.isWritable && checkout.state?.excluded?.filter(({ cause }) => causes.includes(cause))) || [];
+  return found.slice(0, MOST_EXCLUSIONS_TOLD).map(({ path, cause }) => ({
+    key: `${cause} ${path}`,
+    text: `${path} is not saved and will not be committed (${reasons[cause]}). All else is kept.`,
+  }));
 }

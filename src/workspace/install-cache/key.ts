@@ -1,16 +1,16 @@
 import { createHash } from "node:crypto";
-import type { TreeEntry } from "../git/types.ts";
-import { pathsNamedIn } from "./shell.ts";
+import type { TreeEntry } from "../../git/types.ts";
+import { pathsNamedIn } from "../shell.ts";
 
-/** Raised when a snapshot's layout changes, so that older ones are never read. */
-const SNAPSHOT_FORMAT = 1;
+/** Raised when a cache's layout changes, so that older ones are never read. */
+const FORMAT = 2;
 
 /** Lockfiles, manifests, package-manager config, patches and version pins, at any depth. */
 const setupFile = new RegExp(
   `(^|/)(${[
     String.raw`package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?`,
     String.raw`\.npmrc|\.yarnrc(\.yml)?|\.?pnpmfile\.[cm]?js|bunfig\.toml|\.yarn/(releases|plugins)/.*|patches/.*`,
-    // Prisma's install step generates its client into node_modules.
+    // Prisma's install step generates its client into node_modules, also from a schema that it did not find before.
     String.raw`[^/]*\.prisma`,
     String.raw`pyproject\.toml|setup\.(py|cfg)|(uv|poetry)\.(lock|toml)|Pipfile(\.lock)?|pip\.conf`,
     String.raw`[^/]*(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*`,
@@ -24,7 +24,7 @@ const setupFile = new RegExp(
  * The files that decide what an install gives, with the submodules' commits and what the command names: a file by its
  * path, and a folder as `path/**`.
  */
-export function setupInputs(entries: ReadonlyMap<string, TreeEntry>, setup = ""): Map<string, string> {
+export function installInputs(entries: ReadonlyMap<string, TreeEntry>, setup = ""): Map<string, string> {
   const named = new Set(pathsNamedIn(setup));
   const folders = [...named].filter((word) => word.endsWith("/**")).map((word) => word.slice(0, -"**".length));
   const isNamed = (path: string) => named.has(path) || folders.some((folder) => path.startsWith(folder));
@@ -35,7 +35,12 @@ export function setupInputs(entries: ReadonlyMap<string, TreeEntry>, setup = "")
   return inputs;
 }
 
-export function setupKey(entries: ReadonlyMap<string, TreeEntry>, setup: string | undefined, toolchains = ""): string {
-  const parts = [SNAPSHOT_FORMAT, setup, toolchains, [...setupInputs(entries, setup)]];
+/** `machine` is whatever else the install depends on, such as the toolchains' versions. */
+export function installKey(
+  entries: ReadonlyMap<string, TreeEntry>,
+  setup: string | undefined,
+  machine: string[] = [],
+): string {
+  const parts = [FORMAT, setup, machine, [...installInputs(entries, setup)]];
   return createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 32);
 }

@@ -3,8 +3,8 @@ import { WORKSPACE_PATH } from "../sandbox/types.ts";
 import { quote } from "./shell.ts";
 
 /**
- * The shell that Kody runs inside a view. Its git has a folder and an index of its own, so nothing that is done to the
- * checkout's `.git` changes what Kody sees. What comes out is still untrusted, and the host checks it.
+ * The shell that Kody runs inside a clone. Its git has a folder and an index of its own, so no hook, filter or
+ * setting in the checkout's `.git` has a say. What comes out is still untrusted, and the host checks it.
  */
 
 export const OWN_GIT = "/kody/git";
@@ -12,8 +12,6 @@ export const MIRROR_OBJECTS = "/kody/mirror";
 export const STORE_OBJECTS = "/kody/store";
 /** Sourced by every command but Kody's own. */
 export const SHELL_START = `${OWN_GIT}/shell-start`;
-/** Its time is when the checkout's own index was last looked at. */
-export const SEEN_INDEX = `${OWN_GIT}/seen-index`;
 
 const TAGS = `${MIRROR_OBJECTS}/${TAG_LIST}`;
 
@@ -53,8 +51,17 @@ export const ownEnv: Record<string, string> = {
 export interface Position {
   branch: string;
   parents: string[];
-  /** A tree, or a commit for its tree. */
   tree: string;
+}
+
+/** The remote as a clone knows it. */
+export interface Origin {
+  url: string;
+  defaultBranch: string;
+  /** Commits by branch name. */
+  branches: Record<string, string>;
+  /** Whether `git fetch` goes to the remote itself. Otherwise Kody's git folder answers, with the same refs. */
+  isReachable: boolean;
 }
 
 const write = (path: string, lines: string[]) => `printf '%s\\n' ${lines.map(quote).join(" ")} >${path}`;
@@ -78,15 +85,31 @@ export function initOwnGit(hasStore: boolean): string {
 export const keepLineEndings = String.raw`git ls-files --eol -- ':(attr:text)' ':(attr:eol=crlf)' ':(attr:eol=lf)' |
   sed -nE 's,^i/(crlf|mixed) [^\t]*\t"?([^"]*)"?$,"/\2" -text,p' >${OWN_GIT}/info/attributes`;
 
-/** Gives the checkout an ordinary `.git` on its branch, with the history, its tags and Kody's index. */
-export function initCheckoutGit({ branch, parents: [head, merging] }: Position): string {
+/** Gives the checkout the `.git` of an ordinary clone, on its branch, with the history, its tags and Kody's index. */
+export function initCheckoutGit({ branch, parents: [head = "", merging] }: Position, origin: Origin): string {
+  const refs = (prefix: string, branches: Origin["branches"]) =>
+    Object.entries(branches).map(([name, commit]) => `${commit} refs/${prefix}/${name}`);
+  const url = JSON.stringify(origin.url);
+  const config = [
+    ...["[core]", "repositoryformatversion = 0", "trustctime = false", "[gc]", "auto = 0"],
+    ...['[remote "origin"]', `url = ${url}`, "fetch = +refs/heads/*:refs/remotes/origin/*"],
+    // A push still goes to the remote, so that none seems to succeed.
+    ...(origin.isReachable
+      ? []
+      : [`[url "${OWN_GIT}"]`, `insteadOf = ${url}`, `[url ${url}]`, `pushInsteadOf = ${url}`]),
+  ];
   return [
     "if [ -e .git ] || [ -L .git ]; then rm -rf .git 2>/dev/null || { chmod -R u+rwX .git || true; rm -rf .git; }; fi",
-    "mkdir -p .git/{refs,info,objects/info}",
+    "mkdir -p .git/{refs/remotes/origin,info,objects/info}",
     write(".git/HEAD", [`ref: refs/heads/${branch}`]),
-    write(".git/packed-refs", [`${head} refs/heads/${branch}`]),
-    `if [ -s ${TAGS} ]; then printf '%s\\n' "$(<${TAGS})" >>.git/packed-refs; fi`,
-    write(".git/config", ["[core]", "repositoryformatversion = 0", "trustctime = false", "[gc]", "auto = 0"]),
+    write(".git/refs/remotes/origin/HEAD", [`ref: refs/remotes/origin/${origin.defaultBranch}`]),
+    write(".git/packed-refs", [
+      ...refs("heads", { ...origin.branches, [branch]: head }),
+      ...refs("remotes/origin", origin.branches),
+    ]),
+    write(`${OWN_GIT}/packed-refs`, refs("heads", origin.branches)),
+    `if [ -s ${TAGS} ]; then for to in .git ${OWN_GIT}; do printf '%s\\n' "$(<${TAGS})" >>$to/packed-refs; done; fi`,
+    write(".git/config", config),
     `printf '%s\\n' "$(<${OWN_GIT}/objects/info/alternates)" >.git/objects/info/alternates`,
     ...(merging ? [write(".git/MERGE_HEAD", [merging])] : []),
     `cp -p ${OWN_GIT}/index .git/index`,
@@ -102,13 +125,22 @@ export function writeIgnoreRules(rules: string[]): string {
 export const withCheckoutIndex = `GIT_INDEX_FILE=${WORKSPACE_PATH}/.git/index git`;
 
 /**
- * Stages every change, and leaves their list in `paths`. A plain `git add --all` would store each file anew that was checked out in the same second as
- * the index, so it is kept for long lists and for when git refuses a name. Its exit code 1 means that some files could
- * not be read; it names them and adds the rest.
+ * Prints the tracked files that differ from the position's tree, and puts them back. If the checkout's index or HEAD
+ * may have moved, so are they; the rest of its `.git` stays, as between the steps of a CI job.
  */
-export const stageEverything = `git ls-files -z --modified --others --exclude-standard >${OWN_GIT}/changed
-  mapfile -d '' paths <${OWN_GIT}/changed
-  if [ \${#paths[@]} -gt 0 ]; then
-    { [ \${#paths[@]} -le 200 ] && git --literal-pathspecs add --all -- "\${paths[@]}" 2>/dev/null; } ||
-      git add --all --ignore-errors || [ $? = 1 ]
-  fi`;
+export function restoreTrackedFiles(position: Position, origin: Origin): string {
+  const { branch, parents, tree } = position;
+  const ref = quote(`refs/heads/${branch}`);
+  const checkOut = `git read-tree -u --reset ${tree}`;
+  return `git ls-files -z --modified >${OWN_GIT}/changed
+    if [ -s ${OWN_GIT}/changed ]; then
+      cat ${OWN_GIT}/changed
+      ${checkOut} 2>/dev/null || { chmod -R u+rwX . || true; ${checkOut}; }
+    fi
+    if [ -f .git/HEAD ] && [ "$(<.git/HEAD)" = "ref: "${ref} ] && [ ! -e .git/${ref} ] && [ ! -e .git/index.lock ] &&
+      [ ! .git/index -nt ${OWN_GIT}/index ] && [ ! .git/index -ot ${OWN_GIT}/index ]; then exit; fi
+    if [ ! -e .git/index.lock ] && git --git-dir=.git update-ref ${ref} ${parents[0]} 2>/dev/null &&
+      git --git-dir=.git symbolic-ref HEAD ${ref} && cp -p ${OWN_GIT}/index .git/index; then exit; fi
+    ${initCheckoutGit(position, origin)}
+    cp ${OWN_GIT}/info/exclude .git/info`;
+}

@@ -1,15 +1,16 @@
 import { join } from "node:path";
 import { z } from "zod";
-import { KodyError } from "../errors.ts";
-import type { Sandbox, SandboxHost } from "../sandbox/types.ts";
-import { preparationFailure, runCommand } from "./commands.ts";
-import { kindOfOutput } from "./outputs.ts";
-import { setupInputs } from "./setup-key.ts";
-import { joinPaths, splitPaths } from "./shell.ts";
-import type { SetupSource } from "./types.ts";
-import { checked, View } from "./view.ts";
+import { KodyError } from "../../errors.ts";
+import type { Sandbox, SandboxHost } from "../../sandbox/types.ts";
+import { Clone, checked } from "../clone.ts";
+import { preparationFailure, runCommand } from "../commands.ts";
+import { kindOfOutput } from "../outputs.ts";
+import { joinPaths } from "../shell.ts";
+import type { Repository } from "../types.ts";
+import { installInputs } from "./key.ts";
+import { findSources, sourcesSchema, watchReads } from "./sources.ts";
 
-export const manifestSchema = z.object({
+export const installSchema = z.object({
   /** The tree that set-up ran on. */
   tree: z.string(),
   outputs: z.array(z.string()),
@@ -17,13 +18,18 @@ export const manifestSchema = z.object({
   built: z.array(z.string()),
   /** Whether set-up read files that the key does not cover. */
   readSources: z.boolean(),
+  sources: sourcesSchema,
+  /** The tracked files that set-up changed, which no clone gets. */
+  rewrote: z.array(z.string()),
+  /** The submodules that set-up could not fetch. */
+  emptySubmodules: z.array(z.string()),
   /** Whether the `nested` layer holds anything. */
   hasNested: z.boolean(),
   /** The hosts that set-up reached. */
   hosts: z.array(z.string()),
 });
 
-export type Manifest = z.infer<typeof manifestSchema>;
+type Install = z.infer<typeof installSchema>;
 
 /** All that is kept of set-up's home folder. */
 const packageCaches = [
@@ -34,66 +40,68 @@ const packageCaches = [
 
 const DRAFT = "/kody/draft";
 const SEAL_OPTIONS = { timeoutMs: 30 * 60_000, maxBytes: 2 ** 20 };
-/** A nested output with more files than this costs too much to copy into each view. */
+/** A nested output with more files than this costs too much to copy into each clone. */
 const MAX_COPIED_FILES = 1000;
 
 /**
  * Runs set-up on the default branch and sorts what it left into layers under `folder`:
- * - `files` lies under each view's checkout, copy-on-write;
+ * - `files` lies under each clone's checkout, copy-on-write;
  * - `nested` is copied in, since a tracked folder that also lay in `files` could not be renamed;
  * - `built` is copied in only where it is not stale;
- * - `caches` lies under each view's home folder.
+ * - `caches` lies under each clone's home folder.
  */
-export async function buildSnapshot(
+export async function buildInstallCache(
   host: SandboxHost,
   folder: string,
-  source: SetupSource & { command: string; signal: AbortSignal },
-): Promise<Manifest> {
-  const { mirror, trustedCommit, command, secrets, signal } = source;
+  source: Repository,
+  { command, signal }: { command: string; signal: AbortSignal },
+): Promise<Install> {
+  const { mirror, trustedCommit, secrets } = source;
   // Many builds take their version from the nearest tag.
   const [tree, entries] = await Promise.all([
     mirror.treeOf(trustedCommit),
     mirror.entries(trustedCommit),
     mirror.fetchTags(),
   ]);
-  const position = { branch: "setup", parents: [trustedCommit], tree: trustedCommit };
+  const position = { branch: source.defaultBranch, parents: [trustedCommit], tree };
   const hosts: string[] = [];
   await host.makeDirectory(folder);
-  const view = new View({ host, folder, mirror, mounts: source.mounts });
+  // The repository alone: the cache is shared, so nothing of the run that asked for it may get in.
+  const clone = new Clone({ host, folder, source: { ...source, store: undefined, branches: undefined } });
   const network = await host.openNetwork({
     hosts: source.hosts,
     allowPublic: true,
     onReached: (name) => hosts.push(name),
   });
-  let read: string[];
+  const ofKind = (kind: string) => clone.outputs.filter((path) => kindOfOutput(path, entries) === kind);
+  let found: Pick<Install, "readSources" | "sources" | "rewrote" | "emptySubmodules">;
   try {
-    const sandbox = await view.enter({ network, secrets });
-    // Access times show which files set-up reads. `.git/config` is read on purpose, to show that they are kept.
-    const tracked = "{ git ls-files -z; printf '.git/config\\0'; } | xargs -0";
-    await view.checkOut(position, { after: [`${tracked} touch -ahc -d @1 --`, "read -r <.git/config"] });
+    const sandbox = await clone.enter({ network, secrets });
+    await clone.checkOut(position);
+    const readsSoFar = await watchReads(clone, entries);
     const result = await runCommand(sandbox, { name: "setup", command }, signal);
     if (!result.passed) throw preparationFailure(result, "the default branch", secrets);
-    read = splitPaths(
-      (await view.script([`${tracked} stat --printf '%X %n\\0' -- | sed -zn '/^1 /!s/^[0-9]* //p'`])).stdout,
-    );
-    await view.findOutputs(position);
+    const reads = await readsSoFar();
+    const rewrote = await clone.restoreTrackedFiles();
+    const { emptySubmodules } = await clone.ignoreNewFiles();
+    // A submodule is in the key, by its commit.
+    const dependencies = ofKind("dependency").filter((path) => !entries.has(path));
+    const inputs = installInputs(entries, command);
+    found = { rewrote, emptySubmodules, ...(await findSources(clone, { entries, reads, inputs, dependencies })) };
   } finally {
-    await view.close();
+    await clone.close();
     await network.close();
   }
 
-  const inputs = setupInputs(entries, command);
-  const readSources = !read.includes(".git/config") || read.some((path) => entries.has(path) && !inputs.has(path));
-  const ofKind = (kind: string) => view.outputs.filter((path) => kindOfOutput(path, entries) === kind);
-  const built = readSources ? ofKind("built") : [];
-  const dependencies = [...ofKind("dependency"), ...(readSources ? [] : ofKind("built"))];
+  const built = found.readSources ? ofKind("built") : [];
+  const dependencies = [...ofKind("dependency"), ...(found.readSources ? [] : ofKind("built"))];
 
   // A new sandbox, in which none of set-up's processes are left.
   const sandbox = await host.open({ mounts: [{ mode: "write", source: folder, target: DRAFT }] });
   try {
     const hasNested = await sortIntoLayers(sandbox, dependencies, built);
     await refuseSecrets(sandbox, secrets);
-    return { tree, outputs: view.outputs, built, readSources, hasNested, hosts };
+    return { tree, outputs: clone.outputs, built, hasNested, hosts, ...found };
   } finally {
     await sandbox.close();
   }
@@ -140,6 +148,6 @@ async function refuseSecrets(sandbox: Sandbox, secrets: Record<string, string>):
   }
 }
 
-export function layerPath(snapshotFolder: string, layer: "files" | "nested" | "built" | "caches" | ""): string {
-  return join(snapshotFolder, "layers", layer);
+export function layerPath(cacheFolder: string, layer: "files" | "nested" | "built" | "caches" | ""): string {
+  return join(cacheFolder, "layers", layer);
 }

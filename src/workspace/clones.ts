@@ -1,0 +1,229 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { unlessAborted } from "../deadline.ts";
+import { KodyError } from "../errors.ts";
+import { uniqueName } from "../git/folders.ts";
+import type { NetworkOptions, Sandbox, SandboxHost } from "../sandbox/types.ts";
+import { type Access, Clone } from "./clone.ts";
+import type { Position } from "./clone-git.ts";
+import { preparationFailure, runCommand } from "./commands.ts";
+import { byJob, commitToCheck } from "./gates.ts";
+import { type Housekeeping, USES_INSTALL_CACHE } from "./housekeeping.ts";
+import { copyFromCache, type InstallPlan, installAndBuild, layersFor, planInstall } from "./install.ts";
+import type { InstallCache, InstallCaches } from "./install-cache/index.ts";
+import type { Gate, GateResult, RunOptions } from "./types.ts";
+import { type Start, Workspace } from "./workspace.ts";
+
+/** A sandbox takes memory, so the one that was started ahead for the gates ends if they are not asked for soon. */
+const SPARE_IDLE_MS = 1000;
+
+interface Services {
+  host: SandboxHost;
+  installCaches: InstallCaches;
+  housekeeping: Housekeeping;
+}
+
+type Reach = "registries" | "install" | "trusted";
+
+/** The clones in which one run executes a repository's code: the agent's workspace, and fresh ones for all else. */
+export class Clones {
+  private readonly services: Services;
+  private readonly options: RunOptions;
+  private readonly folder: string;
+  private readonly open = new Set<Clone>();
+  private readonly accesses = new Map<Reach, Promise<Access>>();
+  private readonly closing = new AbortController();
+  /** Aborts when the run does, or when its clones are closed. */
+  private readonly signal: AbortSignal;
+  private loading: Promise<InstallCache | undefined> | undefined;
+  /** The workspace's branch, which the gates are on too. */
+  private branch: string;
+  /** A clone of the default branch in which none of the repository's code has run. */
+  private spare: Promise<Clone | undefined> | undefined;
+  private spareTimer: NodeJS.Timeout | undefined;
+
+  constructor(services: Services, options: RunOptions, folder: string) {
+    this.services = services;
+    this.options = options;
+    this.folder = folder;
+    this.branch = options.defaultBranch;
+    this.signal = AbortSignal.any([options.signal, this.closing.signal]);
+  }
+
+  /** Opens the agent's workspace at a commit, or at a checkpoint whose objects are in the run's store. */
+  openWorkspace(start: Start): Workspace {
+    this.branch = start.branch;
+    return new Workspace(this.options, start, async (position, onCreated) => {
+      const [plan, access] = await Promise.all([this.plan(position.tree), this.access("registries")]);
+      const clone = this.create(plan);
+      onCreated(clone);
+      const install = plan.usesCache ? undefined : plan.setup;
+      const hasStaleBuild = plan.usesCache && !!plan.cache?.built.length && plan.cache.tree !== position.tree;
+      const build = hasStaleBuild ? this.options.project.build : undefined;
+      await clone.enter(install ? await this.access("install") : access);
+      await clone.checkOut(position, { before: copyFromCache(plan, { built: true }) });
+      // Either may fail on a branch that the agent is here to repair. The gates run them again and report it.
+      if (install) await this.run(clone, "install", { name: "setup", command: install });
+      if (build) await this.run(clone, "registries", { name: "build", command: build });
+      if (install || build) await clone.ignoreNewFiles();
+      return clone.enter(access);
+    });
+  }
+
+  /** A hint that gates will be asked for: their clone is checked out in the background. */
+  prepareGates(): void {
+    // If this fails, the gates start a clone of their own and report why.
+    if (this.options.project.gates.length > 0) this.spare ??= this.prepareSpare().catch(() => undefined);
+  }
+
+  /**
+   * Runs gates (the project's, unless others are given) on a commit of `tree`, each job in a fresh clone that is
+   * installed and built first. An install or build that fails is the last result.
+   */
+  async runGates(work: { tree: string; parents: string[] }, gates = this.options.project.gates): Promise<GateResult[]> {
+    const { project, store } = this.options;
+    if (gates.length === 0 && !project.setup && !project.build) return [];
+    const [plan, commit] = await Promise.all([this.plan(work.tree), commitToCheck(store, work)]);
+    const position = { branch: this.branch, parents: [commit], tree: work.tree };
+    const results: GateResult[] = [];
+    for (const job of byJob(gates)) {
+      const clone = (plan.isLikeDefaultBranch && (await this.takeSpare())) || this.create(plan);
+      try {
+        const prepared = await this.prepare(clone, plan, position, "registries");
+        if (prepared.some(({ passed }) => !passed)) return [...results, ...prepared];
+        // Every job installs and builds in the same way, so that is reported once.
+        if (results.length === 0) results.push(...prepared);
+        for (const gate of job) results.push(await this.run(clone, "registries", gate));
+      } finally {
+        // The results need not wait for this. Closing the run's clones does, and tries again.
+        clone.remove().catch(() => {});
+      }
+    }
+    return results;
+  }
+
+  /** Lends a fresh, installed clone of a commit that no agent has touched. Only `trusted` ones get the secrets. */
+  async withClone<T>(
+    { commit, trusted }: { commit: string; trusted: boolean },
+    use: (sandbox: Sandbox) => Promise<T>,
+  ): Promise<T> {
+    const reach = trusted ? "trusted" : "registries";
+    const tree = await this.options.store.treeOf(commit);
+    const plan = await this.plan(tree);
+    const clone = this.create(plan);
+    try {
+      const results = await this.prepare(clone, plan, { branch: this.branch, parents: [commit], tree }, reach);
+      const failed = results.find(({ passed }) => !passed);
+      if (failed) throw preparationFailure(failed, commit.slice(0, 7), this.options.secrets);
+      return await use(await clone.enter(await this.access(reach)));
+    } finally {
+      await clone.remove();
+    }
+  }
+
+  /** Ends everything that it opened. */
+  async close(): Promise<void> {
+    clearTimeout(this.spareTimer);
+    this.closing.abort(new KodyError("sandbox", "The workspace is closed."));
+    await Promise.all([...this.open].map((clone) => clone.close()));
+    this.open.clear();
+    await Promise.allSettled([
+      this.loading,
+      ...[...this.accesses.values()].map(async (access) => (await access).network.close()),
+    ]);
+    await this.services.housekeeping.discard(this.folder);
+  }
+
+  private async plan(tree: string): Promise<InstallPlan> {
+    return planInstall(this.options, await this.installCache(), tree);
+  }
+
+  /** A new clone, which holds the plan's dependencies and no checkout yet. */
+  private create(plan: InstallPlan): Clone {
+    this.signal.throwIfAborted();
+    const { host, housekeeping } = this.services;
+    const folder = join(this.folder, uniqueName());
+    const clone = new Clone({
+      host,
+      folder,
+      source: this.options,
+      layers: layersFor(plan),
+      outputs: plan.usesCache ? plan.cache?.outputs : [],
+      discard: async () => {
+        if (this.open.delete(clone)) await housekeeping.discard(folder);
+      },
+    });
+    this.open.add(clone);
+    return clone;
+  }
+
+  /** Checks a tree out in a clone in which nothing has run yet, and leaves it as an install and a build would. */
+  private async prepare(clone: Clone, plan: InstallPlan, position: Position, reach: Reach): Promise<GateResult[]> {
+    await clone.enter(await this.access(reach));
+    await clone.checkOut(position, { before: copyFromCache(plan, { built: position.tree === plan.cache?.tree }) });
+    return installAndBuild(clone, plan, this.options.project, (step) =>
+      this.run(clone, step.name === "setup" && reach !== "trusted" ? "install" : reach, step),
+    );
+  }
+
+  /** Runs an install, a build or a gate. Its untracked output stays, and tracked files are put back after it. */
+  private async run(clone: Clone, reach: Reach, step: Gate): Promise<GateResult> {
+    const activities: Record<string, string> = { setup: "Installing dependencies", build: "Building" };
+    this.options.onActivity(activities[step.name] ?? `Running the ${step.name} gate`);
+    const result = await runCommand(await clone.enter(await this.access(reach)), step, this.signal);
+    const rewrote = await clone.restoreTrackedFiles();
+    return rewrote.length > 0 ? { ...result, rewrote } : result;
+  }
+
+  private async prepareSpare(): Promise<Clone> {
+    const { trustedCommit, mirror } = this.options;
+    const tree = await mirror.treeOf(trustedCommit);
+    const clone = this.create(await this.plan(tree));
+    await clone.enter(await this.access("registries"));
+    await clone.checkOut({ branch: this.branch, parents: [trustedCommit], tree });
+    this.spareTimer = setTimeout(() => clone.stop().catch(() => {}), SPARE_IDLE_MS).unref();
+    return clone;
+  }
+
+  private async takeSpare(): Promise<Clone | undefined> {
+    const pending = this.spare;
+    this.spare = undefined;
+    const clone = await pending;
+    if (clone) clearTimeout(this.spareTimer);
+    return clone;
+  }
+
+  private access(reach: Reach): Promise<Access> {
+    const access = this.accesses.get(reach) ?? this.openAccess(reach);
+    this.accesses.set(reach, access);
+    return access;
+  }
+
+  private async openAccess(reach: Reach): Promise<Access> {
+    const { hosts, trustedHosts = [], config, secrets, onRefusedHost } = this.options;
+    const reached = reach === "install" ? ((await this.installCache())?.hosts ?? []) : [];
+    const options: NetworkOptions = {
+      hosts: reach === "trusted" ? [...hosts, ...trustedHosts] : hosts,
+      publicHosts: [...config.network.hosts, ...reached],
+      allowPublic: reach === "trusted",
+      onRefused: onRefusedHost,
+    };
+    this.signal.throwIfAborted();
+    return { network: await this.services.host.openNetwork(options), ...(reach === "trusted" && { secrets }) };
+  }
+
+  private installCache(): Promise<InstallCache | undefined> {
+    this.loading ??= (async () => {
+      const pending = this.services.installCaches.get(this.options, () =>
+        this.options.onActivity("Installing dependencies"),
+      );
+      const cache = await unlessAborted(pending, this.signal);
+      if (!cache) return undefined;
+      await mkdir(this.folder, { recursive: true });
+      await writeFile(join(this.folder, USES_INSTALL_CACHE), basename(cache.folder));
+      if (cache.emptySubmodules.length > 0) this.options.onEmptySubmodules?.(cache.emptySubmodules);
+      return cache;
+    })();
+    return this.loading;
+  }
+}

@@ -1,0 +1,123 @@
+import { mkdir, readFile, rename, rm, utimes, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { execa } from "execa";
+import { z } from "zod";
+import { parseOrNothing } from "../../environment/stack.ts";
+import { ignoring, namesIn, repositoryFolders, uniqueName } from "../../git/folders.ts";
+import type { SandboxHost } from "../../sandbox/types.ts";
+import type { Repository } from "../types.ts";
+import { buildInstallCache, installSchema, layerPath } from "./build.ts";
+import { installKey } from "./key.ts";
+import { withBuildLock } from "./lock.ts";
+import { isDerivedFrom } from "./sources.ts";
+
+const MANIFEST = "manifest.json";
+/** A submodule's server may have been down, so an install without it is not kept for long. */
+const INCOMPLETE_FOR_MS = 60 * 60_000;
+
+const manifestSchema = installSchema.extend({
+  builtAt: z.number(),
+  files: z.number(),
+  bytes: z.number(),
+  kilobytes: z.number(),
+});
+
+/** What the install left on the default branch, kept for every clone that would install the same. */
+export interface InstallCache extends z.infer<typeof manifestSchema> {
+  folder: string;
+}
+
+export interface InstallCaches {
+  /** The cache for the default branch, built if there is none or it is damaged. Undefined with no install. */
+  get(repository: Repository, onBuild?: () => void): Promise<InstallCache | undefined>;
+  close(): Promise<void>;
+}
+
+/** A build belongs to no run: one that is cancelled leaves it to finish for the others. */
+export function createInstallCaches(dataDir: string, host: SandboxHost): InstallCaches {
+  const pending = new Map<string, Promise<InstallCache>>();
+  const closing = new AbortController();
+  const { signal } = closing;
+
+  async function build(folder: string, repository: Repository, command: string): Promise<InstallCache> {
+    const draft = `${folder}.draft`;
+    try {
+      const install = await buildInstallCache(host, layerPath(draft, ""), repository, { command, signal });
+      const manifest = { ...install, builtAt: Date.now(), ...(await measure(draft)) };
+      await writeFile(join(draft, MANIFEST), JSON.stringify(manifest), { flush: true });
+      await rename(draft, folder);
+      return { ...manifest, folder };
+    } finally {
+      await host.remove(draft);
+    }
+  }
+
+  return {
+    async get(repository, onBuild) {
+      const { mirror, trustedCommit, project, repoId, hosts } = repository;
+      const command = project.setup;
+      if (command === undefined) return undefined;
+      const [entries, toolchains] = await Promise.all([mirror.entries(trustedCommit), host.toolchains.fingerprint()]);
+      const { installs } = repositoryFolders(dataDir, repoId);
+      const key = installKey(entries, command, [toolchains, ...hosts]);
+
+      async function find(): Promise<InstallCache | undefined> {
+        for (const name of await namesIn(installs)) {
+          const cache = name.startsWith(key) && !name.includes(".") && (await readInstallCache(join(installs, name)));
+          if (cache && isDerivedFrom(cache.sources, entries) && (await use(cache))) return cache;
+        }
+        return undefined;
+      }
+
+      const ready = await find();
+      if (ready) return ready;
+      onBuild?.();
+      await mkdir(installs, { recursive: true });
+      const id = `${repoId} ${key} ${trustedCommit}`;
+      const built =
+        pending.get(id) ??
+        withBuildLock(
+          join(installs, `${key}.lock`),
+          signal,
+          async () => (await find()) ?? build(join(installs, `${key}-${uniqueName()}`), repository, command),
+        ).finally(() => pending.delete(id));
+      pending.set(id, built);
+      return built;
+    },
+
+    async close() {
+      closing.abort();
+      await Promise.allSettled(pending.values());
+    },
+  };
+}
+
+/** Undefined for one that is damaged or was given up. */
+export async function readInstallCache(folder: string): Promise<InstallCache | undefined> {
+  const text = await readFile(join(folder, MANIFEST), "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
+  const manifest = manifestSchema.safeParse(parseOrNothing(JSON.parse, text ?? "")).data;
+  return manifest && { ...manifest, folder };
+}
+
+/** Marks a cache as used, which keeps the quota from taking it. One that is no longer whole is given up instead. */
+async function use({ folder, files, bytes, builtAt, emptySubmodules }: InstallCache): Promise<boolean> {
+  await utimes(folder, new Date(), new Date()).catch(ignoring("ENOENT"));
+  const found = await measure(folder);
+  const hasExpired = emptySubmodules.length > 0 && Date.now() - builtAt > INCOMPLETE_FOR_MS;
+  if (found.files === files && found.bytes === bytes && !hasExpired) return true;
+  await rm(join(folder, MANIFEST), { force: true });
+  return false;
+}
+
+/** `bytes` is the files' length, and `kilobytes` their room on the disk. It opens no file and follows no link. */
+async function measure(folder: string): Promise<{ files: number; bytes: number; kilobytes: number }> {
+  const sizes = ["-type", "f", "-printf", "%s %k\\n", "-o", "-printf", "0 %k\\n"];
+  const { stdout } = await execa("find", [layerPath(folder, ""), ...sizes], { reject: false });
+  const total = { files: 0, bytes: 0, kilobytes: 0 };
+  for (const [, bytes, kilobytes] of stdout.matchAll(/(\d+) (\d+)/g)) {
+    total.files++;
+    total.bytes += Number(bytes);
+    total.kilobytes += Number(kilobytes);
+  }
+  return total;
+}
