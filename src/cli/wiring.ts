@@ -16,10 +16,10 @@ export interface Wiring {
 }
 
 /** What both the web side and the worker have, each its own. */
-export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: OnStop): Wiring {
+export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: OnStop, now = Date.now): Wiring {
   const store = openStore(redisUrl, settings, log);
   onStop(() => store.close());
-  const queues = openQueues(store, log);
+  const queues = openQueues(store, log, now);
   onStop(() => queues.close());
 
   const { environment, serverConfig } = settings;
@@ -27,7 +27,7 @@ export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: 
   const redact = createRedactor([...models.secrets, ...secretsIn(settings)]);
   const github = createGitHubApp({ settings, pacer: store.writeBudget, log, redact });
   return {
-    services: { settings, log, store, scheduler: queues.scheduler, github, models, redact, now: Date.now },
+    services: { settings, log, store, scheduler: queues.scheduler, github, models, redact, now },
     queues,
     onStop,
   };

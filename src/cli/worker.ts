@@ -28,7 +28,7 @@ export async function prepareWorker(wiring: Wiring, { fetchesDeliveries = true }
   };
 }
 
-async function equip({ services, onStop }: Wiring): Promise<WorkerServices> {
+export async function equip({ services, onStop }: Wiring): Promise<WorkerServices> {
   const { settings, log } = services;
   const { dataDir, environment } = settings;
   const hide = [resolve(".env"), settings.settingsDir, settings.app.privateKeyPath, settings.serverConfigPath].filter(

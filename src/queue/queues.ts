@@ -25,7 +25,7 @@ export type IntakeJob = z.infer<typeof intakeJobSchema>;
 export type RunJob = z.infer<typeof runJobSchema>;
 
 /** Two queues, so that a reaction or a `cancel` never waits behind a long run. */
-export function openQueues(store: Store, log: Logger) {
+export function openQueues(store: Store, log: Logger, now = Date.now) {
   const options = {
     connection: store.redis,
     prefix: QUEUE_PREFIX,
@@ -66,7 +66,7 @@ export function openQueues(store: Store, log: Logger) {
 
     async wakeLater({ id, epoch, wait }) {
       if (!wait) return;
-      const delay = Math.max(0, Math.min(wait.until, wait.recheckAt ?? wait.until) - Date.now());
+      const delay = Math.max(0, Math.min(wait.until, wait.recheckAt ?? wait.until) - now());
       await intake.add(
         "wake",
         { type: "wake", run: id, epoch },

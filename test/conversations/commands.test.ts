@@ -3,7 +3,7 @@ import { call, submit } from "../../sim/model/index.ts";
 import { done, fixBug, green, held } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ directGate: true });
 const turns = [fixBug, done];
 
 test.each([

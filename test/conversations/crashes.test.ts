@@ -15,7 +15,7 @@ import { useRedis } from "../support/shared-redis.ts";
 import { useWorld } from "../support/world.ts";
 
 const redis = useRedis();
-const world = useWorld({ env: () => ({ REDIS_URL: redis.url, KODY_LEASE_MS: "1500" }) });
+const world = useWorld({ directGate: true, env: () => ({ REDIS_URL: redis.url, KODY_LEASE_MS: "1500" }) });
 const branch = "1-totals-are-wrong";
 const patience = { timeout: 30_000 };
 
@@ -243,22 +243,4 @@ test("prose whose dispatch is repeated is not said again to the run that it star
 
   expect((await thread.ended()).core.attempts).toEqual({ implement: 1 });
   expect(JSON.stringify(thread.modelRequests[1].messages)).not.toContain("adds:");
-});
-
-test("retries are finite, and an ended run's records expire", async () => {
-  const thread = await world.issue({ turns: [fixBug, done] });
-  const fault = world.github.faults.request({ effect: "error-before", method: "POST", path: /\/pulls$/, times: 1000 });
-  await thread.comment("@kody implement");
-  await fault.struck;
-  const { runId } = await thread.shows("implement");
-  // The waits between attempts add up to half an hour, so the count is moved on for them.
-  const client = redisClient();
-  await expect.poll(() => client.hget(`kody:run:${runId}`, "status"), { ...patience, interval: 10 }).toBe("queued");
-  await client.hset(`kody:run:${runId}`, "strikes", 9);
-
-  expect((await thread.ended()).core.status).toBe("failed");
-  expect(await thread.nextReply()).toMatch(/GitHub answered POST|cut off/);
-  expect(thread.modelRequests).toHaveLength(2);
-  for (const part of ["", ":journal", ":packs", ":patch"])
-    expect(await client.pttl(`kody:run:${runId}${part}`)).toBeGreaterThan(0);
 });

@@ -5,7 +5,7 @@ import { bash, buggy, fixBug, held, write } from "../support/project.ts";
 import { personsPull } from "../support/pulls.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ directGate: true });
 const repaired = submit({ summary: "The linter wanted a header." });
 const repair = [bash("echo header >> header.txt"), repaired];
 const fail = (repo, sha, log = "lint: missing header") =>

@@ -4,7 +4,7 @@ import { buggy, done, fixBug, held, write } from "../support/project.ts";
 import { inlineThreads, kodyReviews, lastPrompt, openPull, replyInline } from "../support/pull.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ directGate: true });
 
 const remark = (thread, line, body, by = thread.repo.owner) =>
   thread.repo.as(by).commentInline(thread.number, { path: "src/cart.js", line, body });

@@ -5,7 +5,7 @@ import { bash, done, fixBug, fixed, held, write } from "../support/project.ts";
 import { inlineThreads, kodyReviews } from "../support/pull.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld({ env: { KODY_WRITES_PER_HOUR: "0" } });
+const world = useWorld({ directGate: true, env: { KODY_WRITES_PER_HOUR: "0" } });
 
 const finding = { severity: "major", title: "Text is joined, not added", path: "src/total.js", line: 1 };
 const concerns = submit({ summary: "One fault.", verdict: "CONCERNS", findings: [finding] });

@@ -8,7 +8,7 @@ import { personsPull } from "../support/pulls.ts";
 import { Thread } from "../support/thread.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ directGate: true });
 const turns = [fixBug, done];
 const branch = "1-totals-are-wrong";
 const patchOf = async ({ runId }) => (await world.admin(`/api/runs/${runId}/patch`)).text();

@@ -8,7 +8,7 @@ import { openPull } from "../support/pull.ts";
 import { parentsOf, personsPull } from "../support/pulls.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ directGate: true });
 const typeOf = (state) => state.core.lastOutcome.type;
 const isMerged = async (repo) => (await repo.pull(1)).merged_at !== null;
 const mergeRequests = (repo) =>

@@ -5,6 +5,7 @@ import { useWorld } from "../support/world.ts";
 
 const providers = { chat: "deepseek", responses: "openai", messages: "anthropic" };
 const world = useWorld({
+  directGate: true,
   env: ({ model }) =>
     Object.assign({}, ...[...Object.values(providers), "local"].map((provider) => model.env(provider))),
   serverConfig: {

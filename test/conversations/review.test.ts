@@ -4,7 +4,7 @@ import { bash, done, fixBug, held, write } from "../support/project.ts";
 import { cart, inlineThreads, kodyReviews, lastPrompt, numbered, openPull, replyInline } from "../support/pull.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ directGate: true });
 
 const finding = (line, title, more = {}) => ({ severity: "major", path: "src/cart.js", line, title, ...more });
 const found = (...findings) => submit({ summary: "I read the cart.", findings });

@@ -9,6 +9,7 @@ import { useWorld } from "../support/world.ts";
 
 const owners = ["ana", "bo", "busy", "cy", "di", "quiet", "ed", "flo"];
 const world = useWorld({
+  directGate: true,
   env: { KODY_SWEEP_MS: "500", KODY_CONCURRENCY: "2", KODY_ALLOWED_OWNERS: owners.join(", ").toUpperCase() },
 });
 const turns = [fixBug, done];

@@ -3,7 +3,7 @@ import { call, submit } from "../../sim/model/index.ts";
 import { bash, done, fixBug, fixed, held, write } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useWorld({ directGate: true });
 const branch = "1-totals-are-wrong";
 const lastHeard = (request) => JSON.stringify(request.messages.slice(-3));
 
@@ -134,16 +134,6 @@ test("a question parks the run, and the answer resumes the same conversation aft
   expect(thread.modelRequests).toHaveLength(3);
   expect(lastHeard(thread.modelRequests[2])).toContain("Down, always.");
   expect(await thread.repo.read("src/total.js", branch)).toBe(fixed);
-});
-
-test("a waiting question lets the next command run, and is superseded once that changes the work", async () => {
-  const thread = await world.issue({ turns: [write("A.md"), call("ask", { question: "Which?" })] });
-  await thread.comment("@kody implement");
-  await thread.nextReply();
-  thread.script([fixBug, done]);
-  await thread.comment("@kody implement");
-  expect(await thread.nextReply()).toMatch(/no longer waits for an answer.*patch is kept/);
-  expect((await thread.ended()).core).toMatchObject({ status: "succeeded", lastOutcome: { type: "RUN_COMPLETED" } });
 });
 
 test("takeover pushes the work so far, and resume goes on from the person's commits after a restart", async () => {

@@ -19,7 +19,7 @@ async function personsPull(thread, by = thread.repo) {
 test("research feeds the plan, which implement follows, reporting where it left it", async () => {
   const thread = await world.issue();
   const earlier = await personsPull(thread);
-  const strangers = await personsPull(thread, await thread.repo.as("visitor").fork());
+  const strangers = await personsPull(thread, await thread.repo.as("passer-by").fork());
   const found = submit({ summary: "`total` subtracts.", priorArt: [earlier.number, strangers.number, 99] });
   const departed = submit({ summary: "It adds.", departures: "No new test was needed." });
   thread.script(byRole({ research: [found], plan: [planned], implement: [fixBug, departed] }));
@@ -76,12 +76,12 @@ test("commands for an issue refuse a person's pull request", async () => {
 
 test("explain reads a fork's pull request, and refuses one that is closed", async () => {
   const thread = await world.issue();
-  const pull = await personsPull(thread, await thread.repo.as("stranger").fork());
+  const pull = await personsPull(thread, await thread.repo.as("outsider").fork());
   const showDiff = ({ prompt }) => bash(prompt.match(/`(git diff \w+ HEAD)`/)[1]);
   pull.script([showDiff, submit({ summary: "It makes `total` add." })]);
   await pull.run("@kody explain what changes for callers?");
 
-  expect(pull.modelRequests[0].prompt).toMatch(/<untrusted author="stranger">[\s\S]*what changes for callers\?/);
+  expect(pull.modelRequests[0].prompt).toMatch(/<untrusted author="outsider">[\s\S]*what changes for callers\?/);
   expect(pull.modelRequests[1].results[0].output).toContain(`+${fixed}`.trim());
   expect(await pull.nextReply()).toContain("It makes `total` add.");
 

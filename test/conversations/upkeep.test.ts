@@ -4,7 +4,7 @@ import { bash, buggy, done, fixBug, fixed, held, write } from "../support/projec
 import { parentsOf, personsPull } from "../support/pulls.ts";
 import { useSharedWorld } from "../support/world.ts";
 
-const world = useSharedWorld();
+const world = useSharedWorld({ directGate: true });
 const poem = (first, last = "end") => `${first}\n2\n3\n4\n5\n6\n7\n8\n${last}\n`;
 const workflow = ".github/workflows/ci.yml";
 const settled = submit({ summary: "Kept both titles." });

@@ -2,6 +2,7 @@ import { call, submit } from "../../sim/model/index.ts";
 
 export const buggy = "export const total = (a, b) => a - b;\n";
 export const fixed = "export const total = (a, b) => a + b;\n";
+export const TEST_COMMAND = "node test/total.test.js";
 
 /** A project whose one test fails until `total` adds. */
 export const project = {
@@ -9,7 +10,7 @@ export const project = {
     name: "shop",
     version: "1.0.0",
     type: "module",
-    scripts: { test: "node test/total.test.js" },
+    scripts: { test: TEST_COMMAND },
   }),
   ".gitignore": "node_modules\n*.local\n",
   "src/total.js": buggy,

@@ -8,7 +8,7 @@ import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
 import { type ScriptedModel, startModel } from "../../sim/model/index.ts";
 import { packagePath } from "../../src/paths.ts";
 import { validateTraffic } from "./openapi.ts";
-import { project } from "./project.ts";
+import { project, TEST_COMMAND } from "./project.ts";
 import { shortPath } from "./short-path.ts";
 import { Thread } from "./thread.ts";
 
@@ -24,19 +24,23 @@ interface Options {
   serverConfig?: object | ((world: World) => object);
   /** Runs when all but Kody has started. */
   beforeStart?: (world: World) => Promise<unknown>;
+  /** Repositories name their test itself as the gate, which spares npm's start. For files that are not about gates. */
+  directGate?: boolean;
 }
 
 /** A simulated GitHub, a scripted model and the real `kody serve` between them. */
-class World {
+export class World {
   github: SimulatedGitHub;
   model: ScriptedModel;
   kody: KodyProcess;
   folder: string;
   env: Record<string, string>;
   contract: ReturnType<typeof validateTraffic>;
+  directGate = false;
   #count = 0;
 
-  async start({ env = {}, serverConfig, beforeStart }: Options = {}) {
+  async start({ env = {}, serverConfig, beforeStart, directGate = false }: Options = {}) {
+    this.directGate = directGate;
     this.folder = await mkdtemp(join(tmpdir(), "kody-test-"));
     [this.github, this.model] = await Promise.all([startGitHub(), startModel()]);
     this.env = {
@@ -85,7 +89,9 @@ class World {
 
   /** The small project with a bug, under an owner of its own so that tests share no rate limit. */
   repo({ files = {}, config = undefined, owner = `owner${++this.#count}`, name = "shop", ...options } = {}) {
-    const all = { ...project, ...(config && { "kody.config.json": JSON.stringify(config) }), ...files };
+    const isDirect = this.directGate && !("package.json" in files);
+    const settings = isDirect ? { ...config, quality: { testUnit: TEST_COMMAND, ...config?.quality } } : config;
+    const all = { ...project, ...(settings && { "kody.config.json": JSON.stringify(settings) }), ...files };
     const present = Object.fromEntries(Object.entries(all).filter(([, content]) => content !== null));
     return person(this.github, owner).createRepo({ name, files: present, ...options });
   }
@@ -117,24 +123,28 @@ export function useWorld(options: Options = {}) {
   return world;
 }
 
-const shared = new World();
-// biome-ignore lint/correctness/noEmptyPattern: Vitest reads a fixture's dependencies from this pattern.
-const sharing = test.extend("world", { scope: "worker" }, async ({}, { onCleanup }) => {
-  onCleanup(() => shared.close());
-  await shared.start();
-  return shared;
-});
+/** Makes a hook that hands this world on from file to file. It starts when a file first asks for it. */
+export function sharing<Shared extends World>(world: Shared, options: Options = {}) {
+  // biome-ignore lint/correctness/noEmptyPattern: Vitest reads a fixture's dependencies from this pattern.
+  const withWorld = test.extend("started", { scope: "worker" }, async ({}, { onCleanup }) => {
+    onCleanup(() => world.close());
+    await world.start(options);
+  });
+  return ({ directGate = false } = {}) => {
+    // Naming the fixture starts it.
+    withWorld.beforeAll(({ started: _ }) => {
+      world.directGate = directGate;
+    });
+    afterEach(({ task }) => endTest(world, task));
+    return world;
+  };
+}
 
 /**
- * A world that goes on from file to file, for those that need no settings and inject no faults. Other files' runs
- * and repositories are there too, so look only at your own.
+ * For files that need no settings and inject no faults. Other files' runs and repositories are there too, so look only
+ * at your own, and fork under a login that no other file uses.
  */
-export function useSharedWorld() {
-  // Naming the fixture starts it.
-  sharing.beforeAll(({ world: _ }) => {});
-  afterEach(({ task }) => endTest(shared, task));
-  return shared;
-}
+export const useSharedWorld = sharing(new World());
 
 function endTest(world, task) {
   world.github.faults.clear();

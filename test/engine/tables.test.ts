@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { httpError, inOrder, submit } from "../../sim/model/index.ts";
+import { useEngine } from "../support/engine.ts";
 import { asking, byRole, command, rolesAsked } from "../support/flows.ts";
 import { held } from "../support/project.ts";
-import { useWorld } from "../support/world.ts";
 
-const world = useWorld({ env: { KODY_WRITES_PER_HOUR: "0" } });
+const world = useEngine();
 
 const ok = submit({ summary: "Fine." });
 const no = submit({ summary: "It is not ready.", blocked: true });

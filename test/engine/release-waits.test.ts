@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
+import { useEngine } from "../support/engine.ts";
 import { done, green, write } from "../support/project.ts";
-import { useWorld } from "../support/world.ts";
 
 /** No sweep comes during a test, so only a webhook can wake a run. */
-const world = useWorld({ env: { KODY_SWEEP_MS: "3600000" } });
+const world = useEngine();
 
 async function waitingForCi(rules = {}) {
   const thread = await world.issue({ files: green, config: { setup: "", ci: { settleSeconds: 0 } } });
