@@ -231,7 +231,9 @@ test("a result of CI whose webhook was lost is found at the next look", async ()
 
   await engine.skip(10 * MINUTE);
   expect((await repo.pull(1)).merged_at).not.toBeNull();
-  expect(await reply(thread)).toMatchInlineSnapshot(`"✅ Merged #1 into \`main\` as <sha>. CI passed on \`<sha>\`: \`ci\`."`);
+  expect(await reply(thread)).toMatchInlineSnapshot(
+    `"✅ Merged #1 into \`main\` as <sha>. CI passed on \`<sha>\`: \`ci\`."`,
+  );
 });
 
 test("CI that never ends is not waited for past its limit, and nothing is merged", async () => {
