@@ -12,7 +12,8 @@ const layers = [
   ["services"],
   ["agent"],
   ["profile"],
-  ["command", "workspace", "environment", "models"],
+  ["command", "workspace", "models"],
+  ["environment"],
   ["sandbox", "git", "github", "store"],
   ["config"],
 ];
@@ -44,7 +45,7 @@ module.exports = {
       name: "no-folder-cycles",
       severity: "error",
       scope: "folder",
-      from: { path: "^src/[^/]+$", pathNot: "^src/(workspace|environment)$" },
+      from: { path: "^src/[^/]+$" },
       to: { circular: true },
     },
   ],

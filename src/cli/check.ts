@@ -1,5 +1,6 @@
 import { lstat, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
+import type { Environment } from "../config/environment.ts";
 import { InvalidFile } from "../config/jsonc.ts";
 import { repoConfigFile } from "../config/repo-config.ts";
 import { KodyError } from "../errors.ts";
@@ -7,6 +8,7 @@ import { loadBuiltIns, loadContents } from "../profile/catalog.ts";
 import { type Finding, findingsOf, formatFinding, hasErrors, summarize } from "../profile/check.ts";
 import { REPO_PROFILES_FOLDER, type RepoFiles, readProfileFolders } from "../profile/folders.ts";
 import { steps } from "../steps/index.ts";
+import { describeCheckout, runCheckout } from "./check-environment.ts";
 
 /** Where `@kody-ade/kody-engine` has also kept profiles. */
 const otherFolders = [
@@ -17,8 +19,8 @@ const otherFolders = [
   ".kody-engine/definitions",
 ];
 
-/** Reads a checkout as the service reads a commit. It needs no settings, no Redis and no network. */
-export async function check(directory: string): Promise<void> {
+/** Reads a checkout as the service reads a commit. It needs no settings and no Redis, and no network unless it is to run. */
+export async function check(directory: string, runWith?: Environment): Promise<void> {
   if (!(await stat(directory).catch(() => undefined))?.isDirectory()) {
     throw new KodyError("input", `${directory} is not a folder.`, {
       hint: "Give the root of a repository's checkout.",
@@ -34,8 +36,11 @@ export async function check(directory: string): Promise<void> {
   });
   const findings = [...findingsOf(loadContents({ config, folders }, { builtIns, steps }), steps), ...unread];
   const nothing = `${directory} has no ${repoConfigFile} and no ${REPO_PROFILES_FOLDER}, so Kody uses its defaults`;
+  const isReadable = !hasErrors(findings.filter(({ file }) => file === repoConfigFile));
+  const environment = isReadable && (await describeCheckout(directory));
+  if (environment) console.log(`${environment}\n`);
   console.log([...findings.map(formatFinding), `${findings.length > 0 ? summarize(findings) : nothing}.`].join("\n"));
-  if (hasErrors(findings)) process.exitCode = 1;
+  if (hasErrors(findings) || (runWith && !(await runCheckout(directory, runWith)))) process.exitCode = 1;
 }
 
 async function readConfig(path: string): Promise<RepoFiles["config"]> {

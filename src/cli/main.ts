@@ -47,9 +47,10 @@ program
 
 program
   .command("check")
-  .description("check a checkout's kody.config.json and profiles")
+  .description("check a checkout's kody.config.json and profiles, and show its environment")
   .argument("[dir]", "the repository's root", ".")
-  .action(async (dir) => (await import("./check.ts")).check(dir));
+  .option("--run", "also build the environment in a sandbox, and run the gates")
+  .action(async (dir, { run }) => (await import("./check.ts")).check(dir, run && process.env));
 
 program
   .command("doctor")

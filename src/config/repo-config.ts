@@ -154,12 +154,46 @@ function section<Shape extends z.ZodRawShape>(description: string, shape: Shape)
   return object.prefault({} as z.input<typeof object>).describe(description);
 }
 
+const scalar = z.union([z.string(), z.number(), z.boolean()]);
+
+function versions(description: string) {
+  return z
+    .record(z.string(), z.union([z.string(), z.int()], { error: 'is not a version; write it in quotes, as "3.10"' }))
+    .default({})
+    .describe(description);
+}
+
+const gate = z.object({
+  name: text.max(60).describe("What the pull request calls it."),
+  run: text.describe("The command, for bash."),
+  dir: blankAsAbsent(
+    text.refine((dir) => !/^\/|(^|\/)\.\.(\/|$)/.test(dir), "is outside the repository; write a path from its root"),
+  ).describe("The folder that it runs in. Absent: the repository's root."),
+  paths: z.array(text).min(1).optional().describe("Globs. It runs only if a changed file matches; `!` excludes."),
+  timeoutMinutes: minutes.optional().describe("Its time limit. Absent: 10."),
+});
+
 /** `kody.config.json`. Its descriptions are the reference in the docs and in the JSON Schema. */
 export const repoConfigSchema = z
   .object({
+    tools: versions('A version or range for each toolchain, such as `{"node": "22"}`.'),
+    packages: z
+      .array(text.regex(/^[a-z0-9][a-z0-9+.-]+$/, "is not the name of a Debian package, such as libpq-dev"))
+      .optional()
+      .describe("System packages, by Debian's names. Absent: those that CI installs."),
+    services: versions('A version for each database, such as `{"postgres": "16"}`. `""`: off.'),
+    env: z
+      .record(z.string().regex(/^[A-Za-z_]\w*$/, "is not a variable's name; use letters, digits and _"), scalar)
+      .default({})
+      .describe("Variables for the install, the agent and the gates. The agent sees them, so put no secret here."),
     setup: shell.describe('Installs dependencies. Absent: detected. `""`: none.'),
     build: shell.describe('Builds the project before the gates. Absent: detected. `""`: none.'),
-    quality: section("The gates, run in this order on the tree to be pushed.", {
+    gates: z
+      .array(gate)
+      .max(100)
+      .optional()
+      .describe("The checks of a change, in order. They replace all that are detected. `[]`: none."),
+    quality: section("A short form for one gate each. It replaces the detected gates of its kind.", {
       typecheck: shell.describe('The type check. Absent: detected. `""`: off.'),
       testUnit: shell.describe('The tests. Absent: detected. `""`: off.'),
       lint: shell.describe('The linter. Absent: detected. `""`: off.'),

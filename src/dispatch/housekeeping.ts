@@ -46,7 +46,7 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
   const { commit, config, configError } = await loadCatalog(services, api);
   if (configError) return;
   const { hosts, mounts, secrets } = grantsFor(settings.serverConfig, fullName(repo));
-  const project = await detectProject(mirror, commit, config);
+  const project = await detectProject(mirror, { trustedCommit: commit, config, secrets });
   workspaces
     .warm({
       repoId: repo.id,

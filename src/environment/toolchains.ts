@@ -1,5 +1,5 @@
 import type { SandboxHost } from "../sandbox/types.ts";
-import type { Project } from "../workspace/types.ts";
+import type { Project } from "./types.ts";
 
 /** Programs that come with the machine. Any other may be one that set-up installs. */
 const toolchains = new Set(

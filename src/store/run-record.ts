@@ -113,6 +113,10 @@ export const progressSchema = z.object({
   gates: z
     .array(z.object({ name: z.string(), command: z.string(), passed: z.boolean(), ms: z.number(), output: z.string() }))
     .optional(),
+  /** Undefined until the run has read it. */
+  environment: z
+    .array(z.object({ section: z.string(), name: z.string(), value: z.string(), source: z.string() }))
+    .optional(),
   refusedHosts: z.array(z.string()).default([]),
   models: z.array(z.string()).default([]),
   turns: z.number().default(0),

@@ -1,6 +1,10 @@
 import { z } from "zod";
+import { affectedGates, isProse, withPreparation } from "../environment/affected.ts";
+import type { Gate } from "../environment/types.ts";
+import { notCheckedSchema } from "../thread/wording/unchecked.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
+import { omittedFor, setAside } from "./unchecked.ts";
 import type { Work } from "./work.ts";
 
 /** Gate results belong to a tree and its parents, not to the step that asked for them. */
@@ -9,14 +13,27 @@ const BY_TREE = { scope: "", step: "gates" };
 const failed = (gates: GateResult[]) => gates.filter((gate) => !gate.passed);
 const rewritten = (gates: GateResult[]) => [...new Set(gates.flatMap(({ rewrote = [] }) => rewrote))];
 
+/** The gates that the work since `base` can affect. */
+export async function gatesFor(work: Work, { tree }: Candidate, base: string) {
+  const [project, store] = await Promise.all([work.project(), work.store()]);
+  const changes = await store.changes(base, tree);
+  const changed = changes.flatMap(({ path, from }) => (from ? [from, path] : [path]));
+  return {
+    project,
+    changes,
+    changed,
+    wanted: changed.length > 0 ? affectedGates(project.gates, changed) : project.gates,
+  };
+}
+
 /** Runs the gates in a fresh clone of the candidate. One that has passed in this run is not checked twice. */
-export async function runGates(work: Work, { tree, parents }: Candidate): Promise<GateResult[]> {
+export async function runGates(work: Work, { tree, parents }: Candidate, wanted: Gate[]): Promise<GateResult[]> {
   const { journal, progress } = work.attempt;
-  const at = { ...BY_TREE, key: `passed ${tree} ${parents}` };
+  const at = { ...BY_TREE, key: `passed ${tree} ${parents} ${wanted.map(({ name }) => name)}` };
   const passed = journal.memo(at);
   const gates = passed
     ? z.array(gateResultSchema).parse(passed.value)
-    : await (await work.clones()).runGates({ tree, parents });
+    : await (await work.clones()).runGates({ tree, parents }, wanted);
   if (!passed && failed(gates).length === 0) journal.append({ type: "memo", ...at, value: gates });
   progress.current.gates = gates;
   progress.changed();
@@ -28,9 +45,12 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   const { tree, conflicted } = candidate;
   if (conflicted.length > 0) return { tree, conflicted, gates: [], redOnBase: [], stale: [], missingTests: [] };
   const rules = work.attempt.catalog.config.testRequirements;
-  const changes = rules.length > 0 ? await (await work.store()).changes(baseCommit, tree) : [];
-  const gates = await runGates(work, candidate);
-  const onBase = await repeatOnBase(work, gates, baseCommit);
+  const { project, changes, changed, wanted } = await gatesFor(work, candidate, baseCommit);
+  const results = await runGates(work, candidate, wanted);
+  const onBase = await repeatOnBase(work, results, baseCommit);
+  const { ran: gates, notChecked } = setAside(wanted, results, onBase);
+  work.attempt.progress.current.gates = gates;
+  const hasChecked = wanted.some(({ name, kind }) => kind !== "prepare" && gates.some((gate) => gate.name === name));
   const rewrittenOnBase = new Set(rewritten(onBase));
   return {
     tree,
@@ -39,6 +59,8 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
     redOnBase: failed(onBase).filter(({ name }) => failed(gates).some((gate) => gate.name === name)),
     stale: rewritten(gates).filter((path) => !rewrittenOnBase.has(path)),
     missingTests: missingTests(changes, rules),
+    notChecked: [...notChecked, ...omittedFor(project, changed)],
+    isUnchecked: !hasChecked && failed(gates).length === 0 && !project.gatesAreOff && !changed.every(isProse),
   };
 }
 
@@ -49,7 +71,7 @@ async function repeatOnBase(work: Work, results: GateResult[], base: string): Pr
   const { journal, progress } = work.attempt;
   return journal.once({ ...BY_TREE, key: `base ${base} ${names}` }, z.array(gateResultSchema), async () => {
     progress.activity("Checking whether the base fails too");
-    const gates = (await work.project()).gates.filter(({ name }) => names.includes(name));
+    const gates = withPreparation((await work.project()).gates, ({ name }) => names.includes(name));
     return (await work.clones()).runGates({ tree: await work.mirror.treeOf(base), parents: [base] }, gates);
   });
 }
@@ -98,6 +120,9 @@ export const checksSchema = z.object({
   stale: z.array(z.string()).default([]),
   missingTests: z.array(z.object({ path: z.string(), expected: z.string() })),
   conflicted: z.array(z.string()),
+  notChecked: z.array(notCheckedSchema).optional(),
+  /** No gate ran, though the change needs one. */
+  isUnchecked: z.boolean().optional(),
 });
 
 export type Checks = z.infer<typeof checksSchema>;

@@ -1,4 +1,5 @@
 import { type Grants, grantsFor } from "../config/server-config.ts";
+import { describeEnvironment } from "../environment/describe.ts";
 import { detectProject } from "../environment/detect.ts";
 import { KodyError } from "../errors.ts";
 import type { Mirror, RunStore } from "../git/types.ts";
@@ -10,6 +11,7 @@ import type { Clones } from "../workspace/index.ts";
 import type { Project } from "../workspace/types.ts";
 import { Checkout } from "./checkout.ts";
 
+const MAX_ROWS_SHOWN = 100;
 const SAVE_PATCH_EVERY_MS = 2000;
 
 /** One run's code: its git objects, its checkout and its clones, each opened on first use and rebuilt on resume. */
@@ -43,7 +45,12 @@ export class Work {
 
   project(): Promise<Project> {
     const { commit, config } = this.attempt.catalog;
-    this.opened.project ??= this.mirror.ensure(commit).then(() => detectProject(this.mirror, commit, config));
+    this.opened.project ??= this.mirror.ensure(commit).then(async () => {
+      const project = await detectProject(this.mirror, { trustedCommit: commit, config, secrets: this.grants.secrets });
+      const rows = describeEnvironment(project).slice(0, MAX_ROWS_SHOWN);
+      this.attempt.progress.current.environment = rows.map((row) => ({ ...row, value: row.value.slice(0, 500) }));
+      return project;
+    });
     return this.opened.project;
   }
 

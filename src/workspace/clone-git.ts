@@ -1,3 +1,5 @@
+import { exportsOf } from "../environment/script.ts";
+import type { Environment } from "../environment/types.ts";
 import { TAG_LIST } from "../git/types.ts";
 import { WORKSPACE_PATH } from "../sandbox/types.ts";
 import { quote } from "./shell.ts";
@@ -67,7 +69,7 @@ export interface Origin {
 const write = (path: string, lines: string[]) => `printf '%s\\n' ${lines.map(quote).join(" ")} >${path}`;
 
 /** Makes Kody's git folder, or mends it. */
-export function initOwnGit(hasStore: boolean): string {
+export function initOwnGit(hasStore: boolean, { env, path }: Pick<Environment, "env" | "path">): string {
   const venv = `${WORKSPACE_PATH}/.venv`;
   return [
     `[[ -d ${OWN_GIT}/refs && -d ${OWN_GIT}/info && -d ${OWN_GIT}/objects/info ]] || mkdir -p ${OWN_GIT}/{refs,info,objects/info}`,
@@ -75,7 +77,8 @@ export function initOwnGit(hasStore: boolean): string {
     write(`${OWN_GIT}/objects/info/alternates`, [MIRROR_OBJECTS, ...(hasStore ? [STORE_OBJECTS] : [])]),
     write(SHELL_START, [
       "unset BASH_ENV",
-      `PATH=${WORKSPACE_PATH}/node_modules/.bin:$PATH`,
+      ...exportsOf(env),
+      `PATH=${[`${WORKSPACE_PATH}/node_modules/.bin`, ...path].join(":")}:$PATH`,
       `if [ -d ${venv} ]; then export VIRTUAL_ENV=${venv} PATH=${venv}/bin:$PATH; fi`,
     ]),
   ].join("\n");

@@ -112,7 +112,7 @@ export class Clone {
 
   /** Shell that makes Kody's git folder, or mends it. */
   initOwnGit(): string {
-    return cloneGit.initOwnGit(this.options.source.store !== undefined);
+    return cloneGit.initOwnGit(this.options.source.store !== undefined, this.options.source.project);
   }
 
   /** Shell that gives the checkout a new `.git`. */

@@ -93,7 +93,11 @@ export class Clones {
         if (prepared.some(({ passed }) => !passed)) return [...results, ...prepared];
         // Every job installs and builds in the same way, so that is reported once.
         if (results.length === 0) results.push(...prepared);
-        for (const gate of job) results.push(await this.run(clone, "registries", gate));
+        for (const gate of job) {
+          const result = await this.run(clone, "registries", gate);
+          results.push(result);
+          if (!result.passed && (gate.kind === "prepare" || gate.kind === "build")) break;
+        }
       } finally {
         // The results need not wait for this. Closing the run's clones does, and tries again.
         clone.remove().catch(() => {});

@@ -1,21 +1,23 @@
+import { commandLine, scriptOf } from "../environment/script.ts";
 import { KodyError } from "../errors.ts";
 import type { Sandbox } from "../sandbox/types.ts";
 import type { Gate, GateResult } from "./types.ts";
 
-const GATE_TIMEOUT_MS = 10 * 60_000;
-const SETUP_TIMEOUT_MS = 30 * 60_000;
+const GATE_MINUTES = 10;
+const SETUP_MINUTES = 30;
 const MAX_OUTPUT = 20_000;
 
-export async function runCommand(sandbox: Sandbox, { name, command }: Gate, signal: AbortSignal): Promise<GateResult> {
+export async function runCommand(sandbox: Sandbox, gate: Gate, signal: AbortSignal): Promise<GateResult> {
+  const { name, timeoutMinutes = name === "setup" ? SETUP_MINUTES : GATE_MINUTES } = gate;
   const started = performance.now();
-  const { exitCode, timedOut, output } = await sandbox.exec(command, {
-    timeoutMs: name === "setup" ? SETUP_TIMEOUT_MS : GATE_TIMEOUT_MS,
+  const { exitCode, timedOut, output } = await sandbox.exec(scriptOf(gate), {
+    timeoutMs: timeoutMinutes * 60_000,
     env: { CI: "1" },
     maxOutput: MAX_OUTPUT,
     signal,
   });
   const ms = Math.round(performance.now() - started);
-  return { name, command, passed: exitCode === 0 && !timedOut, timedOut, ms, output };
+  return { name, command: commandLine(gate), passed: exitCode === 0 && !timedOut, timedOut, ms, output };
 }
 
 /** For an install or a build that nothing can go on without. */

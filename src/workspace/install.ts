@@ -22,10 +22,11 @@ export interface InstallPlan {
 }
 
 export async function planInstall(
-  { mirror, store, trustedCommit, project, config }: RunOptions,
+  options: RunOptions,
   cache: InstallCache | undefined,
   tree: string,
 ): Promise<InstallPlan> {
+  const { mirror, store, trustedCommit, project } = options;
   const isTrusted = tree === (await mirror.treeOf(trustedCommit));
   const trusted = await mirror.entries(trustedCommit);
   const entries = isTrusted ? trusted : await store.entries(tree);
@@ -37,7 +38,7 @@ export async function planInstall(
     usesCache,
     // A checkout leaves alone the files whose attributes are all that changed.
     isLikeDefaultBranch: usesCache && attributesOf(entries) === attributesOf(trusted),
-    setup: hasSameKey ? project.setup : (await detectProject(store, tree, config)).setup,
+    setup: hasSameKey ? project.setup : (await detectProject(store, options, tree)).setup,
   };
 }
 
@@ -69,13 +70,13 @@ export function copyFromCache({ cache, usesCache }: InstallPlan, { built }: { bu
 export async function installAndBuild(
   clone: Clone,
   { tree, cache, usesCache, setup }: InstallPlan,
-  { build, setupIsConfigured }: Project,
+  { build, setupMayCopySources }: Project,
   run: (step: Gate) => Promise<GateResult>,
 ): Promise<GateResult[]> {
   const runBuild = async () => (build ? [await run({ name: "build", command: build })] : []);
   const stale = cache && usesCache && tree !== cache.tree && cache.readSources ? cache.built : undefined;
-  // The config's own set-up may have put what it made of the sources into the home folder, as `mvn install` does.
-  let needsInstall = !usesCache || (stale !== undefined && (setupIsConfigured || (!build && stale.length > 0)));
+  // A set-up of the repository's own may have put what it made of the sources into the home folder, as `mvn install` does.
+  let needsInstall = !usesCache || (stale !== undefined && (setupMayCopySources || (!build && stale.length > 0)));
   if (!needsInstall) {
     const results = await runBuild();
     // The build stands in for the install, unless that made something that it does not.

@@ -1,7 +1,4 @@
-/** One word for bash, whatever it holds. */
-export function quote(word: string): string {
-  return /^[\w./:=@+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-}
+export { pathsNamedIn, quote } from "../shell.ts";
 
 /** Paths as `git -z` and `xargs -0` read them. */
 export function joinPaths(paths: readonly string[]): string {
@@ -10,9 +7,4 @@ export function joinPaths(paths: readonly string[]): string {
 
 export function splitPaths(output: Buffer): string[] {
   return output.toString().split("\0").slice(0, -1);
-}
-
-/** The words of a command that could name a file of the repository. */
-export function pathsNamedIn(command: string): string[] {
-  return command.split(/[\s"'=;&|<>()]+/).map((word) => word.replace(/^\.\//, ""));
 }

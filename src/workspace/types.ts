@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { RepoConfig } from "../config/repo-config.ts";
+import type { Gate, Project } from "../environment/types.ts";
 import type { Change, Mirror, RunStore } from "../git/types.ts";
 
 /** A changed path that git's own rules, or its size, keep out of a commit. */
@@ -35,7 +36,7 @@ export interface Candidate {
 }
 
 export const gateResultSchema = z.object({
-  /** `setup`, `build`, `typecheck`, `test`, `lint` or `format` */
+  /** `setup`, `build`, or a gate's name */
   name: z.string(),
   command: z.string(),
   passed: z.boolean(),
@@ -48,23 +49,7 @@ export const gateResultSchema = z.object({
 
 export type GateResult = z.infer<typeof gateResultSchema>;
 
-export interface Gate {
-  name: string;
-  command: string;
-  /** The gates of one job share a clone, and so their untracked output. Those with none are one job. */
-  job?: string;
-}
-
-/** How a project is installed, built and checked: the config's word, else what was detected on the default branch. */
-export interface Project {
-  setup: string | undefined;
-  build: string | undefined;
-  gates: Gate[];
-  /** Whether `setup` is the config's own text. A detected one is detected again for a tree with other manifests. */
-  setupIsConfigured: boolean;
-  /** Whether a change to this path can alter what the gates do: their scripts, manifests and tool configs. */
-  steersGates(path: string): boolean;
-}
+export type { Gate, Project };
 
 /** A repository at its default branch, with what the operator grants it. */
 export interface Repository {

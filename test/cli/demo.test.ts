@@ -133,7 +133,8 @@ test("in a terminal, the demo takes the answer to a question and then serves the
   expect(signedIn.headers.get("location")).toMatch(/^\/runs\/r/);
 
   demo.child.stdin.write("\x03");
-  expect([(await demo.ended).exitCode, await readdir(TMPDIR)]).toEqual([0, []]);
+  // That repository has no gates, and work that nothing checked is no success.
+  expect([(await demo.ended).exitCode, await readdir(TMPDIR)]).toEqual([1, []]);
   expect(existsSync(join(cwd, "kody.patch"))).toBe(true);
 });
 

@@ -153,7 +153,7 @@ test("asked again, it goes on with the same branch and pull request, and keeps w
 test("a project with no gates is told so in those words", async () => {
   const thread = await world.issue({ config: { quality: { testUnit: "" } }, turns: [write("NOTES.md"), done] });
   expect((await thread.run()).text).toContain("no gates found");
-  expect((await thread.pull()).body).toContain("No gates found");
+  expect((await thread.pull()).body).toContain("nothing was checked");
 });
 
 test("changes to existing tests and to the gates' scripts are flagged", async () => {

@@ -6,7 +6,11 @@ import { createOrigin } from "../git/origin.ts";
 async function detect(files, settings = {}) {
   const { mirror, head } = await createOrigin(files);
   await mirror.ensure(head);
-  return detectProject(mirror, head, parseRepoConfig(JSON.stringify(settings)).config);
+  return detectProject(mirror, {
+    trustedCommit: head,
+    config: parseRepoConfig(JSON.stringify(settings)).config,
+    secrets: {},
+  });
 }
 
 const commands = ({ setup, build, gates }) => ({

@@ -39,7 +39,10 @@ export async function createShop(files, settings = {}, secrets = {}) {
   async function startRun({ trustedCommit = origin.head, mirror = origin.mirror, from = workspaces, hosts = [] } = {}) {
     const runId = `run-${++runs}`;
     await mirror.ensure(trustedCommit);
-    const [store, project] = await Promise.all([mirror.openStore(runId), detectProject(mirror, trustedCommit, config)]);
+    const [store, project] = await Promise.all([
+      mirror.openStore(runId),
+      detectProject(mirror, { trustedCommit: trustedCommit, config, secrets: {} }),
+    ]);
     const [activities, emptySubmodules, stop] = [[], [], new AbortController()];
     const clones = from.open({
       ...{

@@ -113,7 +113,7 @@ export function Gates({ run }: { run: RunRecord }) {
   if (gates.length === 0) {
     return (
       <Empty title="No gates found">
-        Nothing checked this change. Name the project's checks under <code>quality</code> in kody.config.json.
+        Nothing checked this change. Name the project's checks under <code>gates</code> in kody.config.json.
       </Empty>
     );
   }

@@ -9,6 +9,7 @@ import { Inline, Prose } from "../parts/prose.tsx";
 import { Badge, standing, statusNames } from "../parts/status.tsx";
 import { Ago } from "../parts/time.tsx";
 import { Gates, Notices, RefusedHosts, Steps, Usage } from "./details.tsx";
+import { Environment } from "./environment.tsx";
 import { Composer, WaitPanel } from "./replies.tsx";
 import { Transcript } from "./transcript.tsx";
 import { useRun } from "./use-run.ts";
@@ -34,6 +35,7 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
     { name: "", label: "Transcript", count: run.progress.turns },
     { name: "changes", label: "Changes", count: patch.match(/^diff --git /gm)?.length },
     { name: "gates", label: "Gates", count: run.progress.gates?.length },
+    { name: "environment", label: "Environment", count: 0 },
   ];
   const current = tabs.find(({ name }) => name === tab)?.name ?? "";
   return (
@@ -55,6 +57,7 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
             <Composer run={run} isShown={current === "" && !run.end && !run.wait} />
             {current === "changes" && <Changes run={run} patch={patch} />}
             {current === "gates" && <Gates run={run} />}
+            {current === "environment" && <Environment run={run} />}
           </div>
         </section>
         <aside class="stack">

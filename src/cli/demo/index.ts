@@ -9,8 +9,8 @@ import { count, duration } from "../../figures.ts";
 import type { RunRecord } from "../../store/run-record.ts";
 import { hasStateBlock } from "../../thread/state-block.ts";
 import { quote } from "../../workspace/shell.ts";
+import { runGatesLocally } from "../local-gates.ts";
 import { openTerminal, plain } from "../terminal.ts";
-import { runBaseGates } from "./base-gates.ts";
 import { followRun } from "./follow.ts";
 import { copyRepository, findRepository, type OwnRepository, savePatch } from "./own-repository.ts";
 import { createScreen, type Screen } from "./screen.ts";
@@ -95,7 +95,7 @@ async function workOnSample(show: Show): Promise<RunRecord> {
   const repo = await person(stage.github, MAINTAINER).createRepo({ name: sample.name, files: sample.files });
   screen.done(`Made ${repo.fullName}, a small project with a bug`);
   const commit = (await repo.tip()) ?? "";
-  const before = await runBaseGates({ repo, commit, dataDir: join(stage.folder, "base"), environment, signal });
+  const before = await runGatesLocally({ repo, commit, dataDir: join(stage.folder, "base"), environment, signal });
   const verdicts = before.map(({ name, passed }) => `${name} ${passed ? "passes" : "fails"}`);
   screen.done(`Ran its gates before any change: ${verdicts.join(", ")}`);
 

@@ -18,14 +18,18 @@ export interface OwnRepository {
 }
 
 /** Only reads: even `git status` would rewrite the index. */
-export async function findRepository(path: string, environment: Environment): Promise<OwnRepository> {
+export async function findRepository(
+  path: string,
+  environment: Environment,
+  option = "--repo ",
+): Promise<OwnRepository> {
   const git = (folder: string, ...args: string[]) =>
     execa("git", ["-C", folder, "-c", "core.fsmonitor=false", ...args], {
       env: { ...environment, GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined },
       extendEnv: false,
     });
   const { stdout: root } = await git(resolve(path), "rev-parse", "--show-toplevel").catch((cause) => {
-    throw new KodyError("input", `--repo ${path} is not a git checkout (${cause.stderr || cause.shortMessage}).`, {
+    throw new KodyError("input", `${option}${path} is not a git checkout (${cause.stderr || cause.shortMessage}).`, {
       hint: "Give the folder of a repository that you have cloned.",
       cause,
     });
@@ -39,7 +43,7 @@ export async function findRepository(path: string, environment: Environment): Pr
     const stats = await lstat(join(root, name)).catch(() => undefined);
     if (stats?.isFile() || stats?.isSymbolicLink()) paths.push(name);
   }
-  if (paths.length === 0) throw new KodyError("input", `--repo ${path} has no files.`);
+  if (paths.length === 0) throw new KodyError("input", `${option}${path} has no files.`);
   return { root, paths };
 }
 
@@ -66,7 +70,7 @@ export async function copyRepository(own: OwnRepository, owner: Person, gitDir: 
     config: { "user.name": owner.login, "user.email": `${owner.login}@localhost` },
   });
   await git(["push", "--quiet", repo.cloneUrl, `${base}:refs/heads/${defaultBranch}`]);
-  return { repo, patchOf: (branch: string) => patchOf(git, repo, base, branch) };
+  return { repo, base, patchOf: (branch: string) => patchOf(git, repo, base, branch) };
 }
 
 /** As bytes and with binary files, which GitHub's own diff leaves out. */

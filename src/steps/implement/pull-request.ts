@@ -16,6 +16,7 @@ import {
   describeRisks,
   pullRequestTitle,
   shortfall,
+  whyNotReady,
 } from "../../thread/wording/pull-request.ts";
 import type { Checks } from "../../work/gates.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
@@ -77,7 +78,7 @@ function summaryFor(run: StepContext, { pushed, result }: Delivered, earlier: st
 async function bodyFor(run: StepContext, delivered: Delivered, existing = ""): Promise<string> {
   const { work, github, request, thread } = run;
   const { branch, pushed, checks } = delivered;
-  const problem = shortfall(checks);
+  const problem = whyNotReady(checks);
   const [store, tree] = [await work.store(), checks?.tree ?? pushed.commit];
   const [changes, tests, project] = await Promise.all([
     store.changes(branch.baseCommit, tree),
@@ -135,7 +136,8 @@ function ignoreUnlessPassing({ services }: StepContext, err: unknown): void {
 
 export const ensurePr = defineStep({
   name: "ensurePr",
-  describe: "Opens the pull request, as a draft while a gate is red, or brings Kody's part of its body up to date.",
+  describe:
+    "Opens the pull request, as a draft while a gate is red or none ran, or brings Kody's part of its body up to date.",
   label: "Open the pull request",
   needs: { branch: branchFact },
   uses: { found: pushedFact, checks: checksFact, result: resultFact, issue: issueFact },
@@ -148,7 +150,7 @@ export const ensurePr = defineStep({
     if (!found?.commit || found.commit === branch.baseCommit || (known && !found.isNew && !checks))
       return { pull: known, skipped: true };
     const delivered = { branch, pushed: { ...found, commit: found.commit }, checks, result };
-    const red = shortfall(checks) !== undefined;
+    const red = whyNotReady(checks) !== undefined;
 
     const title = pullRequestTitle(request.task, issue?.subject.title ?? request.title, red);
     const fresh = known ? undefined : await bodyFor(run, delivered);

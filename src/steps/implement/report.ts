@@ -1,5 +1,6 @@
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import { deliveryWords } from "../../thread/wording/delivery.ts";
+import { uncheckedWords } from "../../thread/wording/unchecked.ts";
 import { branchFact, checksFact, openedPullFact, pushedFact, resultFact, skipAgentFact } from "../facts.ts";
 import { shellFact } from "../shell/index.ts";
 import { actionType, completed, defineStep } from "../step.ts";
@@ -28,6 +29,10 @@ export const reportChange = defineStep({
     if (earlier.status === "failed") {
       const patch = pushed?.isNew ? "" : await run.work.checkout.patch();
       return { outcome: { ...earlier, ...deliveryWords.failed(earlier, change, patch) } };
+    }
+    if (checks?.isUnchecked && (pushed?.isNew || opened?.opened)) {
+      const payload = { ...earlier.payload, reason: uncheckedWords.nothing };
+      throw new StepFailure({ type: actionType(run, "FAILED"), payload, ...deliveryWords.notChecked(change) });
     }
     if (pushed?.isNew || opened?.opened) {
       // On the issue, the request for a review is the notification. On the pull request, the asker gets an answer.

@@ -1,5 +1,8 @@
 import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
+import { touches, withPreparation } from "../../environment/affected.ts";
+import { isWithin } from "../../environment/files.ts";
+import { scriptOf } from "../../environment/script.ts";
 import type { Change } from "../../git/types.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { reproWords } from "../../thread/wording/reproduce.ts";
@@ -27,18 +30,22 @@ export const verdictSchema = z.object({
 
 export type Verdict = z.infer<typeof verdictSchema>;
 
-export async function testGate(work: Work): Promise<Gate> {
-  const gate = (await work.project()).gates.find(({ name }) => name === "test");
+export async function testGate(work: Work, testPath?: string): Promise<Gate> {
+  const tests = (await work.project()).gates.filter(({ kind }) => kind === "test");
+  const nearest = tests.toSorted((a, b) => (b.dir?.length ?? 0) - (a.dir?.length ?? 0));
+  const gate =
+    (testPath && nearest.find((each) => isWithin(testPath, each.dir ?? "") && touches(each, [testPath]))) || tests[0];
   if (gate) return gate;
   throw reproWords.noTestCommand();
 }
 
 /** Only part of a long output is kept, so the lines that hold the expected texts are repeated at its end. */
-function watching({ name, command }: Gate, texts: string[]): Gate {
+function watching(gate: Gate, texts: string[]): Gate {
   const search = texts.map((text) => `grep -aF -m 2 -- ${quote(text)} "$log" | cut -c 1-2000`);
-  const script = [`log=$(mktemp)`, `NO_COLOR=1 bash -c ${quote(command)} >"$log" 2>&1`, "code=$?", 'cat "$log"'];
+  const script = [`log=$(mktemp)`, `NO_COLOR=1 bash -c ${quote(scriptOf(gate))} >"$log" 2>&1`, "code=$?", 'cat "$log"'];
   const repeat = `if [ "$(wc -c <"$log")" -gt ${OUTPUT_SHOWN} ]; then echo; ${[...search, ":"].join("; ")}; fi`;
-  return { name, command: [...script, repeat, "exit $code"].join("\n") };
+  const { name, job, timeoutMinutes } = gate;
+  return { name, job, timeoutMinutes, command: [...script, repeat, "exit $code"].join("\n") };
 }
 
 interface Claim {
@@ -56,7 +63,8 @@ interface Claim {
 export async function checkRepro(work: Work, claim: Claim): Promise<Verdict> {
   const { tree, parent, baseCommit, changes, testPath, expected } = claim;
 
-  const gate = await testGate(work);
+  const gate = await testGate(work, testPath);
+  const before = withPreparation((await work.project()).gates, (each) => each === gate).slice(0, -1);
   const command = inlineCode(gate.command);
   const verdict = (problem?: string, result?: GateResult, baseIsRed = false): Verdict => {
     const output = stripVTControlCharacters(result?.output ?? "")
@@ -65,7 +73,7 @@ export async function checkRepro(work: Work, claim: Claim): Promise<Verdict> {
     return { tree, command: gate.command, problem, output, baseIsRed };
   };
   const runOn = async (tree: string, parent: string) =>
-    (await (await work.clones()).runGates({ tree, parents: [parent] }, [watching(gate, expected)])).at(-1);
+    (await (await work.clones()).runGates({ tree, parents: [parent] }, [...before, watching(gate, expected)])).at(-1);
   const missingIn = (result: GateResult) =>
     expected.find((text) => !stripVTControlCharacters(result.output).includes(text));
 

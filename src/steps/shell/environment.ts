@@ -1,4 +1,5 @@
 import { isRecord } from "../../config/lenient.ts";
+import { commandLine } from "../../environment/script.ts";
 import { fullName } from "../../github/schemas.ts";
 import { profileFolder } from "../../work/profile-files.ts";
 import { baseName, type StepContext } from "../step.ts";
@@ -7,7 +8,11 @@ import { baseName, type StepContext } from "../step.ts";
 export async function scriptEnvironment(run: StepContext): Promise<Record<string, string>> {
   const { config, request, services } = run;
   const { gates } = await run.work.project();
-  const gate = (name: string) => gates.find((found) => found.name === name)?.command ?? "";
+  const gate = (name: string) =>
+    gates
+      .filter(({ kind }) => kind === name)
+      .map((each, _, all) => (each.dir || all.length > 1 ? `(${commandLine(each)})` : each.command))
+      .join(" && ");
   // A script sees what Kody works with, whether the config says it or Kody found it out.
   const loaded = {
     ...config,

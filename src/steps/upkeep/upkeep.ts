@@ -4,7 +4,7 @@ import { defineFact, outcomeFact } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { costLine, showPatch } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
-import { describeFailures, describeGates, describeHeldBack, shortfall } from "../../thread/wording/pull-request.ts";
+import { describeFailures, describeGates, describeHeldBack, whyNotReady } from "../../thread/wording/pull-request.ts";
 import { upkeepWords } from "../../thread/wording/upkeep.ts";
 import { commitMessage, commitTree } from "../../work/deliver.ts";
 import type { Checks } from "../../work/gates.ts";
@@ -64,7 +64,7 @@ export function pushedOutcome(
   pr: TargetPull,
   { did, commit, checks, heldBack, summary }: Pushed,
 ): End {
-  const problem = shortfall(checks);
+  const problem = whyNotReady(checks);
   const headline = `${did} Pushed ${commit.slice(0, 7)}.${problem ? ` ${problem}` : ""}`;
   return {
     status: "succeeded",

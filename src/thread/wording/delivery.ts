@@ -6,6 +6,7 @@ import { quote } from "../../workspace/shell.ts";
 import { costLine, fitsInComment, showPatch } from "./endings.ts";
 import { listNames, sections, shortSha } from "./markdown.ts";
 import { describeChanges, describeFailures, describeGates, describeHeldBack, type GateReport } from "./pull-request.ts";
+import { uncheckedWords } from "./unchecked.ts";
 
 interface ChangeReport {
   summary: string | undefined;
@@ -31,6 +32,11 @@ export const deliveryWords = {
       headline,
       comment: sections(`✅ ${headline}`, summary, describeGates(checks), showHeldBack(pushed), costLine(progress)),
     };
+  },
+  notChecked({ summary, checks, pushed, pullUrl, progress }: ChangeReport) {
+    const headline = `${uncheckedWords.nothing} The work is pushed${pullUrl ? ` to ${pullUrl}` : ""}, and is not ready.`;
+    const rest = [uncheckedWords.advice, uncheckedWords.list(checks?.notChecked), showHeldBack(pushed)];
+    return { headline, comment: sections(`⚠️ **${headline}**`, summary, ...rest, costLine(progress)) };
   },
   noChange({ summary, checks, pushed, pullUrl, progress }: ChangeReport) {
     const headline = `Kody made no change${pullUrl ? "" : ", so there is no pull request"}.`;

@@ -3,8 +3,10 @@ import type { Change } from "../../git/types.ts";
 import { cut, fenced, inlineCode } from "../../github/safe-text.ts";
 import type { TestChange } from "../../workspace/test-changes.ts";
 import { bullets, collapsed, listNames, sections } from "./markdown.ts";
+import { type NotChecked, uncheckedWords } from "./unchecked.ts";
 
 const TITLE_LIMIT = 72;
+const COMMAND_LIMIT = 300;
 const FILES_LISTED = 50;
 const FAILURE_OUTPUT_LIMIT = 6000;
 export const DRAFT_PREFIX = "[WIP] ";
@@ -22,6 +24,8 @@ interface GateOutcome {
 export interface GateReport {
   gates: GateOutcome[];
   redOnBase: GateOutcome[];
+  notChecked?: NotChecked[] | undefined;
+  isUnchecked?: boolean | undefined;
 }
 
 export function pullRequestTitle(issue: number, title: string, draft: boolean): string {
@@ -43,19 +47,25 @@ export function describeChanges(changes: Change[]): string {
 /** `report` is undefined when the profile runs no gates. */
 export function describeGates(report: GateReport | undefined): string {
   if (!report) return "Gates were not run.";
-  if (report.gates.length === 0)
-    return "No gates found, so nothing was checked. Name them under `quality` in kody.config.json.";
+  const none = report.isUnchecked
+    ? `⚠️ ${uncheckedWords.nothing} ${uncheckedWords.advice}`
+    : report.gates.length === 0 && uncheckedWords.noneApply;
   const lines = report.gates.map(({ name, command, passed, timedOut, ms }) => {
     const onBase = report.redOnBase.some((gate) => gate.name === name) ? ", and fails on the base too" : "";
     const result = passed ? "passed" : timedOut ? "timed out" : "failed";
-    return `${passed ? "✅" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(command)}`;
+    return `${passed ? "✅" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(cut(command.replace(/\s*\n\s*/g, "; "), COMMAND_LIMIT))}`;
   });
   const rewrites = report.gates.map(
     ({ name, rewrote = [] }) =>
       rewrote.length > 0 &&
       `⚠️ **${name}** rewrote tracked files, which may be stale as committed: ${listPaths(rewrote)}`,
   );
-  return bullets([...lines, ...rewrites]);
+  return sections(
+    none,
+    uncheckedWords.list(report.notChecked),
+    lines.length > 0 && report.notChecked?.length && "**Checked:**",
+    bullets([...lines, ...rewrites]),
+  );
 }
 
 function listPaths(paths: string[]): string {
@@ -108,4 +118,9 @@ export function shortfall(
     redOnBase.length > 0 && `The base is red too: it fails ${names(redOnBase)} without this change.`,
   ];
   return reasons.filter(Boolean).join(" ") || undefined;
+}
+
+/** Why the work is not ready. Work that no gate could judge is pushed like green work, but never passes for it. */
+export function whyNotReady(checks: Parameters<typeof shortfall>[0]): string | undefined {
+  return shortfall(checks) ?? (checks?.isUnchecked ? uncheckedWords.nothing : undefined);
 }

@@ -15,6 +15,7 @@ import { agentWords } from "../../thread/wording/agent.ts";
 import { waitWords } from "../../thread/wording/waits.ts";
 import { missingToolchains } from "../../workspace/index.ts";
 import type { Work } from "../work.ts";
+import { briefing } from "./briefing.ts";
 import { createAgentHost, usesFileToolsOnly } from "./host.ts";
 import type { Meter } from "./meter.ts";
 import { agentTools, systemPrompt } from "./tools.ts";
@@ -27,7 +28,7 @@ export const replyFact = defineFact("reply", z.record(z.string(), z.unknown()));
 
 /** One profile's conversation with its agent, for as many rounds as its steps ask for. */
 export class AgentSession {
-  private started: Promise<{ conversation: Conversation; models: Models; tools: Tool[] }> | undefined;
+  private started: Promise<{ conversation: Conversation; models: Models; tools: Tool[]; system: string }> | undefined;
   private turnsInherited = 0;
   private readonly attempt: Attempt;
 
@@ -72,11 +73,11 @@ export class AgentSession {
     const { attempt, profile } = this;
     const { agent } = attempt.catalog.config;
     this.started ??= this.start();
-    const { conversation, models, tools } = await this.started;
+    const { conversation, models, tools, system } = await this.started;
     const sinceRetry = this.entries({ sinceRetry: true });
     const { host, caughtUp } = createAgentHost(this.work, this.meter, this.scope, conversation);
     const task: AgentTask = {
-      system: systemPrompt(profile),
+      system,
       tools,
       mayAsk: profile.agent.tools.includes("ask") && attempt.request.place !== undefined,
       // The files are back at the last checkpoint, so a rerun leaves them as one run would have.
@@ -172,7 +173,8 @@ export class AgentSession {
     const conversation = new Conversation(this.entries().map(({ entry }) => entry));
     this.turnsInherited = conversation.turns;
     const { host } = createAgentHost(work, meter, this.scope, conversation);
-    return { conversation, models, tools: await agentTools(work, profile, { models, host }) };
+    const system = systemPrompt(profile, profile.agent.tools.includes("bash") ? await briefing(work) : undefined);
+    return { conversation, models, system, tools: await agentTools(work, profile, { models, host }) };
   }
 
   private entries({ sinceRetry = false } = {}) {

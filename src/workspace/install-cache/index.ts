@@ -2,7 +2,7 @@ import { mkdir, readFile, rename, rm, utimes, writeFile } from "node:fs/promises
 import { join } from "node:path";
 import { execa } from "execa";
 import { z } from "zod";
-import { parseOrNothing } from "../../environment/stack.ts";
+import { parseOrNothing } from "../../environment/files.ts";
 import { ignoring, namesIn, repositoryFolders, uniqueName } from "../../git/folders.ts";
 import type { SandboxHost } from "../../sandbox/types.ts";
 import type { Repository } from "../types.ts";
@@ -59,7 +59,7 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
       if (command === undefined) return undefined;
       const [entries, toolchains] = await Promise.all([mirror.entries(trustedCommit), host.toolchains.fingerprint()]);
       const { installs } = repositoryFolders(dataDir, repoId);
-      const key = installKey(entries, command, [toolchains, ...hosts]);
+      const key = installKey(entries, command, [toolchains, JSON.stringify(project.env), ...hosts]);
 
       async function find(): Promise<InstallCache | undefined> {
         for (const name of await namesIn(installs)) {

@@ -1,11 +1,14 @@
 import { z } from "zod";
-import { type Files, parseOrNothing, type Stack } from "./stack.ts";
+import { type Files, parseOrNothing } from "../files.ts";
+import type { Stack } from "./stack.ts";
 
 const texts = z.record(z.string(), z.string().catch("")).catch({});
 const manifestSchema = z.object({
   name: z.string().catch(""),
   version: z.string().catch(""),
   packageManager: z.string().catch(""),
+  engines: texts,
+  volta: texts,
   scripts: texts,
   dependencies: texts,
   devDependencies: texts,
@@ -44,6 +47,7 @@ const placeholder = /no tests? specified|^(echo [^&|;]*(&& exit \d)?|exit \d|tru
 const rewrites = /--(write|fix|apply)(?![\w-]*dry)|\b(prettier|biome)\b[^&|;]* -w\b|\bdprint fmt\b/;
 const onlyChecks = /--check|--list-different|\bprettier\b[^&|;]* -[cl]\b|\b(biome (format|check|ci)|dprint check)\b/;
 const neverEnds = /--watch(All)?(?![\w=-])/;
+const typeScripts = "typecheck type-check check-types check:types check:type types:check test:types tsc".split(" ");
 const bunTestFile = /[._](test|spec)\.[cm]?[jt]sx?$/;
 const installsHooks = /^(is-ci \|\| )?(npx )?(husky|simple-git-hooks|lefthook)\b[^&;]*$/;
 
@@ -81,14 +85,22 @@ export async function detectNode(files: Files): Promise<Stack | undefined> {
   }
 
   return {
+    tools: manager === "bun" ? ["node", "bun"] : ["node"],
     setup: needsInstall ? install : undefined,
     build: scripts.prepare && !installsHooks.test(scripts.prepare) ? `${manager} run prepare` : undefined,
-    typecheck: gate(["typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "tsc"]),
-    test: gate(["test", "test:unit", "test:ci"]) ?? (usesBunTest ? "bun test" : undefined),
-    lint: gate(["lint", "lint:check"]),
+    typecheck: gate(typeScripts),
+    test: gate(["test", "test:unit", "test:ci", "check:test"]) ?? (usesBunTest ? "bun test" : undefined),
+    lint: gate(["lint", "lint:check", "check:lint", "test:lint", "eslint"]),
     format:
-      gate(["format:check", "format-check", "check:format", "check-format", "fmt:check", "prettier:check"]) ??
-      gate(["format", "fmt", "prettier"], (body) => onlyChecks.test(body)),
+      gate([
+        "format:check",
+        "format-check",
+        "check:format",
+        "check-format",
+        "fmt:check",
+        "prettier:check",
+        "test:format",
+      ]) ?? gate(["format", "fmt", "prettier"], (body) => onlyChecks.test(body)),
   };
 }
 

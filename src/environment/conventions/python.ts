@@ -1,8 +1,9 @@
 import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import { z } from "zod";
-import { quote } from "../workspace/shell.ts";
-import { type Files, parseOrNothing, type Stack } from "./stack.ts";
+import { quote } from "../../shell.ts";
+import { type Files, parseOrNothing } from "../files.ts";
+import type { Stack } from "./stack.ts";
 
 const requirements = z
   .array(z.unknown())
@@ -19,7 +20,7 @@ const pyprojectSchema = z.object({
 const forDevelopment = /^(dev|develop|development|test|tests|testing)$/;
 export const requirementsFile =
   /^(requirements([-_.](dev|tests?|testing))?|(dev|tests?)[-_]requirements|requirements\/(base|dev|tests?|testing)|tests?\/requirements)\.txt$/;
-const testFile = /(^|\/)(test_[^/]*|[^/]*_test)\.py$/;
+const testFile = /(^|\/)(test_[^/]*|[^/]*_test|tests?)\.py$/;
 
 /** `hasOtherStack` keeps a stray script's tests from becoming the gate of a project in another language. */
 export async function detectPython(files: Files, hasOtherStack: boolean): Promise<Stack | undefined> {
@@ -43,7 +44,7 @@ export async function detectPython(files: Files, hasOtherStack: boolean): Promis
 
   if (!isPackage && lists.length === 0 && !pyproject.tool.poetry) {
     const command = await unittestCommand(files, tests);
-    if (command || tests.length === 0) return { test: command };
+    if (command || tests.length === 0) return { tools: ["python"], test: command };
   }
 
   let setup: string;
@@ -70,13 +71,22 @@ export async function detectPython(files: Files, hasOtherStack: boolean): Promis
   // A tool is a gate only if the project both installs and configures it.
   const uses = (tool: string, ...configs: string[]) =>
     isDeclared(tool) && (tool in pyproject.tool || setupCfg.includes(`[${tool}]`) || configs.some(files.has));
-  const mypyTarget = /^\[tool\.mypy\][^[]*^(files|packages|modules)\s*=/m.test(toml) ? "" : " .";
+  const [toxIni = "", ...mypyInis] = await Promise.all(["tox.ini", "mypy.ini", ".mypy.ini"].map(files.read));
+  const namesMypyTarget = /^\[(tool\.)?mypy\][^[]*^(files|packages|modules)\s*=/m.test(
+    [toml, setupCfg, ...mypyInis].join("\n"),
+  );
+  const toxTyping = /^\[(?:testenv:|tool\.tox\.env\.)(typing|mypy|types?|typecheck)\]/m.exec(`${toxIni}\n${toml}`)?.[1];
   const commands = (...options: [boolean, string][]) => options.find(([fits]) => fits)?.[1];
   return {
+    tools: files.has("uv.lock") || toxTyping ? ["python", "uv"] : ["python"],
     setup,
-    typecheck: commands([uses("mypy", "mypy.ini", ".mypy.ini"), `.venv/bin/mypy${mypyTarget}`]),
+    // With no word on what to check, `mypy .` would also take in scripts and tests that were never meant to pass.
+    typecheck: commands(
+      [uses("mypy", "mypy.ini", ".mypy.ini") && namesMypyTarget, ".venv/bin/mypy"],
+      [toxTyping !== undefined, `uvx tox -e ${toxTyping}`],
+    ),
     test: commands(
-      [hasTests, ".venv/bin/python -m pytest"],
+      [hasTests, [".venv/bin/python -m pytest", ...unusualTests(tests)].join(" ")],
       [files.has("manage.py"), ".venv/bin/python manage.py test"],
     ),
     lint: commands(
@@ -88,6 +98,11 @@ export async function detectPython(files: Files, hasOtherStack: boolean): Promis
       [uses("black"), ".venv/bin/black --check ."],
     ),
   };
+}
+
+/** pytest does not look for a `tests.py` by itself. */
+function unusualTests(tests: string[]): string[] {
+  return tests.every((path) => /(^|\/)tests?\.py$/.test(path)) ? tests.slice(0, 20).map(quote) : [];
 }
 
 /** Tests in one folder that need only the standard library need no install. */

@@ -1,11 +1,11 @@
-import { quote } from "../workspace/shell.ts";
-import type { Files, Stack } from "./stack.ts";
+import { quote } from "../../shell.ts";
+import type { Files } from "../files.ts";
 
 const PROBE_SECONDS = 15;
 const sshUrl = /^[ \t]*url\s*=\s*"?((?:ssh:\/\/)?git@([\w.-]+)[:/]|git:\/\/([\w.-]+)\/)/gim;
 
 /** A private submodule cannot be fetched without a credential, and most tasks can do without it. */
-export async function detectSubmodules(files: Files): Promise<Stack | undefined> {
+export async function detectSubmodules(files: Files): Promise<string | undefined> {
   if (!files.has(".gitmodules")) return undefined;
   const text = await files.read(".gitmodules");
   // A sandbox has no SSH key, and its proxy speaks HTTP.
@@ -17,5 +17,5 @@ export async function detectSubmodules(files: Files): Promise<Stack | undefined>
   const probe = `timeout ${PROBE_SECONDS} ${git}ls-remote -- "$url" HEAD &>/dev/null || echo "\${key%url}update"`;
   const skipUnreachable = `git submodule init; git config -z --get-regexp '^submodule\\..*\\.url$' | while read -r key && read -rd '' url; do { ${probe}; } & done | xargs -rd '\\n' -I{} git config {} none`;
   const update = `GIT_HTTP_LOW_SPEED_LIMIT=1 GIT_HTTP_LOW_SPEED_TIME=60 ${git}submodule update --init --recursive --depth 1`;
-  return { setup: `{ ${skipUnreachable}; ${update} || true; }` };
+  return `{ ${skipUnreachable}; ${update} || true; }`;
 }

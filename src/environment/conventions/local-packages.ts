@@ -1,7 +1,6 @@
 import { posix } from "node:path";
-import { hasCode } from "../errors.ts";
+import type { Files } from "../files.ts";
 import { requirementsFile } from "./python.ts";
-import type { Files } from "./stack.ts";
 
 /** Where each package manager names a folder that it installs as a copy. Links, such as npm's, are never stale. */
 const copies: [file: RegExp, folder: RegExp][] = [
@@ -17,7 +16,7 @@ export async function copiedFolders(files: Files): Promise<string[]> {
     files.paths
       .filter((path) => file.test(path))
       .map(async (path) => {
-        const text = await files.read(path).catch((error) => (hasCode(error, "limit") ? "" : Promise.reject(error)));
+        const text = await files.read(path);
         return [...text.matchAll(folder)].map(([, name = ""]) => posix.join(name, "/"));
       }),
   );

@@ -1,0 +1,159 @@
+import { once } from "node:events";
+import { mkdtemp, readdir, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { extname, join, resolve } from "node:path";
+import { parseArgs } from "node:util";
+import { execa } from "execa";
+import { person, type Repository } from "../sim/github/person.ts";
+import { call, submit } from "../sim/model/index.ts";
+import { quote } from "../src/shell.ts";
+import type { RunRecord } from "../src/store/run-record.ts";
+import { now } from "./measure.ts";
+import { startRig } from "./rig.ts";
+
+/**
+ * Takes each git repository in a folder through the real service, with no config and a scripted model. A harmless
+ * edit must give a ready pull request, cold and warm, and a breaking edit must not.
+ *
+ * script/bench repositories FOLDER [NAME...] [--hosts a,b] [--runs cold,warm,breaking] [--details FOLDER]
+ */
+const { values: options, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    /** The only hosts that installs may reach. Absent: all. */
+    hosts: { type: "string" },
+    runs: { type: "string", default: "cold,warm,breaking" },
+    /** Gets each run's record and pull request. */
+    details: { type: "string" },
+  },
+});
+const [folder = ".", ...names] = positionals;
+
+const slashes = (breaking: string) => ({ comment: "\n// NOTE\n", breaking: `\n${breaking}\n` });
+const script = slashes('throw new Error("broken");');
+const edits: Record<string, { comment: string; breaking: string }> = {
+  ".js": script,
+  ".mjs": script,
+  ".ts": script,
+  ".py": { comment: "\n\n# NOTE\n", breaking: '\n\nraise RuntimeError("broken")\n' },
+  ".rb": { comment: "\n# NOTE\n", breaking: '\nraise "broken"\n' },
+  ".go": slashes('func init() { panic("broken") }'),
+  ".rs": slashes('compile_error!("broken");'),
+  ".java": slashes("class Broken extends Missing {}"),
+  ".php": slashes('throw new \\Exception("broken");'),
+  ".cs": slashes("#error broken"),
+  ...Object.fromEntries(
+    [".c", ".h", ".cpp", ".hpp"].map((name) => [name, { ...slashes("#error broken"), comment: "\n/* NOTE */\n" }]),
+  ),
+};
+const notTheProduct =
+  /(^|[/_.-])(tests?|specs?|examples?|samples?|demos?|docs?|bench\w*|scripts?|tools?|dist|vendor|fixtures|fuzz\w*|config|setup|conftest|noxfile|cmd|bin|min|d)([/_.-]|$)|Tests?\.|(^|\/)\./i;
+
+/** The largest source file of the language that has the most code. */
+function mainFile(listing: string): string {
+  const files = [...listing.matchAll(/^100\d+ blob \w+ +(\d+)\t(.*)$/gm)]
+    .map(([, size, path = ""]) => ({ size: Number(size), path }))
+    .filter(({ path }) => extname(path) in edits && !notTheProduct.test(path));
+  const total = ({ path }: { path: string }) =>
+    files.reduce((sum, file) => sum + (extname(file.path) === extname(path) ? file.size : 0), 0);
+  const [largest] = files.sort((a, b) => total(b) - total(a) || b.size - a.size);
+  if (!largest) throw new Error("it has no source file to edit");
+  return largest.path;
+}
+
+/** As one commit with the last tag, from which many builds take their version. Gives the file to edit. */
+async function upload(source: string, repo: Repository): Promise<string> {
+  const from = async (...args: string[]) => (await execa("git", ["-C", source, ...args])).stdout;
+  const objects = resolve(source, await from("rev-parse", "--git-path", "objects"));
+  const env = { GIT_DIR: await mkdtemp(join(rig.folder, "git-")), GIT_ALTERNATE_OBJECT_DIRECTORIES: objects };
+  const git = async (...args: string[]) =>
+    (await execa("git", ["-c", "user.name=Ada", "-c", "user.email=ada@localhost", ...args], { env })).stdout;
+  await git("init", "--quiet", "--bare");
+  const commit = await git("commit-tree", await from("rev-parse", "HEAD^{tree}"), "-m", "Import");
+  const tag = await from("describe", "--tags", "--abbrev=0").catch(() => undefined);
+  await git(
+    "push",
+    "--quiet",
+    repo.cloneUrl,
+    `${commit}:refs/heads/main`,
+    ...(tag ? [`${commit}:refs/tags/${tag}`] : []),
+  );
+  return mainFile(await from("ls-tree", "-r", "--long", "HEAD"));
+}
+
+async function runEdit(repo: Repository, label: string, file: string, text: string) {
+  const command = `printf %s ${quote(text)} >>${quote(file)}`;
+  const task = await rig.task(repo, [call("bash", { command }), submit({ summary: "Edited the code." })]);
+  const { runId, startedAt, end } = await task.start();
+  await end.catch(() => {});
+  const seconds = Math.round((now() - startedAt) / 1000);
+  const { run } = (await (await rig.admin(`/api/runs/${runId}`)).json()) as { run: RunRecord };
+  const pulls = await repo.request<{ draft: boolean; body: string; head: { ref: string } }[]>("GET", "/pulls");
+  const pull = pulls.find(({ head }) => head.ref.startsWith(`${task.number}-`));
+  const firstResult = ((task.requests[1]?.time ?? Number.NaN) - startedAt) / 1000;
+  if (options.details) {
+    const details = { file, pull: pull?.body, run, firstResult, firstRequest: task.requests[0] };
+    await writeFile(join(options.details, `${repo.name}.${label}.json`), JSON.stringify(details, null, 2));
+  }
+  const outcome = pull ? (pull.draft ? "draft" : "ready") : "failed";
+  return { outcome, seconds, note: outcome === "ready" ? "" : (run.end?.headline ?? "") };
+}
+
+/** Stands in for the rest of the internet, and refuses it. */
+const refused = new Set<string>();
+const outside = createServer((request, response) => {
+  refused.add(request.headers.host ?? "");
+  response.writeHead(403).end();
+}).on("connect", (request, socket) => {
+  refused.add(request.url?.replace(/:443$/, "") ?? "");
+  socket.on("error", () => {}).end("HTTP/1.1 403 Forbidden\r\n\r\n");
+});
+await once(outside.listen(0, "127.0.0.1"), "listening");
+const proxy = `http://127.0.0.1:${(outside.address() as AddressInfo).port}`;
+
+const machine = Object.entries(process.env).filter(([name]) =>
+  /^HOME$|_(HOME|ROOT)$|CERT|CA_?(BUNDLE|INFO)/.test(name),
+);
+const rig = await startRig({
+  ...(Object.fromEntries(machine) as Record<string, string>),
+  ...(options.hosts && { HTTPS_PROXY: proxy, HTTP_PROXY: proxy, NO_PROXY: `${options.hosts},127.0.0.1,localhost` }),
+});
+
+try {
+  const labels = options.runs.split(",");
+  const times: number[] = [];
+  const all = names.length > 0 ? names : await readdir(folder);
+  let right = 0;
+  console.log(`| Repository | ${labels.join(" | ")} | Notes |\n|${"---|".repeat(labels.length + 2)}`);
+  for (const name of all) {
+    refused.clear();
+    const owner = person(rig.github, "ada");
+    const repo = await owner.createRepo({ name: name.replace(/[^\w.-]/g, "-"), files: {}, private: true });
+    const file = await upload(join(folder, name), repo);
+    const { comment = "", breaking = "" } = edits[extname(file)] ?? {};
+    const results = [];
+    for (const label of labels) {
+      const text = label === "breaking" ? breaking : comment.replace("NOTE", `Checked on a ${label} worker.`);
+      const result = await runEdit(repo, label, file, text);
+      results.push({ ...result, isRight: result.outcome === (label === "breaking" ? "draft" : "ready") });
+      if (label === "cold") times.push(result.seconds);
+      if (!results.at(-1)?.isRight) break;
+    }
+    const wrong = results.find(({ isRight }) => !isRight);
+    if (!wrong) right++;
+    const cells = labels
+      .map((_, index) => results[index])
+      .map((each) => (each ? `${each.outcome}, ${each.seconds} s` : ""));
+    const notes = [
+      wrong && `**Wrong.** ${wrong.note}`,
+      refused.size > 0 && `Could not reach ${[...refused].join(", ")}.`,
+    ];
+    console.log(`| ${name} | ${cells.join(" | ")} | ${notes.filter(Boolean).join(" ").replace(/\s+/g, " ")} |`);
+  }
+  const median = times.sort((a, b) => a - b)[Math.floor(times.length / 2)];
+  console.log(`\n${right} of ${all.length} came out right. The median cold run took ${median} s.`);
+} finally {
+  outside.close();
+  await rig.close();
+}

@@ -1,0 +1,88 @@
+import { composeFiles, readCompose, serviceOf } from "../containers.ts";
+import { type Files, joinPath } from "../files.ts";
+import type { Findings } from "../findings.ts";
+import type { Origin } from "../types.ts";
+import { toRange } from "../versions.ts";
+
+/** Calls that set a runner up, and what Kody has in their place. */
+
+/** Ubuntu's packages that only serve apt or a runner's shell. */
+const notNeeded =
+  /^(sudo|apt-\S+|software-properties-common|ca-certificates|gnupg2?|lsb-release|git|curl|wget|tzdata)$/;
+const nothingToDo =
+  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|uv python |nvm alias|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|(npm (i|install) (-g|--global)|yarn global add) (corepack|yarn|pnpm|npm)\S*( --force)?$|gem (update --system|install bundler))/;
+
+const valuesOf = (words: string[], option: RegExp) =>
+  words.flatMap((word, at) => (option.test(words[at - 1] ?? "") ? [word] : []));
+
+/** Undefined for any other call. */
+export async function provide(
+  call: string[],
+  { files, dir, origin }: { files: Files; dir: string; origin: Origin },
+): Promise<Partial<Findings> | undefined> {
+  const words = call[0] === "sudo" ? call.slice(call.findIndex((word, at) => at > 0 && !/^-|=/.test(word))) : call;
+  const text = words.join(" ");
+  if (nothingToDo.test(text)) return {};
+
+  if (/^apt(-get)? (\S+ )*?install /.test(text)) {
+    const names = words.slice(words.indexOf("install") + 1).map((word) => word.replace(/=.*/, ""));
+    const packages = names.filter((name) => /^[a-z0-9][a-z0-9+.-]+$/.test(name) && !notNeeded.test(name));
+    return { packages: packages.map((name) => ({ name, origin })) };
+  }
+
+  const [, manager, version] =
+    /^(nvm|rustup) (?:toolchain )?(?:install|use|default|update|override set)(?: -\S+)*(?: (\S+))?/.exec(text) ?? [];
+  if (manager) {
+    const tool = manager === "nvm" ? "node" : "rust";
+    return version ? { tools: [{ tool, range: toRange(tool, version) ?? `!${version}`, origin }] } : {};
+  }
+
+  // A runner has these installed, with these passwords.
+  const started = /^(?:systemctl (?:re)?start (\w+)|service (\w+) (?:re)?start|\/etc\/init\.d\/(\w+) start)/.exec(text);
+  const preinstalled = started && serviceOf(started.slice(1).join(""), { env: { MYSQL_ROOT_PASSWORD: "root" } });
+  if (preinstalled) return { services: [{ ...preinstalled, origin }] };
+
+  if (/^docker run .*(-d|--detach)\b/.test(text)) {
+    const env = Object.fromEntries(valuesOf(words, /^(-e|--env)$/).map((pair) => pair.split(/=(.*)/s, 2)));
+    const image = words.findLast((word, at) => words[at - 1] !== "--name" && !word.includes("=") && serviceOf(word));
+    const service = image && serviceOf(image, { ports: valuesOf(words, /^(-p|--publish)$/), env });
+    return service ? { services: [{ ...service, origin }] } : undefined;
+  }
+
+  if (/^docker[ -]compose .*\bup\b.* (-d|--detach|--wait)\b/.test(text)) {
+    const paths = [...valuesOf(words, /^(-f|--file)$/), ...composeFiles].map((name) => joinPath(dir, name));
+    const file = paths.find(files.has);
+    if (!file) return undefined;
+    const named = words.slice(words.indexOf("up") + 1).filter((word) => /^[a-z]/i.test(word));
+    const found = await readCompose(files, file, named);
+    return found.services.length > 0 ? found : undefined;
+  }
+  return undefined;
+}
+
+const installers: [RegExp, string][] = [
+  [/install\.python-poetry\.org|get-poetry\.py/, "pip install poetry"],
+  [/astral\.sh\/uv\/|sh\.rustup\.rs|get\.pnpm\.io|bun\.sh\/install|nvm-sh\/nvm/, ":"],
+];
+
+/** What stands in for `curl … | sh`, where that installs a package manager. */
+export function replaceInstaller(statement: string): string {
+  if (/\bnvm which\b.*GITHUB_PATH/.test(statement)) return ":";
+  if (!/^(curl|wget) /.test(statement)) return statement;
+  return installers.find(([address]) => address.test(statement))?.[1] ?? statement;
+}
+
+/** A call as it works with no root, in a virtual environment, on sources that are about to change. */
+export function adapt(call: string): string {
+  if (/\bpip[\d.]* .*\binstall /.test(call)) {
+    return call
+      .replace(/ --(user|system|break-system-packages)\b/g, "")
+      .replace(/(?<! (?:-e|--editable|-f|--find-links)) (?=["']?\.\/?(\[[^\]]*\])?["']?( |$))/, " -e ");
+  }
+  return call
+    .replace(/(?<=^python[\d.]* )setup\.py install/, "setup.py develop")
+    .replace(/^(python3? -m )?pipx (install|run) (?!--)/, "uv tool $2 ")
+    .replace(/^cargo \+stable /, "cargo ")
+    .replace(/^(\.\/)?mvnw /, "mvn ")
+    .replace(/^\.\/gradlew /, "bash gradlew ");
+}

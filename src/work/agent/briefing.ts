@@ -1,0 +1,49 @@
+import { commandLine } from "../../environment/script.ts";
+import { WORKSPACE_PATH } from "../../sandbox/types.ts";
+import type { Work } from "../work.ts";
+
+/** What the agent would otherwise spend its first turns finding out. Every part is cut, since each turn pays for it. */
+export async function briefing(work: Work): Promise<string> {
+  const { tools, services, env, origins, setup, gates, unchecked } = await work.project();
+  const paths = [...(await work.mirror.entries(work.attempt.catalog.commit)).keys()];
+  const layout = [...new Set(paths.map((path) => path.replace(/\/.*/s, "/")))].filter((name) => !name.startsWith("."));
+  const line = (label: string, items: string[], most: number, separator = ", ") => {
+    const shown = items.slice(0, most).map((item) => cut(item.replace(/\s*\n\s*/g, "; ")));
+    const more = items.length > most ? [`and ${items.length - most} more`] : [];
+    return items.length > 0 && `${label}${[...shown, ...more].join(separator)}`;
+  };
+  const version = (name: string, range: string) => (range === "*" ? name : `${name} ${range}`);
+  return [
+    line(`${WORKSPACE_PATH} holds: `, layout, 30),
+    line(
+      setup ? "Dependencies are installed. Tools: " : "Tools: ",
+      Object.entries(tools).map(([name, range]) => version(name, range)),
+      12,
+    ),
+    line(
+      "Running, with no data yet: ",
+      services.map(({ kind, version: range, ports }) => `${version(kind, range)} on localhost:${ports[0]}`),
+      6,
+    ),
+    line(
+      "Set: ",
+      Object.keys(env).filter((name) => origins[`env.${name}`]),
+      12,
+    ),
+    line(
+      "Gates, which Kody runs after submit:\n",
+      gates.map((gate) => `${gate.name}: ${commandLine(gate)}`),
+      12,
+      "\n",
+    ) || "There are no gates, so only what you run checks your work.",
+    line(
+      "CI also has these, which Kody cannot run: ",
+      unchecked.map(({ what }) => what),
+      5,
+    ),
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+const cut = (text: string) => (text.length > 160 ? `${text.slice(0, 159)}…` : text);

@@ -1,0 +1,195 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: workflows write their expressions that way
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { matrixEntries } from "../../src/environment/ci/matrix.ts";
+import { CI, job, read } from "./read.ts";
+
+const node = (version) => ({ uses: "actions/setup-node@v4", with: { "node-version": version } });
+
+test("a job gives the toolchain, the service, the variables, the install and the gates, each with its line", async () => {
+  const found = await read({
+    [CI]: `\uFEFF${`on: [push, pull_request]
+env: { TZ: UTC, TOKEN: "\${{ secrets.TOKEN }}" }
+jobs:
+  test:
+    runs-on: \${{ matrix.os }}
+    timeout-minutes: 25
+    strategy:
+      matrix: { os: [windows-latest, ubuntu-latest], node: [20, 22] }
+    services:
+      db:
+        image: postgres:16.4-alpine
+        env: { POSTGRES_PASSWORD: secret }
+        ports: ["5433:5432"]
+    defaults: { run: { working-directory: api } }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with: { node-version: "\${{ matrix.node }}" }
+      - run: sudo apt-get update && sudo apt-get install -y libvips-dev
+      - run: psql -c 'create database shop'
+      - run: |
+          npm ci
+          npm run check:lint
+      - run: npm test
+        env: { PORT: "\${{ job.services.db.ports[5432] }}" }
+      - run: npm publish
+      - uses: codecov/codecov-action@v5
+`.replaceAll("\n", "\r\n")}`,
+  });
+  expect(found).toMatchObject({
+    tools: { node: "20 || 22" },
+    packages: ["libvips-dev"],
+    services: [
+      { kind: "postgres", version: "16", ports: [5433, 5432], hosts: ["db"], env: { POSTGRES_PASSWORD: "secret" } },
+    ],
+    env: { TZ: "UTC", PORT: "5433" },
+    installs: ["cd api && npm ci"],
+    origins: { "tools.node": { file: CI, line: 17 }, "packages.libvips-dev": { line: 19 } },
+  });
+  expect(found.env).not.toHaveProperty("TOKEN");
+  expect(found.gates).toMatchObject([
+    { kind: "prepare", command: "psql -c 'create database shop'" },
+    { name: "lint", command: "npm run check:lint", dir: "api", job: "test" },
+    { name: "test", command: "npm test", timeoutMinutes: 25, origin: { line: 24 } },
+  ]);
+  expect(found.omissions).toEqual([
+    `\`npm publish\` publishes or deploys (${CI}:26)`,
+    `The job test on other systems needs their runners (${CI}:5)`,
+  ]);
+});
+
+test("local workflows and composite actions are followed with their inputs", async () => {
+  const found = await read({
+    [CI]: "on: pull_request\njobs:\n  call:\n    uses: ./.github/workflows/inner.yml\n    with: { suite: unit }",
+    ".github/workflows/inner.yml": job([
+      { uses: "./.github/setup" },
+      "pytest tests/${{ inputs.suite }} ${{ inputs.flags }}",
+    ]).replace("on: pull_request", "on: { workflow_call: { inputs: { suite: {}, flags: { default: -x } } } }"),
+    ".github/setup/action.yml": `inputs: { python: { default: "3.10" } }
+runs:
+  using: composite
+  steps:
+    - { uses: actions/setup-python@v5, with: { python-version: "\${{ inputs.python }}" } }
+    - { run: "pip install --user .[test]", shell: bash }`,
+  });
+  expect(found).toMatchObject({
+    tools: { python: "3.10" },
+    installs: ["pip install -e .[test]"],
+    commands: { test: "pytest tests/unit -x" },
+  });
+});
+
+describe("a step", () => {
+  test.each([
+    ["a secret", "./check ${{ secrets.KEY }}", "uses a secret"],
+    ["a secret in a variable", { run: "./check", env: { KEY: "${{ secrets.KEY }}" } }, "uses a secret"],
+    ["an event's text", "./check '${{ github.event.pull_request.title }}'", "which only GitHub knows"],
+    ["a branch's name", "./check ${{ github.head_ref }}", "which only GitHub knows"],
+    ["another step's output", "./check ${{ steps.a.outputs.b }}", "which only GitHub knows"],
+    ["a broken expression", "./check ${{ 1 + }}", "an expression that Kody cannot read"],
+    ["broken shell", "if ./check", "is not valid bash"],
+    ["PowerShell", { run: "./check", shell: "pwsh" }, "is written for pwsh"],
+    ["an unknown action", { uses: "ada/spell@v1" }, "is an action that Kody does not run"],
+    ["the wrong shape", { run: ["./check"] }, "cannot be understood: `run`"],
+    ["an audit", "npm audit", "vulnerabilities"],
+  ])("with %s costs only itself, and is named with its line", async (_, step, reason) => {
+    const found = await read({ [CI]: job([step, "npm test"]) });
+    expect(found.commands).toEqual({ test: "npm test" });
+    expect(found.omissions).toEqual([expect.stringContaining(reason)]);
+    expect(found.unchecked[0].origin).toEqual({ file: CI, line: 6 });
+  });
+
+  test.each([
+    ["github.event_name == 'push'", false],
+    ["runner.os == 'Linux' && !cancelled()", true],
+    ["${{ failure() }}", false],
+    ["steps.cache.outputs.cache-hit != 'true'", true],
+    ["needs.changes.outputs.api == 'true'", true],
+    ["needs.changes.outputs.api == 'true' && runner.os == 'macOS'", false],
+    ["github.repository == 'ada/shop'", true],
+    ["contains(github.event.pull_request.labels.*.name, 'full')", false],
+  ])("if %s runs: %s", async (condition, runs) => {
+    expect((await read({ [CI]: job([{ if: condition, run: "make test" }]) })).gates).toHaveLength(runs ? 1 : 0);
+  });
+
+  test("keeps its here-document, and what its shell was told before the install", async () => {
+    const { installs, commands } = await read({
+      [CI]: job(["export A=1\nnpm ci\ncat >.env <<END\nB=2\nEND\nnpm test && npx codecov"]),
+    });
+    expect(installs).toEqual(["export A=1\nnpm ci"]);
+    expect(commands.test).toBe("export A=1\ncat >.env <<END\nB=2\nEND\nnpm test");
+  });
+});
+
+test("a workflow that does not parse costs only itself, and its project falls back on conventions", async () => {
+  const found = await read({
+    [CI]: "on: pull_request\njobs:\n  test: [\n",
+    ".github/workflows/loop.yml": "on: push\njobs: &jobs\n  a: *jobs",
+    ".github/workflows/lint.yml": job(["npm run style"]),
+    "package.json": '{"scripts": {"test": "node --test", "lint": "eslint"}}',
+  });
+  expect(found.commands).toEqual({ lint: "npm run style", test: "npm test" });
+  expect(found.omissions.sort()).toEqual([
+    expect.stringMatching(/ci.yml is not valid YAML: .*ci.yml:4\)$/),
+    expect.stringContaining("loop.yml cannot be read"),
+  ]);
+});
+
+test("jobs that repeat the tests, or need another toolchain, are named and not run", async () => {
+  const other = (id, steps) => `  ${id}: ${JSON.stringify({ "runs-on": "ubuntu-latest", steps })}\n`;
+  const found = await read({
+    [CI]: job(
+      [node("22"), "npm ci", "npm test"],
+      other("lint", [node("22"), { run: "npm install" }, { run: "npm run lint" }]) +
+        other("react17", [{ run: "npm i react@17" }, { run: "npm test" }]) +
+        other("ancient", [node("12"), { run: "node smoke.js" }]) +
+        other("image", [{ run: "docker build ." }, { run: "./probe" }]),
+    ),
+  });
+  expect(found).toMatchObject({ tools: { node: "22" }, installs: ["npm ci"] });
+  expect(found.gates.map(({ name, job }) => [name, job])).toEqual([
+    ["test", "test"],
+    ["lint", "lint"],
+  ]);
+  expect(found.omissions.join("\n")).toMatch(/react17 repeats.*\n.*ancient needs node 12.*\n.*needs Docker/);
+});
+
+test("a repository with secrets installs by convention, since no step of a workflow may get one", async () => {
+  const texts = { [CI]: job(["npm ci && ./install-more", "npm test"]), "package.json": '{"dependencies": {"a": "1"}}' };
+  expect((await read(texts)).setup).toContain("npm ci");
+  const found = await read(texts, { hasSecrets: true });
+  expect(found.setup).toMatch(/^npm install /);
+  expect(found.commands.test).toContain("npm test");
+});
+
+test("a matrix follows GitHub's rules for `include` and `exclude`", () => {
+  expect(
+    matrixEntries({
+      os: ["a", "b"],
+      v: [1, 2],
+      exclude: [{ os: "b", v: 1 }],
+      include: [{ flag: "x" }, { os: "a", v: 2, flag: "y" }, { os: "c" }],
+    }),
+  ).toEqual([{ os: "a", v: 1, flag: "x" }, { os: "a", v: 2, flag: "y" }, { os: "b", v: 2, flag: "x" }, { os: "c" }]);
+});
+
+test("no workflow makes the reader throw, or puts an event's text into a command", async () => {
+  const words =
+    "npm ci test && || ; \n ( ) cd .. ${{ }} matrix.a github.event.issue.title ' \" <<A sudo apt install if".split(" ");
+  const text = fc.array(fc.constantFrom(...words), { maxLength: 8 }).map((picked) => picked.join(" "));
+  const value = fc.oneof({ weight: 4, arbitrary: text }, fc.jsonValue({ maxDepth: 2 }));
+  const some = (keys, more = {}) =>
+    fc.record({ ...Object.fromEntries(keys.split(" ").map((key) => [key, value])), ...more }, { requiredKeys: [] });
+  const steps = fc.array(
+    some("run if with env working-directory", { uses: fc.constantFrom("./", "actions/checkout@v4") }),
+  );
+  const jobs = fc.dictionary(fc.constantFrom("a", "constructor"), some("if strategy container runs-on env", { steps }));
+  await fc.assert(
+    fc.asyncProperty(jobs, async (jobs) => {
+      const { gates } = await read({ [CI]: JSON.stringify({ on: "push", jobs }) });
+      expect(gates.filter(({ command }) => /\$\{\{ github\S* \}\}/.test(command))).toEqual([]);
+    }),
+    { seed: 1, numRuns: 150 },
+  );
+});
