@@ -11,7 +11,7 @@ import { createReader } from "./reader.ts";
 import { createStore } from "./store.ts";
 import { fetchTags } from "./tags.ts";
 import { fetchObjects, transfer, transferFailure } from "./transport.ts";
-import type { Mirror, Remote } from "./types.ts";
+import { type Mirror, type Remote, TAG_LIST } from "./types.ts";
 
 const MAX_PACKS = 40;
 const ABANDONED_AFTER_MS = 2 * 60 * 60_000;
@@ -137,6 +137,8 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
     async openStore(runId) {
       const folder = join(folders.stores, openingName(runId));
       const [store] = await Promise.all([createStore({ folder, mirror, remote, environment, remember }), prepare()]);
+      // A mirror that was just made has no tags yet, and many builds take their version from one.
+      if (!(await stat(join(reader.objectsPath, TAG_LIST)).catch(ignoring("ENOENT")))) await mirror.fetchTags();
       return store;
     },
   };

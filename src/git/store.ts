@@ -14,10 +14,8 @@ import type { Mirror, Remote, RunStore } from "./types.ts";
 export const MAX_PACK_BYTES = 50 * 2 ** 20;
 /** A pack's header and checksum, with no object between them. */
 const EMPTY_PACK_BYTES = 32;
-/** The host never acts on a `.gitmodules`, and a bad one must not cost the rest of the work. The path policy judges it. */
-const gitmodulesChecks = ["Name", "Url", "Path", "Update", "Large", "Symlink"].map(
-  (name) => `gitmodules${name}=ignore`,
-);
+/** A refusal of a `.gitmodules` or `.gitattributes`, with the name of the check. */
+const badGitFile = /: (git(?:modules|attributes)[A-Z]\w*): /;
 
 interface StoreOptions {
   folder: string;
@@ -80,9 +78,9 @@ export async function createStore({ folder, mirror, remote, environment, remembe
       return (await git(["pack-objects", "--revs", "--stdout", "-q"], { input })).stdout;
     },
 
-    async isValidGitmodules({ mode, id }) {
-      if (!mode.startsWith("100")) return false;
-      const tree = await line(["mktree"], { input: `${mode} blob ${checkId(id)}\t.gitmodules\n` });
+    async isValidGitFile(name, { mode, id }) {
+      if (mode === "160000") return false;
+      const tree = await line(["mktree"], { input: `${mode} blob ${checkId(id)}\t${name}\n` });
       const { stdout: pack } = await git(["pack-objects", "--stdout", "-q"], { input: `${tree}\n${id}\n` });
       return (await git(["index-pack", "--strict", "--stdin"], { input: pack, accept: [1, 128] })).exitCode === 0;
     },
@@ -147,20 +145,21 @@ export function workTooLarge(): KodyError {
   });
 }
 
-async function importPack(git: Git, pack: Buffer): Promise<void> {
+async function importPack(git: Git, pack: Buffer, ignored: string[] = []): Promise<void> {
   if (pack.length > MAX_PACK_BYTES) throw workTooLarge();
   if (pack.length === 0 || (pack.length === EMPTY_PACK_BYTES && pack.readUInt32BE(8) === 0)) return;
-  const { exitCode, stderr } = await git(
-    ["index-pack", `--strict=${gitmodulesChecks}`, "--stdin", "--fix-thin", "--threads=1"],
-    {
-      input: pack,
-      accept: [1, 128],
-      // A small pack can unfold into huge objects. GitHub takes no file above 100 MB anyway.
-      env: { GIT_ALLOC_LIMIT: "101m" },
-      config: { "core.bigFileThreshold": "1024g" },
-    },
-  );
+  const strict = ignored.length > 0 ? `--strict=${ignored.map((check) => `${check}=ignore`)}` : "--strict";
+  const { exitCode, stderr } = await git(["index-pack", strict, "--stdin", "--fix-thin", "--threads=1"], {
+    input: pack,
+    accept: [1, 128],
+    // A small pack can unfold into huge objects. GitHub takes no file above 100 MB anyway.
+    env: { GIT_ALLOC_LIMIT: "101m" },
+    config: { "core.bigFileThreshold": "1024g" },
+  });
   if (exitCode === 0) return;
+  // One such file must not cost the rest of the work, and the host runs nothing that it names. The path policy judges it.
+  const [, check] = stderr.match(badGitFile) ?? [];
+  if (check && !ignored.includes(check)) return importPack(git, pack, [...ignored, check]);
   if (stderr.includes("over limit")) throw new KodyError("limit", "A file is larger than GitHub's limit of 100 MB.");
   throw gitFailure(`Git's checks refused the workspace's changes: ${stderr}`, {
     retryable: soundsDamaged.test(stderr),

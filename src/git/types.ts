@@ -73,8 +73,8 @@ export interface Mirror extends GitReader {
 export interface RunStore extends GitReader {
   /** Checks a pack strictly and under a size cap, then takes it in. */
   importPack(pack: Buffer): Promise<void>;
-  /** Whether git's checks, which GitHub applies to a push, accept this file as a `.gitmodules`. */
-  isValidGitmodules(file: TreeEntry): Promise<boolean>;
+  /** Whether git's checks, which GitHub applies to a push, accept this file under that name. */
+  isValidGitFile(name: ".gitmodules" | ".gitattributes", file: TreeEntry): Promise<boolean>;
   /** The same input gives the same commit id, so a repeated step makes no second commit. */
   commit(commit: { tree: string; parents: string[]; message: string; author: Identity; date: string }): Promise<string>;
   /** A tree like `treeish`, with these files' text replaced or added. */

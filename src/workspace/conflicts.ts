@@ -1,7 +1,16 @@
 import type { GitReader } from "../git/types.ts";
 import { touchedPaths } from "./policy.ts";
+import type { Checkpoint } from "./types.ts";
 
 const marker = /^(<{7,}( .*)?|>{7,}( .*)?|={7})\r?$/gm;
+
+/** The files of a merge in progress that are still to be settled. */
+export async function openConflicts(git: GitReader, work: Omit<Checkpoint, "pack">): Promise<string[]> {
+  const { tree, parents, unsettled = [] } = work;
+  if (parents.length < 2) return [];
+  const found = await Promise.all([filesWithMarkers(git, tree, parents), undoneChanges(git, tree, parents)]);
+  return [...new Set([...found.flat(), ...unsettled])].sort();
+}
 
 /**
  * Files of a merge with more conflict markers than its two sides have together. It needs only the trees, so the
@@ -35,11 +44,7 @@ export async function filesWithMarkers(
  * What only the other side changed, if none of it is left. That is what `git merge --abort` or `git reset --hard` in
  * the sandbox leaves, and committing it as a merge would undo people's work.
  */
-export async function undoneChanges(
-  git: GitReader,
-  tree: string,
-  [ours = "", theirs = ""]: string[],
-): Promise<string[]> {
+async function undoneChanges(git: GitReader, tree: string, [ours = "", theirs = ""]: string[]): Promise<string[]> {
   const base = await git.mergeBase(ours, theirs);
   if (base === undefined) return [];
   const touched = async (from: string, to: string) => touchedPaths(await git.changes(from, to));

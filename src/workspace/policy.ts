@@ -63,7 +63,9 @@ export async function applyPathPolicy(store: RunStore, work: Work): Promise<Omit
       knownBlobs ??= new Set(parentEntries.flatMap((other) => [...other.values()].map(({ id }) => id)));
       if (!knownBlobs.has(entry.id)) return cause;
     }
-    if (entry && posix.basename(path) === ".gitmodules" && !(await store.isValidGitmodules(entry))) return "rejected";
+    const name = posix.basename(path);
+    const isGitFile = name === ".gitmodules" || name === ".gitattributes";
+    if (entry && isGitFile && !(await store.isValidGitFile(name, entry))) return "rejected";
     if (isAllowed(path)) return undefined;
     if (workflow.test(path)) return "workflow";
     if (path === repoConfigFile || kodyFile.test(path)) return "config";

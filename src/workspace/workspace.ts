@@ -5,7 +5,7 @@ import type { Sandbox } from "../sandbox/types.ts";
 import { type Capture, captureTree, heaviestPaths, unmergedPaths } from "./capture.ts";
 import type { Clone } from "./clone.ts";
 import { OWN_GIT, type Position } from "./clone-git.ts";
-import { filesWithMarkers, undoneChanges } from "./conflicts.ts";
+import { filesWithMarkers, openConflicts } from "./conflicts.ts";
 import { isOutput } from "./outputs.ts";
 import { applyPathPolicy } from "./policy.ts";
 import { packSince, restoreIndex } from "./restore.ts";
@@ -40,6 +40,7 @@ export class Workspace {
   private writtenBefore = 0;
   /** When the checkout's index was made, until it has been refreshed. */
   private indexedAt = Number.POSITIVE_INFINITY;
+  private candidateTree: string | undefined;
   /** The last checkpoint, or the start. */
   private saved: Omit<Checkpoint, "pack">;
   /** The pack that leads from `saved` to `position`, if one capture did. */
@@ -93,14 +94,20 @@ export class Workspace {
       if (this.tooLarge.splice(0).length > 0) this.touches.mark();
       await this.capture(clone);
       const kept = await (JSON.stringify(this.state()) === before ? early : decide());
-      return { ...kept, conflicted: await this.conflicted(kept.tree) };
+      this.candidateTree = kept.tree;
+      return { ...kept, conflicted: await openConflicts(store, { ...this.state(), tree: kept.tree }) };
     });
   }
 
-  /** Drops uncommitted work and checks out a commit from the mirror or the run's store. */
+  /**
+   * Checks out a commit from the mirror or the run's store, and drops uncommitted work. After a commit of the
+   * candidate itself the files stay as they are, so that what was held back is still there to be named.
+   */
   moveTo(commit: string): Promise<void> {
     return this.inTurn(async (clone) => {
       const position = { ...this.position, parents: [commit], tree: await this.options.store.treeOf(commit) };
+      if (position.tree === this.candidateTree && commit !== this.position.parents[0])
+        return this.moveHead(clone, commit);
       await this.mending(clone, async () => {
         // A new index has no flags and no file times, so git writes every file anew. New files go before that, for
         // their attributes, and again after it, under the commit's own ignore rules.
@@ -126,7 +133,7 @@ export class Workspace {
       if (merging === undefined && (await store.isAncestor(commit, head))) return { conflicted: [] };
       await this.capture(clone);
       if (merging === undefined) await this.startMerge(clone, commit, prefer);
-      return { conflicted: await this.conflicted(this.position.tree) };
+      return { conflicted: await openConflicts(store, this.state()) };
     });
   }
 
@@ -264,6 +271,17 @@ export class Workspace {
     }
   }
 
+  private async moveHead(clone: Clone, commit: string): Promise<void> {
+    this.position = { ...this.position, parents: [commit] };
+    this.unsettled = [];
+    this.step = undefined;
+    const script = [
+      await clone.initCheckoutGit(this.position),
+      ...(await restoreIndex(this.options.store, this.state())),
+    ];
+    await this.mending(clone, () => clone.script(script));
+  }
+
   private async startMerge(clone: Clone, commit: string, prefer: "ours" | "theirs" | undefined): Promise<void> {
     const { store } = this.options;
     const { parents, tree } = this.position;
@@ -284,13 +302,5 @@ export class Workspace {
     await this.capture(clone);
     const marked = new Set(await filesWithMarkers(store, this.position.tree, position.parents));
     this.unsettled = [...((await unmergedPaths(clone)) ?? [])].filter((path) => !marked.has(path));
-  }
-
-  private async conflicted(tree: string): Promise<string[]> {
-    const { parents } = this.position;
-    if (parents.length < 2) return [];
-    const { store } = this.options;
-    const found = await Promise.all([filesWithMarkers(store, tree, parents), undoneChanges(store, tree, parents)]);
-    return [...new Set([...found.flat(), ...this.unsettled])].sort();
   }
 }

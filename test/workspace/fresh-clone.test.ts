@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { repositoryFolders } from "../../src/git/folders.ts";
 import { withoutSecrets } from "../../src/workspace/policy.ts";
+import { author, date } from "../git/origin.ts";
 import { createShop, useSandboxHost } from "./shop.ts";
 
 useSandboxHost();
@@ -94,13 +95,30 @@ describe("a commit", () => {
     expect(heldBack.map(({ path }) => path).sort()).toEqual(["dump.sql", "part1"]);
   });
 
-  test("leaves out a .gitmodules that git rejects, and goes on beside one that is there", async () => {
+  test("leaves out files that git rejects, and goes on beside one that is there", async () => {
     const bad = (name) => `[submodule "${name}"]\n\tpath = x\n\turl = --upload-pack=x\n`;
     const { bash, workspace } = await (await createShop({ "old/.gitmodules": bad("old") })).work();
-    await bash(`mkdir new; printf '${bad("new")}' > new/.gitmodules; touch old/a new/a`);
+    await bash(`mkdir new; printf '${bad("new")}' > new/.gitmodules; touch old/a new/a 'git~1'
+      echo '[' > .gitmodules; printf %3000s x > new/.gitattributes`);
     const { changes, heldBack } = await workspace.candidate();
-    expect(changes.map(({ path }) => path)).toEqual(["new/a", "old/a"]);
-    expect(heldBack).toEqual([{ path: "new/.gitmodules", reason: expect.stringContaining("reject") }]);
+    expect(changes.map(({ path }) => path)).toEqual([".gitmodules", "new/a", "old/a"]);
+    expect(heldBack.map(({ path }) => path)).toEqual(["new/.gitattributes", "new/.gitmodules", "git~1"]);
+  });
+
+  test("still names what it held back after a person's push is merged in", async () => {
+    const shop = await createShop();
+    const { bash, workspace, store } = await shop.work();
+    await bash("mkdir -p .github/workflows; echo on: push > .github/workflows/ci.yml; touch ours");
+    const commit = await store.commit({ ...(await workspace.candidate()), message: "Ours", author, date });
+    const tip = await shop.commit({ theirs: "" });
+    await shop.mirror.ensure(tip);
+    await workspace.moveTo(commit);
+    await workspace.merge(tip);
+    expect(await workspace.candidate()).toMatchObject({
+      parents: [commit, tip],
+      changes: [{ path: "theirs" }],
+      heldBackPatch: expect.stringContaining("+on: push"),
+    });
   });
 });
 
