@@ -18,7 +18,7 @@ const RUNS = Number(process.argv[2] ?? 100_000);
 const [DAYS, REPOS, MEMBER_REPOS, PEOPLE, TURNS, SAMPLES] = [88, 100, 30, 200, 500, 40];
 const commands = ["implement", "implement", "implement", "fix", "review", "plan", "fix-ci", "release"];
 const statuses = [...Array(14).fill("succeeded"), ...Array(4).fill("failed"), "cancelled", "superseded"];
-const models = ["anthropic/claude-sonnet-5-5", "openai/gpt-5", "groq/llama-3.3-70b-versatile"];
+const models = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.1-sol", "groq/llama-3.3-70b-versatile"];
 const usage = { input: 300_000, cached: 250_000, output: 6000, usd: 0.4 };
 
 let seed = 1;
@@ -45,7 +45,7 @@ function turn(at: number): AgentEntry[] {
   const calls = [{ id: "call", name: "read", arguments: { path: `src/file-${at}.ts` } }];
   const output = `export const value${at} = compute(${at});\n`.repeat(110);
   return [
-    { type: "replied", model: "openai/gpt-5", message: { role: "assistant", text, calls }, usage },
+    { type: "replied", model: "openai/gpt-6.1-sol", message: { role: "assistant", text, calls }, usage },
     { type: "ran", results: [{ id: "call", output, isError: false }] },
   ];
 }
