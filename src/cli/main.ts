@@ -6,6 +6,7 @@ import { parse } from "dotenv";
 import type { Environment } from "../config/environment.ts";
 import { KodyError } from "../errors.ts";
 import { COMPILE_CACHE } from "../paths.ts";
+import { followProxy } from "./proxy.ts";
 
 (module as { enableCompileCache?(folder: string): void }).enableCompileCache?.(COMPILE_CACHE);
 
@@ -17,7 +18,9 @@ async function readEnvironment(): Promise<Environment> {
     throw new KodyError("settings", `.env cannot be read: ${error.message}`);
   });
   const unset = Object.entries(parse(file)).filter(([name]) => !process.env[name]?.trim());
-  return { ...process.env, ...Object.fromEntries(unset) };
+  const environment = { ...process.env, ...Object.fromEntries(unset) };
+  await followProxy(environment);
+  return environment;
 }
 
 function port(text: string): number {

@@ -6,6 +6,7 @@ import { locatePrivateRedis } from "../store/private-redis.ts";
 import { startHttp } from "./http.ts";
 import { startLog } from "./log.ts";
 import { startParts } from "./parts.ts";
+import { followProxy } from "./proxy.ts";
 import type { WebOrder, WebReport } from "./web-process.ts";
 import { wire } from "./wiring.ts";
 
@@ -19,6 +20,7 @@ const settings = await new Promise<Settings>((resolve) => {
     else isUp = true;
   });
 });
+await followProxy(settings.environment);
 const log = startLog(settings);
 const report = (message: WebReport) => process.send?.(message, undefined, {}, () => {});
 const orphaned = async () => process.connected && once(process, "disconnect");
