@@ -19,6 +19,7 @@ const messageSchema = z.object({
   role: z.enum(["system", "developer", "user", "assistant", "tool"]),
   content: textSchema,
   tool_call_id: z.string().default(""),
+  reasoning: z.string().optional(),
   reasoning_content: z.string().optional(),
   reasoning_details: z.array(z.object({ text: z.string().optional(), signature: z.string().optional() })).optional(),
   tool_calls: z
@@ -49,12 +50,30 @@ const optionsSchema = z.object({ stream_options: z.object({ include_usage: z.boo
 
 const refusedFields: Record<string, string[]> = {
   openai: ["max_tokens"],
+  azure: ["max_tokens"],
   mistral: ["max_completion_tokens", "stream_options", "store"],
   // The real DeepSeek ignores this cap without a word, which no test could see.
   deepseek: ["max_completion_tokens", "store"],
-  groq: ["max_tokens"],
+  groq: ["max_tokens", "prompt_cache_key"],
   xai: ["max_tokens", "store"],
 };
+
+const signsThoughts = (provider: string) => provider === "gemini" || provider === "vertex";
+const sendsReasoning = ["groq", "ollama", "vllm", "cerebras"];
+
+/** What current GPT models refuse over this protocol, at any host. */
+function checkGpt(body: z.infer<typeof bodySchema>, model: string): void {
+  if (!/^gpt-[56]/.test(model)) return;
+  demand(
+    !body.max_tokens,
+    "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+  );
+  const effort = body.reasoning_effort ?? (/^gpt-(5\.6|6)/.test(model) ? "medium" : "none");
+  demand(
+    body.tools.length === 0 || effort === "none" || !/^gpt-(5\.[4-9]|6)/.test(model),
+    `Function tools with reasoning_effort are not supported for ${model} in /v1/chat/completions. Please use /v1/responses instead.`,
+  );
+}
 
 function checkAssistant(message: z.infer<typeof messageSchema>, { provider, model }: Addressee): void {
   const { content, reasoning_content, reasoning_details, tool_calls } = message;
@@ -65,13 +84,14 @@ function checkAssistant(message: z.infer<typeof messageSchema>, { provider, mode
       "The `reasoning_content` in the thinking mode must be passed back to the API.",
     );
   } else demand(reasoning_content === undefined, "property 'reasoning_content' is unsupported");
+  demand(!message.reasoning || sendsReasoning.includes(provider), "property 'reasoning' is unsupported");
   for (const { text, signature } of reasoning_details ?? []) {
     demand(provider === "openrouter", "property 'reasoning_details' is unsupported");
     demand(signature === digest(model, text), "Invalid signature in reasoning_details.");
   }
   const [first] = tool_calls ?? [];
   const signature = first?.extra_content?.google.thought_signature;
-  if (provider === "gemini" && first) {
+  if (signsThoughts(provider) && first) {
     demand(signature, "Function call is missing a thought_signature in functionCall parts.");
     demand(
       [digest(model, first.id), "skip_thought_signature_validator"].includes(signature),
@@ -82,6 +102,10 @@ function checkAssistant(message: z.infer<typeof messageSchema>, { provider, mode
 
 function thinkingDeltas({ provider, model, thinking }: FullAnswer): object[] {
   if (provider === "deepseek") return halves(thinking).map((part) => ({ reasoning_content: part }));
+  if (sendsReasoning.includes(provider)) return halves(thinking).map((reasoning) => ({ reasoning }));
+  if (provider === "mistral") {
+    return halves(thinking).map((text) => ({ content: [{ type: "thinking", thinking: [{ type: "text", text }] }] }));
+  }
   if (provider === "minimax") return halves(`<think>${thinking}</think>\n\n`).map((content) => ({ content }));
   if (provider !== "openrouter") return [];
   const pieces = [...halves(thinking).map((text) => ({ text })), { signature: digest(model, thinking) }];
@@ -111,6 +135,7 @@ export const chat: Wire = {
   read(raw, to) {
     const body = bodySchema.parse(raw);
     const isMistral = to.provider === "mistral";
+    if (to.strict) checkGpt(body, to.model);
     for (const field of refusedFields[to.provider] ?? []) {
       demand(!(field in body), `Unsupported parameter: '${field}'.`, isMistral ? 422 : 400);
     }
@@ -147,7 +172,7 @@ export const chat: Wire = {
 
   write(answer, body) {
     const { provider, model, text } = answer;
-    const head = { id: randomId("chatcmpl-", 12), created: Math.floor(Date.now() / 1000), model };
+    const head = { id: randomId("chatcmpl-", 12), created: Math.floor(Date.now() / 1000), model: answer.servedBy };
     const chunk = (delta: object, finish_reason: string | null = null) => ({
       ...head,
       object: "chat.completion.chunk",
@@ -159,7 +184,7 @@ export const chat: Wire = {
       function: { name, arguments: json },
     }));
     const callDeltas = calls.flatMap((call, index): object[] => {
-      if (provider === "gemini") {
+      if (signsThoughts(provider)) {
         return [
           {
             ...call,

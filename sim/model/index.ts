@@ -5,6 +5,7 @@ import { z } from "zod";
 import { chat } from "./chat.ts";
 import { messages } from "./messages.ts";
 import { responses } from "./responses.ts";
+import { type Framing, routeOf } from "./routes.ts";
 import { type Answer, call, type HttpError, type Outcome, type SeenRequest, say, type Turn } from "./script.ts";
 import { countTokens, createPromptCache, inputTokens } from "./usage.ts";
 import { demand, Refusal, randomId, type Wire, type WireEvent } from "./wire.ts";
@@ -39,19 +40,14 @@ export interface ScriptedModel {
 }
 
 const wires = { chat, responses, messages };
-const route = /^(?:\/([^/]+))?\/v1\/(chat\/completions|responses|messages)(\/count_tokens)?(?:\?|$)/;
 const bodySchema = z.looseObject({ model: z.string(), stream: z.boolean().optional() });
 
 function sendJson(response: ServerResponse, status: number, body: object, headers?: HttpError["headers"]): void {
   response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
 }
 
-function frame(event: WireEvent): string {
-  if (typeof event === "string") return `data: ${event}\n\n`;
-  return `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`;
-}
-
-function sendAnswer(response: ServerResponse, wire: Wire, request: SeenRequest, answer: Answer, cached: number): void {
+function sendAnswer(response: ServerResponse, framing: Framing, request: SeenRequest, answer: Answer, cached: number) {
+  const wire = wires[request.protocol];
   const { provider, model, body } = request;
   const { text = "", thinking = `Thinking about turn ${request.turn}.`, breaks } = answer;
   const calls = (answer.calls ?? []).map(({ name, arguments: args }) => ({
@@ -62,18 +58,31 @@ function sendAnswer(response: ServerResponse, wire: Wire, request: SeenRequest, 
   const counted = { input, cached: Math.min(cached, input), output: countTokens([text, calls]), ...answer.usage };
   const usage = answer.usage === null ? null : counted;
   const finish = answer.finish ?? (calls.length > 0 ? "calls" : "stop");
-  const streamed = wire.write({ provider, model, strict: provider !== "", text, thinking, calls, finish, usage }, body);
+  const to = { provider, model, strict: provider !== "" };
+  const streamed = wire.write(
+    { ...to, servedBy: answer.servedBy ?? model, text, thinking, calls, finish, usage },
+    body,
+  );
   if (!body.stream) {
     sendJson(response, 200, streamed.whole);
     return;
   }
-  const opening = streamed.opening.map(frame).join("");
-  response.writeHead(200, { "content-type": "text/event-stream" });
+  const frames = (...events: WireEvent[]) => Buffer.concat(events.map(framing.frame));
+  const opening = frames(...streamed.opening);
+  response.writeHead(200, { "content-type": framing.contentType });
   if (breaks === "stall") response.write(opening);
   else if (breaks === "reset") response.write(opening, () => response.destroy());
   else if (breaks === "close") response.end(opening);
-  else if (breaks === "error") response.end(opening + frame(wire.errorEvent(answer.error)));
-  else response.end(opening + streamed.closing.map(frame).join(""));
+  else if (breaks === "error") response.end(frames(...streamed.opening, wire.errorEvent(answer.error)));
+  else if (!answer.thinksMs) response.end(frames(...streamed.opening, ...streamed.closing));
+  else {
+    const keepAlive = request.protocol === "messages" ? frames({ type: "ping" }) : ": PROCESSING\n\n";
+    const pinging = setInterval(() => response.write(keepAlive), 10);
+    setTimeout(() => {
+      clearInterval(pinging);
+      response.end(frames(...streamed.opening, ...streamed.closing));
+    }, answer.thinksMs);
+  }
 }
 
 /** With no script, a lone tool is a client checking that calls work. */
@@ -93,9 +102,18 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
   const cachedTokens = createPromptCache();
   let connections = 0;
 
+  const limitsOf = ({ provider, model }: SeenRequest) => limits.get(`${provider}/${model}`) ?? limits.get(model) ?? {};
+
+  /** Ollama takes input of any length, and reads only what fits. */
+  function asRead(answer: Answer, request: SeenRequest): Answer {
+    const { contextWindow = Infinity } = limitsOf(request);
+    return inputTokens(request) > contextWindow ? { ...answer, usage: { input: contextWindow } } : answer;
+  }
+
   function admit(request: SeenRequest, wire: Wire): void {
     const { provider, model, headers, body } = request;
-    const key = headers["x-api-key"] ?? String(headers.authorization).replace("Bearer ", "");
+    const key =
+      headers["x-api-key"] ?? /^(?:Bearer |AWS4\S+ Credential=)([^/]*)/.exec(String(headers.authorization))?.[1];
     demand(!provider || key === keyOf(provider), `Incorrect API key provided: ${key}`, 401);
     const conversation = wire.read(body, { provider, model, strict: provider !== "" });
     const history = conversation.messages;
@@ -107,14 +125,14 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
       turn: history.filter(({ role }) => role === "assistant").length,
       results: latest?.role === "tool" ? latest.results : [],
     });
-    const { contextWindow, maxOutput = Infinity } = limits.get(`${provider}/${model}`) ?? limits.get(model) ?? {};
+    const { contextWindow, maxOutput = Infinity } = limitsOf(request);
     const cap = conversation.cap ?? 0;
     demand(
       cap <= maxOutput,
       `max_tokens is too large: ${cap}. This model supports at most ${maxOutput} completion tokens.`,
     );
     const overflow = contextWindow && wire.overflow(inputTokens(request), cap, contextWindow);
-    if (overflow) throw new Refusal(overflow);
+    if (overflow && provider !== "ollama") throw new Refusal(overflow);
   }
 
   async function decide(request: SeenRequest): Promise<Outcome> {
@@ -129,20 +147,27 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
 
   async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const time = performance.timeOrigin + performance.now();
-    const [, provider = "", path, counting] = route.exec(incoming.url ?? "") ?? [];
-    if (!path || incoming.method !== "POST") return sendJson(response, 404, { error: { message: "Unknown route." } });
-    const protocol = path === "messages" || path === "responses" ? path : "chat";
+    const { url = "" } = incoming;
+    const route = routeOf(url);
+    if (!route || incoming.method !== "POST") return sendJson(response, 404, { error: { message: "Unknown route." } });
+    const { provider, protocol, framing } = route;
     const wire = wires[protocol];
     let request: SeenRequest | undefined;
     try {
-      const body = bodySchema.parse(await json(incoming));
-      if (counting) return sendJson(response, 200, { input_tokens: countTokens(body) });
+      const body = bodySchema.parse(Object.assign({}, await json(incoming), route.fields));
+      if (route.countsTokens) return sendJson(response, 200, { input_tokens: countTokens(body) });
       const unread = { system: "", tools: [], messages: [], cap: undefined, prompt: "", turn: 0, results: [] };
-      request = { ...unread, provider, protocol, model: body.model, body, headers: incoming.headers, time };
+      request = { ...unread, provider, protocol, model: body.model, url, body, headers: incoming.headers, time };
       if (record) requests.push(request);
       admit(request, wire);
       const outcome = await decide(request);
-      if (!("status" in outcome)) return sendAnswer(response, wire, request, outcome, cachedTokens(request));
+      if ("events" in outcome) {
+        response.writeHead(200, { "content-type": framing.contentType });
+        return void response.end(Buffer.concat(outcome.events.map(framing.frame)));
+      }
+      if (!("status" in outcome)) {
+        return sendAnswer(response, framing, request, asRead(outcome, request), cachedTokens(request));
+      }
       const { status, body: error = `Scripted error ${status}.`, headers } = outcome;
       sendJson(response, status, typeof error === "string" ? wire.errorBody(status, error, provider) : error, headers);
     } catch (error) {
@@ -166,7 +191,7 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
     connections: () => connections,
     env(provider) {
       const prefix = provider.toUpperCase().replace(/\W/g, "_");
-      const version = provider === "anthropic" ? "" : "/v1";
+      const version = provider === "anthropic" || provider === "bedrock" ? "" : "/v1";
       return { [`${prefix}_BASE_URL`]: `${url}/${provider}${version}`, [`${prefix}_API_KEY`]: keyOf(provider) };
     },
     script: (match, turns) => void scripts.push({ match, turns }),

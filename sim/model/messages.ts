@@ -38,6 +38,7 @@ const bodySchema = z.looseObject({
     .default([]),
   max_tokens: z.int().positive(),
   thinking: z.object({ type: z.string(), budget_tokens: z.int().min(1024).optional() }).optional(),
+  output_config: z.object({ effort: z.string().optional() }).optional(),
 });
 type Body = z.infer<typeof bodySchema>;
 
@@ -67,9 +68,19 @@ function checkOptions(body: Body, raw: unknown, model: string): void {
   const isOld = /claude-(3|\w+-4-[015]\b)/.test(model);
   if (thinking?.type === "adaptive") demand(!isOld, "adaptive thinking is not supported on this model");
   if (thinking?.budget_tokens) {
-    demand(isOld || !model.startsWith("claude"), '"thinking.type.enabled" is not supported for this model.');
+    demand(isOld || !model.includes("claude"), '"thinking.type.enabled" is not supported for this model.');
     demand(thinking.budget_tokens < body.max_tokens, "`max_tokens` must be greater than `thinking.budget_tokens`.");
   }
+  if (thinking?.type === "disabled") {
+    demand(!/fable|(sonnet|opus)-5-\d/.test(model), '"thinking.type.disabled" is not supported for this model.');
+  }
+  if (thinking?.type === "between_tools") {
+    demand(model.includes("sonnet-5-5"), '"thinking.type.between_tools" is not supported for this model.');
+  }
+  demand(
+    body.output_config?.effort !== "xhigh" || !model.includes("4-6"),
+    "This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium.",
+  );
   for (const field of ["temperature", "top_p", "max_completion_tokens", "reasoning_effort"]) {
     demand(!(field in body), `${field}: Extra inputs are not permitted`);
   }
@@ -135,7 +146,7 @@ export const messages: Wire = {
     return { system: body.system, tools, messages: seen, cap: body.max_tokens };
   },
 
-  write({ model, strict, text, thinking, calls, finish, usage }, raw) {
+  write({ model, servedBy, strict, text, thinking, calls, finish, usage }, raw) {
     const blocks: { start: object; deltas: object[]; whole(): object }[] = [];
     if (strict) {
       const signature = sign(model, thinking, prefixes(bodySchema.parse(raw)).at(-1));
@@ -163,10 +174,13 @@ export const messages: Wire = {
     const counts = {
       input_tokens: writes ? 0 : fresh,
       cache_creation_input_tokens: writes ? fresh : 0,
+      cache_creation: { ephemeral_1h_input_tokens: JSON.stringify(raw).includes('"ttl":"1h"') ? fresh : 0 },
       cache_read_input_tokens: usage?.cached ?? 0,
     };
     const output_tokens = usage?.output ?? 0;
-    const head = { id: randomId("msg_", 24), type: "message", role: "assistant", model, stop_sequence: null };
+    const head = { id: randomId("msg_", 24), type: "message", role: "assistant", model: servedBy, stop_sequence: null };
+    const stop_details =
+      finish === "refusal" ? { type: "refusal", category: "cyber", explanation: "This could enable harm." } : null;
     const events = [
       {
         type: "message_start",
@@ -174,7 +188,7 @@ export const messages: Wire = {
       },
       { type: "ping" },
       ...blocks.flatMap(({ start, deltas }, index) => blockEvents(index, start, deltas)),
-      { type: "message_delta", delta: { stop_reason, stop_sequence: null }, usage: { output_tokens } },
+      { type: "message_delta", delta: { stop_reason, stop_details, stop_sequence: null }, usage: { output_tokens } },
       { type: "message_stop" },
     ];
     return {

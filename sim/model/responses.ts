@@ -44,8 +44,14 @@ const bodySchema = z.looseObject({
     )
     .default([]),
   max_output_tokens: z.int().min(16).optional(),
+  reasoning: z.object({ effort: z.string().optional() }).nullish(),
 });
 const optionsSchema = z.object({ include: z.array(z.string()).nullish() });
+
+const effortsOf: Record<string, string[]> = {
+  "gpt-5.1": ["none", "low", "medium", "high"],
+  "gpt-6.1-sol": ["low", "medium", "high", "xhigh", "max"],
+};
 
 function checkItem(
   item: z.infer<typeof itemSchema>,
@@ -119,6 +125,12 @@ export const responses: Wire = {
     for (const field of ["max_tokens", "max_completion_tokens", "reasoning_effort", "messages"]) {
       demand(!(field in body), `Unknown parameter: '${field}'.`);
     }
+    const efforts = effortsOf[model];
+    const effort = body.reasoning?.effort;
+    demand(
+      !efforts || !effort || efforts.includes(effort),
+      `Unsupported value: '${effort}' is not supported with the '${model}' model. Supported values are: '${efforts?.join("', '")}'.`,
+    );
     const system = body.instructions ? [body.instructions] : [];
     const messages: SeenMessage[] = [];
     for (const [index, item] of body.input.entries()) {
@@ -142,7 +154,7 @@ export const responses: Wire = {
   },
 
   write(answer, body) {
-    const { model, finish, usage } = answer;
+    const { servedBy: model, finish, usage } = answer;
     const output = writeItems(answer, body);
     const reason = finish === "length" ? "max_output_tokens" : finish === "refusal" ? "content_filter" : undefined;
     const head = { id: randomId("resp_", 24), object: "response", created_at: Math.floor(Date.now() / 1000), model };

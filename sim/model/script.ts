@@ -13,6 +13,10 @@ export interface Answer {
   finish?: "stop" | "calls" | "length" | "refusal";
   /** Default: a token for every four characters. Null: no usage is reported. */
   usage?: { input?: number; cached?: number; output?: number } | null;
+  /** The model that the reply names, as behind an alias. Default: the one that was asked for. */
+  servedBy?: string;
+  /** For this long the model thinks unseen, and only keep-alives are sent. */
+  thinksMs?: number;
   /** The stream breaks off half-way. */
   breaks?: "stall" | "close" | "reset" | "error";
   /** What `breaks: "error"` sends. Default: the provider's overload error. */
@@ -26,7 +30,12 @@ export interface HttpError {
   headers?: Record<string, string>;
 }
 
-export type Outcome = Answer | HttpError;
+/** A stream that goes out as it is written, for one provider's quirk. */
+export interface RawStream {
+  events: (Record<string, unknown> | "[DONE]")[];
+}
+
+export type Outcome = Answer | HttpError | RawStream;
 export type Turn = Outcome | ((request: SeenRequest) => Turn | Promise<Turn>);
 
 export interface SeenResult {
@@ -61,6 +70,7 @@ export interface SeenRequest extends Conversation {
   turn: number;
   /** The results of the latest calls. */
   results: SeenResult[];
+  url: string;
   body: Record<string, unknown>;
   headers: Record<string, string | string[] | undefined>;
   /** When it arrived, in epoch milliseconds with a fraction. */
@@ -84,6 +94,8 @@ export const calls = (...parts: Answer[]): Answer => ({
 export const submit = (result: ScriptedCall["arguments"] = { summary: "Done." }): Answer => call("submit", result);
 
 export const brokenCall = (name: string, json = '{"path":"a.ts","content":"ab'): Answer => call(name, json);
+
+export const rawStream = (...events: RawStream["events"]): RawStream => ({ events });
 
 export const httpError = (status: number, body?: HttpError["body"], headers?: HttpError["headers"]): HttpError => ({
   status,

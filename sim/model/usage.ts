@@ -6,11 +6,17 @@ export const countTokens = (value: unknown) => Math.ceil(JSON.stringify(value).l
 
 export const inputTokens = ({ system, tools, messages }: SeenRequest) => countTokens([system, tools, messages]);
 
+function asksForCache({ provider, protocol, model, body, headers }: SeenRequest): boolean {
+  if (protocol === "messages" || model.includes("claude")) return JSON.stringify(body).includes('"cache_control":');
+  if (provider === "xai" && protocol === "chat") return "x-grok-conv-id" in headers;
+  return !["mistral", "azure", "xai"].includes(provider) || "prompt_cache_key" in body;
+}
+
 /** A provider's prompt cache: the previous turn's request counts as cached if this one begins with it, unchanged. */
 export function createPromptCache(): (request: SeenRequest) => number {
   const sizes = new LRUCache<string, number>({ max: 50_000 });
   return (request) => {
-    if (request.protocol === "messages" && !JSON.stringify(request.body).includes('"cache_control":')) return 0;
+    if (!asksForCache(request)) return 0;
     const { provider, model, system, tools, messages } = request;
     const keyOf = (prefix: unknown[]) => digest(provider, model, system, tools, prefix);
     const cached =

@@ -10,6 +10,7 @@ export interface Addressee {
 }
 
 export interface FullAnswer extends Addressee {
+  servedBy: string;
   text: string;
   thinking: string;
   calls: { name: string; json: string }[];
@@ -65,7 +66,7 @@ export const textSchema = z
   .union([z.string(), z.array(z.object({ text: z.string().optional() }))])
   .nullish()
   .transform((content) =>
-    Array.isArray(content) ? content.map(({ text }) => text ?? "").join("\n") : (content ?? ""),
+    Array.isArray(content) ? content.flatMap(({ text }) => text ?? []).join("\n") : (content ?? ""),
   );
 
 export const objectSchema = z.record(z.string(), z.unknown());

@@ -4,7 +4,7 @@ import type { ModelRequest, ToolSpec } from "../models/types.ts";
 import type { Conversation } from "./conversation.ts";
 import { askForSummary, digest, showCall, showResult, summaryInPlace, summaryOfTranscript } from "./summary.ts";
 import { BYTES_PER_TOKEN, clip, estimateTokens, oneLine } from "./text.ts";
-import type { AgentTask, Cooling, EntryOf } from "./types.ts";
+import type { AgentTask, EntryOf, Held } from "./types.ts";
 
 // Shares of the window. One turn's output on top of a full history still leaves room to ask for a summary.
 const FULL = 0.7;
@@ -63,13 +63,13 @@ export class ContextWindow {
     return this.#used() - this.#kept() > Math.max(window * TURN_OUTPUT, 2 * MIN_CARRIED);
   }
 
-  async compact(): Promise<Restart | Cooling> {
+  async compact(): Promise<Restart | Held> {
     const window = this.#window() ?? ASSUMED_WINDOW;
     // After a switch to a smaller model, the history may be past the window already.
     return this.#restart("The context was nearly full.", { window, historyFits: this.#used() < window * 0.95 });
   }
 
-  async afterOverflow(detail: string): Promise<Restart | Cooling> {
+  async afterOverflow(detail: string): Promise<Restart | Held> {
     const { turns, turnsSinceRestart, learnedWindow } = this.#conversation;
     const used = this.#used();
     const window = Math.min(this.#window() ?? used, Math.floor(used * 0.9));
@@ -85,7 +85,7 @@ export class ContextWindow {
     return { ...restart, window: { tokens, listed: this.#task.models.contextWindow() } };
   }
 
-  async afterRejection(detail: string): Promise<Restart | Cooling> {
+  async afterRejection(detail: string): Promise<Restart | Held> {
     const { turns } = this.#conversation;
     // Only a second reply shows that the provider took a history with one of its own turns in it.
     if (turns === 0 || turns < this.#rejectedAtTurn + 2) {
@@ -114,7 +114,7 @@ export class ContextWindow {
     return this.#overhead + estimateTokens([...said, ...unanswered.map(({ text }) => text)].join("\n\n"));
   }
 
-  async #restart(reason: string, { window, historyFits }: Fit): Promise<Restart | Cooling> {
+  async #restart(reason: string, { window, historyFits }: Fit): Promise<Restart | Held> {
     const conversation = this.#conversation;
     const carried = Math.min(Math.max((window * FULL - this.#kept()) * 0.4, MIN_CARRIED), MAX_CARRIED);
     const room = carried * BYTES_PER_TOKEN;
@@ -126,7 +126,7 @@ export class ContextWindow {
       unlessAborted(this.#task.host.diff(), this.#signal).catch(() => ""),
     ]);
     this.#signal.throwIfAborted();
-    // The run has to wait for a model anyway, and that one can still write the notes.
+    // The run has to wait or stop anyway, and the model that goes on with it can still write the notes.
     if (typeof written === "object") return written;
 
     const summary = clip(written ?? digest(conversation), room * 0.4);
@@ -142,7 +142,7 @@ export class ContextWindow {
   }
 
   /** A digest keeps nothing of what the model learned, so both ways of asking come first. */
-  async #askForNotes(maxWords: number, { window, historyFits }: Fit): Promise<string | Cooling | undefined> {
+  async #askForNotes(maxWords: number, { window, historyFits }: Fit): Promise<string | Held | undefined> {
     const ask = (request: ModelRequest) => askForSummary(request, this.#task, this.#signal);
     this.#task.host.activity("Summarising the work so far");
     // If no model can answer, as when the credit runs out, the run stops here, and a retry still has the history.

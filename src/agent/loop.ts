@@ -7,7 +7,7 @@ import { Endings } from "./endings.ts";
 import { Limits } from "./limits.ts";
 import { Repetition } from "./repetition.ts";
 import { describeCall } from "./text.ts";
-import type { AgentEnd, AgentEntry, AgentTask, Cooling, EntryOf } from "./types.ts";
+import type { AgentEnd, AgentEntry, AgentTask, EntryOf, Held } from "./types.ts";
 
 /** How often a result that misses its schema goes back, and how many replies in a row may do nothing. */
 const MAX_CORRECTIONS = 3;
@@ -130,7 +130,7 @@ class Loop {
   async #takeTurn(): Promise<AgentEnd | undefined> {
     if (this.#context.isNearlyFull()) return this.#restart(await this.#context.compact());
     const completion = await this.#task.models.complete(this.#context.request(), this.#limits.signal);
-    if (completion.kind === "cooling") return completion;
+    if (completion.kind === "cooling" || completion.kind === "limit") return completion;
     if (completion.kind === "reply") return this.#actOn(completion);
     const { kind, detail } = completion;
     return this.#restart(
@@ -138,7 +138,7 @@ class Loop {
     );
   }
 
-  #restart(restart: EntryOf<"restarted"> | Cooling): AgentEnd | undefined {
+  #restart(restart: EntryOf<"restarted"> | Held): AgentEnd | undefined {
     if ("kind" in restart) return restart;
     this.#record(restart);
     return undefined;

@@ -1,7 +1,7 @@
 import type { Message, ModelRequest, ToolCall, ToolResult } from "../models/types.ts";
 import type { Conversation } from "./conversation.ts";
 import { clip, describeCall, oneLine } from "./text.ts";
-import type { AgentTask, Cooling } from "./types.ts";
+import type { AgentTask, Held } from "./types.ts";
 
 const SUMMARY_REQUEST = `Your context is about to be reset. Call no tool now: write notes from which you can carry on.
 Give what you learned (files, names, causes), what you changed, what you tried in vain, the state of the tests, and the steps that remain. Keep what still matters from earlier notes.
@@ -37,9 +37,9 @@ export async function askForSummary(
   request: ModelRequest,
   { models, host }: AgentTask,
   signal: AbortSignal,
-): Promise<string | Cooling | undefined> {
+): Promise<string | Held | undefined> {
   const reply = await models.complete(request, signal);
-  if (reply.kind === "cooling") return reply;
+  if (reply.kind === "cooling" || reply.kind === "limit") return reply;
   if (reply.kind !== "reply") return undefined;
   host.charge(reply.usage, reply.model);
   // Text beside a call is the model carrying on with its work.

@@ -92,11 +92,12 @@ export interface AgentTask {
   signal: AbortSignal;
 }
 
-export type Cooling = Extract<Completion, { kind: "cooling" }>;
+/** No request can be sent now: every model is cooling down, or a budget is used up. */
+export type Held = Extract<Completion, { kind: "cooling" | "limit" }>;
 
 export type AgentEnd =
   | { kind: "submitted"; result: Record<string, unknown> }
   | { kind: "asked"; question: string }
   | { kind: "paused" }
-  | Cooling
+  | Held
   | { kind: "limit"; limit: "turns" | "time" | "budget" | "loop"; what: string };

@@ -28,7 +28,7 @@ export const modelSchema = z
     'is not a model; write "provider/model", several of them with commas between, or "automatic"',
   );
 
-export const reasoningEffortSchema = oneOf(["off", "low", "medium", "high"]);
+export const reasoningEffortSchema = oneOf(["off", "low", "medium", "high", "xhigh", "max"]);
 export type ReasoningEffort = z.output<typeof reasoningEffortSchema>;
 
 const text = z.string().trim().min(1);

@@ -65,7 +65,8 @@ export const settingNames = [folderVariables, serviceVariables, appVariables].fl
   Object.keys(shape),
 );
 
-export const isModelVariable = (name: string) => /^KODY_MODEL(_IDLE_MS)?$|_(API_KEY|BASE_URL)$/.test(name);
+export const isModelVariable = (name: string) =>
+  /^KODY_MODEL(_IDLE_MS)?$|_(API_KEY|BASE_URL|PROTOCOL|HEADERS)$|^(AWS|AZURE|BEDROCK|GOOGLE|VERTEX)_/.test(name);
 
 /** A variable that is empty counts as unset, since compose files and `.env` templates leave them so. */
 export function withoutEmpty(environment: Environment): Environment {

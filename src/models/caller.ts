@@ -1,125 +1,160 @@
+import { hash } from "node:crypto";
 import type { ServerConfig } from "../config/server-config.ts";
-import type { Adapter, Answer, Reasoning } from "./adapters/adapter.ts";
+import { unlessAborted } from "../deadline.ts";
+import type { Answer, Attempt, Reasoning } from "./adapters/adapter.ts";
+import { chat } from "./adapters/chat.ts";
+import { eventsOf } from "./adapters/events.ts";
 import { readCalls } from "./adapters/history.ts";
-import { classify, type Fault, isUnparsableCall } from "./classify.ts";
-import { contextWindowOf, priceUsage } from "./prices.ts";
+import { messages } from "./adapters/messages.ts";
+import { responses } from "./adapters/responses.ts";
+import { classify, type Fault, ProviderError, whyCallIsUnparsable } from "./classify.ts";
+import type { Client } from "./clients/client.ts";
+import { priceUsage, type Window, windowOf } from "./prices.ts";
 import type { Target } from "./targets.ts";
+import { Truncation } from "./truncation.ts";
+import { Tuning } from "./tuning.ts";
 import type { ModelEvents, ModelRequest, Reply } from "./types.ts";
 
-const usualCap = 32_000;
-/** With less room than this for a reply, it is the history that has to shrink. */
-const smallestCap = 1024;
+const adapters = { chat, responses, messages };
+
+/** A request that fails later than this was being worked on, whatever the error says. */
+const WORKING_AFTER_MS = 30_000;
+/** The pace at which a model is taken to think unseen. */
+const TOKENS_PER_SECOND = 50;
+/** So many events open a stream, before the model has written anything. */
+const OPENING_EVENTS = 3;
 
 const estimate = (value: unknown) => Math.ceil(JSON.stringify(value).length / 4);
 
 export interface CallerOptions extends Pick<ModelEvents, "onNotice" | "onUnfinished"> {
   target: Target;
-  adapter(): Promise<Adapter>;
+  client(): Promise<Client>;
   prices: ServerConfig["prices"];
   idleMs: number;
   reasoning: Reasoning | undefined;
 }
 
-/** One model within one run. It learns what the model takes, and repeats a request that only needed adjusting. */
+/** One model within one run. It repeats a request that only needed adjusting, and counts all that may be billed. */
 export class Caller {
   readonly target: Target;
-  window: number | undefined;
-  private reasoning: Reasoning | undefined;
-  private modelCap = usualCap;
-  /** A cap that a long history forced. It is lifted when the history shrinks. */
-  private squeezed: { cap: number; messages: number } | undefined;
+  private readonly tuning: Tuning;
+  private readonly truncation: Truncation | undefined;
+  private servedBy: string | undefined;
   /** The size of the last request, if the provider caches, which the next one extends. */
   private likelyCached = 0;
 
   constructor(private readonly options: CallerOptions) {
-    this.target = options.target;
-    this.reasoning = options.reasoning;
-    this.window = contextWindowOf(options.target, options.prices);
+    const { target, prices, reasoning, onNotice } = options;
+    this.target = target;
+    this.tuning = new Tuning(target, windowOf(target, prices), reasoning, onNotice);
+    this.truncation = target.endpoint.dialect?.cutsSilently && new Truncation();
+  }
+
+  get window(): Window {
+    return this.tuning.window;
   }
 
   async call(request: ModelRequest, signal: AbortSignal): Promise<Reply | Fault> {
-    if (this.squeezed && request.messages.length < this.squeezed.messages) this.squeezed = undefined;
+    const cacheKey = hash("sha256", JSON.stringify([request.system, request.messages[0]])).slice(0, 32);
     for (;;) {
-      const cap = Math.floor(Math.min(this.modelCap, this.squeezed?.cap ?? usualCap, (this.window ?? Infinity) / 4));
-      const outcome = await this.send(request, cap, signal);
+      const attempt = { target: this.target, request, cacheKey, ...this.tuning.settingsFor(request) };
+      const outcome = await this.send(attempt, signal);
       if ("finish" in outcome) return this.toReply(request, outcome);
-      if (!this.adjust(outcome, cap, request)) return { ...outcome, detail: this.tidy(outcome.detail) };
+      if (!this.tuning.adjust(outcome, attempt)) return { ...outcome, detail: this.tidy(outcome.detail) };
     }
   }
 
-  private async send(request: ModelRequest, cap: number, signal: AbortSignal): Promise<Answer | Fault> {
-    const { idleMs } = this.options;
-    const adapter = await this.options.adapter();
+  private async send(attempt: Attempt, signal: AbortSignal): Promise<Answer | Fault> {
     signal.throwIfAborted();
+    const { idleMs } = this.options;
+    const { protocol, headers: extra, cacheKeyHeader } = this.target.endpoint;
+    const adapter = adapters[protocol];
+    const headers = { ...(cacheKeyHeader && { [cacheKeyHeader]: attempt.cacheKey }), ...extra };
     // The SDKs leave a listener on the signal that they get, so each request has its own.
     const own = new AbortController();
     const abort = () => own.abort();
     signal.addEventListener("abort", abort);
-    const watchdog = setTimeout(abort, idleMs);
-    const { target, reasoning } = this;
+    let watchdog: NodeJS.Timeout | undefined;
+    const started = Date.now();
+    let accepted = false;
     let events = 0;
-    const onEvent = () => {
-      events++;
-      watchdog.refresh();
-    };
     try {
-      return await adapter({ target, request, cap, reasoning, signal: own.signal, onEvent });
+      const client = await unlessAborted(this.options.client(), own.signal);
+      watchdog = setTimeout(abort, idleMs);
+      const sent = client.post(adapter.path, {
+        body: adapter.write(attempt),
+        stream: true,
+        headers,
+        signal: own.signal,
+      });
+      // A cloud's sign-in does not heed the signal.
+      const response = await unlessAborted(sent.asResponse(), own.signal);
+      accepted = true;
+      watchdog.refresh();
+      const stream = eventsOf(response, { bytes: () => watchdog?.refresh(), event: () => events++ });
+      const answer = await adapter.read(stream, attempt);
+      const cut = answer.tokens && this.truncation?.check(attempt.cacheKey, attempt.request, answer.tokens.input);
+      if (cut) this.countUnfinished(attempt, events);
+      return cut ?? answer;
     } catch (error) {
-      if (!signal.aborted && isUnparsableCall(error)) return unparsableCall();
-      if (events > 0) this.countUnfinished(request, events);
+      const ms = Date.now() - started;
+      const output = Math.min(Math.max(events, Math.round((ms / 1000) * TOKENS_PER_SECOND)), attempt.cap);
+      const unparsable = signal.aborted ? undefined : whyCallIsUnparsable(error);
+      if (unparsable !== undefined) return this.unparsableCall(attempt, unparsable, output);
+
+      const stalled = own.signal.aborted && !signal.aborted;
+      const fault: Fault = stalled
+        ? { kind: "stalled", detail: `nothing came for ${idleMs / 1000} s` }
+        : classify(error);
+      const turnedAway = error instanceof ProviderError && events <= OPENING_EVENTS && fault.kind !== "overflow";
+      if (stalled || ms > WORKING_AFTER_MS || (accepted && !turnedAway)) this.countUnfinished(attempt, output);
       signal.throwIfAborted();
-      return own.signal.aborted ? { kind: "stalled", detail: `nothing came for ${idleMs / 1000} s` } : classify(error);
+      return fault;
     } finally {
       clearTimeout(watchdog);
       signal.removeEventListener("abort", abort);
     }
   }
 
-  /** A stream has about one event for each token. */
-  private countUnfinished(request: ModelRequest, events: number): void {
+  private estimated(request: ModelRequest, output: number) {
+    return {
+      input: Math.max(estimate(request), this.likelyCached),
+      cached: this.likelyCached,
+      cacheWritten: 0,
+      output,
+    };
+  }
+
+  private countUnfinished({ request }: Attempt, output: number): void {
     const { target, prices, onUnfinished } = this.options;
-    const input = Math.max(estimate(request), this.likelyCached);
-    const tokens = { input, cached: this.likelyCached, cacheWritten: 0, output: events };
-    onUnfinished(priceUsage(target, tokens, prices), target.spec);
+    onUnfinished(priceUsage(target, this.estimated(request, output), prices, this.servedBy), target.spec);
   }
 
-  /** Whether something changed that makes the same request worth sending again. */
-  private adjust(fault: Fault, cap: number, request: ModelRequest): boolean {
-    if (fault.kind === "effort" && this.reasoning) {
-      this.reasoning = undefined;
-      this.options.onNotice(`${this.target.spec} does not take this reasoning effort, so it uses its default.`);
-      return true;
-    }
-    if (fault.kind === "output-cap" && cap > smallestCap) {
-      const numbers = (fault.detail.match(/\b\d+\b/g) ?? []).map(Number);
-      this.modelCap = numbers.find((it) => it >= smallestCap && it < cap) ?? Math.max(smallestCap, cap / 2);
-      return true;
-    }
-    if (fault.kind !== "overflow") return false;
-    this.window = fault.window ?? this.window;
-    // Providers that count the cap against the window quote the total, or the sum that gives it.
-    const [, total, inputAlone] = /requested(?: about| a total of)? (\d+)|(\d+) \+ \d+ > /i.exec(fault.detail) ?? [];
-    const quotesInput = /(?:has|contains(?: at least)?) (\d+) input tokens/.exec(fault.detail)?.[1];
-    const input = Number(inputAlone ?? quotesInput ?? Number(total) - cap);
-    if (!fault.window || Number.isNaN(input)) return false;
-    // Half the room, so that the next turns fit as well.
-    const lowered = Math.floor(Math.min(cap, fault.window - input) / 2);
-    if (lowered < smallestCap) return false;
-    this.squeezed = { cap: lowered, messages: request.messages.length };
-    return true;
+  /** The model's slip and no outage: it is told, the turn counts, and other runs keep the model. */
+  private unparsableCall({ request }: Attempt, why: string, output: number): Answer {
+    const broken = `the server could not parse this tool call. ${this.tidy(why)}`.trim();
+    const calls = readCalls([{ id: "", name: "", json: "{}" }], false).map((call) => ({ ...call, broken }));
+    return { text: "", calls, native: {}, finish: "stop", tokens: this.estimated(request, output), reasoned: false };
   }
 
-  private toReply(request: ModelRequest, { text, calls, native, finish, tokens }: Answer): Reply {
+  private toReply(request: ModelRequest, { text, calls, native, finish, tokens, reasoned, servedBy }: Answer): Reply {
     const { target, prices } = this.options;
-    // A server that reports no usage must not look free.
-    const counted = tokens ?? { input: estimate(request), cached: 0, cacheWritten: 0, output: estimate([text, calls]) };
+    if (servedBy && servedBy !== this.servedBy) {
+      this.servedBy = servedBy;
+      this.tuning.identify(servedBy, windowOf(target, prices, servedBy));
+    }
+    if (finish === "length") this.tuning.raiseCap();
+    // A server that reports no usage, or half of it, must not look free.
+    const reported = tokens ?? { input: estimate(request), cached: 0, cacheWritten: 0, output: 0 };
+    const counted = { ...reported, output: reported.output || estimate([text, calls, native]) };
     this.likelyCached = counted.cached + counted.cacheWritten > 0 ? counted.input : 0;
     return {
       kind: "reply",
       model: target.spec,
       message: { role: "assistant", text, calls, native: { model: target.name, data: native } },
       finish,
-      usage: priceUsage(target, counted, prices),
+      usage: priceUsage(target, counted, prices, this.servedBy),
+      reasoned,
     };
   }
 
@@ -129,11 +164,4 @@ export class Caller {
     const safe = apiKey.length >= 8 ? detail.replaceAll(apiKey, "[key]") : detail;
     return safe.replace(/\s+/g, " ").slice(0, 300);
   }
-}
-
-/** The model's slip and no outage: it is told, the turn counts, and other runs keep the model. */
-function unparsableCall(): Answer {
-  const broken = "the server could not parse this tool call.";
-  const calls = readCalls([{ id: "", name: "", json: "{}" }], false).map((call) => ({ ...call, broken }));
-  return { text: "", calls, native: {}, finish: "stop", tokens: undefined };
 }

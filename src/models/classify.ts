@@ -11,6 +11,12 @@ export class ProviderError extends Error {
   }
 }
 
+/** A cloud's SDK found no credentials, or could not trade them for a token. */
+export class SignInError extends Error {}
+
+/** The code of an error that says that the model wrote a call which its own server could not parse. */
+export const MALFORMED_CALL = "tool_use_failed";
+
 export type FaultKind =
   | "unreachable"
   | "stalled"
@@ -23,6 +29,9 @@ export type FaultKind =
   | "overflow"
   | "output-cap"
   | "effort"
+  | "protocol"
+  | "declined"
+  | "blocked"
   | "rejected";
 
 export interface Fault {
@@ -42,7 +51,12 @@ const thrownSchema = z.object({
 });
 const text = z.string().optional().catch(undefined);
 const bodySchema = z
-  .object({ message: text, type: text, code: z.union([z.string(), z.number()]).optional().catch(undefined) })
+  .object({
+    message: text,
+    type: text,
+    metadata: z.object({ raw: text }).optional().catch(undefined),
+    code: z.union([z.string(), z.number()]).optional().catch(undefined),
+  })
   .catch({});
 
 /** Bodies come flat, under `error`, or in an array. */
@@ -73,21 +87,29 @@ const statusOfCode = new Map([
   ["request_too_large", 413],
   ["rate_limit_error", 429],
   ["rate_limit_exceeded", 429],
+  ["throttlingException", 429],
+  ["validationException", 400],
+  ["invalid_request", 400],
+  ["data_residency_mismatch", 403],
+  ["content_filter", 400],
 ]);
 
 const noMoney =
   /insufficient[_ ](quota|balance|credits)|credit[_ ]balance|spend[_ ]limit|usage_limit_exceeded|specified (workspace )?API usage limits|billing_error|credits are depleted/i;
 const badKey =
-  /invalid_api_key|API_KEY_INVALID|API key not valid|API key expired|(incorrect|invalid) API key|valid API key/i;
+  /invalid_api_key|API_KEY_INVALID|API key not valid|API key expired|(incorrect|invalid) API key|valid API key|security token included in the request|signature we calculated/i;
 const noModel =
-  /model_not_found|model_decommissioned|invalid_model|invalid model|not a valid model|model not (exist|found)|unknown model/i;
+  /model_not_found|model_decommissioned|invalid_model|invalid model|not a valid model|model not (exist|found)|unknown model|model identifier is invalid|on-demand throughput isn/i;
 const tooLong =
-  /context_length_exceeded|context_window_exceeded|exceeds the context window|prompt is too long|input token count.*exceeds the maximum|maximum (prompt|context) length|reduce the length of the messages|context window exceeds limit|exceeds the available context size|exceed context limit/i;
-const capTooHigh = /max_(completion_|output_)?tokens.*(too large|less than|at most|valid range|maximum|exceed| > )/i;
+  /context_length_exceeded|context_window_exceeded|exceeds the context window|prompt (is )?too long|input is too long|exceeded model token limit|prompt exceeds max length|range of input length|(longer|greater) than the (model's )?context length|input tokens exceed the configured limit|prompt token count of \d+ exceeds|input token count.*exceeds the maximum|maximum (prompt|context) length|reduce the length of the messages|context window exceeds limit|exceeds the available context size|exceed context limit/i;
+const byPolicy =
+  /"code":"\w+_policy(_violation)?"|flagged (for possible|as potentially violating)|limited access to this content for safety/;
+const capTooHigh =
+  /maximum tokens you requested exceeds|maxOutputTokens|max_(completion_|output_)?tokens.*(too large|less than|at most|valid range|maximum|exceed| > )/i;
 const noEffort =
-  /reasoning[_.]effort|reasoningEffort|output_config|\beffort\b|adaptive thinking|budget_tokens|thinking\.type|not support thinking/i;
+  /reasoning[_.]effort|reasoningEffort|output_config|\beffort\b|adaptive thinking|budget_tokens|thinking\.type|not support thinking|'(none|low|medium|x?high|max)' is not supported|thinking (level|budget)|only works in thinking mode|reasoning is mandatory|thinking\.\w+\.display|Expected `thinking`/i;
 const windowSize =
-  /maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|with (\d+) maximum context|context limit: \d+ \+ \d+ > (\d+)|tokens allowed \((\d+)\)|"n_ctx":(\d+)|Request too large.*?Limit (\d+)/;
+  /maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|with (\d+) maximum context|context limit: \d+ \+ \d+ > (\d+)|tokens allowed \((\d+)\)|"n_ctx":(\d+)|model token limit: (\d+)|configured limit of (\d+)|Request too large.*?Limit (\d+)/;
 
 function askedWait(headers: Headers | undefined, body: string): number | undefined {
   const header = headers?.get("retry-after") ?? "";
@@ -101,6 +123,9 @@ function askedWait(headers: Headers | undefined, body: string): number | undefin
 }
 
 function kindOf(status: number, body: string, waitMs: number | undefined): FaultKind {
+  if (byPolicy.test(body)) return "blocked";
+  // OpenRouter wants credit for the whole cap, and says how much it has credit for.
+  if (status === 402 && /can only afford (\d{5,}|[4-9]\d{3})/.test(body)) return "output-cap";
   // Out of money comes as 400, 402, 429 or 500. A 402 that names a wait is OpenRouter's passing one.
   if (status === 402) return waitMs ? "rate-limit" : "quota";
   if (noMoney.test(body)) return "quota";
@@ -113,6 +138,8 @@ function kindOf(status: number, body: string, waitMs: number | undefined): Fault
   if (/No endpoints found that|Item with id/i.test(body)) return "rejected";
   if (status === 404 || noModel.test(body)) return "unknown-model";
   if (status === 403) return "forbidden";
+  if (/"code":"content_filter"/.test(body)) return "declined";
+  if (/Function tools with reasoning_effort|only supported in v1\/responses/.test(body)) return "protocol";
   if (capTooHigh.test(body)) return "output-cap";
   return noEffort.test(body) ? "effort" : "rejected";
 }
@@ -123,21 +150,38 @@ function rootCause(error: unknown): string {
 }
 
 /** Groq, llama.cpp and Ollama answer with an error when they cannot parse a call that their own model wrote. */
-export function isUnparsableCall(thrown: unknown): boolean {
+export function whyCallIsUnparsable(thrown: unknown): string | undefined {
   const { message = "", code } = bodySchema.parse(unwrap(thrownSchema.safeParse(thrown).data?.error));
+  const isUnparsable =
+    code === MALFORMED_CALL || /^(Failed to parse input at pos|Invalid diff:|error parsing tool call)/.test(message);
+  return isUnparsable ? message : undefined;
+}
+
+function isSignInFailure(error: unknown): boolean {
+  if (!(error instanceof Error)) return false;
+  // Vertex's SDK signs in by itself.
   return (
-    code === "tool_use_failed" || /^(Failed to parse input at pos|Invalid diff:|error parsing tool call)/.test(message)
+    error instanceof SignInError || error.message.includes("Google OAuth credentials") || isSignInFailure(error.cause)
   );
+}
+
+/** A failure with no answer from the provider. A sign-in service that is down needs no person. */
+function unanswered(thrown: unknown): Fault {
+  const detail = rootCause(thrown);
+  const passes = /ECONN|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|socket|timed? ?out|network|\b50[0234]\b/i.test(detail);
+  // The search for credentials ends at a metadata service, which outside its cloud never answers.
+  const foundNone = /CredentialUnavailable|could not load/i.test(detail);
+  return { kind: isSignInFailure(thrown) && (foundNone || !passes) ? "bad-key" : "unreachable", detail };
 }
 
 /** The one place that reads a provider's failure. Status and code decide; words only where those mislead. */
 export function classify(thrown: unknown): Fault {
   const { error, status, headers } = thrownSchema.safeParse(thrown).data ?? {};
-  if (error === undefined && status === undefined) return { kind: "unreachable", detail: rootCause(thrown) };
+  if (isSignInFailure(thrown) || (error === undefined && status === undefined)) return unanswered(thrown);
   if (status && status >= 300 && status < 400) return { kind: "unreachable", detail: "unexpected redirect" };
 
   const body = JSON.stringify(error ?? "", withoutEchoes).slice(0, 8000);
-  const { message, code, type } = bodySchema.parse(unwrap(error));
+  const { message, metadata, code, type } = bodySchema.parse(unwrap(error));
   const numeric = Number(code) >= 400 && Number(code) < 600 ? Number(code) : undefined;
   const meant = status ?? numeric ?? statusOfCode.get(String(code)) ?? statusOfCode.get(String(type)) ?? 500;
   const asked = askedWait(headers, body);
@@ -145,5 +189,7 @@ export function classify(thrown: unknown): Fault {
   // A daily quota names a short wait or none, and is still there after it.
   const waitMs = kind === "rate-limit" && /per[ -]?day/i.test(body) ? Math.max(asked ?? 0, 900_000) : asked;
   const window = Number(windowSize.exec(body)?.slice(1).find(Boolean)) || undefined;
-  return { kind, detail: `${status ?? ""} ${message || (error ? body : "")}`.trim(), waitMs, window };
+  // OpenRouter's own message is only that its provider returned an error.
+  const words = [status, message || (error ? body : ""), metadata?.raw].filter(Boolean).join(" ");
+  return { kind, detail: words, waitMs, window };
 }

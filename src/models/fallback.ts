@@ -6,11 +6,16 @@ import type { Fault } from "./classify.ts";
 import { describeFault, fixFor, isBroken, policies, type Timings } from "./policy.ts";
 import type { Completion, Cooldown, Cooldowns, ModelEvents, ModelRequest, Models, Reply } from "./types.ts";
 
-interface Options extends Pick<ModelEvents, "onNotice" | "onSwitch"> {
+interface Options extends Pick<ModelEvents, "onNotice" | "onSwitch" | "onUnfinished" | "budgetReached"> {
   cooldowns: Cooldowns;
   timings: Timings;
   log: Pick<Logger, "warn">;
 }
+
+type BudgetReached = Extract<Completion, { kind: "limit" }>;
+
+/** The share of its window that a history can fill before it is compacted. */
+const FULLEST = 0.85;
 
 const clock = (time: number) => `${new Date(time).toISOString().slice(11, 16)} UTC`;
 
@@ -22,6 +27,8 @@ export class FallbackModels implements Models {
   private readonly cooling = new Map<Caller, Cooldown>();
   private readonly ruledOut = new Map<Caller, Fault>();
   private readonly rejectedHistory = new Set<Caller>();
+  /** Set once a provider has blocked the work, so that no subagent or summary sends it again. */
+  private blocked: KodyError | undefined;
   private requests = 0;
 
   constructor(
@@ -30,7 +37,8 @@ export class FallbackModels implements Models {
   ) {}
 
   contextWindow(): number | undefined {
-    return (this.current ?? this.ready()[0] ?? this.callers[0])?.window;
+    const window = (this.current ?? this.ready()[0] ?? this.callers[0])?.window;
+    return window && Math.min(window.tokens, Math.floor((window.priceStep ?? Infinity) / FULLEST));
   }
 
   async complete(request: ModelRequest, signal: AbortSignal): Promise<Completion> {
@@ -45,6 +53,12 @@ export class FallbackModels implements Models {
       if (!caller) return this.exhausted();
       tried.add(caller);
       const outcome = await this.callWithRetries(caller, request, signal);
+      if (outcome.kind === "limit") return outcome;
+      if (outcome.kind === "reply" && outcome.finish === "refusal" && (await this.hasOther(caller))) {
+        this.options.onUnfinished(outcome.usage, outcome.model);
+        await this.giveUp(caller, { kind: "declined", detail: outcome.message.text.slice(-300) || "no reason given" });
+        continue;
+      }
       if (outcome.kind === "reply") {
         if (hasHistory) this.rejectedHistory.delete(caller);
         return outcome;
@@ -63,12 +77,24 @@ export class FallbackModels implements Models {
     }
   }
 
-  private async callWithRetries(caller: Caller, request: ModelRequest, signal: AbortSignal): Promise<Reply | Fault> {
+  private async callWithRetries(
+    caller: Caller,
+    request: ModelRequest,
+    signal: AbortSignal,
+  ): Promise<Reply | Fault | BudgetReached> {
     const { timings, log } = this.options;
     for (let retries = 0; ; retries++) {
+      if (this.blocked) throw this.blocked;
+      const what = this.options.budgetReached?.();
+      if (what) return { kind: "limit", limit: "budget", what };
       const outcome = await caller.call(request, signal);
       if (outcome.kind === "reply") return outcome;
       log.warn({ model: caller.target.name, ...outcome }, "model request failed");
+      if (outcome.kind === "blocked") {
+        const hint = fixFor(caller.target, outcome.kind);
+        this.blocked = new KodyError("model", describeFault(caller.target, outcome), { hint });
+        throw this.blocked;
+      }
       const backoff = timings.backoffMs[retries];
       if (policies[outcome.kind].nature !== "passing" || backoff === undefined) return outcome;
       // A stall has cost minutes already.

@@ -2,19 +2,22 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import type { Environment } from "../config/environment.ts";
 import type { ServerConfig } from "../config/server-config.ts";
+import { within } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
-import type { Adapter, Reasoning } from "./adapters/adapter.ts";
+import type { Reasoning } from "./adapters/adapter.ts";
 import { Caller } from "./caller.ts";
+import { createClients } from "./clients/index.ts";
+import { parseHeaders } from "./endpoints.ts";
 import { FallbackModels } from "./fallback.ts";
-import { defaultTimings, type Timings } from "./policy.ts";
+import { defaultTimings, fixFor, type Timings } from "./policy.ts";
 import { checkPrices } from "./prices.ts";
-import { type ProbeResult, probeModel } from "./probe.ts";
-import { type Protocol, parseSpec } from "./providers.ts";
+import { type Failure, type ProbeResult, probeModel, type TrialResult, tryModel } from "./probe.ts";
+import { parseSpec } from "./providers.ts";
 import { parseSpecs, type Selection, selectReasoning, selectTargets } from "./selection.ts";
-import { type Endpoint, type Operator, resolveSpec, type Target } from "./targets.ts";
+import { type Operator, resolveSpec, type Target } from "./targets.ts";
 import type { Cooldowns, ModelEvents, Models } from "./types.ts";
 
-export type { ProbeResult } from "./probe.ts";
+export type { ProbeResult, TrialResult } from "./probe.ts";
 export { providerPresets } from "./providers.ts";
 
 export interface ModelCatalog {
@@ -25,6 +28,8 @@ export interface ModelCatalog {
   /** Throws at once, naming the setting, when no model can ever work. */
   select(selection: Selection & ModelEvents): Models;
   probe(spec: string, signal?: AbortSignal): Promise<ProbeResult>;
+  /** A two-turn task of about 12,000 input tokens, which shows reasoning, cache hits and cost. */
+  trial(spec: string, signal?: AbortSignal): Promise<TrialResult>;
 }
 
 interface CatalogOptions {
@@ -35,14 +40,8 @@ interface CatalogOptions {
   timings?: Partial<Timings>;
 }
 
-/** Imported on demand, since each SDK costs start-up time and memory. */
-const adapterModules: Record<Protocol, () => Promise<{ createAdapter(endpoint: Endpoint): Adapter }>> = {
-  chat: () => import("./adapters/chat.ts"),
-  responses: () => import("./adapters/responses.ts"),
-  messages: () => import("./adapters/messages.ts"),
-};
-
 const probeIdleMs = 60_000;
+const probeMs = 300_000;
 
 function readIdleMs(environment: Environment): number {
   const written = environment.KODY_MODEL_IDLE_MS?.trim() || defaultTimings.idleMs;
@@ -53,12 +52,18 @@ function readIdleMs(environment: Environment): number {
 }
 
 function readSecrets({ environment, serverConfig }: Operator): string[] {
-  const names = [
-    ...Object.keys(environment).filter((name) => name.endsWith("_API_KEY")),
+  const named = (pattern: RegExp) => Object.keys(environment).filter((name) => pattern.test(name));
+  const keys = [
+    ...named(/_API_KEY$|^AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)$|^AZURE_CLIENT_SECRET$/),
     ...serverConfig.endpoints.map(({ apiKeyEnvVar }) => apiKeyEnvVar),
-  ];
+  ].map((name) => environment[name]?.trim() ?? "");
+  const inHeaders = named(/_HEADERS$/)
+    .flatMap((name) => Object.entries(parseHeaders(environment[name]) ?? {}))
+    .flatMap(([name, value]) =>
+      /auth|key|token|secret|cookie/i.test(name) ? value.replace(/^(Bearer|Basic) /i, "") : [],
+    );
   // A local server's key is often a plain word such as "ollama", and redacting that would mangle ordinary text.
-  return [...new Set(names.map((name) => environment[name]?.trim() ?? ""))].filter((key) => key.length >= 8);
+  return [...new Set([...keys, ...inHeaders])].filter((key) => key.length >= 8);
 }
 
 export function createModelCatalog(options: CatalogOptions): ModelCatalog {
@@ -67,18 +72,11 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
   checkPrices(serverConfig.prices);
   const operator = { environment, serverConfig, models };
   const timings = { ...defaultTimings, idleMs: readIdleMs(environment), ...options.timings };
-  const adapters = new Map<string, Promise<Adapter>>();
-
-  function adapterFor({ endpoint }: Target): Promise<Adapter> {
-    const key = `${endpoint.protocol} ${endpoint.baseURL} ${endpoint.keyVariable}`;
-    const adapter = adapters.get(key) ?? adapterModules[endpoint.protocol]().then((it) => it.createAdapter(endpoint));
-    adapters.set(key, adapter);
-    return adapter;
-  }
+  const clientFor = createClients(environment);
 
   /** So that the first request does not wait for its SDK. A failure shows again when the model is called. */
   function preload(target: Target | undefined): void {
-    if (target) adapterFor(target).catch((err) => log.warn({ err }, "model client not loaded"));
+    if (target) clientFor(target.endpoint).catch((err) => log.warn({ err }, "model client not loaded"));
   }
 
   function callerFor(
@@ -89,12 +87,41 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
   ): Caller {
     return new Caller({
       target,
-      adapter: () => adapterFor(target),
+      client: () => clientFor(target.endpoint),
       prices: serverConfig.prices,
       idleMs,
       reasoning,
       ...events,
     });
+  }
+
+  async function examine<Result>(
+    text: string,
+    test: (caller: Caller, signal: AbortSignal) => Promise<Result>,
+    signal = new AbortController().signal,
+  ): Promise<Result | Failure> {
+    const spec = parseSpec(text);
+    if (!spec) {
+      return {
+        ok: false,
+        model: text,
+        problem: "That is not provider/model.",
+        fix: "Write it like anthropic/claude-sonnet-5-5.",
+      };
+    }
+    const target = resolveSpec(spec, { ...operator, models: [spec] });
+    if ("problem" in target) {
+      const fix = "Correct that in Kody's environment or .env file.";
+      return { ok: false, model: spec.spec, problem: `${target.problem}.`, fix };
+    }
+    const caller = callerFor(target, Math.min(timings.idleMs, probeIdleMs), { onNotice() {}, onUnfinished() {} });
+    // Keep-alives alone could go on for ever.
+    const done = new AbortController();
+    const result = await within(probeMs, test(caller, AbortSignal.any([signal, done.signal])));
+    done.abort();
+    if (result !== "late") return result;
+    const problem = `${spec.spec} did not finish in ${probeMs / 1000} s.`;
+    return { ok: false, model: spec.spec, problem, fix: fixFor(target, "outage") };
   }
 
   preload(models.map((spec) => resolveSpec(spec, operator)).find((it) => "endpoint" in it));
@@ -103,7 +130,7 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
     operatorModels: models.map(({ spec }) => spec),
     secrets: readSecrets(operator),
 
-    select({ onNotice, onSwitch, onUnfinished, ...selection }) {
+    select({ onNotice, onSwitch, onUnfinished, budgetReached, ...selection }) {
       const { targets, notices } = selectTargets(selection, operator);
       for (const notice of notices) onNotice(notice);
       preload(targets[0]);
@@ -111,32 +138,10 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
       const callers = targets
         .filter((target, index) => targets.findIndex((it) => it.cooldownKey === target.cooldownKey) === index)
         .map((target) => callerFor(target, timings.idleMs, { onNotice, onUnfinished }, reasoning));
-      return new FallbackModels(callers, { cooldowns, timings, log, onNotice, onSwitch });
+      return new FallbackModels(callers, { cooldowns, timings, log, onNotice, onSwitch, onUnfinished, budgetReached });
     },
 
-    async probe(text, signal = new AbortController().signal) {
-      const spec = parseSpec(text);
-      if (!spec) {
-        return {
-          ok: false,
-          model: text,
-          problem: "That is not provider/model.",
-          fix: "Write it like anthropic/claude-sonnet-5-5.",
-        };
-      }
-      const target = resolveSpec(spec, { ...operator, models: [spec] });
-      if ("problem" in target) {
-        return {
-          ok: false,
-          model: spec.spec,
-          problem: `${target.problem}.`,
-          fix: "Correct that in Kody's environment or .env file.",
-        };
-      }
-      return probeModel(
-        callerFor(target, Math.min(timings.idleMs, probeIdleMs), { onNotice() {}, onUnfinished() {} }),
-        signal,
-      );
-    },
+    probe: (spec, signal) => examine(spec, probeModel, signal),
+    trial: (spec, signal) => examine(spec, tryModel, signal),
   };
 }

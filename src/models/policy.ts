@@ -1,4 +1,5 @@
 import type { Fault, FaultKind } from "./classify.ts";
+import { type Cloud, providerVariables } from "./providers.ts";
 import type { Target } from "./targets.ts";
 
 export interface Timings {
@@ -47,6 +48,9 @@ export const policies: Record<FaultKind, Policy> = {
   overflow: { reason: "context window too small", nature: "refused" },
   "output-cap": { reason: "request refused", nature: "refused" },
   effort: { reason: "request refused", nature: "refused" },
+  protocol: { reason: "request refused", nature: "refused" },
+  declined: { reason: "declined the task", nature: "refused" },
+  blocked: { reason: "blocked by the provider's usage policy", nature: "refused" },
   rejected: { reason: "request refused", nature: "refused" },
 };
 
@@ -58,15 +62,23 @@ export function describeFault(target: Target, fault: Fault): string {
   return `${target.spec}: ${policies[fault.kind].reason} (${fault.detail}).`;
 }
 
+const signIns: Record<Cloud, string> = {
+  azure: "a managed identity, `az login`, or AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET",
+  bedrock: "a role, AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+  vertex: "a service account, `gcloud auth application-default login`, or GOOGLE_APPLICATION_CREDENTIALS",
+};
+
 /** What to change, naming the setting. */
-export function fixFor({ endpoint, model }: Target, kind: FaultKind): string {
+export function fixFor({ endpoint, provider, model }: Target, kind: FaultKind): string {
+  const signIn = endpoint.cloud && !endpoint.apiKey ? signIns[endpoint.cloud] : undefined;
   switch (kind) {
     case "bad-key":
+      if (signIn) return `Sign Kody's machine in to ${endpoint.label} (${signIn}), or set ${endpoint.keyVariable}.`;
       return `Set ${endpoint.keyVariable} to a valid key.`;
     case "quota":
       return `Add credit to the account of ${endpoint.keyVariable}, or raise its spending limit.`;
     case "forbidden":
-      return `Check that ${endpoint.keyVariable} may use ${model}.`;
+      return `Check that ${signIn ? `the account that Kody signs in to ${endpoint.label} with` : endpoint.keyVariable} may use ${model}.`;
     case "unknown-model":
       return `Check the name ${model} in KODY_MODEL, agent.model or --model, and the address in ${endpoint.addressSetting}.`;
     case "unreachable":
@@ -77,6 +89,12 @@ export function fixFor({ endpoint, model }: Target, kind: FaultKind): string {
       return "Try again later, or add another provider's model to KODY_MODEL.";
     case "overflow":
       return "Choose a model with a larger window, or shorten the task.";
+    case "protocol":
+      return `Set ${providerVariables(provider).protocol}=responses.`;
+    case "declined":
+      return "Reword the request, or try another model with `--model`.";
+    case "blocked":
+      return "Kody did not send it again, since repeats can count against the account. If the block is a mistake, take it up with the provider.";
     default:
       return endpoint.toolsHint ?? "Name a model that supports tool calls in KODY_MODEL or agent.model.";
   }

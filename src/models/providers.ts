@@ -1,6 +1,7 @@
 import { modelNamePattern } from "../config/repo-config.ts";
 
 export type Protocol = "chat" | "responses" | "messages";
+export type Cloud = "azure" | "bedrock" | "vertex";
 
 /** How a provider's Chat Completions differs from the others'. */
 export interface ChatDialect {
@@ -20,8 +21,10 @@ export interface ChatDialect {
   reasoningCountedApart?: true;
   /** On request it sends events while it reads a prompt, which on a CPU can take longer than a stall. */
   reportsProgress?: true;
-  /** Models with this prefix cache only when asked. */
-  cacheOptIn?: string;
+  /** It reads only as much input as fits, and says nothing. */
+  cutsSilently?: true;
+  /** Goes before a model's name, unless that has one. */
+  publisher?: string;
 }
 
 export interface ProviderPreset {
@@ -32,6 +35,14 @@ export interface ProviderPreset {
   priceId?: string;
   /** A server of the operator's own, which needs no key. */
   local?: true;
+  /** It has a sign-in of its own besides a key, and an address that depends on the account. */
+  cloud?: Cloud;
+  /** Its cache hits only, or more often, with a `prompt_cache_key`. */
+  takesCacheKey?: true;
+  /** A header that does the same. */
+  cacheKeyHeader?: string;
+  /** It charges a request's whole cap to the rate limit, so the cap starts no higher than this. */
+  firstCap?: number;
   /** What the server needs before tool calls work. */
   toolsHint?: string;
   dialect?: ChatDialect;
@@ -39,7 +50,40 @@ export interface ProviderPreset {
 
 export const providerPresets: Readonly<Record<string, ProviderPreset>> = {
   anthropic: { label: "Anthropic", protocol: "messages", baseURL: "https://api.anthropic.com", priceId: "anthropic" },
-  openai: { label: "OpenAI", protocol: "responses", baseURL: "https://api.openai.com/v1", priceId: "openai" },
+  openai: {
+    label: "OpenAI",
+    protocol: "responses",
+    baseURL: "https://api.openai.com/v1",
+    priceId: "openai",
+    takesCacheKey: true,
+    dialect: { capField: "max_completion_tokens" },
+  },
+  azure: {
+    label: "Azure OpenAI",
+    protocol: "responses",
+    baseURL: "https://RESOURCE.openai.azure.com/openai/v1",
+    priceId: "azure",
+    cloud: "azure",
+    takesCacheKey: true,
+    firstCap: 32_000,
+    dialect: { capField: "max_completion_tokens" },
+  },
+  bedrock: {
+    label: "Amazon Bedrock",
+    protocol: "messages",
+    baseURL: "https://bedrock-runtime.REGION.amazonaws.com",
+    priceId: "aws",
+    cloud: "bedrock",
+    firstCap: 64_000,
+  },
+  vertex: {
+    label: "Google Vertex AI",
+    protocol: "chat",
+    baseURL: "https://aiplatform.googleapis.com/v1",
+    priceId: "google",
+    cloud: "vertex",
+    dialect: { publisher: "google" },
+  },
   gemini: {
     label: "Google Gemini",
     protocol: "chat",
@@ -52,7 +96,7 @@ export const providerPresets: Readonly<Record<string, ProviderPreset>> = {
     protocol: "chat",
     baseURL: "https://openrouter.ai/api/v1",
     priceId: "openrouter",
-    dialect: { nestedEffort: true, cacheOptIn: "anthropic/" },
+    dialect: { nestedEffort: true },
   },
   minimax: { label: "MiniMax", protocol: "chat", baseURL: "https://api.minimax.io/v1", priceId: "minimax" },
   deepseek: {
@@ -74,13 +118,16 @@ export const providerPresets: Readonly<Record<string, ProviderPreset>> = {
     protocol: "chat",
     baseURL: "https://api.mistral.ai/v1",
     priceId: "mistral",
+    takesCacheKey: true,
     dialect: { noUserAfterTool: true, noStreamOptions: true },
   },
   xai: {
     label: "xAI",
-    protocol: "chat",
+    protocol: "responses",
     baseURL: "https://api.x.ai/v1",
     priceId: "x-ai",
+    takesCacheKey: true,
+    cacheKeyHeader: "x-grok-conv-id",
     dialect: { capField: "max_completion_tokens", reasoningCountedApart: true },
   },
   ollama: {
@@ -88,6 +135,7 @@ export const providerPresets: Readonly<Record<string, ProviderPreset>> = {
     protocol: "chat",
     baseURL: "http://localhost:11434/v1",
     local: true,
+    dialect: { cutsSilently: true },
     toolsHint: "Use a model that supports tools, and start Ollama with OLLAMA_CONTEXT_LENGTH=64000 or more.",
   },
   vllm: {
@@ -124,10 +172,15 @@ export function presetFor(provider: string): ProviderPreset | undefined {
   return Object.hasOwn(providerPresets, provider) ? providerPresets[provider] : undefined;
 }
 
-/** The names of the two settings that give the operator a provider. */
-export function providerVariables(provider: string): { key: string; baseURL: string } {
+/** The names of the settings that give the operator a provider. */
+export function providerVariables(provider: string): Record<"key" | "baseURL" | "protocol" | "headers", string> {
   const prefix = provider.toUpperCase().replace(/[^A-Z0-9]/g, "_");
-  return { key: `${prefix}_API_KEY`, baseURL: `${prefix}_BASE_URL` };
+  return {
+    key: `${prefix}_API_KEY`,
+    baseURL: `${prefix}_BASE_URL`,
+    protocol: `${prefix}_PROTOCOL`,
+    headers: `${prefix}_HEADERS`,
+  };
 }
 
 export interface ModelSpec {

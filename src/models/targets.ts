@@ -1,30 +1,15 @@
 import { createHash } from "node:crypto";
-import { z } from "zod";
 import type { Environment } from "../config/environment.ts";
 import type { RepoConfig } from "../config/repo-config.ts";
 import type { ServerConfig } from "../config/server-config.ts";
-import {
-  type ModelSpec,
-  type ProviderPreset,
-  parseSpec,
-  presetFor,
-  providerName,
-  providerPresets,
-  providerVariables,
-} from "./providers.ts";
+import { type Endpoint, keyProblem, readEndpoint } from "./endpoints.ts";
+import { type ModelSpec, parseSpec, presetFor, providerName, providerPresets, providerVariables } from "./providers.ts";
 
 /** What the operator has set up. Every host and key comes from here, and none from a repository. */
 export interface Operator {
   environment: Environment;
   serverConfig: ServerConfig;
   models: ModelSpec[];
-}
-
-export interface Endpoint extends ProviderPreset {
-  apiKey: string;
-  keyVariable: string;
-  /** Where the operator changes the address. */
-  addressSetting: string;
 }
 
 /** A model that can be called. `spec` is the name that people see. */
@@ -44,8 +29,6 @@ export interface Unavailable {
 
 export type ModelEntry = RepoConfig["agent"]["automaticModels"][number];
 
-const httpUrl = z.url({ protocol: /^https?$/ });
-
 /** People write a base URL with and without its version and its last slash. */
 const root = (url: string) => url.trim().replace(/(\/v1)?\/*$/, "");
 
@@ -55,7 +38,8 @@ function toTarget({ spec, provider, model }: ModelSpec, endpoint: Endpoint): Tar
     .update(`${endpoint.protocol} ${endpoint.baseURL} ${endpoint.apiKey}`)
     .digest("hex");
   // Anthropic's SDK adds the version itself.
-  const baseURL = endpoint.protocol === "messages" ? root(endpoint.baseURL) : endpoint.baseURL;
+  const baseURL =
+    endpoint.protocol === "messages" && endpoint.cloud !== "vertex" ? root(endpoint.baseURL) : endpoint.baseURL;
   return {
     spec,
     provider,
@@ -66,34 +50,10 @@ function toTarget({ spec, provider, model }: ModelSpec, endpoint: Endpoint): Tar
   };
 }
 
-function keyProblem(variable: string, key: string | undefined): string | undefined {
-  if (!key) return `${variable} is not set`;
-  return /^[ -~]+$/.test(key) ? undefined : `${variable} holds a line break or another character that no key has`;
-}
-
 export function resolveSpec(spec: ModelSpec, { environment, models }: Operator): Target | Unavailable {
-  const unavailable = (problem: string) => ({ spec: spec.spec, problem });
-  const preset = presetFor(spec.provider);
-  const variables = providerVariables(spec.provider);
-  const ownURL = environment[variables.baseURL]?.trim();
-  const ownKey = environment[variables.key]?.trim();
-  const baseURL = ownURL || preset?.baseURL;
-  // A repository alone cannot point Kody at a port of its own machine.
-  const invited = ownURL || ownKey || models.some(({ provider }) => provider === spec.provider);
-  if (!baseURL || (preset?.local && !invited)) return unavailable(`${variables.baseURL} is not set`);
-  if (!httpUrl.safeParse(baseURL).success) return unavailable(`${variables.baseURL} is not an http or https URL`);
-
-  // The SDKs refuse to work without a key, even for a server that wants none.
-  const apiKey = ownKey || (!preset || preset.local ? "none" : "");
-  const problem = keyProblem(variables.key, apiKey);
-  if (problem) return unavailable(problem);
-  return toTarget(spec, {
-    ...(preset ?? { label: spec.provider, protocol: "chat" }),
-    baseURL,
-    apiKey,
-    keyVariable: variables.key,
-    addressSetting: variables.baseURL,
-  });
+  const isOperators = models.some(({ provider }) => provider === spec.provider);
+  const endpoint = readEndpoint(spec, environment, isOperators);
+  return typeof endpoint === "string" ? { spec: spec.spec, problem: endpoint } : toTarget(spec, endpoint);
 }
 
 /** An entry's `baseURL` and `apiKeyEnvVar` only pick among the operator's pairs. They are never used as written. */
@@ -111,9 +71,9 @@ export function resolveEntry(entry: ModelEntry, operator: Operator): Target | Un
     if (problem) return { spec, problem };
     // The address decides the dialect and the prices, so that a repository cannot pass a dear model off as a cheap one.
     const { host } = new URL(pair.baseURL);
-    const [provider, preset] = Object.entries(providerPresets).find(([, it]) => new URL(it.baseURL).host === host) ?? [
-      host.replace(":", "-"),
-    ];
+    const [provider, preset] = Object.entries(providerPresets).find(
+      ([, it]) => !it.cloud && new URL(it.baseURL).host === host,
+    ) ?? [host.replace(":", "-")];
     const protocol = entry.protocol === "anthropic" ? "messages" : (preset?.protocol ?? "chat");
     const endpoint = { label: host, ...preset, baseURL: pair.baseURL, apiKey, keyVariable };
     return toTarget(

@@ -30,8 +30,10 @@ export const usageSchema = z.object({
   input: z.number(),
   cached: z.number(),
   output: z.number(),
-  /** Null when the model's price is unknown, which never counts as free. */
+  /** Null only in stored runs, for a model that had no price. */
   usd: z.number().nullable(),
+  /** Some of `usd` rests on a price that Kody had to assume. */
+  assumed: z.boolean().optional(),
 });
 
 export type ToolCall = z.infer<typeof toolCallSchema>;
@@ -60,6 +62,7 @@ export interface Reply {
   message: AssistantMessage;
   finish: "stop" | "length" | "refusal";
   usage: Usage;
+  reasoned?: boolean;
 }
 
 export type Completion =
@@ -69,13 +72,15 @@ export type Completion =
   /** The provider refuses this history, though it would take a new conversation. */
   | { kind: "history-rejected"; detail: string }
   /** Every model that could work is cooling down. `until` is in epoch milliseconds. */
-  | { kind: "cooling"; until: number; detail: string };
+  | { kind: "cooling"; until: number; detail: string }
+  /** Nothing more was sent. `what` names the budget. */
+  | { kind: "limit"; limit: "budget"; what: string };
 
 /** A run's list of models, with retries and fallback behind one call. */
 export interface Models {
   /** Throws a `KodyError` when no model can ever work, and the signal's reason when it aborts. */
   complete(request: ModelRequest, signal: AbortSignal): Promise<Completion>;
-  /** In tokens, for the model that would answer next. Undefined where nobody knows it. */
+  /** In tokens, for the model that would answer next. Less than its window where its price steps up before that. */
   contextWindow(): number | undefined;
 }
 
@@ -103,6 +108,8 @@ export interface ModelSwitch {
 export interface ModelEvents {
   onNotice(text: string): void;
   onSwitch(change: ModelSwitch): void;
-  /** A reply began and never ended. Providers bill it all the same, and this is an estimate. */
+  /** Asked before every request, a retry too. Names the budget that is used up, if one is. */
+  budgetReached?(): string | undefined;
+  /** A request gave no reply that the run can use. Providers bill it all the same, and this may be an estimate. */
   onUnfinished(usage: Usage, model: string): void;
 }

@@ -133,7 +133,7 @@ describe.each(oneOfEachProtocol)("odd replies from %s", (spec) => {
 test.each([
   ["groq/m", { reasoningEffort: "high" }, { reasoning_effort: "high" }],
   ["openrouter/m", { reasoningEffort: "low" }, { reasoning: { effort: "low" } }],
-  ["openai/gpt-5", { reasoningEffort: "off" }, { reasoning: { effort: "none" }, store: false }],
+  ["openai/gpt-5.5", { reasoningEffort: "off" }, { reasoning: { effort: "none" }, store: false }],
   [
     "anthropic/claude-opus-5-5",
     { reasoningEffort: "medium" },
@@ -158,18 +158,18 @@ describe("prices", () => {
   const prices = { "acme/priced": { input: 2, cachedInput: 1, output: 10, contextWindow: 50_000 } };
 
   test.each([
-    // 400 written at $3.75, 600 read at $0.30 and 100 out at $15, each per million.
-    ["anthropic/claude-sonnet-4-5", 0.00318, 200_000],
-    ["openrouter/unlisted", 0.0011, undefined],
-    ["openrouter/own-key", 0.001155, undefined],
+    // 400 written for an hour at $6, 600 read at $0.30 and 100 out at $15, each per million.
+    ["anthropic/claude-sonnet-4-5", 0.00408, 200_000],
+    ["openrouter/unlisted", 0.0011, 128_000],
+    ["openrouter/own-key", 0.001155, 128_000],
     ["acme/priced", 0.0024, 50_000],
-    ["acme/gpt-5", null, undefined],
+    ["acme/unlisted", 0.0053, 128_000],
   ])("%s costs %s", async (spec, usd, window) => {
     const { server, startRun } = await setUp([spec], { serverConfig: () => ({ prices }) });
     server.script("", { text: "Hi", usage: { input: 1000, cached: 600, output: 100 } });
     const run = startRun();
     expect(run.models.contextWindow()).toBe(window);
-    expect((await run.turn()).usage.usd).toEqual(usd === null ? null : expect.closeTo(usd, 8));
+    expect((await run.turn()).usage.usd).toEqual(expect.closeTo(usd, 8));
   });
 
   test("an unknown price makes the total unknown", () => {

@@ -224,7 +224,7 @@ test("a run that waits for a server which it cannot reach names the address's se
 });
 
 test("a refused effort is dropped with a notice", async () => {
-  const { server, startRun } = await setUp(["xai/a"]);
+  const { server, startRun } = await setUp(["groq/a"]);
   server.script("", ({ body }) =>
     body.reasoning_effort ? httpError(400, "Model does not support parameter reasoningEffort.") : say("Hi"),
   );
@@ -242,9 +242,9 @@ test.each([
     32_000,
   ],
   ["Prompt contains 40000 tokens, too large for model with 32768 maximum context length", 32_768],
-  ["Please reduce the length of the messages or completion.", undefined],
-  ["invalid params, context window exceeds limit", undefined],
-  ["the request exceeds the available context size", undefined],
+  ["Please reduce the length of the messages or completion.", 128_000],
+  ["invalid params, context window exceeds limit", 128_000],
+  ["the request exceeds the available context size", 128_000],
 ])("%j is an overflow", async (message, window) => {
   const { server, startRun } = await setUp(["mistral/a"]);
   server.script("", httpError(400, message));

@@ -4,7 +4,7 @@ import { serverConfigSchema } from "../../src/config/server-config.ts";
 import { createModelCatalog } from "../../src/models/index.ts";
 import { messageSchema } from "../../src/models/types.ts";
 
-export const oneOfEachProtocol = ["deepseek/deepseek-chat", "openai/gpt-5", "anthropic/claude-sonnet-4-6"];
+export const oneOfEachProtocol = ["deepseek/deepseek-chat", "openai/gpt-5.5", "anthropic/claude-sonnet-4-6"];
 export const everyDialect = [
   ...oneOfEachProtocol,
   "gemini/gemini-3-pro",
@@ -31,7 +31,7 @@ export async function setUp(
     environment: Object.assign(
       { KODY_MODEL: specs.join(",") },
       ...specs.map((it) => server.env(it.split("/")[0])),
-      typeof environment === "function" ? environment(server) : environment,
+      typeof environment === "function" ? await environment(server) : environment,
     ),
     serverConfig: serverConfigSchema.parse(serverConfig(server)),
     cooldowns: cooldowns ?? {
@@ -47,6 +47,7 @@ export async function setUp(
     profile = {},
     flag = undefined,
     messages = [{ role: "user", text: "the task" }],
+    budgetReached = () => undefined,
   } = {}) {
     const notices = [];
     const switches = [];
@@ -55,6 +56,7 @@ export async function setUp(
       agent: { automaticModels: [], perImplementation: {}, perImplementationReasoningEffort: {}, ...agent },
       profile: { name: "implement", ...profile },
       flag,
+      budgetReached,
       onNotice: (text) => notices.push(text),
       onSwitch: (change) => switches.push(change),
       onUnfinished: (usage, model) => unfinished.push({ ...usage, model }),

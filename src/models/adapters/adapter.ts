@@ -1,13 +1,24 @@
 import { z } from "zod";
 import type { Target } from "../targets.ts";
+import type { Effort, Traits } from "../traits.ts";
 import type { ModelRequest, Reply, ToolCall } from "../types.ts";
 
 export interface Reasoning {
-  /** `none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max` */
-  effort: string;
+  effort: Effort;
   /** In tokens, for models that take a budget in place of an effort. */
   budget?: number;
 }
+
+/** Parts of a request that help where they are known, and that Kody can do without. */
+export type Extra =
+  | "ttl"
+  | "cache_control"
+  | "prompt_cache_key"
+  | "stream_options"
+  | "max_tokens"
+  | "encrypted_content"
+  | "past reasoning"
+  | "thinking";
 
 export interface Attempt {
   target: Target;
@@ -15,9 +26,10 @@ export interface Attempt {
   /** The most tokens that the reply may have. */
   cap: number;
   reasoning: Reasoning | undefined;
-  signal: AbortSignal;
-  /** Called on each sign of life from the provider. */
-  onEvent(): void;
+  traits: Traits;
+  refused: ReadonlySet<Extra>;
+  /** The same for every turn of a conversation, so that each reaches the machine that holds its cache. */
+  cacheKey: string;
 }
 
 export interface Tokens {
@@ -25,6 +37,8 @@ export interface Tokens {
   input: number;
   cached: number;
   cacheWritten: number;
+  /** The part of `cacheWritten` that is kept for an hour, at a higher price. */
+  cacheWrittenForHour?: number;
   output: number;
   /** In dollars, from a provider that says so. */
   charged?: number;
@@ -37,19 +51,35 @@ export interface Answer {
   native: unknown;
   finish: Reply["finish"];
   tokens: Tokens | undefined;
+  reasoned: boolean;
+  /** The model as the reply names it, which gives away what is behind an alias. */
+  servedBy?: string | undefined;
 }
 
-/** One streamed request in one wire protocol. It throws unless the stream reached its proper end. */
-export type Adapter = (attempt: Attempt) => Promise<Answer>;
+/** One wire protocol. */
+export interface Adapter {
+  path: string;
+  write(attempt: Attempt): object;
+  /** Throws unless the stream reached its proper end. */
+  read(events: AsyncIterable<unknown>, attempt: Attempt): Promise<Answer>;
+}
 
 /** A count that a provider may leave out or send as null. */
 export const count = z.number().nonnegative().catch(0);
 
-/**
- * Retries are Kody's own, and a redirect could carry the key to another host. With `redirect: "error"`, Node's fetch
- * loses its signal at the first garbage collection, and then nothing can stop a reply.
- */
-export const clientOptions = { maxRetries: 0, logLevel: "off", fetchOptions: { redirect: "manual" } } as const;
+export const modelName = z.string().optional().catch(undefined);
+
+/** Claude's cache lasts five minutes unless asked, and a test run or a repair after the gates can take longer. */
+export function cacheMark({ traits, refused }: Attempt): { cache_control?: { type: string; ttl?: string } } {
+  if (refused.has("cache_control")) return {};
+  return {
+    cache_control: { type: "ephemeral", ...(traits.family === "claude" && !refused.has("ttl") && { ttl: "1h" }) },
+  };
+}
+
+export function promptCacheKey({ target, refused, cacheKey }: Attempt): string | undefined {
+  return target.endpoint.takesCacheKey && !refused.has("prompt_cache_key") ? cacheKey : undefined;
+}
 
 export function cutOff(): Error {
   return new Error("the reply ended before it was complete");

@@ -1,24 +1,21 @@
 import { z } from "zod";
-import { ProviderError } from "../classify.ts";
-import type { ChatDialect } from "../providers.ts";
-import type { Endpoint } from "../targets.ts";
-import type { AssistantMessage } from "../types.ts";
-import { type Adapter, type Answer, type Attempt, count, cutOff, type Tokens } from "./adapter.ts";
-import { historyFor, nativeOf, type RawCall, readCalls } from "./history.ts";
-import { OpenAIClient } from "./openai-client.ts";
+import { MALFORMED_CALL, ProviderError } from "../classify.ts";
+import {
+  type Adapter,
+  type Answer,
+  type Attempt,
+  cacheMark,
+  count,
+  cutOff,
+  modelName,
+  type Tokens,
+} from "./adapter.ts";
+import { detailSchema, type nativeSchema, writeRequest } from "./chat-request.ts";
+import { DONE } from "./events.ts";
+import { type RawCall, readCalls } from "./history.ts";
 
 const text = z.string().nullish();
 const dollars = z.number().nonnegative().optional().catch(undefined);
-const detailSchema = z.record(z.string(), z.unknown());
-
-const nativeSchema = z.object({
-  /** The reply with its `<think>` part. */
-  content: z.string().optional(),
-  reasoning_content: z.string().optional(),
-  reasoning_details: z.array(detailSchema).optional(),
-  /** Each call's `extra_content`, by the call's position. */
-  extras: z.array(z.unknown()).optional(),
-});
 
 const callDeltaSchema = z.object({
   index: z.number().nullish(),
@@ -32,18 +29,22 @@ const usageSchema = z.object({
   completion_tokens: count,
   total_tokens: count,
   prompt_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count }).nullish(),
+  prompt_cache_hit_tokens: count,
+  cached_tokens: count,
+  cache_creation_input_tokens: count,
   completion_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
   cost: dollars,
   is_byok: z.boolean().catch(false),
   cost_details: z.object({ upstream_inference_cost: dollars }).optional().catch(undefined),
 });
 
+const partSchema = z.object({ text, thinking: z.array(z.object({ text })).catch([]) });
+
 const deltaSchema = z.object({
   // Mistral's reasoning models send a list of parts.
-  content: z
-    .union([text, z.array(z.object({ text })).transform((parts) => parts.map((it) => it.text ?? "").join(""))])
-    .optional(),
+  content: z.union([z.string(), z.array(partSchema)]).nullish(),
   refusal: text,
+  reasoning: text.catch(undefined),
   reasoning_content: text,
   reasoning_details: z.array(detailSchema).nullish(),
   tool_calls: z.array(callDeltaSchema).nullish(),
@@ -51,65 +52,24 @@ const deltaSchema = z.object({
 
 const chunkSchema = z.object({
   choices: z
-    .array(z.object({ delta: deltaSchema.nullish(), finish_reason: text, error: z.unknown().optional() }))
+    .array(
+      z.object({
+        delta: deltaSchema.nullish(),
+        finish_reason: text,
+        native_finish_reason: text,
+        usage: usageSchema.nullish(),
+        error: z.unknown().optional(),
+      }),
+    )
     .nullish(),
   usage: usageSchema.nullish(),
+  x_groq: z.object({ usage: usageSchema.nullish() }).nullish(),
+  model: modelName,
+  error: z.unknown().optional(),
   base_resp: z.object({ status_code: z.number(), status_msg: text }).nullish(),
 });
 
 type StreamedCall = RawCall & { index: number | null | undefined; extra: unknown };
-
-/** Google's documented stand-in for calls that another model made. */
-const foreignSignature = { google: { thought_signature: "skip_thought_signature_validator" } };
-
-function writeAssistant(message: AssistantMessage, dialect: ChatDialect) {
-  const native = nativeOf(message, nativeSchema);
-  const calls = message.calls.map((call, index) => ({
-    id: call.id,
-    type: "function",
-    function: { name: call.name, arguments: JSON.stringify(call.arguments) },
-    extra_content:
-      native?.extras?.[index] ?? (dialect.needsThoughtSignature && index === 0 ? foreignSignature : undefined),
-  }));
-  return {
-    role: "assistant",
-    content: native?.content ?? (message.text || null),
-    reasoning_content: native?.reasoning_content ?? (dialect.needsReasoningContent && ""),
-    reasoning_details: native?.reasoning_details,
-    tool_calls: calls.length > 0 ? calls : undefined,
-  };
-}
-
-function writeRequest({ target, request, cap, reasoning }: Attempt) {
-  const { dialect = {} } = target.endpoint;
-  const history = historyFor(target.name, request.messages);
-  const messages = history.flatMap((message, index): object[] => {
-    if (message.role === "assistant") return [writeAssistant(message, dialect)];
-    if (message.role === "tool")
-      return message.results.map((it) => ({ role: "tool", tool_call_id: it.id, content: it.output }));
-    const needsBridge = dialect.noUserAfterTool && history[index - 1]?.role === "tool";
-    return [
-      ...(needsBridge ? [{ role: "assistant", content: "Noted." }] : []),
-      { role: "user", content: message.text },
-    ];
-  });
-  const tools = request.tools.map(({ name, description, parameters }) => ({
-    type: "function",
-    function: { name, description, parameters },
-  }));
-  return {
-    model: target.model,
-    tools: tools.length > 0 ? tools : undefined,
-    messages: [{ role: "system", content: request.system }, ...messages],
-    [dialect.capField ?? "max_tokens"]: cap,
-    ...(reasoning &&
-      (dialect.nestedEffort ? { reasoning: { effort: reasoning.effort } } : { reasoning_effort: reasoning.effort })),
-    ...(dialect.cacheOptIn && target.model.startsWith(dialect.cacheOptIn) && { cache_control: { type: "ephemeral" } }),
-    stream: true,
-    return_progress: dialect.reportsProgress,
-    stream_options: dialect.noStreamOptions ? undefined : { include_usage: true },
-  };
-}
 
 /** Gemini sends whole calls with no index, and some servers give every call the same index. */
 function addCallDelta(calls: StreamedCall[], delta: z.infer<typeof callDeltaSchema>): void {
@@ -149,60 +109,99 @@ function chargeOf({ cost, is_byok, cost_details }: z.infer<typeof usageSchema>):
   return upstream === undefined ? undefined : upstream + (cost ?? 0);
 }
 
-function readTokens(usage: z.infer<typeof usageSchema>, dialect: ChatDialect): Tokens {
-  const apart = dialect.reasoningCountedApart ? (usage.completion_tokens_details?.reasoning_tokens ?? 0) : 0;
+function readTokens(usage: z.infer<typeof usageSchema>, attempt: Attempt): Tokens {
+  const cacheWritten = usage.prompt_tokens_details?.cache_write_tokens || usage.cache_creation_input_tokens;
+  const apart = attempt.target.endpoint.dialect?.reasoningCountedApart
+    ? (usage.completion_tokens_details?.reasoning_tokens ?? 0)
+    : 0;
   return {
     input: usage.prompt_tokens,
-    cached: usage.prompt_tokens_details?.cached_tokens ?? 0,
-    cacheWritten: usage.prompt_tokens_details?.cache_write_tokens ?? 0,
+    cached: usage.prompt_tokens_details?.cached_tokens || usage.prompt_cache_hit_tokens || usage.cached_tokens,
+    cacheWritten,
+    cacheWrittenForHour: cacheMark(attempt).cache_control?.ttl ? cacheWritten : 0,
     // Where thinking shows only in the total, it is billed all the same.
     output: Math.max(usage.completion_tokens + apart, usage.total_tokens - usage.prompt_tokens),
     charged: chargeOf(usage),
   };
 }
 
-async function readStream(stream: AsyncIterable<unknown>, { target, onEvent }: Attempt): Promise<Answer> {
-  const native: z.infer<typeof nativeSchema> = {};
-  const calls: StreamedCall[] = [];
-  let content = "";
-  let refusal = "";
-  let reason: string | undefined;
-  let tokens: Tokens | undefined;
+/** A reply, as far as it has come. */
+interface Draft {
+  content: string;
+  refusal: string;
+  calls: StreamedCall[];
+  native: z.infer<typeof nativeSchema>;
+}
+
+function addDelta(draft: Draft, delta: z.infer<typeof deltaSchema>): void {
+  const { native } = draft;
+  const think = (field: "reasoning" | "reasoning_content" | "thinking", piece: string | null | undefined) => {
+    if (piece) native[field] = (native[field] ?? "") + piece;
+  };
+  for (const part of Array.isArray(delta.content) ? delta.content : [{ text: delta.content, thinking: [] }]) {
+    draft.content += part.text ?? "";
+    for (const piece of part.thinking) think("thinking", piece.text);
+  }
+  draft.refusal += delta.refusal ?? "";
+  think("reasoning", delta.reasoning);
+  think("reasoning_content", delta.reasoning_content);
+  for (const piece of delta.reasoning_details ?? []) {
+    native.reasoning_details ??= [];
+    addDetail(native.reasoning_details, piece);
+  }
+  for (const piece of delta.tool_calls ?? []) addCallDelta(draft.calls, piece);
+}
+
+const isMalformed = (reason?: string | null) => /MALFORMED_FUNCTION_CALL|UNEXPECTED_TOOL_CALL/i.test(reason ?? "");
+
+function finishOf(reason: string): Answer["finish"] {
+  const message = `the reply ended with "${reason}"`;
+  if (isMalformed(reason)) throw new ProviderError({ code: MALFORMED_CALL, message });
+  if (/content_filter|refusal|safety|sensitive|recitation|prohibited/i.test(reason)) return "refusal";
+  if (/error|insufficient_system_resource|context_window_exceeded/.test(reason)) throw new ProviderError(message);
+  return /length|max_tokens/i.test(reason) ? "length" : "stop";
+}
+
+async function readStream(stream: AsyncIterable<unknown>, attempt: Attempt): Promise<Answer> {
+  const draft: Draft = { content: "", refusal: "", calls: [], native: {} };
+  let reason = "";
+  let usage: z.infer<typeof usageSchema> | undefined;
+  let servedBy: string | undefined;
   for await (const event of stream) {
-    onEvent();
-    const { choices, usage, base_resp } = chunkSchema.parse(event);
-    if (base_resp?.status_code) throw new ProviderError({ message: base_resp.status_msg });
-    if (usage?.prompt_tokens) tokens = readTokens(usage, target.endpoint.dialect ?? {});
-    const { delta, finish_reason, error } = choices?.[0] ?? {};
-    if (error) throw new ProviderError(error);
-    reason = finish_reason || reason;
-    content += delta?.content ?? "";
-    refusal += delta?.refusal ?? "";
-    if (delta?.reasoning_content) native.reasoning_content = (native.reasoning_content ?? "") + delta.reasoning_content;
-    for (const piece of delta?.reasoning_details ?? []) {
-      native.reasoning_details ??= [];
-      addDetail(native.reasoning_details, piece);
+    if (event === DONE) {
+      // Snowflake names no reason. The usage shows that it is no gateway closing a stream that broke.
+      if (usage) reason ||= usage.completion_tokens < attempt.cap ? "stop" : "length";
+      continue;
     }
-    for (const piece of delta?.tool_calls ?? []) addCallDelta(calls, piece);
+    const chunk = chunkSchema.parse(event);
+    const choice = chunk.choices?.[0];
+    if (chunk.base_resp?.status_code) throw new ProviderError({ message: chunk.base_resp.status_msg });
+    // OpenRouter follows a reply that reached its cap with an error that says the same.
+    const error = chunk.error ?? choice?.error;
+    if (error && reason !== "length") throw new ProviderError(error);
+    usage = [chunk.usage, choice?.usage, chunk.x_groq?.usage].find((it) => it?.prompt_tokens) ?? usage;
+    servedBy = chunk.model || servedBy;
+    if (choice?.finish_reason)
+      reason = [choice.finish_reason, choice.native_finish_reason].find(isMalformed) ?? choice.finish_reason;
+    if (choice?.delta) addDelta(draft, choice.delta);
   }
   if (!reason) throw cutOff();
-  if (reason === "error" || reason === "insufficient_system_resource")
-    throw new ProviderError(`the reply ended with "${reason}"`);
 
+  const { content, refusal, calls, native } = draft;
+  const finish = refusal ? "refusal" : finishOf(reason);
   const shown = withoutThinking(content);
   if (shown !== content) native.content = content;
   if (calls.some(({ extra }) => extra)) native.extras = calls.map(({ extra }) => extra);
-  if (refusal || reason === "content_filter")
-    return { text: shown + refusal, calls: [], native, finish: "refusal", tokens };
-  const hitCap = reason === "length" || reason === "model_length";
-  return { text: shown, calls: readCalls(calls, hitCap), native, finish: hitCap ? "length" : "stop", tokens };
-}
-
-/** Chat Completions. The body goes through `post`, as each provider adds fields that OpenAI's types lack. */
-export function createAdapter(endpoint: Endpoint): Adapter {
-  const client = new OpenAIClient(endpoint);
-  return async (attempt) => {
-    const options = { body: writeRequest(attempt), stream: true, signal: attempt.signal };
-    return readStream(await client.post<AsyncIterable<unknown>>("/chat/completions", options), attempt);
+  return {
+    text: shown + refusal,
+    calls: finish === "refusal" ? [] : readCalls(calls, finish === "length"),
+    native,
+    finish,
+    tokens: usage && readTokens(usage, attempt),
+    reasoned: Object.keys(native).length > 0 || Boolean(usage?.completion_tokens_details?.reasoning_tokens),
+    servedBy,
   };
 }
+
+/** Chat Completions, in each provider's dialect. */
+export const chat: Adapter = { path: "/chat/completions", write: writeRequest, read: readStream };

@@ -1,9 +1,8 @@
-import Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
 import { ProviderError } from "../classify.ts";
-import type { Endpoint } from "../targets.ts";
 import type { AssistantMessage, Message } from "../types.ts";
-import { type Adapter, type Answer, type Attempt, clientOptions, cutOff } from "./adapter.ts";
+import { type Adapter, type Answer, type Attempt, cacheMark, cutOff, modelName } from "./adapter.ts";
+import { DONE } from "./events.ts";
 import { historyFor, nativeOf, readCalls } from "./history.ts";
 
 const text = z.string().optional();
@@ -19,35 +18,42 @@ const usageSchema = z.object({
   output_tokens: count,
   cache_read_input_tokens: count,
   cache_creation_input_tokens: count,
+  cache_creation: z.object({ ephemeral_1h_input_tokens: count }).nullish(),
 });
 
+const stopDetailsSchema = z.object({ category: z.string().nullish(), explanation: z.string().nullish() }).nullish();
+
 const eventSchema = z.object({
-  type: z.string(),
+  type: z.string().optional(),
+  error: z.unknown().optional(),
   index: z.number().default(0),
-  message: z.object({ usage: usageSchema.nullish() }).optional(),
+  message: z.object({ model: modelName, usage: usageSchema.nullish() }).optional(),
   content_block: blockSchema.optional(),
   delta: z
-    .object({ text, thinking: text, signature: text, partial_json: text, stop_reason: z.string().nullish() })
+    .object({
+      text,
+      thinking: text,
+      signature: text,
+      partial_json: text,
+      stop_reason: z.string().nullish(),
+      stop_details: stopDetailsSchema,
+    })
     .optional(),
   usage: usageSchema.nullish(),
 });
 
-const cacheMark = { cache_control: { type: "ephemeral" } };
-const budgets: Record<string, number> = { minimal: 1024, low: 2048, medium: 10_000 };
+const budgets: Record<string, number> = { minimal: 1024, low: 2048, medium: 10_000, high: 24_000, xhigh: 32_000 };
 
 /** Claude up to 4.5 takes a token budget, as do other makers' models behind this protocol. Later ones refuse it. */
-function takesBudget(model: string): boolean {
-  return !model.includes("claude") || /claude-(3|[a-z]+-4(-[015])?(-\d{8})?$)/.test(model);
-}
-
-function writeThinking({ target, reasoning, cap }: Attempt) {
-  if (!reasoning) return {};
-  if (reasoning.effort === "none") return { thinking: { type: "disabled" } };
-  if (!takesBudget(target.model)) {
-    const effort = reasoning.effort === "minimal" ? "low" : reasoning.effort;
-    // Hidden thinking streams nothing, and would look like a stall.
-    return { thinking: { type: "adaptive", display: "summarized" }, output_config: { effort } };
+function writeThinking({ traits, refused, reasoning, cap }: Attempt) {
+  if (reasoning?.effort === "none")
+    return { thinking: { type: traits.thinksBetweenTools ? "between_tools" : "disabled" } };
+  if (traits.adaptive && !refused.has("thinking")) {
+    // Hidden thinking streams only pings, which not every gateway passes on.
+    const thinking = { type: "adaptive", display: "summarized" };
+    return { thinking, output_config: reasoning && { effort: reasoning.effort } };
   }
+  if (!reasoning) return {};
   // The budget counts against the cap, and the reply needs room too.
   const budget = Math.min(Math.max(reasoning.budget ?? budgets[reasoning.effort] ?? cap, 1024), Math.floor(cap * 0.75));
   return budget < 1024 ? {} : { thinking: { type: "enabled", budget_tokens: budget } };
@@ -76,19 +82,19 @@ function writeContent(message: Message): object[] {
   }));
 }
 
-function writeMessages(history: Message[]) {
-  const messages: { role: "user" | "assistant"; content: object[] }[] = [];
+function writeMessages(history: Message[], mark: object) {
+  const turns: { role: "user" | "assistant"; content: object[] }[] = [];
   for (const message of history) {
     const role = message.role === "assistant" ? "assistant" : "user";
-    const last = messages.at(-1);
+    const last = turns.at(-1);
     if (last?.role === role) last.content.push(...writeContent(message));
-    else messages.push({ role, content: writeContent(message) });
+    else turns.push({ role, content: writeContent(message) });
   }
   // The last mark writes the cache. The one before reads the previous turn's, however many blocks lie between.
-  for (const { content } of messages.filter(({ role }) => role === "user").slice(-2)) {
-    content.push({ ...content.pop(), ...cacheMark });
+  for (const { content } of turns.filter(({ role }) => role === "user").slice(-2)) {
+    content.push({ ...content.pop(), ...mark });
   }
-  return messages;
+  return turns;
 }
 
 function writeRequest(attempt: Attempt) {
@@ -97,8 +103,8 @@ function writeRequest(attempt: Attempt) {
     model: target.model,
     tools: request.tools.map(({ name, description, parameters }) => ({ name, description, input_schema: parameters })),
     // This mark lets runs of one profile share the tools and the system prompt.
-    system: request.system.trim() ? [{ type: "text", text: request.system, ...cacheMark }] : undefined,
-    messages: writeMessages(historyFor(target.name, request.messages)),
+    system: request.system.trim() ? [{ type: "text", text: request.system, ...cacheMark(attempt) }] : undefined,
+    messages: writeMessages(historyFor(target.name, request.messages), cacheMark(attempt)),
     max_tokens: cap,
     ...writeThinking(attempt),
     stream: true,
@@ -112,14 +118,22 @@ function replayable(blocks: Block[]): Block[] {
   return kept.slice(0, end).map((block) => (block.type === "tool_use" ? { type: block.type } : block));
 }
 
-async function readStream(stream: AsyncIterable<unknown>, onEvent: () => void): Promise<Answer> {
+async function readStream(stream: AsyncIterable<unknown>): Promise<Answer> {
   const parts = new Map<number, { block: Block; json: string }>();
-  const used = { fresh: 0, cached: 0, cacheWritten: 0, output: 0 };
+  const used = { fresh: 0, cached: 0, cacheWritten: 0, cacheWrittenForHour: 0, output: 0 };
   let reason: string | undefined;
+  let why: z.infer<typeof stopDetailsSchema>;
+  let servedBy: string | undefined;
   let ended = false;
   for await (const raw of stream) {
-    onEvent();
-    const { type, index, message, content_block, delta, usage = message?.usage } = eventSchema.parse(raw);
+    if (raw === DONE) continue;
+    const { type, error, index, message, content_block, delta, usage = message?.usage } = eventSchema.parse(raw);
+    if (error) throw new ProviderError(error);
+    if (type === "message_start") {
+      // A gateway that retries by itself starts again within one stream.
+      parts.clear();
+      servedBy = message?.model;
+    }
     if (content_block) parts.set(index, { block: content_block, json: "" });
     const part = parts.get(index);
     if (part && type === "content_block_delta") {
@@ -132,8 +146,10 @@ async function readStream(stream: AsyncIterable<unknown>, onEvent: () => void): 
     used.fresh = usage?.input_tokens || used.fresh;
     used.cached = usage?.cache_read_input_tokens || used.cached;
     used.cacheWritten = usage?.cache_creation_input_tokens || used.cacheWritten;
+    used.cacheWrittenForHour = usage?.cache_creation?.ephemeral_1h_input_tokens || used.cacheWrittenForHour;
     used.output = usage?.output_tokens || used.output;
     reason = delta?.stop_reason ?? reason;
+    why = delta?.stop_details ?? why;
     ended ||= type === "message_stop";
   }
   if (!ended || !reason) throw cutOff();
@@ -146,30 +162,17 @@ async function readStream(stream: AsyncIterable<unknown>, onEvent: () => void): 
     .map(({ block, json }) => ({ id: block.id ?? "", name: block.name ?? "", json }));
   const { fresh, ...counts } = used;
   const input = fresh + counts.cached + counts.cacheWritten;
+  const grounds = reason === "refusal" ? [why?.category, why?.explanation].filter(Boolean).join(": ") : "";
   return {
-    text: all.flatMap(({ block }) => block.text || []).join("\n\n"),
+    text: [...all.map(({ block }) => block.text), grounds].filter(Boolean).join("\n\n"),
     calls: readCalls(calls, reason === "max_tokens"),
     native: replayable(kept.map(({ block }) => block)),
     finish: reason === "refusal" ? "refusal" : reason === "max_tokens" ? "length" : "stop",
     tokens: input > 0 ? { input, ...counts } : undefined,
+    reasoned: all.some(({ block }) => block.type.endsWith("thinking")),
+    servedBy,
   };
-}
-
-class AnthropicClient extends Anthropic {
-  declare private _options: { defaultHeaders?: unknown };
-
-  constructor({ baseURL, apiKey }: Endpoint) {
-    super({ ...clientOptions, baseURL, apiKey, streamIdleTimeout: null, openTelemetry: false });
-    // The SDK would send the process's ANTHROPIC_CUSTOM_HEADERS to any host.
-    this._options.defaultHeaders = undefined;
-  }
 }
 
 /** Anthropic's Messages API, with prompt caching. */
-export function createAdapter(endpoint: Endpoint): Adapter {
-  const client = new AnthropicClient(endpoint);
-  return async (attempt) => {
-    const options = { body: writeRequest(attempt), stream: true, signal: attempt.signal };
-    return readStream(await client.post<AsyncIterable<unknown>>("/v1/messages", options), attempt.onEvent);
-  };
-}
+export const messages: Adapter = { path: "/v1/messages", write: writeRequest, read: readStream };

@@ -1,10 +1,9 @@
 import { z } from "zod";
 import { ProviderError } from "../classify.ts";
-import type { Endpoint } from "../targets.ts";
 import type { AssistantMessage, ToolCall } from "../types.ts";
-import { type Adapter, type Answer, type Attempt, count, cutOff } from "./adapter.ts";
+import { type Adapter, type Answer, type Attempt, count, cutOff, modelName, promptCacheKey } from "./adapter.ts";
+import { DONE } from "./events.ts";
 import { historyFor, nativeOf, readCalls } from "./history.ts";
-import { OpenAIClient } from "./openai-client.ts";
 
 /** Loose, because an item goes back with all its fields, such as a message's `phase`. */
 const itemSchema = z.looseObject({
@@ -20,6 +19,7 @@ const itemsSchema = z.array(itemSchema);
 type Item = z.infer<typeof itemSchema>;
 
 const responseSchema = z.object({
+  model: modelName,
   output: itemsSchema.nullish(),
   error: z.unknown().optional(),
   incomplete_details: z.object({ reason: z.string().nullish() }).nullish(),
@@ -31,7 +31,7 @@ const responseSchema = z.object({
     })
     .nullish(),
 });
-const eventSchema = z.looseObject({ type: z.string() });
+const eventSchema = z.looseObject({ type: z.string().optional() });
 
 const writeCall = (call: ToolCall) => ({
   type: "function_call",
@@ -47,13 +47,14 @@ function writeAssistant(message: AssistantMessage): object[] {
   return items.map((item) => (item.type === "function_call" ? { id: item.id, ...calls.shift() } : item));
 }
 
-function writeRequest({ target, request, cap, reasoning }: Attempt) {
+function writeRequest(attempt: Attempt) {
+  const { target, request, cap, reasoning, traits, refused } = attempt;
   const input = historyFor(target.name, request.messages).flatMap((message): object[] => {
     if (message.role === "user") return [{ role: "user", content: message.text }];
     if (message.role === "assistant") return writeAssistant(message);
     return message.results.map(({ id, output }) => ({ type: "function_call_output", call_id: id, output }));
   });
-  const reasons = !/^(gpt-[34]|chatgpt)/.test(target.model);
+  const reasons = !traits.neverReasons;
   return {
     model: target.model,
     instructions: request.system,
@@ -68,7 +69,8 @@ function writeRequest({ target, request, cap, reasoning }: Attempt) {
     input,
     max_output_tokens: cap,
     reasoning: reasons && reasoning ? { effort: reasoning.effort } : undefined,
-    include: reasons ? ["reasoning.encrypted_content"] : undefined,
+    include: reasons && !refused.has("encrypted_content") ? ["reasoning.encrypted_content"] : undefined,
+    prompt_cache_key: promptCacheKey(attempt),
     store: false,
     stream: true,
   };
@@ -79,11 +81,11 @@ function replayable(items: Item[]): Item[] {
   const end = items.findLastIndex(({ type }) => type !== "reasoning") + 1;
   return items
     .slice(0, end)
-    .filter((item) => item.type !== "reasoning" || item.encrypted_content)
+    .filter((item) => item.type !== "reasoning" || item.encrypted_content || item.content?.length)
     .map((item) => (item.type === "function_call" ? { type: item.type, id: item.id } : item));
 }
 
-function readResponse({ incomplete_details, usage }: z.infer<typeof responseSchema>, output: Item[]): Answer {
+function readResponse({ model, incomplete_details, usage }: z.infer<typeof responseSchema>, output: Item[]): Answer {
   const parts = output.flatMap((item) => (item.type === "message" ? (item.content ?? []) : []));
   const refused = incomplete_details?.reason === "content_filter" || parts.some(({ refusal }) => refusal);
   const hitCap = !refused && Boolean(incomplete_details);
@@ -96,7 +98,9 @@ function readResponse({ incomplete_details, usage }: z.infer<typeof responseSche
     calls: readCalls(calls, hitCap),
     native: replayable(items),
     finish: refused ? "refusal" : hitCap ? "length" : "stop",
-    tokens: usage
+    reasoned: output.some(({ type }) => type === "reasoning"),
+    servedBy: model,
+    tokens: usage?.input_tokens
       ? {
           input: usage.input_tokens,
           cached: usage.input_tokens_details?.cached_tokens ?? 0,
@@ -107,27 +111,25 @@ function readResponse({ incomplete_details, usage }: z.infer<typeof responseSche
   };
 }
 
-/** OpenAI's Responses API, with nothing stored on their side. */
-export function createAdapter(endpoint: Endpoint): Adapter {
-  const client = new OpenAIClient(endpoint);
-  return async (attempt) => {
-    const options = { body: writeRequest(attempt), stream: true, signal: attempt.signal };
-    const finished: Item[] = [];
-    let answer: Answer | undefined;
-    // Read to the very end: leaving early would close the connection.
-    for await (const raw of await client.post<AsyncIterable<unknown>>("/responses", options)) {
-      attempt.onEvent();
-      const event = eventSchema.parse(raw);
-      if (event.type === "error") throw new ProviderError(event);
-      if (event.type === "response.failed")
-        throw new ProviderError(responseSchema.parse(event.response).error ?? event.type);
-      if (event.type === "response.output_item.done") finished.push(itemSchema.parse(event.item));
-      if (event.type === "response.completed" || event.type === "response.incomplete") {
-        const response = responseSchema.parse(event.response);
-        answer = readResponse(response, response.output?.length ? response.output : finished);
-      }
+async function readStream(stream: AsyncIterable<unknown>): Promise<Answer> {
+  const finished: Item[] = [];
+  let answer: Answer | undefined;
+  // Read to the very end: leaving early would close the connection.
+  for await (const raw of stream) {
+    if (raw === DONE) continue;
+    const event = eventSchema.parse(raw);
+    if (event.type === "error" || event.error) throw new ProviderError(event);
+    if (event.type === "response.failed")
+      throw new ProviderError(responseSchema.parse(event.response).error ?? event.type);
+    if (event.type === "response.output_item.done") finished.push(itemSchema.parse(event.item));
+    if (event.type === "response.completed" || event.type === "response.incomplete") {
+      const response = responseSchema.parse(event.response);
+      answer = readResponse(response, response.output?.length ? response.output : finished);
     }
-    if (!answer) throw cutOff();
-    return answer;
-  };
+  }
+  if (!answer) throw cutOff();
+  return answer;
 }
+
+/** OpenAI's Responses API, with nothing stored on their side. */
+export const responses: Adapter = { path: "/responses", write: writeRequest, read: readStream };
