@@ -28,6 +28,8 @@ const forTests = process.argv.includes("--for-tests") && {
   outdir: ".test-build",
   // Its default build requires its parts in a way that no bundler can follow.
   alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+  // The clouds' SDKs import their own parts late, which breaks in a bundle.
+  external: ["@anthropic-ai/*-sdk", "@aws-sdk/*", "@azure/*", "@smithy/*", "google-auth-library"],
   banner: {
     js: `import { createRequire as kodyCreateRequire } from "node:module";
 const require = kodyCreateRequire(import.meta.url);

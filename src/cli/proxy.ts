@@ -20,7 +20,8 @@ export async function followProxy(environment: Environment): Promise<void> {
     .filter(Boolean);
   const noProxy = exempt.includes("*") ? "*" : [...exempt, LOOPBACK].join(",");
 
-  const { EnvHttpProxyAgent, setGlobalDispatcher } = await import("undici");
+  // In the bundle, a CommonJS library that is imported late has only its default export.
+  const { EnvHttpProxyAgent, setGlobalDispatcher } = (await import("undici")).default;
   // Most proxies open tunnels to port 443 only, so plain HTTP is asked for as it is.
   setGlobalDispatcher(new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, proxyTunnel: false }));
   // The webhook relay and the clouds' sign-ins have clients of their own, which would miss what `.env` says.
