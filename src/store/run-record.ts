@@ -103,7 +103,7 @@ const stepProgressSchema = z.object({
   endedAt: z.number().optional(),
 });
 
-export const meteredSchema = z.object({ usd: z.number(), tokens: z.number() });
+export const meteredSchema = z.object({ usd: z.number() });
 
 export const progressSchema = z.object({
   steps: z.array(stepProgressSchema).default([]),
@@ -121,10 +121,18 @@ export const progressSchema = z.object({
   models: z.array(z.string()).default([]),
   turns: z.number().default(0),
   usage: z
-    .object({ input: z.number(), cached: z.number(), output: z.number(), usd: z.number().nullable() })
+    .object({
+      input: z.number(),
+      cached: z.number(),
+      output: z.number(),
+      usd: z.number().nullable(),
+      assumed: z.boolean().optional(),
+    })
     .default({ input: 0, cached: 0, output: 0, usd: 0 }),
-  /** What counts against budgets: dollars where the price is known, and tokens where it is not. */
-  metered: meteredSchema.default({ usd: 0, tokens: 0 }),
+  /** What counts against budgets. */
+  metered: meteredSchema.default({ usd: 0 }),
+  /** Paid requests since the last reply. */
+  unanswered: z.number().optional(),
   /** The labels that the task carries while this run works. */
   labels: z.array(labelSchema).default([]),
   /** Ids of the messages that the agent was told. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { call, httpError, outOfQuota, rateLimited, say, submit } from "../../sim/model/index.ts";
+import { call, cutOff, httpError, outOfQuota, rateLimited, say, submit } from "../../sim/model/index.ts";
 import { bash, done, fixBug, fixed, green, write } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
@@ -133,11 +133,17 @@ test("a repository's daily budget counts all its runs", async () => {
   expect(second.modelRequests).toEqual([]);
 });
 
-test("an unknown price shows as unknown, and a token cap applies", async () => {
-  const heavy = { ...write("a.md"), usage: { input: 30_000, cached: 0, output: 0 } };
-  const thread = await world.issue({ turns: [heavy, done] });
-  expect((await thread.run("@kody implement --model local/mystery --budget 0.01")).text).toContain("cost unknown");
-  expect(await thread.nextReply()).toContain("20K tokens for a model whose price is unknown");
+test("an unknown price is assumed, says so, and counts towards the day", async () => {
+  const heavy = { ...write("a.md"), usage: { input: 300_000, cached: 0, output: 0 } };
+  const thread = await world.issue({ config: { budgets: { day: 1 } }, turns: [heavy, done] });
+  expect((await thread.run("@kody implement --model local/mystery")).text).toContain("$1.50 at an assumed price");
+  expect(await thread.nextReply()).toContain("daily budget of $1.00");
+});
+
+test("replies that keep breaking off are not paid for past the budget", async () => {
+  const thread = await world.issue({ turns: cutOff() });
+  await thread.run("@kody implement --model local/dear");
+  expect([await thread.nextReply(), thread.modelRequests.length]).toEqual([expect.stringContaining("budget of $5"), 1]);
 });
 
 test("a 300-turn run in a 32,000-token window finishes", async () => {

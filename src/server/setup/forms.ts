@@ -81,7 +81,7 @@ export function modelVariables(fields: Environment, environment: Environment): R
       "input",
       `Kody does not know the provider ${spec.provider}. Check the name, or give its base URL.`,
     );
-  if (preset && !preset.local && !has(names.key))
+  if (preset && !preset.local && !preset.cloud && !has(names.key))
     throw new KodyError("input", `Give your API key for ${preset.label}.`);
   const overruled = Object.entries(variables).find(([name, value]) => (environment[name]?.trim() ?? value) !== value);
   if (overruled) {

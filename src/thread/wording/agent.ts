@@ -17,6 +17,12 @@ export const agentWords = {
       limit === "loop" ? `The agent was stopped: ${what}.` : `The agent reached ${what}.`,
       afterLimit[limit],
     ),
+  unanswered: (requests: number, detail: string) =>
+    failure(
+      "model",
+      `${requests} requests in a row broke off before the model had answered, and each may have been billed. ${detail}`,
+      "`@kody retry` goes on from here, and `@kody retry --model <provider/model>` does so with another model.",
+    ),
   budgetCapped: (usd: number) => `The operator caps a run's budget at ${dollars(usd)}.`,
   switched: (from: string, to: string, reason: string) => `Switched from \`${from}\` to \`${to}\`: ${reason}`,
   noToolchain: (missing: string[]) =>

@@ -59,8 +59,8 @@ export function cancelled(reason: string): Stop {
 
 /** What a run has cost so far. */
 export function spending({ turns, usage }: Pick<Progress, "turns" | "usage">): string {
-  if (turns === 0) return "no model used";
-  const cost = usage.usd === null ? "cost unknown" : dollars(usage.usd);
+  if (turns === 0 && usage.input === 0) return "no model used";
+  const cost = usage.usd === null ? "cost unknown" : dollars(usage.usd) + (usage.assumed ? " at an assumed price" : "");
   const used = `${tokens(usage.input)} tokens in (${tokens(usage.cached)} cached), ${tokens(usage.output)} out`;
   return `${count(turns, "turn")} · ${used} · ${cost}`;
 }

@@ -137,6 +137,7 @@ export class AgentSession {
           ...waitWords.question(end.question),
         });
       case "cooling": {
+        this.meter.refuseToPayAgain(end.detail);
         this.attempt.progress.notice(end.detail);
         const wait = { kind: "cooldown", key: `cooldown ${turn}`, label: waitWords.cooldown(end.until) } as const;
         return durable.waitFor(
@@ -157,7 +158,11 @@ export class AgentSession {
       profile: { name: profile.name, ...profile.agent },
       flag: mailbox.all("retry").findLast((retry) => retry.model)?.model ?? request.model,
       onNotice: (text) => progress.notice(text),
-      onUnfinished: (usage, model) => meter.charge(usage, model),
+      onUnfinished: (usage, model) => meter.chargeUnanswered(usage, model),
+      budgetReached() {
+        const budget = meter.status();
+        return budget.level === "reached" ? budget.what : undefined;
+      },
       onSwitch: ({ from, to, reason }) => {
         progress.notice(agentWords.switched(from, to, reason));
         services.store.statistics.countFallback(from, to, reason).catch(() => {});
