@@ -33,6 +33,7 @@ test("it goes the whole way, obeys nobody else meanwhile, and leaves the reposit
 
   expect(exitCode, stdout).toBe(0);
   expect(stdout).toMatch(/holds \| `merge` merges/);
+  expect(stdout).toMatch(/holds \| groq.*two-turn task \| it reasoned; 9\d% .* cache; \$0\.\d+/);
   expect(stdout.match(/^\| not tested .*/gm)).toEqual([expect.stringContaining("job's log")]);
   for (const secret of [...github.tokens(), env.GROQ_API_KEY]) expect(stdout).not.toContain(secret);
   expect([await repo.branches(), await repo.tip()]).toEqual([["main"], main]);

@@ -1,4 +1,4 @@
-import { chmod, mkdtemp } from "node:fs/promises";
+import { chmod, mkdtemp, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pino } from "pino";
@@ -48,7 +48,7 @@ export async function raiseStage(environment: Environment, onClose: (close: () =
     cwd: folder,
     env: {
       ...environment,
-      ...(!environment.KODY_MODEL && (await scriptedModel(onClose))),
+      ...(!environment.KODY_MODEL && (await scriptedModel(folder, onClose))),
       ...github.env,
       REDIS_URL: redis.url.replace("/proc/self/", `/proc/${process.pid}/`),
       KODY_DATA_DIR: join(folder, "data"),
@@ -59,9 +59,11 @@ export async function raiseStage(environment: Environment, onClose: (close: () =
   return { folder, github, kody, runs: store.runs };
 }
 
-async function scriptedModel(onClose: (close: () => unknown) => void): Promise<Environment> {
+async function scriptedModel(folder: string, onClose: (close: () => unknown) => void): Promise<Environment> {
   const model = await startModel({ record: false });
   onClose(() => model.close());
   model.script(sample.issue.title, sampleTurns);
-  return { KODY_MODEL: SCRIPTED_MODEL, SCRIPTED_BASE_URL: `${model.url}/v1` };
+  const config = join(folder, "server.json");
+  await writeFile(config, JSON.stringify({ prices: { [SCRIPTED_MODEL]: { input: 0, output: 0 } } }));
+  return { KODY_SERVER_CONFIG: config, KODY_MODEL: SCRIPTED_MODEL, SCRIPTED_BASE_URL: `${model.url}/v1` };
 }

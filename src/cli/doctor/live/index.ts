@@ -14,6 +14,7 @@ import { openTerminal, plain } from "../../terminal.ts";
 import { secretsIn } from "../../wiring.ts";
 import { type Finding, fail, failureOf, ok } from "../finding.ts";
 import { type Assumption, assumptions } from "./assumptions.ts";
+import { tryModels } from "./models.ts";
 import { rehearsal, startUnderstudy } from "./rehearsal.ts";
 import { findRepository, patiently, Scratch } from "./scratch.ts";
 
@@ -91,6 +92,7 @@ async function* allRows(settings: Settings, scratch: Scratch): AsyncGenerator<Ro
     "Its branches and labels are deleted, and its threads closed",
     left.length > 0 ? fail(`Left: ${left.join("; ")}.`, `Remove what has ${scratch.id} in its name.`) : ok("all"),
   ];
+  yield* tryModels(settings, scratch.options.signal);
 }
 
 export async function* testEach(list: Assumption[], scratch: Scratch): AsyncGenerator<Row> {
