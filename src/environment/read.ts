@@ -31,7 +31,7 @@ export async function readEnvironment(
   const usesVenv = own.gates.some(({ command }) => command.includes(".venv/"));
   const usual = fillIn(ci, subprojects, usesVenv);
   if (ci.gates.length === 0 && files.has(PRE_COMMIT) && !usual.gates.some(({ kind }) => kind === "lint")) {
-    const command = "pre-commit run --all-files --show-diff-on-failure";
+    const command = "pre-commit run --from-ref origin/HEAD --to-ref HEAD --show-diff-on-failure";
     usual.gates.push({ name: "lint", kind: "lint", command, job: "pre-commit", origin: { file: PRE_COMMIT } });
   }
 

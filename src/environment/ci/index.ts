@@ -21,7 +21,7 @@ const otherWork: [RegExp, string][] = [
     "measures, and does not check",
   ],
   [named("deploy(ment)?|publish|release|preview|pages|wheels?|sdist"), "builds for a release"],
-  [named("docs?|documentation|website|links?|linkcheck"), "builds the documentation"],
+  [named("docs?|documentation|sphinx|mkdocs|website|links?|linkcheck"), "builds the documentation"],
 ];
 
 const isCheck = ({ role }: Pick<Part, "role">) => !["install", "per-job", "prepare"].includes(role);
@@ -82,7 +82,7 @@ export async function readCi(files: Files): Promise<CiFindings> {
 
 /** The job that runs the tests in the plainest way comes first, and decides the versions and the install. */
 function rank(job: Job): number {
-  const isPlain = /^(run-)?(unit-?)?(tests?|build|ci|main|linux|ubuntu)$/i.test(job.id);
+  const isPlain = /^(run-)?(unit-?)?(tests?|build|ci|main|linux|ubuntu)\d*$/i.test(job.id);
   const versions = Math.max(0, ...job.tools.map(({ range }) => (range === "*" ? 0 : range.split("||").length)));
   const isRoot = job.parts.some((part) => part.role === "test" && part.dir === "");
   const checks = new Set(job.parts.filter(isCheck).map(({ role }) => role)).size;
@@ -210,7 +210,7 @@ function addJob(found: CiFindings, job: Job): void {
     if (early.includes(part) && isDone(part)) continue;
     if (seen.has(identity(part))) continue;
     if (early.includes(part) && (isShared || addsProgram.test(part.command))) {
-      found.install.push({ ...commandOf(part), optional: !isFirst });
+      found.install.push({ ...commandOf(part), optional: !isFirst || !has(job, "test") });
       found.parts.push({ ...part, role: "install" });
     } else {
       const kind = (isCheck(part) ? part.role : "prepare") as GateKind;
