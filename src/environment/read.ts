@@ -98,6 +98,9 @@ export async function readEnvironment(
     services: services.map(({ origin: _, ...service }) => service),
     env: {
       ...(steps.length > 0 && globalInstallVariables),
+      // uv would download the version in `.python-version`, though the sandbox has the one that was chosen.
+      ...(origins["tools.uv"] &&
+        pins.some(({ origin }) => origin.file.endsWith(".python-version")) && { UV_PYTHON: "3" }),
       ...Object.fromEntries(variables.map(({ name, value }) => [name, value])),
     },
     path: [...(hasPython ? [`${PYTHON_PREFIX}/bin`] : []), ...(steps.length > 0 ? [`${GLOBAL_PREFIX}/bin`] : [])],
@@ -142,17 +145,17 @@ function preCommitNeeds(gates: Gate[], files: Files): Findings {
   });
 }
 
-/** An open version is narrowed by the sources after it. A version file alone does not make its tool needed. */
+/** An open version is narrowed by the sources after it. A version file alone does not make its toolchain needed. */
 function chooseTools(configured: Pin[], ci: Pin[], pinned: Pin[], usual: Pin[]): Pin[] {
-  const needed = [
-    ...ci,
-    ...usual,
-    ...pinned.filter(({ origin }) => /tool-versions|mise\.toml/.test(origin.file) && !origin.file.includes("/")),
-  ];
+  const isNeeded = ({ tool, origin: { file } }: Pin) =>
+    /^(pnpm|yarn)$/.test(tool) || /^(\.tool-versions|\.?mise\.toml)$/.test(file);
+  const needed = [...ci, ...usual, ...pinned.filter(isNeeded)];
   const chosen = [...new Set(needed.map(({ tool }) => tool))].flatMap((name) => {
     const of = (pins: Pin[]) => pins.filter(({ tool }) => tool === name);
-    // rustup obeys this file, whatever a workflow installs.
-    const overriding = of(pinned).filter(({ origin }) => origin.file.includes("rust-toolchain"));
+    // rustup and Corepack obey these files, whatever a workflow installs.
+    const overriding = of(pinned).filter(
+      ({ origin }) => origin.file.includes("rust-toolchain") || (name !== "node" && origin.file === "package.json"),
+    );
     const isFloorOrUnasked = ({ range }: Pin) => !range.startsWith("<=") || of(ci).length === 0;
     const [first, ...rest] = [...overriding, ...of(ci), ...of(pinned).filter(isFloorOrUnasked), ...of(usual)];
     const narrow = (pin: Pin, next: Pin): Pin => {

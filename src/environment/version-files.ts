@@ -60,9 +60,15 @@ const readers: Record<string, Reader> = {
   ".sdkmanrc": only("java", match(/^java=(\d+)/m)),
   "global.json": only("dotnet", match(/"version"\s*:\s*"([^"]+)/)),
   "package.json": (text) => {
-    const { volta, engines } = parseManifest(text);
-    return [["node", volta.node || engines.node]];
+    const { volta, engines, packageManager } = parseManifest(text);
+    const [, manager = "", version] = /^(pnpm|yarn|bun)@([\d.]+)(\+|$)/.exec(packageManager) ?? [];
+    return [
+      ["node", volta.node || engines.node],
+      [manager, version],
+    ];
   },
+  // A later pnpm refuses an older lockfile.
+  "pnpm-lock.yaml": only("pnpm", (text) => ({ 5: "7", 6: "8" })[Number(/^lockfileVersion: '?(\d+)/.exec(text)?.[1])]),
   "pyproject.toml": supportedPythons,
   "setup.cfg": supportedPythons,
   "setup.py": supportedPythons,

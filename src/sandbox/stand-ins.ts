@@ -37,8 +37,12 @@ interface Recipe {
   install: string;
 }
 
-const throughPip = (name: string) =>
-  installed(name, { needs: "python3", install: `python3 -m venv $tool && $tool/bin/pip install --quiet ${name}` });
+const throughPip = (name: string, tool = name) =>
+  installed(name, {
+    tool,
+    needs: "python3",
+    install: `python3 -m venv $tool && $tool/bin/pip install --quiet ${tool}`,
+  });
 
 /** Bun's install script puts the program in place, and newer versions of npm ask that it be allowed. */
 const partOfBun = (name: string) =>
@@ -55,6 +59,8 @@ const partOfBun = (name: string) =>
 export const standIns = [
   throughCorepack("pnpm"),
   throughCorepack("yarn", committedYarn),
-  ...["uv", "poetry"].map(throughPip),
+  throughPip("uv"),
+  throughPip("uvx", "uv"),
+  throughPip("poetry"),
   ...["bun", "bunx"].map(partOfBun),
 ];

@@ -193,3 +193,12 @@ test("no workflow makes the reader throw, or puts an event's text into a command
     { seed: 1, numRuns: 150 },
   );
 });
+
+test("a bare tox is split, so that its documentation and linters cannot hide what the tests say", async () => {
+  const found = await read({
+    [CI]: job(["tox"]),
+    "tox.ini": "[tox]\nenvlist =\n  py{39,312}, docs\n  flake8\n[testenv]",
+  });
+  expect(found.commands).toEqual({ test: "TOX_SKIP_ENV='^(docs|flake8)$' tox", lint: "tox -e flake8" });
+  expect(found.omissions).toEqual([`\`tox -e docs\` builds the documentation (${CI}:6)`]);
+});

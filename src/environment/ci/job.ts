@@ -10,6 +10,7 @@ import { type StandIn, setsUp, standInFor } from "./actions.ts";
 import { expand, expandKnown, expandLoosely, holds, type Scope, Unknowable } from "./expressions.ts";
 import { type Part, readScript } from "./run-step.ts";
 import { compositeSchema, type JobDefinition, type Step, stepSchema, type Workflow } from "./schema.ts";
+import { splitTox } from "./tox.ts";
 
 const MAX_ACTION_DEPTH = 5;
 const MAX_STEPS = 300;
@@ -179,13 +180,21 @@ export class JobReader {
     for (const part of mayFail ? [] : parts) {
       if (usesSecret && part.role !== "install") throw new Unknowable("uses a secret");
       if (part.dir.startsWith("..")) throw new Unknowable("runs outside the repository");
-      this.parts.push({
-        ...part,
-        env: usableVariables({ ...this.env, ...own }),
-        shell: /^bash$|pipefail/.test(shell) ? "-eo pipefail" : "-e",
-        origin,
-        timeoutMinutes: limit > 0 ? limit : undefined,
-      });
+      const env = usableVariables({ ...this.env, ...own });
+      const tox =
+        part.role !== "test" || env.TOXENV || env.TOX_ENV
+          ? undefined
+          : await splitTox(part.command, part.dir, this.place.files);
+      for (const name of tox?.docs ?? []) this.omit(`\`tox -e ${name}\``, "builds the documentation", origin);
+      for (const check of tox?.checks ?? [{}])
+        this.parts.push({
+          ...part,
+          ...check,
+          env,
+          shell: /^bash$|pipefail/.test(shell) ? "-eo pipefail" : "-e",
+          origin,
+          timeoutMinutes: limit > 0 ? limit : undefined,
+        });
     }
     if (refused && !mayFail) this.omit(`\`${brief(refused.text)}\``, refused.reason, origin, refused.blocks);
   }
