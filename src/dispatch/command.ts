@@ -3,7 +3,7 @@ import { findMention, type Mention } from "../command/mention.ts";
 import { parseRepoConfig, type RepoConfig } from "../config/repo-config.ts";
 import { within } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
-import { canWrite, likelyWrites } from "../github/lookups.ts";
+import { associationOfWriter, canWrite, likelyWrites } from "../github/lookups.ts";
 import { listComments } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import type { Comment, User } from "../github/schemas.ts";
@@ -50,7 +50,7 @@ export async function dispatchCommand(
     const isSlow = allowed && !event.late && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late";
     if (isSlow && (await looksAccepted(api, event, mention, await tip()))) reaction = react(heard, "eyes");
     const catalog = await loading;
-    allowed = mayCommand(catalog.config, sender, event.association);
+    allowed = await mayCommand(api, catalog.config, sender, event.association);
     if (!allowed) return isBot ? undefined : await refuse(heard);
 
     await startSchedules(services, repo, catalog);
@@ -80,17 +80,18 @@ async function looksAccepted(api: RepoApi, event: CommandEvent, mention: Mention
   try {
     const { config } = parseRepoConfig(await fetchConfigText(api, commit));
     const { kind } = interpret(mention, { on: event.subject.type, profiles: [], aliases: {} });
-    return kind !== "thanks" && mayCommand(config, event.sender, event.association);
+    return kind !== "thanks" && (await mayCommand(api, config, event.sender, event.association));
   } catch {
     return false;
   }
 }
 
 /** The config can narrow who may give commands, and can admit bots, which have no permission to look up. */
-export function mayCommand({ access }: RepoConfig, sender: User, association: string): boolean {
+export async function mayCommand(api: RepoApi, { access }: RepoConfig, sender: User, association?: string) {
   const bare = (login: string) => login.toLowerCase().replace(/\[bot\]$/, "");
   if (sender.type === "Bot") return access.allowedBots.some((login) => bare(login) === bare(sender.login));
-  return access.allowedAssociations?.some((allowed) => allowed === association) ?? true;
+  const allows = (candidate?: string) => access.allowedAssociations?.some((allowed) => allowed === candidate) ?? true;
+  return allows(association) || allows(await associationOfWriter(api, sender.login));
 }
 
 function meaningOf(mention: Mention, { subject }: CommandEvent, { profiles, broken, config }: Catalog): Meaning {

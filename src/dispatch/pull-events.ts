@@ -37,7 +37,7 @@ export async function fixOnReview(services: WorkerServices, event: EventOf<"revi
   if (!(await mightCommand(api, sender))) return;
   const catalog = await catalogOf(services, api);
   const { config, profiles } = catalog;
-  if (!config.autoFix.reviews || !mayCommand(config, sender, event.association)) return;
+  if (!config.autoFix.reviews || !(await mayCommand(api, config, sender, event.association))) return;
 
   // A command in the review's body comes as an event of its own.
   const mention = findMention(review.body, ["kody", (await services.github.identity()).slug]);
@@ -60,10 +60,10 @@ export async function runOnPullRequest(services: WorkerServices, event: EventOf<
     api.get(`pulls/${subject.number}`, standingSchema),
   ]);
   const { config } = catalog;
-  // GitHub gives only the author's association. Any other writer is at least a collaborator.
   const isAllowed = (person: User) =>
-    mayCommand(config, person, person.login === subject.author.login ? pull.author_association : "COLLABORATOR");
-  if (!config.onPullRequest || pull.state !== "open" || !people.every(isAllowed)) return;
+    mayCommand(api, config, person, person.login === subject.author.login ? pull.author_association : undefined);
+  if (!config.onPullRequest || pull.state !== "open") return;
+  for (const person of people) if (!(await isAllowed(person))) return;
   await startUnasked(services, event, catalog, { name: config.onPullRequest, cause: `pull ${subject.number} ${head}` });
 }
 

@@ -6,7 +6,7 @@ import { refPath } from "./lookups.ts";
 import type { RepoApi } from "./repo-api.ts";
 import { inlineCode } from "./safe-text.ts";
 
-const ruleSchema = z.object({
+export const ruleSchema = z.object({
   type: z.string(),
   ruleset_id: z.number().optional(),
   parameters: z
@@ -66,11 +66,11 @@ export interface Intent {
 const verbs: Record<string, string> = { starts_with: "start with", ends_with: "end with", contains: "contain" };
 
 /** Such as "must start with `feature/`". */
-function describePattern({ parameters: { operator, pattern, negate } }: Rule): string {
+export function describePattern({ parameters: { operator, pattern, negate } }: Rule): string {
   return `must ${negate ? "not " : ""}${verbs[operator] ?? "match"} ${inlineCode(pattern)}`;
 }
 
-function breaks({ parameters: { operator, pattern, negate } }: Rule, text: string): boolean {
+export function breaks({ parameters: { operator, pattern, negate } }: Rule, text: string): boolean {
   const plain = {
     starts_with: text.startsWith(pattern),
     ends_with: text.endsWith(pattern),

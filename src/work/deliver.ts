@@ -11,6 +11,7 @@ import { snapshotOf } from "../thread/snapshot.ts";
 import { updateTask, withBranch } from "../thread/tasks.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Candidate } from "../workspace/types.ts";
+import { firstAllowed } from "./branch-rules.ts";
 import type { Work } from "./work.ts";
 
 /** How often Kody takes in what others push while it tries to push. */
@@ -43,7 +44,9 @@ export async function commitTree(work: Work, durable: Durable, { tree, parents, 
   const { github } = work.attempt;
   const date = await durable.once(`date ${tree}`, z.string(), () => new Date().toISOString());
   const [store, author] = await Promise.all([work.store(), github.commitAuthor()]);
-  return store.commit({ tree, parents, message: github.redact(message), author, date });
+  // The type that `commitMessage` adds must not break a rule that the message kept.
+  const allowed = firstAllowed(work, message, message.replace(/^chore: /, ""));
+  return store.commit({ tree, parents, message: github.redact(allowed), author, date });
 }
 
 interface Delivery {

@@ -1,10 +1,12 @@
 import { z } from "zod";
+import { breaks, describePattern } from "../../github/rules.ts";
 import { renderTemplate } from "../../profile/templates.ts";
 import { outcomeFact } from "../../runner/step.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { runWords } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
 import { replyFact } from "../../work/agent/session.ts";
+import { checkBranchRules } from "../../work/branch-rules.ts";
 import { promptFact, resultFact, resultSchema, skipAgentFact } from "../facts.ts";
 import { actionType, completed, defineStep, failed, type StepContext, SUMMARY_IN_STATE } from "../step.ts";
 
@@ -22,10 +24,15 @@ export const agent = defineStep({
   label: "Work on the task",
   uses: { prompt: promptFact, isSkipped: skipAgentFact },
   gives: { reply: replyFact },
-  async run({ agent, durable }, { prompt, isSkipped }) {
+  async run({ agent, durable, work }, { prompt, isSkipped }) {
     if (isSkipped) return { skipped: true };
     if (prompt === undefined) throw agentWords.noPrompt();
-    return { reply: await agent.converse(durable, { key: "prompt", text: prompt }) };
+    const rules = await checkBranchRules(work, durable);
+    const demand = `This repository's rules say that \`commit_message\` ${rules.map(describePattern).join(", and ")}.`;
+    const reply = await agent.converse(durable, { key: "prompt", text: sections(prompt, rules.length > 0 && demand) });
+    const { commit_message = "", blocked } = resultSchema.parse(reply);
+    if (blocked || !rules.some((rule) => breaks(rule, commit_message))) return { reply };
+    return { reply: await agent.converse(durable, { key: "commit message", text: `${demand} Submit again.` }) };
   },
 });
 

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { mergePull } from "../../github/merge.ts";
 import { type MergeResult, mergeStanding } from "../../github/merge-standing.ts";
-import { getPull } from "../../github/pulls.ts";
+import { getPull, withCurrentHead } from "../../github/pulls.ts";
 import type { Pull } from "../../github/schemas.ts";
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
@@ -9,6 +8,7 @@ import { withNothingToDo } from "../../thread/tasks.ts";
 import { ciWords, describeCi } from "../../thread/wording/ci.ts";
 import { defineStep, type StepContext } from "../step.ts";
 import { isLastingBranch, pullNumber, seenBy } from "../target-pull.ts";
+import { mergeWhenReady } from "./merge-when-ready.ts";
 import { awaitCi } from "./wait-for-ci.ts";
 
 export const mergePullRequest = defineStep({
@@ -17,7 +17,10 @@ export const mergePullRequest = defineStep({
   label: "Wait for CI and merge",
   traits: ["merges"],
   gives: { outcome: outcomeFact },
-  run: async (run) => ({ outcome: await merge(run, await getPull(run.github, await pullNumber(run))) }),
+  async run(run) {
+    const pull = await getPull(run.github, await pullNumber(run));
+    return { outcome: await merge(run, await withCurrentHead(run.github, pull)) };
+  },
 });
 
 async function merge(run: StepContext, pull: Pull): Promise<End> {
@@ -50,7 +53,7 @@ async function merge(run: StepContext, pull: Pull): Promise<End> {
 
   // After a squash, the next pull request between two lasting branches would repeat this one's commits, and conflict.
   const keepsHistory = pull.head.repo?.id === github.repo.id && isLastingBranch(run, pull.head.ref);
-  const result = await mergePull(github, { number, sha, prefer: [keepsHistory ? "merge" : "squash"] });
+  const result = await mergeWhenReady(run, { number, sha, prefer: [keepsHistory ? "merge" : "squash"] });
   if (result.status !== "merged") throw refused(pull, result);
   const headline = ciWords.merged(number, base, result.commit);
   const payload = { prUrl: pull.html_url, head: sha, commit: result.commit };

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { type Check, readCi } from "../../github/checks.ts";
-import { branchTip } from "../../github/lookups.ts";
-import { getPull } from "../../github/pulls.ts";
+import { getPull, withCurrentHead } from "../../github/pulls.ts";
 import { requiredChecks } from "../../github/rules.ts";
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { Services } from "../../services/services.ts";
@@ -113,9 +112,7 @@ export const waitForCi = defineStep({
     const pull = number ? await getPull(run.github, number) : undefined;
     if (pull?.state !== "open") throw ciFailure("CI_GIVEUP", ...ciWords.noOpenPull);
 
-    // Just after a push, the pull request may still name the head before it.
-    const isOwnBranch = pull.head.repo?.id === run.github.repo.id;
-    const sha = (isOwnBranch && (await branchTip(run.github, pull.head.ref))) || pull.head.sha;
+    const { sha } = (await withCurrentHead(run.github, pull)).head;
     const ci = await awaitCi(run, {
       key: "head",
       sha,

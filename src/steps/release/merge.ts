@@ -1,12 +1,12 @@
 import { z } from "zod";
 import type { KodyError } from "../../errors.ts";
-import { mergePull } from "../../github/merge.ts";
 import { getReleasePull, type ReleasePull } from "../../github/releases.ts";
 import { WAIT_FOR_PERSON_MS } from "../../runner/durable.ts";
 import { describeCi } from "../../thread/wording/ci.ts";
 import { shortSha } from "../../thread/wording/markdown.ts";
 import { releaseWords } from "../../thread/wording/release.ts";
 import { commitTree, deliver } from "../../work/deliver.ts";
+import { mergeWhenReady } from "../ci/merge-when-ready.ts";
 import { awaitCi, type CiVerdict } from "../ci/wait-for-ci.ts";
 import type { StepContext } from "../step.ts";
 import { addToNotes, extendSection } from "./changelog.ts";
@@ -92,7 +92,7 @@ async function tryToMerge(run: StepContext, release: Release, pull: ReleasePull)
     ci.verdict === "passed" ? describeCi(ci, head.sha) : releaseWords.noCi(head.sha),
   );
   await awaitConsent(run, pull);
-  const result = await mergePull(run.github, { number, sha: head.sha, prefer: ["merge", "squash", "rebase"] });
+  const result = await mergeWhenReady(run, { number, sha: head.sha, prefer: ["merge", "squash", "rebase"] });
   if (result.status === "merged") return result.commit;
   if (result.status === "head-moved") return undefined;
   if (result.needsReview) await awaitReview(run, pull, result.reason);

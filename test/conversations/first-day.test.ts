@@ -1,0 +1,68 @@
+import { expect, test } from "vitest";
+import { submit } from "../../sim/model/index.ts";
+import { done, fixBug } from "../support/project.ts";
+import { useWorld } from "../support/world.ts";
+
+const world = useWorld();
+
+const pattern = (type, operator, text) => ({ type, parameters: { operator, pattern: text } });
+
+test("a rule that would refuse the push is told before the model is paid, to a member who is not known as one", async () => {
+  const config = { access: { allowedAssociations: ["MEMBER"] } };
+  const thread = await world.issue({ turns: [fixBug, done], org: "acme", config });
+  world.github.addMember("acme", "ana", "concealed");
+  await thread.repo.addCollaborator("ana");
+  await thread.repo.addRuleset([
+    { type: "required_signatures" },
+    pattern("branch_name_pattern", "starts_with", "fix/"),
+  ]);
+  await thread.comment("@kody implement", "ana");
+  expect((await thread.ended()).core.status).toBe("failed");
+  expect((await thread.replies()).at(-1)).toMatch(/must be signed.*must start with `fix\/`.*bypass list/s);
+  expect(thread.modelRequests).toEqual([]);
+});
+
+test("a commit message follows the rules, and its merge outlasts a lagging head and a stale block", async () => {
+  const turns = [fixBug, done, submit({ summary: "Done.", commit_message: "SHOP-1 Add up totals" })];
+  const thread = await world.issue({ turns, config: { ci: { settleSeconds: 0 } } });
+  await thread.repo.addRuleset([pattern("commit_message_pattern", "regex", "^SHOP-\\d+ ")]);
+  await thread.run("@kody implement");
+  const { number, head } = await thread.pull();
+  expect((await thread.repo.request("GET", `/commits/${head.sha}`)).commit.message.trim()).toBe("SHOP-1 Add up totals");
+  expect(thread.modelRequests[0].prompt).toContain("must match `^SHOP-");
+
+  await thread.repo.push(head.ref, { "NOTES.md": "" }, { message: "SHOP-1 Add notes" });
+  await world.github.delivered();
+  const lags = [
+    world.github.faults.lag({ of: "head", times: 3 }),
+    world.github.faults.lag({ of: "merge-state", times: 2 }),
+  ];
+  expect((await thread.run("@kody merge")).core.lastOutcome.type).toBe("MERGE_COMPLETED");
+  expect([(await thread.repo.pull(number)).merged, ...lags.map(({ hits }) => hits)]).toEqual([true, 3, 2]);
+});
+
+test("whatever GitHub fails at once the model has been asked, no turn is paid for twice", async () => {
+  const faults = [];
+  const thenGitHubFails = () => {
+    const path = thread.repo.fullName;
+    // More of each than one attempt at the run sits out.
+    faults.push(
+      world.github.faults.request({ effect: "error-before", path: `${path}.git`, times: 2 }),
+      world.github.faults.rejectPush({
+        reason: "Unable to determine if workflow can be created or updated due to timeout",
+        times: 2,
+      }),
+      world.github.faults.request({
+        effect: "secondary-limit",
+        method: "POST",
+        path: `${path}/pulls`,
+        retryAfter: 0,
+        times: 9,
+      }),
+    );
+    return fixBug;
+  };
+  const thread = await world.issue({ turns: [thenGitHubFails, done] });
+  expect((await thread.run("@kody implement")).core.status).toBe("succeeded");
+  expect([thread.modelRequests.length, ...faults.map(({ hits }) => hits)]).toEqual([2, 2, 2, 9]);
+});
