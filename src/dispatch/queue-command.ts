@@ -3,6 +3,8 @@ import type { RunOptions } from "../command/arguments.ts";
 import type { Args } from "../command/inputs.ts";
 import { pushedAt } from "../github/checks.ts";
 import { lockedThread } from "../github/failure.ts";
+import { withCurrentHead } from "../github/pulls.ts";
+import { pullSchema } from "../github/schemas.ts";
 import { profileFrom } from "../profile/catalog.ts";
 import { canMerge, commandsWithin } from "../profile/flows.ts";
 import { hasTrait } from "../profile/plan.ts";
@@ -108,14 +110,16 @@ export async function hearProse(command: Command, prose: { text: string } & RunO
   await queueCommand(command, { ...prose, name, args: rest && text ? { [rest.name]: text } : {} }, trigger);
 }
 
-const repoSchema = z.object({ id: z.number(), pushed_at: z.string().nullish() });
-const headSchema = z.object({ head: z.object({ sha: z.string(), repo: repoSchema.nullable() }) });
+const headSchema = pullSchema.shape.head.extend({
+  repo: z.object({ id: z.number(), pushed_at: z.string().nullish() }).nullable(),
+});
 
 /** An order to merge is about the commit that the person saw, however long it then waits for its turn. */
 async function headAsSeen({ api, event, catalog, task }: Command, profile: Profile) {
   const pr = event.subject.type === "pr" ? event.subject.number : task.pr;
   if (!pr || !canMerge(profile, catalog)) return undefined;
-  const { sha, repo } = (await api.get(`pulls/${pr}`, headSchema)).head;
+  const pull = await api.get(`pulls/${pr}`, pullSchema.extend({ head: headSchema }));
+  const { sha, repo } = (await withCurrentHead(api, pull)).head;
   // A comment's webhook names no commit, and after an outage it arrives late. Of a fork, GitHub tells only the last push.
   const isFork = repo?.id !== api.repo.id;
   const at = isFork ? Date.parse(repo?.pushed_at ?? "") : await pushedAt(api, sha);
