@@ -66,8 +66,8 @@ export interface Intent {
 const verbs: Record<string, string> = { starts_with: "start with", ends_with: "end with", contains: "contain" };
 
 /** Such as "must start with `feature/`". */
-export function describePattern({ parameters: { operator, pattern, negate } }: Rule): string {
-  return `must ${negate ? "not " : ""}${verbs[operator] ?? "match"} ${inlineCode(pattern)}`;
+export function describePattern({ parameters: { operator, pattern, negate } }: Rule, quote = inlineCode): string {
+  return `must ${negate ? "not " : ""}${verbs[operator] ?? "match"} ${quote(pattern)}`;
 }
 
 export function breaks({ parameters: { operator, pattern, negate } }: Rule, text: string): boolean {

@@ -28,7 +28,8 @@ export const agent = defineStep({
     if (isSkipped) return { skipped: true };
     if (prompt === undefined) throw agentWords.noPrompt();
     const rules = await checkBranchRules(work, durable);
-    const demand = `This repository's rules say that \`commit_message\` ${rules.map(describePattern).join(", and ")}.`;
+    const patterns = rules.map((rule) => describePattern(rule, (pattern) => `\`${pattern}\``));
+    const demand = `This repository's rules say that \`commit_message\` ${patterns.join(", and ")}.`;
     const reply = await agent.converse(durable, { key: "prompt", text: sections(prompt, rules.length > 0 && demand) });
     const { commit_message = "", blocked } = resultSchema.parse(reply);
     if (blocked || !rules.some((rule) => breaks(rule, commit_message))) return { reply };

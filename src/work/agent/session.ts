@@ -74,6 +74,9 @@ export class AgentSession {
     const { agent } = attempt.catalog.config;
     this.started ??= this.start();
     const { conversation, models, tools, system } = await this.started;
+    // Each turn counts as progress, so a workspace that cannot be made, as while GitHub is down, would buy one per attempt.
+    if (this.turnsInherited === conversation.turns && conversation.latest?.results?.some(({ isError }) => isError))
+      await (await this.work.checkout.workspace()).sandbox();
     const sinceRetry = this.entries({ sinceRetry: true });
     const { host, caughtUp } = createAgentHost(this.work, this.meter, this.scope, conversation);
     const task: AgentTask = {

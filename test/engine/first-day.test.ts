@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { submit } from "../../sim/model/index.ts";
+import { call, submit } from "../../sim/model/index.ts";
+import { MINUTE, useEngine } from "../support/engine.ts";
 import { done, fixBug } from "../support/project.ts";
-import { useWorld } from "../support/world.ts";
 
-const world = useWorld();
+const world = useEngine();
 
 const pattern = (type, operator, text) => ({ type, parameters: { operator, pattern: text } });
 
@@ -37,7 +37,9 @@ test("a commit message follows the rules, and its merge outlasts a lagging head 
     world.github.faults.lag({ of: "head", times: 3 }),
     world.github.faults.lag({ of: "merge-state", times: 2 }),
   ];
-  expect((await thread.run("@kody merge")).core.lastOutcome.type).toBe("MERGE_COMPLETED");
+  await thread.comment("@kody merge");
+  await world.skip(MINUTE);
+  expect((await thread.ended()).core.lastOutcome.type).toBe("MERGE_COMPLETED");
   expect([(await thread.repo.pull(number)).merged, ...lags.map(({ hits }) => hits)]).toEqual([true, 3, 2]);
 });
 
@@ -62,7 +64,29 @@ test("whatever GitHub fails at once the model has been asked, no turn is paid fo
     );
     return fixBug;
   };
-  const thread = await world.issue({ turns: [thenGitHubFails, done] });
-  expect((await thread.run("@kody implement")).core.status).toBe("succeeded");
-  expect([thread.modelRequests.length, ...faults.map(({ hits }) => hits)]).toEqual([2, 2, 2, 9]);
+  // The first edit is lost if its sandbox still needed git, so the model makes it twice.
+  const thread = await world.issue({ turns: [thenGitHubFails, fixBug, done] });
+  await thread.comment("@kody implement");
+  await world.skip(10 * MINUTE);
+  expect((await thread.ended()).core.status).toBe("succeeded");
+  expect([thread.modelRequests.length, ...faults.map(({ hits }) => hits)]).toEqual([3, 2, 2, 9]);
+});
+
+test("a new worker that cannot fetch the branch pays for one turn, however often it tries", async () => {
+  const thread = await world.issue({ turns: [call("ask", { question: "Cents?" }), fixBug, fixBug, done] });
+  await thread.repo.push("1-totals-are-wrong", { "NOTES.md": "" });
+  await thread.comment("@kody implement");
+  await world.idle();
+  await world.restart({ wipe: true });
+  // This fetches the default branch alone.
+  await thread.comment("@kody help");
+  await world.idle();
+  const outage = world.github.faults.request({ effect: "error-before", path: "shop.git", probability: 1 });
+  await thread.comment("@kody yes");
+  await world.skip(MINUTE);
+  expect(outage.hits).toBeGreaterThan(2);
+  expect(thread.modelRequests).toHaveLength(2);
+  outage.remove();
+  await world.skip(10 * MINUTE);
+  expect((await thread.ended()).core.status).toBe("succeeded");
 });
