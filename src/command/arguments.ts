@@ -28,6 +28,24 @@ type Flag = { length: number; args?: Args; options?: RunOptions; problem?: strin
 // Phones turn two hyphens into a dash.
 const flagPattern = /^(?:--|[—–])([a-z][\w-]*)(?:=(.*)|[.,;!]*)$/is;
 
+/** After one of these, a flag is what the sentence is about, as in "add support for --json". */
+const leadsToTopic =
+  /^(an?|the|new|for|with|without|to|of|in|on|by|from|into|as|and|or|like|add|drop|remove|rename|support|use|using|pass|fix|handle|document|deprecate|ignore|option|flag)$/i;
+
+/** A flag that the command does not have, where one of its own would stand: before the text, or after it. */
+export function strayFlag(text: string): string | undefined {
+  const words = text.split(/\s+/);
+  const at = words.findIndex(
+    (word, index) =>
+      isFlag(word) &&
+      (index === 0 ||
+        (index >= words.length - 2 &&
+          !leadsToTopic.test(words[index - 1] ?? "") &&
+          !/^(flag|option|switch|argument)s?\b/i.test(words[index + 1] ?? ""))),
+  );
+  return words[at];
+}
+
 export function isFlag(word: string): boolean {
   return flagPattern.test(word);
 }

@@ -1,7 +1,15 @@
 import { distance } from "fastest-levenshtein";
 import { canonicalCommand } from "../config/repo-config.ts";
 import { inlineCode } from "../github/safe-text.ts";
-import { isFiller, isFlag, type ReadLine, type RunOptions, readArguments, withoutPunctuation } from "./arguments.ts";
+import {
+  isFiller,
+  isFlag,
+  type ReadLine,
+  type RunOptions,
+  readArguments,
+  strayFlag,
+  withoutPunctuation,
+} from "./arguments.ts";
 import { type ControlName, controlNamed, controls } from "./controls.ts";
 import { type Args, expectation, type Input, isTarget, type Target } from "./inputs.ts";
 import type { Mention } from "./mention.ts";
@@ -110,12 +118,14 @@ function refuse(name: string, read: ReadLine, inputs: readonly Input[], takesTex
   const words = read.text.split(/\s+/);
   const [first = ""] = words;
   if (read.problem && (takesText || isFiller(read.text))) return invalid(read.problem);
-  if (takesText) return undefined;
-  if (isFlag(first)) {
+  const stray = takesText ? strayFlag(read.text) : isFlag(first) && first;
+  if (stray) {
     const flags = [...inputs.filter((input) => !isTarget(input.name)).map(({ flag }) => flag), "--model", "--budget"];
     const known = flags.map((flag) => `\`${flag}\``).join(", ");
-    return invalid(`\`${name}\` has no flag ${inlineCode(first.slice(0, 60))}. It takes ${known}.`);
+    const ifText = takesText ? " If it is part of your text, put it in backticks." : "";
+    return invalid(`\`${name}\` has no flag ${inlineCode(stray.slice(0, 60))}. It takes ${known}.${ifText}`);
   }
+  if (takesText) return undefined;
   const meant = words.length === 1 && inputs.find(({ values = [] }) => nearest(withoutPunctuation(first), values));
   return meant ? invalid(`\`${name}\` takes ${expectation(meant)}, not ${inlineCode(first)}.`) : undefined;
 }
@@ -123,11 +133,11 @@ function refuse(name: string, read: ReadLine, inputs: readonly Input[], takesTex
 function asControl(name: ControlName, sentence: Sentence): Meaning | undefined {
   const inputs = name === "retry" ? retryInputs : [];
   // A fact is kept word for word, flags and all.
-  const read: ReadLine =
-    name === "remember" || name === "forget"
-      ? { args: {}, options: {}, text: sentence.line.trim() }
-      : readArguments(sentence.line, inputs);
-  const refusal = refuse(name, read, inputs, ["resume", "deny", "remember", "forget"].includes(name));
+  const isVerbatim = name === "remember" || name === "forget";
+  const read: ReadLine = isVerbatim
+    ? { args: {}, options: {}, text: sentence.line.trim() }
+    : readArguments(sentence.line, inputs);
+  const refusal = !isVerbatim && refuse(name, read, inputs, name === "resume" || name === "deny");
   if (refusal) return refusal;
 
   const said = join("\n", isFiller(read.text) ? "" : read.text, sentence.later);
@@ -184,15 +194,17 @@ function nearest(typed: string, names: readonly string[]): string | undefined {
   if (word.length < 2 || word.length > 64) return undefined;
   const letters = (text: string) => [...text].sort().join("");
   const near = names
-    .map((name) => ({ name, edits: distance(word, name.toLowerCase()) }))
-    .filter(({ name, edits }) => edits <= (name.length > 4 || letters(name) === letters(word) ? 2 : 1));
-  return near.sort((a, b) => a.edits - b.edits)[0]?.name;
+    .map((name) => ({ name, edits: distance(word, name.toLowerCase()), isShuffled: letters(name) === letters(word) }))
+    .filter(({ name, edits, isShuffled }) => edits <= (name.length > 4 || isShuffled ? 2 : 1));
+  return near.sort((a, b) => a.edits - b.edits || Number(b.isShuffled) - Number(a.isShuffled))[0]?.name;
 }
 
 function asProse(before: string, after: string): Meaning {
   const [line, later] = splitFirstLine(after.replace(/^[\s:,、，：]*/, ""));
-  const { text, options, problem } = readArguments(line, []);
-  if (problem) return invalid(problem);
+  const read = readArguments(line, []);
+  const { text, options } = read;
+  const refusal = refuse("@kody", read, [], true);
+  if (refusal) return refusal;
   const said = join("\n", text, later);
   // In the middle of a sentence, the name is one of its words.
   const whole = isFiller(before) ? said : `${before}Kody${/^[\s:,]*/.exec(after)?.[0]}${said}`.trim();

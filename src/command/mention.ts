@@ -1,4 +1,5 @@
 import { findNodes, rewrite } from "../github/markdown.ts";
+import { startOfQuotedMail } from "./quoted-mail.ts";
 
 /** What a person wrote on each side of Kody's name. */
 export interface Mention {
@@ -12,7 +13,7 @@ export function mightMention(text: string, handles?: readonly string[]): boolean
 }
 
 /**
- * The mention that GitHub would render as one, outside quotes, code, links and comments. Of several, the first
+ * The mention that GitHub would render as one, outside quotes, quoted mail, code, links and comments. Of several, the first
  * that opens a line counts, since "Thanks @kody!" may come before the command.
  */
 export function findMention(body: string, handles: readonly string[]): Mention | undefined {
@@ -20,7 +21,7 @@ export function findMention(body: string, handles: readonly string[]): Mention |
   const text = body.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   // Nothing can enclose the very start of a text, so the usual command needs no parsing.
   const [first] = text.matchAll(mentionPattern(handles));
-  const mentions = first?.index === 0 ? [first] : [...spokenText(text).matchAll(mentionPattern(handles))];
+  const mentions = first?.index === 0 ? [first] : [...ownWords(text).matchAll(mentionPattern(handles))];
   const mention = mentions.find(({ index }) => index === 0 || text[index - 1] === "\n") ?? mentions[0];
   if (!mention) return undefined;
   return { before: text.slice(0, mention.index), after: text.slice(mention.index + mention[0].length) };
@@ -37,6 +38,11 @@ const tagOrComment = /<!--(?:-?>|[\s\S]*?(?:-->|$))|<(\/?)([a-z][a-z0-9]*)(?![a-
 const silentElements = new Set(["a", "blockquote", "code", "pre", "script", "style", "tt"]);
 const roughlySilent =
   /^[ \t]*(```|~~~)[\s\S]*?(?:^[ \t]*\1|(?![\s\S]))|^(?: {4}|\t|.*[>`]).*|<!--[\s\S]*?(?:-->|(?![\s\S]))/gm;
+
+function ownWords(text: string): string {
+  const spoken = spokenText(text);
+  return spoken.slice(0, startOfQuotedMail(text, spoken));
+}
 
 /** The text at its own length, with all that cannot hold a mention blanked out. */
 function spokenText(text: string): string {
