@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import { KodyError } from "../errors.ts";
 import type { RepoApi } from "./repo-api.ts";
 import { fullName } from "./schemas.ts";
@@ -33,4 +34,31 @@ export async function openJobLog(
   const retryAfterMs = response.status === 404 ? LOG_PAUSE_MS : undefined;
   const retryable = response.status >= 500 || response.status === 404;
   throw new KodyError("github", `GitHub answered ${response.status}.`, { retryable, retryAfterMs });
+}
+
+const LONGEST_LINE = 1000;
+
+/** Actions' own, and that of a logger behind it. */
+const timestamps = /^\uFEFF?(\[?\d{4}-\d\d-\d\d[T ][\d:.,]+(Z|[+-]\d\d:?\d\d)?\]? ?)+/;
+
+/** A job's log line by line, without times, colours and Actions' clean-up. */
+export async function* cleanLines(log: AsyncIterable<string>): AsyncGenerator<string> {
+  let hasFailed = false;
+  for await (const raw of linesOf(log)) {
+    const line = stripVTControlCharacters(raw).replace(timestamps, "").trimEnd();
+    if (hasFailed && line === "Post job cleanup.") return;
+    hasFailed ||= line.startsWith("##[error]");
+    if (line !== "" && line !== "##[endgroup]") yield line;
+  }
+}
+
+/** Unlike `readline`, this never holds the whole of an endless line. */
+async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string> {
+  let begun = "";
+  for await (const chunk of chunks) {
+    const lines = (begun + chunk).split("\n").map((line) => line.slice(0, LONGEST_LINE));
+    begun = lines.pop() ?? "";
+    yield* lines;
+  }
+  yield begun;
 }

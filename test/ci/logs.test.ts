@@ -70,3 +70,20 @@ test("the token follows a repository to its new name, but not the redirect to th
   expect(await excerptLog(log, 5000)).toBe("the log");
   expect(tokens).toEqual(["Bearer secret", "Bearer secret", undefined]);
 });
+
+test.each([
+  "AssertionError [ERR_ASSERTION]: 2 == 5",
+  "not ok 31 - totals add up",
+  "--- FAIL: TestTotal (0.00s)",
+  "tests/test_total.py::test_adds FAILED [  4%]",
+  "thread 'adds' panicked at src/lib.rs:9:5:",
+  "src/total.ts(3,1): error TS2322: Type 'string' is not assignable",
+  "TypeError: total is not a function",
+])("%j is shown, after any number of harmless lines that speak of failure", async (failure) => {
+  const harmless = Array.from({ length: 300 }, (_, index) => `warn: retry ${index} failed, using the cache`);
+  const lines = [...harmless, failure, "  the detail", ...Array(800).fill("✓ passes"), "##[error]exit code 1"];
+  const log = lines.map((line) => `2027-01-02T10:00:00.0000000Z [2027-01-02 10:00:00,123] ${line}\n`).join("");
+  const excerpt = await excerptLog(stream(`\uFEFF${log}`), 5000);
+  expect(excerpt).toContain(`\n${failure}\n  the detail\n`);
+  expect(excerpt).not.toContain("2027");
+});
