@@ -10,6 +10,7 @@ export const failureCodes = [
   "git",
   "push-rejected",
   "branch-moved", // the remote branch is no longer where Kody last saw it
+  "base-rewritten", // the base has lost commits that the work builds on
   "sandbox",
   "toolchain",
   "setup", // the dependency install

@@ -10,6 +10,7 @@ import type { Comment, User } from "../github/schemas.ts";
 import { type Catalog, defaultBranchTip } from "../profile/catalog.ts";
 import type { CommandEvent } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { settleLostRun } from "../thread/lost-run.ts";
 import { idOf, openTask } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
 import { sections } from "../thread/wording/markdown.ts";
@@ -62,7 +63,7 @@ export async function dispatchCommand(
       return await reply(heard, commandWords.didYouMean(meaning.typed, meaning.suggestion));
     }
     if (!event.late) reaction ??= react(heard, "eyes");
-    const task = await openTask(services, api, event.subject, comments);
+    const task = await settleLostRun(services, api, await openTask(services, api, event.subject, comments));
     const live = await services.store.runs.liveOfTask(idOf(task));
     if (await wasCarriedOut(services, idOf(task), live, event.id)) await services.scheduler.advance(idOf(task));
     else await act({ ...heard, catalog, task, live, comments }, meaning);

@@ -10,7 +10,7 @@ import { helpText } from "../thread/wording/help.ts";
 import { describeTask } from "../thread/wording/state-comment.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "./controls.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
-import { type Command, reply } from "./replies.ts";
+import { type Command, reply, writeNowOrLater } from "./replies.ts";
 
 /** Control words act at once, whatever is running. */
 export async function control(command: Command, meaning: Control): Promise<void> {
@@ -25,6 +25,13 @@ export async function control(command: Command, meaning: Control): Promise<void>
       return reply(command, helpText(catalog));
     case "status": {
       const view = await viewTask(services, task);
+      // An end that could not be posted at the time, as while the App was suspended, is posted now.
+      if (view?.run.end)
+        await writeNowOrLater(services, event, task.number, {
+          type: "report",
+          run: view.run.id,
+          epoch: view.run.epoch,
+        });
       const last = task.state.core.lastOutcome?.type;
       return reply(command, view ? describeTask(view) : commandWords.nothingRunning(last));
     }

@@ -1,7 +1,9 @@
+import { z } from "zod";
 import { grantsFor } from "../config/server-config.ts";
 import { fullName, issueSchema } from "../github/schemas.ts";
-import type { EventOf } from "../services/events.ts";
+import { type EventOf, writeDue } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { retention } from "../store/keys.ts";
 import { forgetRepository } from "../thread/memory.ts";
 import { syncThread } from "../thread/sync.ts";
 import { taskNumberOf } from "../thread/tasks.ts";
@@ -61,6 +63,18 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
     .catch((err) => log.info({ err }, "could not refresh the install cache; the next run will say why"));
 }
 
+/** By installation: the runs that were cancelled when it lost its access, and so could not say so in their threads. */
+const cutOffKind = { name: "cut-off-runs", schema: z.array(z.string()), keptMs: retention.run };
+
+export async function reportAfterAccess(services: WorkerServices, { id, installationId }: EventOf<"access-restored">) {
+  const { store, scheduler } = services;
+  // The list stays until it expires, since the access that came back may be to only some of the repositories.
+  for (const { id: run, epoch, request } of await store.runs.getMany(
+    (await store.records(cutOffKind).get(installationId)) ?? [],
+  ))
+    await scheduler.accept(writeDue(`${id} ${run}`, request, request.task, { type: "report", run, epoch }));
+}
+
 export async function forgetAccess(
   services: WorkerServices,
   { installationId, repoIds, forGood, id }: EventOf<"access-lost">,
@@ -70,7 +84,11 @@ export async function forgetAccess(
   const lost = repoIds ?? (await installations.get(installationId)) ?? [];
   for (const repoId of lost) {
     await dropSchedules(services, repoId);
-    await cancelRuns(services, await store.runs.liveOfRepo(repoId), { id, by: "GitHub" }, commandWords.accessLost);
+    const live = await store.runs.liveOfRepo(repoId);
+    await store
+      .records(cutOffKind)
+      .update(installationId, (runs = []) => [...new Set([...runs, ...live.map((run) => run.id)])]);
+    await cancelRuns(services, live, { id, by: "GitHub" }, commandWords.accessLost);
     await store.removals.add(repoId);
     if (forGood) await forgetRepository(services, repoId);
   }

@@ -10,8 +10,8 @@ import { parseAnswer } from "./transport.ts";
 
 const pointerSchema = z.object({ object: z.object({ sha: z.string(), type: z.string() }) });
 
-export async function listTags(api: RepoApi, prefix: string): Promise<string[]> {
-  const refs = await api.get(`git/matching-refs/tags/${refPath(prefix)}`, z.array(z.object({ ref: z.string() })));
+export async function listTags(api: RepoApi): Promise<string[]> {
+  const refs = await api.get("git/matching-refs/tags", z.array(z.object({ ref: z.string() })));
   return refs.map(({ ref }) => ref.slice("refs/tags/".length));
 }
 

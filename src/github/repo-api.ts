@@ -126,6 +126,22 @@ export class RepoApi {
     return this.retrying(() => this.write({ method, path, body }));
   }
 
+  /**
+   * Changes what people may be editing too. GitHub has no conditional edit, so each try reads it anew, and sends only
+   * the fields that differ.
+   */
+  async edit<T extends object>(
+    path: string,
+    schema: z.ZodType<T>,
+    change: (now: T) => Promise<Partial<T>> | Partial<T>,
+  ): Promise<void> {
+    await this.retrying(async () => {
+      const now = await this.get(path, schema);
+      const changed = Object.entries(await change(now)).filter(([key, value]) => value !== now[key as keyof T]);
+      if (changed.length > 0) await this.write({ method: "PATCH", path, body: Object.fromEntries(changed) });
+    });
+  }
+
   /** A write that must not happen twice. When an attempt's fate is unknown, `look` says whether it took effect. */
   async create<T>(path: string, body: object, schema: z.ZodType<T>, look: () => Promise<T | undefined>): Promise<T> {
     let inDoubt = false;

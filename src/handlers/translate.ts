@@ -56,6 +56,10 @@ const accessLost: Translator = (raw, envelope) => {
   return [{ ...envelope, ...lost, kind: "access-lost" }];
 };
 
+const accessRestored: Translator = (raw, envelope) => [
+  { ...envelope, kind: "access-restored", installationId: payloads.installationPayload.parse(raw).installation.id },
+];
+
 const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
   "issue_comment.created": inRepository(payloads.commentPayload, ({ issue, comment }, shared, appId) => [
     mightMention(comment.body) &&
@@ -179,6 +183,8 @@ const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
   "installation.deleted": accessLost,
   "installation.suspend": accessLost,
   "installation_repositories.removed": accessLost,
+  "installation.unsuspend": accessRestored,
+  "installation_repositories.added": accessRestored,
 };
 
 export const webhookNames = Object.keys(translators) as EmitterWebhookEventName[];

@@ -6,6 +6,7 @@ import type { Lease } from "../store/lease.ts";
 import { type RunRecord, type RunRequest, taskOf } from "../store/run-record.ts";
 import { ProgressTracker } from "../thread/progress.ts";
 import { syncThread } from "../thread/sync.ts";
+import { runWords } from "../thread/wording/endings.ts";
 import { Journal, journalEntrySchema } from "./journal.ts";
 import type { Mailbox } from "./mailbox.ts";
 import type { Supervisor } from "./supervise.ts";
@@ -19,6 +20,8 @@ export interface Attempt {
   request: RunRequest;
   /** When the command was taken in. */
   createdAt: number;
+  /** Whether the command came only a moment ago, so that nothing needs a second look. */
+  isFresh: boolean;
   services: WorkerServices;
   /** Aborts on `cancel`, on a deploy and when the lease is lost. */
   signal: AbortSignal;
@@ -63,12 +66,20 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
 
   const plainApi = services.github.forRepo(request.repo);
   const mirror = services.mirrors.open(request.repo.id, plainApi.remote);
-  const [pinned] = journal.all("pinned");
+  for (const retry of mailbox.all("retry")) {
+    if (journal.all("retried").some(({ mail }) => mail === retry.id)) continue;
+    if (retry.from) journal.append({ type: "rewound", scope: "", step: retry.from });
+    journal.append({ type: "retried", mail: retry.id, metered: { ...run.progress.metered } });
+  }
+  // What made a person say `retry` may be a fix to the config, so each retry takes the default branch as it is then.
+  const latest = journal.all("pinned", "retried").at(-1);
+  const isFresh = !latest && services.now() - createdAt < FRESH_MS;
   const commit =
-    pinned?.commit ?? (services.now() - createdAt < FRESH_MS ? request.commit : await defaultBranchTip(plainApi));
-  if (!pinned) journal.append({ type: "pinned", commit });
+    latest?.type === "pinned" ? latest.commit : isFresh ? request.commit : await defaultBranchTip(plainApi);
+  if (latest?.type !== "pinned") journal.append({ type: "pinned", commit });
   const catalog = await services.catalogs.at(request.repo.id, mirror, commit);
 
+  run.progress.notices = run.progress.notices.filter((notice) => !notice.startsWith(runWords.heldUp("")));
   const progress = new ProgressTracker(run.progress, {
     log: services.log,
     alive: supervisor.alive,
@@ -84,14 +95,8 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
     },
   });
 
-  for (const retry of mailbox.all("retry")) {
-    if (journal.all("retried").some(({ mail }) => mail === retry.id)) continue;
-    if (retry.from) journal.append({ type: "rewound", scope: "", step: retry.from });
-    journal.append({ type: "retried", mail: retry.id, metered: { ...run.progress.metered } });
-  }
-
   return {
-    ...{ id, request, createdAt, services, signal, teardown, interruptWhen, beforeWrite },
+    ...{ id, request, createdAt, isFresh, services, signal, teardown, interruptWhen, beforeWrite },
     ...{ mirror, catalog, journal, mailbox, progress },
     github: plainApi.guardedBy(beforeWrite),
     savePatch: (patch) => lease.savePatch(patch),

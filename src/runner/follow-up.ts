@@ -2,12 +2,14 @@ import { z } from "zod";
 import { toFailure } from "../errors.ts";
 import { type CommandEvent, eventSchema, writeDue } from "../services/events.ts";
 import { runLink, type Services } from "../services/services.ts";
-import { type End, isLive, type RunRecord, taskOf } from "../store/run-record.ts";
+import type { MailOf } from "../store/mail.ts";
+import { type End, isLive, type RunRecord, type RunRequest, taskOf } from "../store/run-record.ts";
 import { resultKey, tellThread } from "../thread/report.ts";
 import { watchScheduledRun } from "../thread/scheduled-runs.ts";
 import { snapshotOf } from "../thread/snapshot.ts";
 import { getRun, getTask, recordResult, shownWork, updateTask, wasUnneeded, withFlow } from "../thread/tasks.ts";
 import { flowWords } from "../thread/wording/flows.ts";
+import { sections } from "../thread/wording/markdown.ts";
 import { waitWords } from "../thread/wording/waits.ts";
 import { type JournalEntry, journalEntrySchema } from "./journal.ts";
 import { Mailbox } from "./mailbox.ts";
@@ -63,7 +65,15 @@ async function moveFlowOn(services: Services, run: RunRecord, end: End): Promise
     // The id follows from the hop, so a result that is reported twice is routed once.
     await store.runs.create(
       runIdFor(request.repo.id, `${flow.id} hop ${flow.hops}`),
-      { ...request, ...table, flow: { ...flow, result: { command: request.command, action } } },
+      {
+        ...request,
+        ...table,
+        text: textToHandOn(
+          request,
+          mailbox.all("say").filter(({ id }) => run.progress.heard.includes(id)),
+        ),
+        flow: { ...flow, result: { command: request.command, action } },
+      },
       snapshot,
     );
     await scheduler.advance(taskOf(request));
@@ -76,6 +86,11 @@ async function moveFlowOn(services: Services, run: RunRecord, end: End): Promise
   }
   if (!table || !stopped || isReplaced) return undefined;
   return flowWords.endsHere(table.command, end.stoppedBy && request.command);
+}
+
+/** What people added during a run holds for the runs that it queues. */
+export function textToHandOn({ text }: RunRequest, added: MailOf<"say">[]): string {
+  return sections(text, ...added.map((mail) => `${mail.by} adds:\n${mail.text}`));
 }
 
 /** The part of the `pr` fact that says which commit a step read. */

@@ -58,6 +58,9 @@ const bodySchema = z.discriminatedUnion("type", [
     commit: z.string(),
     remote: z.string().nullable().optional(),
     base: z.object({ name: z.string(), tip: z.string() }).optional(),
+    /** Where the work stood, if it has come along. The checkpoint then has it on `commit`. */
+    rebased: z.object({ branch: z.string(), baseCommit: z.string() }).optional(),
+    ...saving,
   }),
   /** A turn's calls have all ended. Their results follow, once the checkpoint that belongs with them is taken. */
   z.object({ type: z.literal("checkpointing") }),

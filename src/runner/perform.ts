@@ -5,6 +5,7 @@ import { fullName } from "../github/schemas.ts";
 import type { WorkerServices } from "../services/services.ts";
 import type { Lease, Release } from "../store/lease.ts";
 import { type End, type RunRecord, taskOf } from "../store/run-record.ts";
+import { reportLostRun } from "../thread/lost-run.ts";
 import { resultKey } from "../thread/report.ts";
 import { syncThread } from "../thread/sync.ts";
 import { getRun, recordResult, wasUnneeded } from "../thread/tasks.ts";
@@ -68,6 +69,8 @@ export async function performRun(engine: Engine, job: { run: string; epoch: numb
     } catch (error) {
       if (!hasCode(error, "lease-lost")) throw error;
       log.warn("lost the lease");
+      if (!(await store.runs.get(run.id)))
+        await reportLostRun(services, run.request).catch((err) => log.warn({ err }, "could not report a lost run"));
       return LEASE_POLL_MS;
     }
   }

@@ -69,6 +69,7 @@ export const eventSchema = z.discriminatedUnion("kind", [
   envelope.extend({ kind: z.literal("write-due"), repo: repoRefSchema, number: z.number(), write: writeSchema }),
   /** It is time for the scheduled profile of that name. */
   envelope.extend({ kind: z.literal("tick"), repo: repoRefSchema, command: z.string() }),
+  envelope.extend({ kind: z.literal("access-restored"), installationId: z.number() }),
   /** Without `repoIds`, the whole installation. */
   envelope.extend({
     kind: z.literal("access-lost"),
@@ -84,7 +85,7 @@ export type CommandEvent = EventOf<"command">;
 
 /** Events of one thread are dispatched in order; different threads do not wait for each other. */
 export function threadOf(event: Event): string {
-  if (event.kind === "access-lost") return `installation-${event.installationId}`;
+  if ("installationId" in event) return `installation-${event.installationId}`;
   // These only write to GitHub, which can mean an hour's wait that must not hold up a `cancel`.
   if (event.kind === "state-touched" || event.kind === "write-due") return `${event.repo.id}#${event.number}-writes`;
   return `${event.repo.id}#${"subject" in event ? event.subject.number : event.kind}`;

@@ -31,24 +31,6 @@ export const resultFact = defineFact("result", resultSchema, {
   agentDone: ({ blocked }) => !blocked,
 });
 
-/** The branch that the run may push to. */
-export const branchFact = defineFact(
-  "branch",
-  z.object({
-    name: z.string(),
-    /** Its tip before this run, or null if it is new. */
-    tip: z.string().nullable(),
-    base: z.string(),
-    /** Where it left the base branch. */
-    baseCommit: z.string(),
-    /** Its open pull request. */
-    pull: z.object({ number: z.number(), url: z.string(), draft: z.boolean() }).optional(),
-  }),
-  { branch: ({ name }) => name, baseBranch: ({ base }) => base },
-);
-
-export type Branch = z.infer<typeof branchFact.schema>;
-
 export const checksFact = defineFact("checks", checksSchema);
 
 export const pushedFact = defineFact(

@@ -1,4 +1,5 @@
 import { profileFrom } from "../profile/catalog.ts";
+import { canMerge } from "../profile/flows.ts";
 import { type Attempt, pendingTakeover } from "../runner/attempt.ts";
 import type { Durable, Invocation } from "../runner/durable.ts";
 import { executeProfile } from "../runner/execute.ts";
@@ -6,6 +7,7 @@ import type { Workload } from "../runner/perform.ts";
 import type { Step } from "../runner/step.ts";
 import { openMeter } from "../work/agent/meter.ts";
 import { AgentSession } from "../work/agent/session.ts";
+import { expectOpenTask, followBaseOnRetry } from "../work/branch.ts";
 import { serveTakeover } from "../work/takeover.ts";
 import { Work } from "../work/work.ts";
 import { agent, notifyTerminal, parseAgentResult, postAgentComment, recordOutcome, skipAgent } from "./agent/agent.ts";
@@ -98,9 +100,12 @@ export async function openWorkload(attempt: Attempt): Promise<Workload> {
 
   return {
     async run() {
+      const profile = profileFrom(catalog, request.command);
+      // Its own merge closes the task, so a command that merges looks for itself.
+      if (!attempt.isFresh && !canMerge(profile, catalog)) await expectOpenTask(attempt);
+      await followBaseOnRetry(work);
       await serveTakeover(work);
       attempt.interruptWhen(() => work.checkout.isWritable && pendingTakeover(attempt) !== undefined);
-      const profile = profileFrom(catalog, request.command);
       return executeProfile(attempt, { steps, contextFor }, { profile, args: request.args, scope: "" });
     },
     save: () => work.checkout.checkpoints.settle(),

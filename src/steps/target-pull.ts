@@ -6,7 +6,8 @@ import { defineFact } from "../runner/step.ts";
 import { discussionSchema } from "../thread/discussion.ts";
 import { isBranchOfTask } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
-import { type Branch, discussionTokens } from "./facts.ts";
+import type { Branch } from "../work/branch.ts";
+import { discussionTokens } from "./facts.ts";
 import type { StepContext } from "./step.ts";
 
 const tipSchema = z.object({ ref: z.string(), sha: z.string() });

@@ -10,11 +10,12 @@ import { currentRun, getTask, idOf, type TaskRecord, updateTask } from "./tasks.
 import { describeTask, type TaskView } from "./wording/state-comment.ts";
 
 /** The rest of GitHub's limit is for the part that people read. */
-const STATE_BLOCK_LIMIT = 50_000;
+export const STATE_BLOCK_LIMIT = 50_000;
 
+export const failedLabel = { name: "kody:failed", color: "e11d21", description: "Kody stopped and needs a person" };
 const endLabels: Partial<Record<RunRecord["status"], Label>> = {
   succeeded: { name: "kody:done", color: "0e8a16", description: "Kody has finished" },
-  failed: { name: "kody:failed", color: "e11d21", description: "Kody stopped and needs a person" },
+  failed: failedLabel,
 };
 
 export async function viewTask(services: Services, task: TaskRecord): Promise<TaskView | undefined> {

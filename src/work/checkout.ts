@@ -35,7 +35,16 @@ export interface CheckoutState {
 function stateAfter(state: CheckoutState | undefined, entry: EntryBody): CheckoutState | undefined {
   if (entry.type === "checkout") {
     const { branch, commit, remote, base } = entry;
-    return { branch, start: commit, remote, base, parents: [commit], tree: undefined, edits: [] };
+    return {
+      branch,
+      start: commit,
+      remote,
+      base,
+      parents: [commit],
+      tree: entry.checkpoint?.tree,
+      excluded: entry.checkpoint?.excluded,
+      edits: [],
+    };
   }
   if (entry.type === "checkout-closed" || !state) return undefined;
   if (entry.type === "pushed") return { ...state, remote: entry.commit, parents: [entry.commit] };
@@ -101,6 +110,25 @@ export class Checkout {
   /** Checks out a commit of the remote's. Only with `remote`, the branch's present tip, can the run push. */
   open(checkout: { branch: string; commit: string; remote?: string | null; base?: CheckoutState["base"] }): void {
     this.record({ type: "checkout", ...checkout });
+    this.dropWorkspace();
+  }
+
+  /** Goes on with these files on another commit, for a branch that does not exist yet. One entry holds it all. */
+  rebase(
+    { tree, pack, ...to }: { branch: string; commit: string; tree: string; pack: Buffer },
+    from: { name: string; base: string; baseCommit: string },
+  ): void {
+    const checkpoint = { parents: [to.commit], tree, excluded: this.current?.excluded, ms: 0, packBytes: pack.length };
+    const entry = {
+      type: "checkout",
+      ...to,
+      remote: null,
+      base: { name: from.base, tip: to.commit },
+      rebased: { branch: from.name, baseCommit: from.baseCommit },
+      checkpoint,
+    } as const;
+    this.work.attempt.journal.appendWith(entry, Promise.resolve({ fields: {}, pack }));
+    this.current = stateAfter(this.current, entry);
     this.dropWorkspace();
   }
 

@@ -34,8 +34,9 @@ export class Checkpoints {
    * again, so their checkpoint waits a moment, and several in quick succession share one.
    * Resolves once another worker could go on from the turn.
    */
-  recordTurn(turn: Extract<EntryBody, { type: "agent" }>): Promise<void> {
-    this.files.record(turn.edits ? turn : { type: "checkpointing" });
+  recordTurn(turn: Extract<EntryBody, { type: "agent" }>, wasCutOff: boolean): Promise<void> {
+    // That entry lets another worker run the calls again, which a command that was stopped must never be.
+    if (turn.edits || !wasCutOff) this.files.record(turn.edits ? turn : { type: "checkpointing" });
     const recoverable = this.journal.flush();
     const saveEdits = () => this.journal.appendWith({ type: "checkpoint" }, this.take());
     if (turn.edits) this.saveTimer = setTimeout(saveEdits, SAVE_EDITS_AFTER_MS);

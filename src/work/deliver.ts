@@ -11,6 +11,7 @@ import { snapshotOf } from "../thread/snapshot.ts";
 import { updateTask, withBranch } from "../thread/tasks.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Candidate } from "../workspace/types.ts";
+import { type Branch, lookAgain } from "./branch.ts";
 import { firstAllowed } from "./branch-rules.ts";
 import type { Work } from "./work.ts";
 
@@ -96,14 +97,19 @@ async function tipAfterOthers({ mirror }: Work, branch: string, seen: string | n
 type Judge = (candidate: Candidate) => Promise<{ candidate: Candidate; message: string; shown: string } | undefined>;
 
 /** Delivers the run's checkout. `judge` sees it anew after each merge of others' commits, and may refuse it. */
-export async function deliverCheckout(work: Work, durable: Durable, judge: Judge): Promise<string | undefined> {
+export async function deliverCheckout(
+  work: Work,
+  durable: Durable,
+  target: Branch | undefined,
+  judge: Judge,
+): Promise<string | undefined> {
   const { checkout, attempt } = work;
-  const { branch = "", remote } = checkout.state ?? {};
-  if (remote === undefined) throw deliveryWords.readOnly();
+  if (!target || !checkout.isWritable) throw deliveryWords.readOnly();
+  const { name: branch } = await lookAgain(work, target);
   let shown = "";
   const tip = await deliver(work, durable, {
     branch,
-    tip: remote,
+    tip: checkout.state?.remote ?? null,
     async propose() {
       const judged = await judge(await checkout.candidate());
       if (!judged) return undefined;

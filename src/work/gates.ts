@@ -29,7 +29,10 @@ export async function gatesFor(work: Work, { tree }: Candidate, base: string) {
 /** Runs the gates in a fresh clone of the candidate. One that has passed in this run is not checked twice. */
 export async function runGates(work: Work, { tree, parents }: Candidate, wanted: Gate[]): Promise<GateResult[]> {
   const { journal, progress } = work.attempt;
-  const at = { ...BY_TREE, key: `passed ${tree} ${parents} ${wanted.map(({ name }) => name)}` };
+  const at = {
+    ...BY_TREE,
+    key: `passed ${tree} ${parents} ${work.attempt.catalog.commit} ${wanted.map(({ name }) => name)}`,
+  };
   const passed = journal.memo(at);
   const gates = passed
     ? z.array(gateResultSchema).parse(passed.value)
@@ -42,7 +45,7 @@ export async function runGates(work: Work, { tree, parents }: Candidate, wanted:
 
 /** Everything that stands between a candidate and a pull request that is ready. */
 export async function checkCandidate(work: Work, candidate: Candidate, baseCommit: string): Promise<Checks> {
-  const { tree, conflicted } = candidate;
+  const { tree, parents, conflicted } = candidate;
   if (conflicted.length > 0) return { tree, conflicted, gates: [], redOnBase: [], stale: [], missingTests: [] };
   const rules = work.attempt.catalog.config.testRequirements;
   const { project, changes, changed, wanted } = await gatesFor(work, candidate, baseCommit);
@@ -54,6 +57,7 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   const rewrittenOnBase = new Set(rewritten(onBase));
   return {
     tree,
+    parents,
     conflicted,
     gates,
     redOnBase: failed(onBase).filter(({ name }) => failed(gates).some((gate) => gate.name === name)),
@@ -110,8 +114,9 @@ export function repairRequest(checks: Checks, heldBack: Candidate["heldBack"]): 
 }
 
 export const checksSchema = z.object({
-  /** The very tree that the gates ran on. */
+  /** The very tree that the gates ran on, and its parents. */
   tree: z.string(),
+  parents: z.array(z.string()).optional(),
   /** Empty when the project has none. */
   gates: z.array(gateResultSchema),
   /** Of the gates that failed, those that fail on the base as well, with their output there. */

@@ -5,6 +5,7 @@ import { Durable } from "../runner/durable.ts";
 import { DAY_MS } from "../store/keys.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import { waitWords } from "../thread/wording/waits.ts";
+import { checkedOutBranch } from "./branch.ts";
 import { deliverCheckout } from "./deliver.ts";
 import type { Work } from "./work.ts";
 
@@ -57,7 +58,7 @@ export async function handOver(work: Work, durable: Durable, key: string): Promi
 async function pushUnchecked(work: Work, durable: Durable): Promise<string> {
   const { checkout } = work;
   let heldBackPatch = "";
-  const commit = await deliverCheckout(work, durable, async (candidate) => {
+  const commit = await deliverCheckout(work, durable, checkedOutBranch(work), async (candidate) => {
     heldBackPatch = candidate.heldBackPatch;
     if (candidate.conflicted.length > 0) return undefined;
     return { candidate, message: "chore: hand over work in progress", shown: deliveryWords.unchecked };

@@ -5,7 +5,8 @@ import { withChangelog, withPullMarker, withTrackingLine } from "../../src/steps
 
 const commits = (...messages) =>
   messages.map((message, index) => ({ sha: `abc${1000 + index}`.padEnd(40, "0"), message }));
-const release = { version: "1.3.0", date: "2027-01-02", commits: commits("fix: totals") };
+const release = { version: "1.3.0", tagPrefix: "v", date: "2027-01-02", commits: commits("fix: totals") };
+const under = (heading) => `${heading}\n\n### Fixes\n\n- totals (abc1000)\n`;
 const section = "## v1.3.0 — 2027-01-02\n\n### Fixes\n\n- totals (abc1000)\n";
 
 test("commits are grouped by type, and releases are left out", () => {
@@ -53,12 +54,33 @@ test.each([
 test.each([
   ["", `# Changelog\n\n${section}`],
   ["# Changelog", `# Changelog\n\n${section}`],
-  ["# Log\n\nIntro.\n\n## Unreleased\n\n## [1.2.0]\n", `# Log\n\nIntro.\n\n## Unreleased\n\n${section}\n## [1.2.0]\n`],
-  ["\uFEFF## 1.2.0\r\n- a\r\n", `\uFEFF${section.replaceAll("\n", "\r\n")}\r\n## 1.2.0\r\n- a\r\n`],
+  [
+    "# Log\n\nIntro.\n\n## Unreleased\n\n## [1.2.0]\n",
+    `# Log\n\nIntro.\n\n## Unreleased\n\n${under("## [1.3.0]")}\n## [1.2.0]\n`,
+  ],
+  ["\uFEFF## 1.2.0\r\n- a\r\n", `\uFEFF${under("## 1.3.0").replaceAll("\n", "\r\n")}\r\n## 1.2.0\r\n- a\r\n`],
   ["## 1.3.0\n\nBy hand.\n", "## 1.3.0\n\nBy hand.\n"],
   ["## 1.3.0\n\n## 1.2.0\n", "## 1.3.0\n\n### Fixes\n\n- totals (abc1000)\n\n## 1.2.0\n"],
 ])("a section is added to %j", (before, after) => {
   expect(addSection(before, release)).toBe(after);
+});
+
+test.each([
+  ["## [1.2.0] - 2026-05-01", "## [1.3.0] - 2027-01-02"],
+  ["# Version 1.2.0 (2026-05-01)", "# Version 1.3.0 (2027-01-02)"],
+  ["1.2.0 / 2026-05-01\n==================", "1.3.0 / 2027-01-02\n=================="],
+  [
+    "### [1.2.0](https://example.com/compare/v1.1.0...v1.2.0) (2026-05-01)",
+    "## [1.3.0](https://example.com/compare/v1.2.0...v1.3.0) (2027-01-02)",
+  ],
+  ["## 1.2.0, the spring release", "## v1.3.0 — 2027-01-02"],
+])("above %j, the new heading is %j", (newest, heading) => {
+  const changelog = addSection(`${newest}\n\n- old\n`, release);
+  expect(changelog).toBe(`${under(heading)}\n${newest}\n\n- old\n`);
+  expect([findNotes(changelog, "1.3.0"), findNotes(changelog, "1.2.0")]).toEqual([
+    "### Fixes\n\n- totals (abc1000)",
+    "- old",
+  ]);
 });
 
 test("later commits join their groups, around what a person wrote", () => {

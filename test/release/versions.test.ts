@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fillIn } from "../../src/steps/release/commands.ts";
-import { isPrerelease, nextVersion, releasesBefore } from "../../src/steps/release/version.ts";
+import { isPrerelease, nextVersion, releasesBefore, tagPrefixOf } from "../../src/steps/release/version.ts";
 import { readVersion, writeVersion } from "../../src/steps/release/version-files.ts";
 
 const filesOf = (texts) => ({ paths: Object.keys(texts), read: async (path) => texts[path] });
@@ -114,7 +114,7 @@ test.each([
 
 test("earlier releases go by number, without prereleases and other tags", () => {
   const tags = ["v1.9.0", "v1.10.0", "v1.11.0-rc.1", "v2.0.0", "v1", "vendor"];
-  expect(releasesBefore(tags, "1.11.0")).toEqual(["v1.10.0", "v1.9.0"]);
+  expect(releasesBefore(tags, { version: "1.11.0", tagPrefix: "v" })).toEqual(["v1.10.0", "v1.9.0"]);
   expect(["1.0.0", "1.0.0+a", "1.0.post1", "1.0.0-a", "1.0b2"].filter(isPrerelease)).toEqual(["1.0.0-a", "1.0b2"]);
 });
 
@@ -125,4 +125,17 @@ test("a variable is filled in only where that cannot change what the command mea
   for (const DEPLOY_PR_URL of ["", "a b", "a;b", "$(a)", "`a`", 'a"', "a'", "a\nb", "-a"]) {
     expect(fillIn(command, { VERSION: "1.2.3", DEPLOY_PR_URL })).toBe(`${filled} "$DEPLOY_PR_URL"`);
   }
+});
+
+test.each([
+  [[], "v", []],
+  [["1.2.2", "1.2.3", "nightly"], "", ["1.2.3", "1.2.2"]],
+  [["v1.1.0", "1.2.3"], "", ["1.2.3", "v1.1.0"]],
+  [["1.2.3", "v1.2.3"], "v", ["1.2.3", "v1.2.3"]],
+  [["shop@1.2.3", "shop-cli@1.2.3", "docs@9.0.0"], "shop@", ["shop@1.2.3"]],
+  [["release-1.2", "release-1.1.9"], "release-", ["release-1.2", "release-1.1.9"]],
+  [["s3-v1.2.3", "s3-v1.2.4-rc.1"], "s3-v", ["s3-v1.2.3"]],
+])("after the tags %j, the next one opens with %j, and %j have shipped", (tags, tagPrefix, shipped) => {
+  expect(tagPrefixOf(tags, "1.2.3")).toBe(tagPrefix);
+  expect(releasesBefore(tags, { version: "1.3.0", tagPrefix })).toEqual(shipped);
 });

@@ -8,6 +8,7 @@ import { withRetries } from "../../github/transport.ts";
 import { markUntrusted } from "../../thread/discussion.ts";
 import { ciWords } from "../../thread/wording/ci.ts";
 import { sections } from "../../thread/wording/markdown.ts";
+import { jobLogPath } from "../../work/agent/job-logs.ts";
 import type { StepContext } from "../step.ts";
 import { excerptLog } from "./log-excerpt.ts";
 
@@ -23,6 +24,10 @@ const annotationSchema = z.object({
   annotation_level: textSchema,
   message: textSchema,
 });
+
+export function jobsShown(failed: Check[]): number[] {
+  return failed.slice(0, CHECKS_IN_DETAIL).flatMap(({ run }) => (run?.isActions ? run.id : []));
+}
 
 /** What the agent reads about failed checks. Anything that the code under test prints ends up here, so it is data. */
 export async function describeFailedChecks(run: StepContext, failed: Check[]): Promise<string> {
@@ -56,7 +61,8 @@ async function logOf({ github, services, signal, thread }: StepContext, { name, 
   if (!run?.isActions) return "Kody cannot read this check's log, as it is not a job of GitHub Actions.";
   const source = { apiUrl: services.settings.apiUrl, job: run.id, signal };
   try {
-    return await withRetries(async () => excerptLog(await openJobLog(github, source), limit));
+    const excerpt = await withRetries(async () => excerptLog(await openJobLog(github, source), limit));
+    return `${excerpt}\n[The whole log is ${jobLogPath(run.id)}.]`;
   } catch (error) {
     signal.throwIfAborted();
     const notice = ciWords.logUnread(name, toFailure(error).message);

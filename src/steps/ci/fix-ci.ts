@@ -4,12 +4,13 @@ import { textSchema } from "../../github/schemas.ts";
 import { defineFact, fields, outcomeFact, StepFailure } from "../../runner/step.ts";
 import { ciWords } from "../../thread/wording/ci.ts";
 import { listNames, sections, shortSha } from "../../thread/wording/markdown.ts";
+import { jobLogsFact } from "../../work/agent/job-logs.ts";
+import { branchFact } from "../../work/branch.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
-import { branchFact } from "../facts.ts";
 import { promptDiff } from "../review/diff.ts";
 import { actionType, defineStep, nothingToDo, type StepContext } from "../step.ts";
 import { checkOutToPush, loadPull, type TargetPull, targetPullFact } from "../target-pull.ts";
-import { describeFailedChecks } from "./failure-report.ts";
+import { describeFailedChecks, jobsShown } from "./failure-report.ts";
 
 const DIFF_LIMIT = 20_000;
 
@@ -35,6 +36,7 @@ export const loadFailedChecks = defineStep({
     pr: targetPullFact,
     branch: branchFact,
     failure: failureFact,
+    logs: jobLogsFact,
     outsideText: outsideTextFact,
     outcome: outcomeFact,
   },
@@ -56,7 +58,7 @@ export const loadFailedChecks = defineStep({
       promptDiff(run.work.mirror, pr, { from: pr.mergeBase, limit: DIFF_LIMIT }),
     ]);
     const failure = { ...workflow, failedLogTail, prDiff: diff.text };
-    return { pr, branch, failure, outsideText: pr.isOutside };
+    return { pr, branch, failure, logs: jobsShown(failed), outsideText: pr.isOutside };
   },
 });
 

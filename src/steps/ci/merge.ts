@@ -6,6 +6,7 @@ import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { withNothingToDo } from "../../thread/tasks.ts";
 import { ciWords, describeCi } from "../../thread/wording/ci.ts";
+import { expectOpenTask } from "../../work/branch.ts";
 import { defineStep, type StepContext } from "../step.ts";
 import { isLastingBranch, pullNumber, seenBy } from "../target-pull.ts";
 import { mergeWhenReady } from "./merge-when-ready.ts";
@@ -51,6 +52,7 @@ async function merge(run: StepContext, pull: Pull): Promise<End> {
     checked = await run.durable.once("cleared", z.string(), () => describeCi(ci, sha));
   }
 
+  if (early?.status !== "merged") await expectOpenTask(run.work.attempt);
   // After a squash, the next pull request between two lasting branches would repeat this one's commits, and conflict.
   const keepsHistory = pull.head.repo?.id === github.repo.id && isLastingBranch(run, pull.head.ref);
   const result = await mergeWhenReady(run, { number, sha, prefer: [keepsHistory ? "merge" : "squash"] });

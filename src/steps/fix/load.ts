@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { outcomeFact } from "../../runner/step.ts";
 import { reviewWords } from "../../thread/wording/review.ts";
+import { branchFact } from "../../work/branch.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
-import { branchFact } from "../facts.ts";
 import { prDiffFact, promptDiff } from "../review/diff.ts";
 import { defineStep, nothingToDo } from "../step.ts";
 import { checkOutToPush, loadPull, targetPullFact } from "../target-pull.ts";

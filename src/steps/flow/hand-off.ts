@@ -1,6 +1,7 @@
 import type { Args } from "../../command/inputs.ts";
 import { profileFrom } from "../../profile/catalog.ts";
 import type { Profile } from "../../profile/types.ts";
+import { textToHandOn } from "../../runner/follow-up.ts";
 import { startRun } from "../../runner/start.ts";
 import { StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
@@ -76,7 +77,7 @@ export async function queueNext(run: StepContext, command: string, on: "issue" |
     cause: `${run.durable.runId} queues ${command}`,
     profile: next,
     snapshot,
-    request: { ...request, args, flow: { id, hops, table } },
+    request: { ...request, args, text: textToHandOn(request, run.agent.heard), flow: { id, hops, table } },
   });
   return completed(run, `\`${command}\` is next.`, { payload: { next: command } });
 }

@@ -1,9 +1,10 @@
 import { branchTip } from "../../github/lookups.ts";
 import { getPull } from "../../github/pulls.ts";
 import { deliveryWords } from "../../thread/wording/delivery.ts";
+import { branchFact, freeBranchName } from "../../work/branch.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { targetNumber } from "../agent/context.ts";
-import { branchFact, issueFact } from "../facts.ts";
+import { issueFact } from "../facts.ts";
 import { baseName, defineStep, type StepContext } from "../step.ts";
 
 export function branchName(issue: number, title: string): string {
@@ -37,10 +38,7 @@ export async function chooseBranch(run: StepContext, fresh: string) {
   ]);
   if (pull?.state === "open") return { name: remembered, tip, pull };
   if (pull?.head.ref !== remembered || !tip) return { name: remembered, tip, pull: undefined };
-  for (let suffix = 2; ; suffix++) {
-    const name = `${fresh}-${suffix}`;
-    if (!(await branchTip(run.github, name))) return { name, tip: undefined, pull: undefined };
-  }
+  return { name: await freeBranchName(run.github, fresh), tip: undefined, pull: undefined };
 }
 
 export const checkOutIssue = defineStep({

@@ -3,9 +3,9 @@ import { toFailure } from "../../errors.ts";
 import { renderPost } from "../../github/posts.ts";
 import { ensurePullRequest, getPull, setDraft } from "../../github/pulls.ts";
 import { defuse } from "../../github/safe-text.ts";
-import type { Pull } from "../../github/schemas.ts";
+import { type Pull, pullSchema } from "../../github/schemas.ts";
 import { isBranchOfTask, linkPull, taskMarker } from "../../thread/tasks.ts";
-import { showHeldBack } from "../../thread/wording/delivery.ts";
+import { deliveryWords, showHeldBack } from "../../thread/wording/delivery.ts";
 import { spending } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
 import {
@@ -18,18 +18,10 @@ import {
   shortfall,
   whyNotReady,
 } from "../../thread/wording/pull-request.ts";
+import { type Branch, branchFact, currentBranch } from "../../work/branch.ts";
 import type { Checks } from "../../work/gates.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
-import {
-  type Branch,
-  branchFact,
-  checksFact,
-  issueFact,
-  openedPullFact,
-  pushedFact,
-  resultFact,
-  type resultSchema,
-} from "../facts.ts";
+import { checksFact, issueFact, openedPullFact, pushedFact, resultFact, type resultSchema } from "../facts.ts";
 import { defineStep, type StepContext } from "../step.ts";
 
 const BEGIN = "<!-- kody:pr:begin (Kody rewrites all down to its end marker; write above or below) -->";
@@ -119,13 +111,13 @@ async function bodyFor(run: StepContext, delivered: Delivered, existing = ""): P
 }
 
 /** Kody takes back only a draft that it made itself, which its title shows. */
-async function refresh(run: StepContext, pull: Pull, body: string, red: boolean): Promise<void> {
-  const wasRed = pull.title.startsWith(DRAFT_PREFIX);
-  const bare = wasRed ? pull.title.slice(DRAFT_PREFIX.length) : pull.title;
-  const title = red ? `${DRAFT_PREFIX}${bare}` : bare;
-  if (red || wasRed) await setDraft(run.github, pull, red).catch((error) => ignoreUnlessPassing(run, error));
-  if (body !== pull.body || title !== pull.title)
-    await run.github.send("PATCH", `pulls/${pull.number}`, { body, ...(title !== pull.title && { title }) });
+async function refresh(run: StepContext, pull: Pull, delivered: Delivered, red: boolean): Promise<void> {
+  if (red || pull.title.startsWith(DRAFT_PREFIX))
+    await setDraft(run.github, pull, red).catch((error) => ignoreUnlessPassing(run, error));
+  await run.github.edit(`pulls/${pull.number}`, pullSchema, async ({ title, body }) => {
+    const bare = title.startsWith(DRAFT_PREFIX) ? title.slice(DRAFT_PREFIX.length) : title;
+    return { title: red ? `${DRAFT_PREFIX}${bare}` : bare, body: await bodyFor(run, delivered, body) };
+  });
 }
 
 function ignoreUnlessPassing({ services }: StepContext, err: unknown): void {
@@ -143,7 +135,8 @@ export const ensurePr = defineStep({
   uses: { found: pushedFact, checks: checksFact, result: resultFact, issue: issueFact },
   gives: { pull: openedPullFact },
   afterFailure: ({ found, checks }) => found !== undefined && shortfall(checks) !== undefined,
-  async run(run, { branch, found, checks, result, issue }) {
+  async run(run, { branch: given, found, checks, result, issue }) {
+    const branch = currentBranch(run.work, given);
     const { github, request, services } = run;
 
     const known = branch.pull && { ...branch.pull, opened: false };
@@ -153,14 +146,17 @@ export const ensurePr = defineStep({
     const red = whyNotReady(checks) !== undefined;
 
     const title = pullRequestTitle(request.task, issue?.subject.title ?? request.title, red);
-    const fresh = known ? undefined : await bodyFor(run, delivered);
+    const last = known && (await getPull(github, known.number));
+    if (last?.state === "closed" && !last.merged_at) throw deliveryWords.closedMeanwhile(last.number);
+    // One that was merged in the moment before the push lacks this commit.
+    const existing = last && (last.state === "open" || last.head.sha === found.commit) ? last : undefined;
+    const fresh = existing ? "" : await bodyFor(run, delivered);
     const pull =
-      fresh === undefined
-        ? await getPull(github, known?.number ?? 0)
-        : await ensurePullRequest(github, { head: branch.name, base: branch.base, title, body: fresh, draft: red });
+      existing ??
+      (await ensurePullRequest(github, { head: branch.name, base: branch.base, title, body: fresh, draft: red }));
     if (isBranchOfTask(pull.head.ref, request.task) && (await github.isKody(pull.user))) {
       await linkPull(services, request.repo, pull.number, request.task);
-      if (pull.body !== fresh) await refresh(run, pull, await bodyFor(run, delivered, pull.body), red);
+      if (pull.state === "open" && pull.body !== fresh) await refresh(run, pull, delivered, red);
     }
     await run.thread.updateTask((task) => ({
       ...task,
@@ -174,6 +170,6 @@ export const ensurePr = defineStep({
         .send("POST", `pulls/${pull.number}/requested_reviewers`, { reviewers: [request.by] })
         .catch((error) => ignoreUnlessPassing(run, error));
     }
-    return { pull: { number: pull.number, url: pull.html_url, opened: !known } };
+    return { pull: { number: pull.number, url: pull.html_url, opened: !existing } };
   },
 });

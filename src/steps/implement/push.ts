@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { outcomeFact } from "../../runner/step.ts";
 import { describeGates, shortfall } from "../../thread/wording/pull-request.ts";
+import { type Branch, branchFact, currentBranch } from "../../work/branch.ts";
 import { commitMessage, deliverCheckout, hasNewWork } from "../../work/deliver.ts";
 import type { Checks } from "../../work/gates.ts";
 import type { Candidate } from "../../workspace/types.ts";
-import { type Branch, branchFact, checksFact, issueFact, pushedFact, resultFact } from "../facts.ts";
+import { checksFact, issueFact, pushedFact, resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { type TargetPull, targetPullFact } from "../target-pull.ts";
 import { checkAndRepair } from "./verify.ts";
@@ -62,13 +63,15 @@ interface Push {
 }
 
 /** Gives no `pushed` if conflicts or red gates keep the work back. */
-export async function pushChecked(run: StepContext, branch: Branch, { checks, message, onlyIfGreen }: Push) {
+export async function pushChecked(run: StepContext, given: Branch, { checks, message, onlyIfGreen }: Push) {
   const { checkout } = run.work;
   let accepted: Candidate | undefined;
-  const commit = await deliverCheckout(run.work, run.durable, async (found) => {
+  const commit = await deliverCheckout(run.work, run.durable, given, async (found) => {
+    const branch = currentBranch(run.work, given);
     let candidate = found;
-    if (checks ? checks.tree !== candidate.tree : candidate.conflicted.length > 0) {
-      ({ checks } = await checkAndRepair(run, branch, { key: candidate.tree, rounds: 1 }));
+    const key = `${candidate.tree} ${candidate.parents}`;
+    if (checks ? `${checks.tree} ${checks.parents ?? candidate.parents}` !== key : candidate.conflicted.length > 0) {
+      ({ checks } = await checkAndRepair(run, branch, { key, rounds: 1 }));
       candidate = await checkout.candidate();
     }
     accepted = candidate.conflicted.length > 0 || (onlyIfGreen && shortfall(checks)) ? undefined : candidate;
@@ -79,5 +82,5 @@ export async function pushChecked(run: StepContext, branch: Branch, { checks, me
   }).then((tip) => tip ?? null);
   if (!accepted) return { checks };
   const { heldBack, heldBackPatch } = accepted;
-  return { checks, pushed: { commit, isNew: commit !== branch.tip, heldBack, heldBackPatch } };
+  return { checks, pushed: { commit, isNew: commit !== currentBranch(run.work, given).tip, heldBack, heldBackPatch } };
 }

@@ -1,7 +1,8 @@
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import { deliveryWords } from "../../thread/wording/delivery.ts";
 import { uncheckedWords } from "../../thread/wording/unchecked.ts";
-import { branchFact, checksFact, openedPullFact, pushedFact, resultFact, skipAgentFact } from "../facts.ts";
+import { branchFact } from "../../work/branch.ts";
+import { checksFact, openedPullFact, pushedFact, resultFact, skipAgentFact } from "../facts.ts";
 import { shellFact } from "../shell/index.ts";
 import { actionType, completed, defineStep } from "../step.ts";
 

@@ -8,8 +8,9 @@ import { collapsed, sections } from "../../thread/wording/markdown.ts";
 import { describeHeldBack } from "../../thread/wording/pull-request.ts";
 import { reproWords } from "../../thread/wording/reproduce.ts";
 import { replyFact } from "../../work/agent/session.ts";
+import { branchFact, currentBranch } from "../../work/branch.ts";
 import { readReply } from "../agent/agent.ts";
-import { branchFact, pushedFact, resultFact } from "../facts.ts";
+import { pushedFact, resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { checkRepro, testGate, type Verdict, verdictSchema } from "./repro-check.ts";
 
@@ -71,7 +72,7 @@ const verifyReproFails = defineStep({
     for (let round = 0; ; round++) {
       const seen = await run.durable.once(`check ${round}`, verdictSchema, async () => {
         const { tree, parents, changes } = await run.work.checkout.candidate();
-        const { baseCommit } = branch;
+        const { baseCommit } = currentBranch(run.work, branch);
         const stated = { testPath: claim.testPath, expected: expectedTexts(claim.signature) };
         return checkRepro(run.work, { tree, parent: parents[0] ?? baseCommit, baseCommit, changes, ...stated });
       });
@@ -118,7 +119,7 @@ const reportRepro = defineStep({
 
     // If someone pushed meanwhile, the branch holds more than what was checked.
     const expected = expectedTexts(signature);
-    const { baseCommit } = branch;
+    const { baseCommit } = currentBranch(run.work, branch);
     const commit = pushed.commit ?? baseCommit;
     const tree = await (await work.store()).treeOf(commit);
     const seen =

@@ -2,11 +2,12 @@ import { z } from "zod";
 import { outcomeFact } from "../../runner/step.ts";
 import { shortfall } from "../../thread/wording/pull-request.ts";
 import { replyFact } from "../../work/agent/session.ts";
+import { type Branch, branchFact, currentBranch } from "../../work/branch.ts";
 import { hasNewWork } from "../../work/deliver.ts";
 import { type Checks, checkCandidate, checksSchema, repairRequest } from "../../work/gates.ts";
 import type { Candidate } from "../../workspace/types.ts";
 import { readReply } from "../agent/agent.ts";
-import { type Branch, branchFact, checksFact, resultFact } from "../facts.ts";
+import { checksFact, resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 
 const REPAIR_ROUNDS = 3;
@@ -62,7 +63,7 @@ function verifyStep(name: string, describe: string, rounds: number) {
     gives: { checks: checksFact, reply: replyFact, result: resultFact, outcome: outcomeFact },
     async run(run, { branch, checked }) {
       if (checked) return undefined;
-      const { checks, reply } = await checkAndRepair(run, branch, { key: "verify", rounds });
+      const { checks, reply } = await checkAndRepair(run, currentBranch(run.work, branch), { key: "verify", rounds });
       // An agent that gives up on a repair has still done the work before it.
       const facts = { ...(reply && !reply.blocked && readReply(run, reply)), checks };
       const reason = shortfall(checks);

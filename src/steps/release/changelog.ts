@@ -1,5 +1,5 @@
 import { CommitParser } from "conventional-commits-parser";
-import { tagOf } from "./version.ts";
+import { type Tagged, tagOf } from "./version.ts";
 
 export interface Commit {
   sha: string;
@@ -41,7 +41,7 @@ function entryFor({ sha, message }: Commit): { group: string; line: string }[] {
       .trim()
       .slice(0, LONGEST_SUBJECT)
       .trim() || "(no message)";
-  if (/^chore(\(release\))?: (release )?v?\d+\.\d+\.\d+/i.test(header)) return [];
+  if (/^chore(\(release\))?: (release )?(\S*[v@/-])?\d+\.\d+\.\d+/i.test(header)) return [];
   const { type, scope, subject, notes } = parser.parse([header, ...body].join("\n"));
   const group = groupOfType.get(type?.toLowerCase() ?? "");
   const text = asText(group ? `${scope ? `${scope}: ` : ""}${subject}` : header);
@@ -77,8 +77,12 @@ interface Heading {
 function headingsOf(changelog: string): Heading[] {
   const headings: Heading[] = [];
   let fence: string | undefined;
-  for (const match of changelog.matchAll(/^(\uFEFF?) {0,3}(?:(`{3,}|~{3,})|(#{1,6})[ \t])(.*)/gm)) {
-    const [line, bom = "", ticks, hashes, rest = ""] = match;
+  // A fence, a heading with hashes, or one that is underlined.
+  const marked = /^(\uFEFF?) {0,3}(?:(?:(`{3,}|~{3,})|(#{1,6})[ \t])(.*)|([\w[].{0,200})\r?\n(={3,}|-{3,})[ \t]*$)/gm;
+  for (const match of changelog.matchAll(marked)) {
+    const [line, bom = "", ticks, marks, afterMarks, underlined, underline] = match;
+    const rest = afterMarks ?? underlined ?? "";
+    const hashes = marks ?? (underline && (underline.startsWith("=") ? "#" : "##"));
     if (fence) {
       if (ticks?.startsWith(fence) && !rest.trim()) fence = undefined;
     } else if (hashes) {
@@ -124,14 +128,32 @@ export function extendSection(changelog: string, version: string, commits: Commi
   return changelog.slice(0, place.start) + text + changelog.slice(place.end);
 }
 
+type NewSection = Tagged & { date: string; commits: Commit[] };
+
+/** In the form of the newest release's heading, unless that says more than its version, its date and where to compare. */
+function headingLike(newest: Heading | undefined, changelog: string, release: NewSection): string {
+  const { version: last = "", level = 2, start, end } = newest ?? {};
+  const [text = "", underline] = newest ? changelog.slice(start, end).split(/\r?\n/) : [];
+  const isPlain = /^[#\s]*(version |release )?\[?v?[\w.+-]+\]?(\(\S+\))?[\s(/–—-]*(\d{4}-\d\d-\d\d)?\)?\s*$/i.test(
+    text,
+  );
+  if (!isPlain) return `${"#".repeat(Math.min(level, 2))} ${tagOf(release)} — ${release.date}`;
+  const heading = text
+    .replaceAll(last, release.version)
+    .replace(/(?<=\/compare\/)\S+?(?=\.\.\.)/, tagOf({ ...release, version: last }))
+    .replace(/\d{4}-\d\d-\d\d/, release.date)
+    .replace(/^#{3,}/, "##");
+  return underline ? `${heading}\n${underline}` : heading;
+}
+
 /** Puts a new section above the newest release, and so below any introduction. One that a person wrote ahead is kept. */
-export function addSection(changelog: string, release: { version: string; date: string; commits: Commit[] }): string {
-  const { version, date, commits } = release;
+export function addSection(changelog: string, release: NewSection): string {
+  const { version, commits } = release;
   if (locate(changelog, version))
     return findNotes(changelog, version) ? changelog : extendSection(changelog, version, commits);
-  const section = `## ${tagOf(version)} — ${date}\n\n${addToNotes("", commits)}\n`;
-  if (!changelog.trim()) return `# Changelog\n\n${section}`;
   const newest = headingsOf(changelog).find((heading) => heading.version);
+  const section = `${headingLike(newest, changelog, release)}\n\n${addToNotes("", commits)}\n`;
+  if (!changelog.trim()) return `# Changelog\n\n${section}`;
   const [before, after] = [changelog.slice(0, newest?.start), newest ? changelog.slice(newest.start) : ""];
   const gap = /^\uFEFF?$|\n\r?\n$/.test(before) ? "" : before.endsWith("\n") ? "\n" : "\n\n";
   return before + withLineEndsOf(changelog, `${gap}${section}${after && "\n"}`) + after;

@@ -3,7 +3,7 @@ import { hasCode } from "../../errors.ts";
 import { renderPost } from "../../github/posts.ts";
 import { ensurePullRequest } from "../../github/pulls.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import type { Pull } from "../../github/schemas.ts";
+import { type Pull, pullSchema } from "../../github/schemas.ts";
 import { defineFact } from "../../runner/step.ts";
 import { releaseWords } from "../../thread/wording/release.ts";
 import { baseName, type StepContext } from "../step.ts";
@@ -23,25 +23,26 @@ export function deployBranch(run: StepContext): string | undefined {
 /** Undefined if the target has all of the base. That is asked of git, and never read into a refusal. */
 async function openOrRefresh(
   run: StepContext,
-  { version, base }: Release,
+  release: Release,
   target: string,
   notes: string,
 ): Promise<Pull | undefined> {
+  const { base } = release;
   const { github, work, request, thread } = run;
-  const title = `deploy: ${base} → ${target} (${tagOf(version)})`;
+  const title = `deploy: ${base} → ${target} (${tagOf(release)})`;
   const section = renderPost(
     github,
-    { text: `## ${tagOf(version)}\n\n${notes}`, runLink: thread.runLink },
+    { text: `## ${tagOf(release)}\n\n${notes}`, runLink: thread.runLink },
     NOTES_LIMIT,
   );
   const bodyFrom = (body: string) => withTrackingLine(withChangelog(body, section), request.task);
 
   const { open, mine } = await lookForPull(run, { head: base, base: target });
   if (open) {
-    const isKodysTitle = open.title.startsWith(`deploy: ${base} → ${target} (`);
-    const wanted = { body: bodyFrom(open.body), title: isKodysTitle ? title : open.title };
-    if (wanted.body !== open.body || wanted.title !== open.title)
-      await github.send("PATCH", `pulls/${open.number}`, wanted);
+    await github.edit(`pulls/${open.number}`, pullSchema, (now) => ({
+      body: bodyFrom(now.body),
+      title: now.title.startsWith(`deploy: ${base} → ${target} (`) ? title : now.title,
+    }));
     return open;
   }
   if (mine) return mine;

@@ -23,15 +23,15 @@ const reportRelease = defineStep({
     record: recordFact,
   },
   gives: { outcome: outcomeFact },
-  async run(run, { release: { version }, releaseUrl, deployPrUrl, released, pull, record = [] }) {
-    const tag = tagOf(version);
+  async run(run, { release, releaseUrl, deployPrUrl, released, pull, record = [] }) {
+    const tag = tagOf(release);
     const isOnlyPrepared = !released;
     const deploy = deployPrUrl ? `${tag} is ready to deploy.` : `There is nothing to deploy for ${tag}.`;
     const headline = isOnlyPrepared ? `Prepared ${tag}.` : releaseUrl ? `Released ${tag}.` : deploy;
     const outcome: End = {
       status: "succeeded",
       type: actionType(run, "COMPLETED"),
-      payload: { version, releasePrUrl: pull?.url, releaseUrl, deployPrUrl },
+      payload: { version: release.version, releasePrUrl: pull?.url, releaseUrl, deployPrUrl },
       phase: releaseUrl || deployPrUrl ? "shipped" : undefined,
       headline,
       comment: sections(`✅ **${headline}**`, bullets(record), isOnlyPrepared && releaseWords.publishNext),

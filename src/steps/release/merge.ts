@@ -24,7 +24,8 @@ const MOST_LOOKS = 10;
  * What lands on the base meanwhile is released too. So it is merged into the release branch, where CI tests it, and
  * added to the changelog. Gives whether the branch has moved.
  */
-async function catchUp(run: StepContext, { version, base }: Release, pull: ReleasePull): Promise<boolean> {
+async function catchUp(run: StepContext, release: Release, pull: ReleasePull): Promise<boolean> {
+  const { version, base } = release;
   const { work, durable } = run;
   const [head, tip] = [pull.head.sha, await tipOf(run, base)];
   if (await work.mirror.isAncestor(tip, head)) return false;
@@ -47,7 +48,7 @@ async function catchUp(run: StepContext, { version, base }: Release, pull: Relea
   const withNotes = async () => ({
     tree: await store.writeFiles(tree, { [changelog.path]: text }),
     parents: [merged],
-    message: releaseTitleOf(version),
+    message: releaseTitleOf(release),
   });
   let proposal: Awaited<ReturnType<typeof withNotes>> | string | undefined =
     text === changelog.text ? merged : await withNotes();
@@ -86,7 +87,7 @@ async function tryToMerge(run: StepContext, release: Release, pull: ReleasePull)
   const ci = await awaitCi(run, { key: "release", sha: head.sha, baseBranch: release.base, timeoutMs });
   if (await catchUp(run, release, pull)) return undefined;
   if (ci.verdict === "failed" || ci.verdict === "timeout") throw ciFailure(ci, pull);
-  await expectNoTag(run, release.version);
+  await expectNoTag(run, release);
 
   await run.durable.once(verdictKey(head.sha), z.string(), () =>
     ci.verdict === "passed" ? describeCi(ci, head.sha) : releaseWords.noCi(head.sha),
@@ -111,7 +112,7 @@ export const mergeReleasePr = defineReleaseStep({
     for (let look = 0; look < MOST_LOOKS; look++) {
       const pull = await getReleasePull(run.github, number);
       if (pull.base.ref !== base) {
-        throw releaseWords.baseChanged(number, pull.base.ref, tagOf(version), base);
+        throw releaseWords.baseChanged(number, pull.base.ref, tagOf(release), base);
       }
       const commit = pull.mergedAs ?? (await tryToMerge(run, release, pull));
       if (!commit) continue;
@@ -119,7 +120,7 @@ export const mergeReleasePr = defineReleaseStep({
       await expectVersion(run, commit, version);
       await run.work.mirror.ensure(pull.head.sha);
       const late = await commitsIn(run.work.mirror, commit, [pull.head.sha]);
-      const notes = addToNotes(await notesAt(run, commit, version), late);
+      const notes = addToNotes(await notesAt(run, commit, release), late);
       const verdict = await run.durable.once(verdictKey(pull.head.sha), z.string(), () => releaseWords.mergedEarly);
       return { released: { commit, notes }, record: [verdict, releaseWords.mergedAs(commit)] };
     }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { branchTip } from "../../github/lookups.ts";
-import { pullsBetween, taggedCommit } from "../../github/releases.ts";
+import { listTags, pullsBetween, taggedCommit } from "../../github/releases.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { defineFact, outcomeFact } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
@@ -21,7 +21,7 @@ import {
   tipOf,
   versionAt,
 } from "./repository.ts";
-import { bumps, nextVersion, releaseBranchOf, tagOf } from "./version.ts";
+import { bumps, nextVersion, releaseBranchOf, tagOf, tagPrefixOf } from "./version.ts";
 import { writeVersion } from "./version-files.ts";
 
 /** The two ways in: a new version, or the one that the base branch has. Neither changes anything. */
@@ -31,25 +31,32 @@ const draftSchema = z.object({ from: z.string(), date: z.string() });
 /** With the version, all that the release commit is made from. */
 export const draftFact = defineFact("releaseDraft", draftSchema);
 
-export async function draftFiles(run: StepContext, version: string, { from, date }: z.infer<typeof draftSchema>) {
+export async function draftFiles(run: StepContext, release: Release, { from, date }: z.infer<typeof draftSchema>) {
+  const { version } = release;
   const { mirror } = run.work;
   const [versions, changelog, commits] = await Promise.all([
     filesAt(mirror, from).then((files) => writeVersion(files, run.config.release.versionFiles, version)),
     changelogAt(mirror, from),
-    commitsToRelease(run, from, version),
+    commitsToRelease(run, from, release),
   ]);
-  const text = addSection(changelog.text, { version, date, commits });
+  const text = addSection(changelog.text, { ...release, date, commits });
   return { files: { ...versions, [changelog.path]: text }, notes: findNotes(text, version) ?? "" };
 }
 
-function dryRun(run: StepContext, version: string, would: string, details: (string | undefined)[], notes: string) {
+/** The version that the base branch has at this commit, as the repository would tag it. */
+async function releaseAt(run: StepContext, base: string, commit: string): Promise<Release> {
+  const [version, tags] = await Promise.all([versionAt(run, commit), listTags(run.github)]);
+  return { version, base, tagPrefix: tagPrefixOf(tags, version) };
+}
+
+function dryRun(run: StepContext, release: Release, would: string, details: (string | undefined)[], notes: string) {
   const headline = releaseWords.dryRun(would);
   const outcome: End = {
     status: "succeeded",
     type: actionType(run, "COMPLETED"),
-    payload: { version, dryRun: true },
+    payload: { version: release.version, dryRun: true },
     headline,
-    comment: sections(`ℹ️ ${headline}`, bullets(details), `## ${tagOf(version)}`, notes, releaseWords.repeatForReal),
+    comment: sections(`ℹ️ ${headline}`, bullets(details), `## ${tagOf(release)}`, notes, releaseWords.repeatForReal),
   };
   return { outcome, last: true } as const;
 }
@@ -61,8 +68,8 @@ async function expectDeployBranch(run: StepContext): Promise<void> {
 }
 
 /** A new release on top of one that lacks only its tag would skip a version. */
-async function expectNothingHalfDone(run: StepContext, base: string, tip: string, current: string): Promise<void> {
-  const pull = await markedReleasePull(run, base);
+async function expectNothingHalfDone(run: StepContext, current: Release, tip: string): Promise<void> {
+  const pull = await markedReleasePull(run, current.base);
   if (pull?.mergedAs !== tip || (await taggedCommit(run.github, tagOf(current)))) return;
   throw releaseWords.halfDone(tagOf(current), pull.number);
 }
@@ -76,37 +83,35 @@ export const planRelease = defineReleaseStep({
   async run(run) {
     const base = baseName(run);
     const from = await tipOf(run, base);
-    const current = await versionAt(run, from);
-    const version = nextVersion(current, bumps.find((bump) => bump === run.args.bump) ?? "patch");
-    await Promise.all([
-      expectNoTag(run, version),
-      expectDeployBranch(run),
-      expectNothingHalfDone(run, base, from, current),
-    ]);
+    const current = await releaseAt(run, base, from);
+    const version = nextVersion(current.version, bumps.find((bump) => bump === run.args.bump) ?? "patch");
+    const release = { ...current, version };
+    await Promise.all([expectNoTag(run, release), expectDeployBranch(run), expectNothingHalfDone(run, current, from)]);
     const draft = { from, date: new Date().toISOString().slice(0, 10) };
-    if (!isDryRun(run)) return { release: { version, base }, draft };
+    if (!isDryRun(run)) return { release, draft };
 
     const branch = releaseBranchOf(version);
     const [{ files, notes }, taken] = await Promise.all([
-      draftFiles(run, version, draft),
+      draftFiles(run, release, draft),
       branchTip(run.github, branch),
     ]);
     const details = [
       `It would change ${Object.keys(files).map(inlineCode).join(", ")}.`,
       taken && releaseWords.branchTaken(branch),
     ];
-    return dryRun(run, version, `go from ${current} to ${version} on ${inlineCode(base)}`, details, notes);
+    return dryRun(run, release, `go from ${current.version} to ${version} on ${inlineCode(base)}`, details, notes);
   },
 });
 
 /** The merge of the version's release pull request. A version that was set by hand is where its tag is, else at the tip. */
-async function releasedCommit(run: StepContext, { version, base }: Release, tip: string): Promise<string> {
+async function releasedCommit(run: StepContext, release: Release, tip: string): Promise<string> {
+  const { version, base } = release;
   const [pulls, tagged] = await Promise.all([
     pullsBetween(run.github, { head: releaseBranchOf(version), base }),
-    taggedCommit(run.github, tagOf(version)),
+    taggedCommit(run.github, tagOf(release)),
   ]);
   const commit = pulls.find(({ mergedAs }) => mergedAs)?.mergedAs ?? tagged ?? tip;
-  if (tagged && tagged !== commit) throw releaseWords.tagIsTaken(tagOf(version), tagged);
+  if (tagged && tagged !== commit) throw releaseWords.tagIsTaken(tagOf(release), tagged);
   await expectVersion(run, commit, version);
   return commit;
 }
@@ -124,16 +129,10 @@ export const findRelease = defineReleaseStep({
       throw releaseWords.notMerged(pull.number);
     }
     const tip = await tipOf(run, base);
-    const release = { version: await versionAt(run, tip), base };
+    const release = await releaseAt(run, base, tip);
     const commit = await releasedCommit(run, release, tip);
-    const notes = await notesAt(run, commit, release.version);
+    const notes = await notesAt(run, commit, release);
     if (!isDryRun(run)) return { release, released: { commit, notes } };
-    return dryRun(
-      run,
-      release.version,
-      `${to} ${tagOf(release.version)}, which is commit ${shortSha(commit)}`,
-      [],
-      notes,
-    );
+    return dryRun(run, release, `${to} ${tagOf(release)}, which is commit ${shortSha(commit)}`, [], notes);
   },
 });

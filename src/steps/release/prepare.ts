@@ -51,12 +51,12 @@ async function settleBranch(run: StepContext, release: Release, commit: string, 
 async function openPull(run: StepContext, release: Release, draft: z.infer<typeof draftFact.schema>): Promise<Pull> {
   const { github, work, request, thread } = run;
   const { version, base } = release;
-  const [head, title] = [releaseBranchOf(version), releaseTitleOf(version)];
+  const [head, title] = [releaseBranchOf(version), releaseTitleOf(release)];
   const { mine, open } = await lookForPull(run, { head, base });
   if (mine) return mine;
 
   await work.mirror.ensure(draft.from);
-  const [store, { files, notes }] = await Promise.all([work.store(), draftFiles(run, version, draft)]);
+  const [store, { files, notes }] = await Promise.all([work.store(), draftFiles(run, release, draft)]);
   const tree = await store.writeFiles(draft.from, files);
   // Without the run's id, two runs in one second would make the same commit, and each take the branch for its own.
   const message = `${title}\n\nKody-Run: ${run.durable.runId}`;
@@ -67,7 +67,7 @@ async function openPull(run: StepContext, release: Release, draft: z.infer<typeo
 
   const text = renderPost(
     github,
-    { text: kept ? await notesAt(run, kept, version) : notes, runLink: thread.runLink },
+    { text: kept ? await notesAt(run, kept, release) : notes, runLink: thread.runLink },
     NOTES_LIMIT,
   );
   const body = withTrackingLine(withChangelog(releaseWords.pullBody(version), text), request.task);

@@ -32,14 +32,14 @@ export const testRelease = defineReleaseStep({
 
 export const tagRelease = defineReleaseStep({
   name: "tagRelease",
-  describe: "Puts the annotated tag `vX.Y.Z` on the commit that was merged. It never moves a tag.",
+  describe: "Puts an annotated tag, named like the last one, on the commit that was merged. It never moves a tag.",
   label: "Tag the merged commit",
   needs,
   gives: { record: recordFact },
-  async run(run, { release: { version }, released: { commit } }) {
-    const tagged = await ensureTag(run.github, tagOf(version), commit);
-    if (tagged !== commit) throw releaseWords.tagIsTaken(tagOf(version), tagged);
-    return { record: [releaseWords.tagged(tagOf(version), commit)] };
+  async run(run, { release, released: { commit } }) {
+    const tagged = await ensureTag(run.github, tagOf(release), commit);
+    if (tagged !== commit) throw releaseWords.tagIsTaken(tagOf(release), tagged);
+    return { record: [releaseWords.tagged(tagOf(release), commit)] };
   },
 });
 
@@ -52,12 +52,13 @@ export const publishRelease = defineReleaseStep({
   label: "Publish",
   needs,
   gives: { record: recordFact },
-  async run(run, { release: { version, base }, released: { commit } }) {
+  async run(run, { release, released: { commit } }) {
+    const { version, base } = release;
     const { github, config, services } = run;
     if (!config.release.publishCommand) return undefined;
     const [published, id] = [services.store.records(publishedKind), `${github.repo.id} ${commit}`];
     const wasPublished = await run.durable.once("published before", z.boolean(), async () => {
-      const existing = await findGitHubRelease(github, tagOf(version));
+      const existing = await findGitHubRelease(github, tagOf(release));
       return (
         (await published.get(id)) !== undefined || (existing !== undefined && (await github.isKody(existing.author)))
       );
@@ -88,17 +89,17 @@ export const createGitHubRelease = defineReleaseStep({
   label: "Create the GitHub release",
   needs,
   gives: { url: releaseUrlFact, record: recordFact },
-  async run(run, { release: { version }, released: { commit, notes } }) {
+  async run(run, { release, released: { commit, notes } }) {
     const { github, config, thread } = run;
     // GitHub would attach the release to the tag wherever it is.
-    const tagged = await taggedCommit(github, tagOf(version));
-    if (tagged && tagged !== commit) throw releaseWords.tagIsTaken(tagOf(version), tagged);
+    const tagged = await taggedCommit(github, tagOf(release));
+    if (tagged && tagged !== commit) throw releaseWords.tagIsTaken(tagOf(release), tagged);
     const { html_url: url, draft } = await ensureGitHubRelease(github, {
-      tag: tagOf(version),
+      tag: tagOf(release),
       commit,
       body: renderPost(github, { text: notes, runLink: thread.runLink }, RELEASE_BODY_LIMIT),
       draft: config.release.draftRelease,
-      prerelease: isPrerelease(version),
+      prerelease: isPrerelease(release.version),
     });
     return { url, record: [releaseWords.released(draft, url)] };
   },

@@ -21,17 +21,15 @@ export async function lookForPull(run: StepContext, branches: { head: string; ba
   return { open: pulls.find(({ state }) => state === "open"), mine: pulls.find(({ number }) => number > newestBefore) };
 }
 
-/** The body is read right before the write, since GitHub has no conditional edit and a person may be changing it. */
 export async function markIssue({ github, request, thread }: StepContext, pull: number): Promise<void> {
   if (request.task === 0) return;
-  const path = `issues/${request.task}`;
-  const { body } = await github.get(path, issueSchema);
-  const marked = withPullMarker(body, pull);
-  if (marked === body) return;
-  // All that Kody sends is masked, which would alter a text that quotes something shaped like a token.
-  if (marked.length <= BODY_LIMIT && github.redact(marked) === marked)
-    await github.send("PATCH", path, { body: marked });
-  else thread.progress.notice(releaseWords.noMarker(pull));
+  await github.edit(`issues/${request.task}`, issueSchema, ({ body }) => {
+    const marked = withPullMarker(body, pull);
+    // All that Kody sends is masked, which would alter a text that quotes something shaped like a token.
+    if (marked === body || (marked.length <= BODY_LIMIT && github.redact(marked) === marked)) return { body: marked };
+    thread.progress.notice(releaseWords.noMarker(pull));
+    return {};
+  });
 }
 
 /** The release pull request that the issue's marker names. The issue's author can edit that, so it only ever stops a run. */

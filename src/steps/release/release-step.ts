@@ -9,7 +9,7 @@ import { defineStep, type StepContext } from "../step.ts";
 
 export const releaseFact = defineFact(
   "release",
-  z.object({ version: z.string(), base: z.string() }),
+  z.object({ version: z.string(), base: z.string(), tagPrefix: z.string().default("v") }),
   fields("version"),
 );
 

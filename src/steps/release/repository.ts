@@ -7,7 +7,7 @@ import { releaseWords } from "../../thread/wording/release.ts";
 import type { StepContext } from "../step.ts";
 import { addToNotes, type Commit, findNotes } from "./changelog.ts";
 import type { Files } from "./manifests.ts";
-import { releasesBefore, tagOf } from "./version.ts";
+import { releasesBefore, type Tagged, tagOf } from "./version.ts";
 import { readVersion } from "./version-files.ts";
 
 /** What a release reads from the repository. */
@@ -15,6 +15,7 @@ import { readVersion } from "./version-files.ts";
 const FIRST_RELEASE_COMMITS = 100;
 const MOST_COMMITS = 10_000;
 const MOST_TAGS_TRIED = 5;
+const changelogNames = ["changelog.md", "changes.md", "history.md", "news.md", "releases.md", "docs/changelog.md"];
 
 /** A configured branch's tip at this moment, fetched. A release outlives the commit that its run is pinned to. */
 export async function tipOf(run: StepContext, branch: string, key = "git.defaultBranch"): Promise<string> {
@@ -39,10 +40,11 @@ export async function filesAt(git: GitReader, treeish: string): Promise<Files> {
   return { paths: [...entries.keys()], read };
 }
 
-/** CHANGELOG.md in any letter case, or the file that it links to. */
+/** The changelog under its usual names in any letter case, or the file that it links to. */
 export async function changelogAt(git: GitReader, treeish: string): Promise<{ path: string; text: string }> {
   const [entries, files] = await Promise.all([git.entries(treeish), filesAt(git, treeish)]);
-  const name = files.paths.find((path) => path.toLowerCase() === "changelog.md") ?? "CHANGELOG.md";
+  const name =
+    changelogNames.flatMap((known) => files.paths.filter((path) => path.toLowerCase() === known))[0] ?? "CHANGELOG.md";
   const entry = entries.get(name);
   const path = entry?.mode === "120000" ? posix.normalize(await git.run(["cat-file", "blob", entry.id])) : name;
   return { path, text: (await files.read(path)) ?? "" };
@@ -71,10 +73,10 @@ export async function commitsIn(git: GitReader, tip: string, known: string[]): P
 }
 
 /** A tag may lie off the base branch, as on a production branch, so earlier ones count too, down to one that is on it. */
-export async function commitsToRelease(run: StepContext, tip: string, version: string): Promise<Commit[]> {
+export async function commitsToRelease(run: StepContext, tip: string, release: Tagged): Promise<Commit[]> {
   const { mirror } = run.work;
   const released: string[] = [];
-  for (const tag of releasesBefore(await listTags(run.github, "v"), version).slice(0, MOST_TAGS_TRIED)) {
+  for (const tag of releasesBefore(await listTags(run.github), release).slice(0, MOST_TAGS_TRIED)) {
     const commit = await taggedCommit(run.github, tag);
     if (!commit) continue;
     await mirror.ensure(commit);
@@ -85,12 +87,12 @@ export async function commitsToRelease(run: StepContext, tip: string, version: s
 }
 
 /** The changelog's section as it was merged, with any edits by people. Without one, the commits speak. */
-export async function notesAt(run: StepContext, commit: string, version: string): Promise<string> {
+export async function notesAt(run: StepContext, commit: string, release: Tagged): Promise<string> {
   const { text } = await changelogAt(run.work.mirror, commit);
-  return findNotes(text, version) || addToNotes("", await commitsToRelease(run, commit, version));
+  return findNotes(text, release.version) || addToNotes("", await commitsToRelease(run, commit, release));
 }
 
-export async function expectNoTag({ github }: StepContext, version: string): Promise<void> {
-  const commit = await taggedCommit(github, tagOf(version));
-  if (commit) throw releaseWords.tagIsTaken(tagOf(version), commit);
+export async function expectNoTag({ github }: StepContext, release: Tagged): Promise<void> {
+  const commit = await taggedCommit(github, tagOf(release));
+  if (commit) throw releaseWords.tagIsTaken(tagOf(release), commit);
 }

@@ -1,9 +1,9 @@
 import type { GitReader } from "../../git/types.ts";
 import { outcomeFact } from "../../runner/step.ts";
 import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { branchFact, mergeTrees } from "../../work/branch.ts";
 import { commitMessage, commitTree, outsideTextFact } from "../../work/deliver.ts";
-import { branchFact } from "../facts.ts";
-import { defineStep, failed, nothingToDo, type StepContext } from "../step.ts";
+import { defineStep, failed, nothingToDo } from "../step.ts";
 import { targetPullFact } from "../target-pull.ts";
 import { beginUpkeep, earlierCheckout, upkeepFact } from "./upkeep.ts";
 
@@ -36,7 +36,11 @@ export const revertCommits = defineStep({
     const [reverted, undone]: [string[], string[]] = [[], []];
 
     for (const commit of await findCommits(store, pr.head.sha, prefixes)) {
-      const { tree, isClean, conflicted } = await undo(run, tip, commit);
+      const { tree, isClean, conflicted } = await mergeTrees(store, {
+        base: commit.id,
+        ours: tip,
+        theirs: commit.parent,
+      });
       if (!isClean) {
         const reason = upkeepWords.revertConflicts(commit.id, conflicted);
         throw failed(run, reason, upkeepWords.revertByAgent);
@@ -92,17 +96,4 @@ async function findCommits(git: GitReader, head: string, prefixes: string[]): Pr
       // Undoing a merge of the base would make the pull request undo the base's own work when it is merged.
       throw upkeepWords.cannotRevert(id, merged !== undefined);
     });
-}
-
-/**
- * A revert is a merge of the tip and the commit's parent, with the commit as their base. `git merge-tree` takes a base
- * only from 2.40, so the three trees get a throwaway history that says so.
- */
-async function undo({ work, github }: StepContext, tip: string, { id, parent }: Commit) {
-  const [store, author] = await Promise.all([work.store(), github.commitAuthor()]);
-  const date = new Date().toISOString();
-  const copy = async (commit: string, parents: string[]) =>
-    store.commit({ tree: await store.treeOf(commit), parents, message: commit, author, date });
-  const base = await copy(id, []);
-  return store.mergeTree(await copy(tip, [base]), await copy(parent, [base]));
 }

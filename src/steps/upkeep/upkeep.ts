@@ -6,10 +6,11 @@ import { costLine, showPatch } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
 import { describeFailures, describeGates, describeHeldBack, whyNotReady } from "../../thread/wording/pull-request.ts";
 import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { type Branch, branchFact } from "../../work/branch.ts";
 import { commitMessage, commitTree } from "../../work/deliver.ts";
 import type { Checks } from "../../work/gates.ts";
 import type { Candidate } from "../../workspace/types.ts";
-import { type Branch, branchFact, checksFact, pushedFact, resultFact } from "../facts.ts";
+import { checksFact, pushedFact, resultFact } from "../facts.ts";
 import { actionType, defineStep, type StepContext } from "../step.ts";
 import { checkOutToPush, loadPull, type TargetPull, targetPullFact } from "../target-pull.ts";
 

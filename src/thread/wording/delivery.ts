@@ -119,4 +119,29 @@ export const deliveryWords = {
   emptySubmodules: (paths: string[]) =>
     `These submodules could not be fetched, so the agent and the gates work without them: ${listNames(paths)}. Their server did not answer, is not allowed, or asks for a login.`,
   lfsPointers: "Files in Git LFS are pointers in Kody's sandbox: the agent and the gates cannot read their contents.",
+
+  closedMeanwhile: (number: number) =>
+    failure("denied", `#${number} is closed, so Kody has stopped.`, "Reopen it, and `@kody retry` goes on from here."),
+  movedAfterMerge: (pull: number) => `#${pull} was merged meanwhile, so this work gets a pull request of its own.`,
+  mergedMeanwhile: (pull: number, conflicted: string[]) =>
+    failure(
+      "branch-moved",
+      `#${pull} was merged while Kody worked${conflicted.length > 0 ? `, and the work conflicts with the result in ${listNames(conflicted)}` : ""}. Nothing was pushed.`,
+      "If the change is still wanted, write `@kody implement <what to change>` on an open issue.",
+    ),
+  movedAfterRewrite: (base: string) =>
+    `${inlineCode(base)} was rewritten meanwhile, so Kody moved its work onto the new history.`,
+  baseRewritten({ name, base, baseCommit }: Record<"name" | "base" | "baseCommit", string>, conflicted: string[]) {
+    const why =
+      conflicted.length > 0
+        ? `The work conflicts with the new history in ${listNames(conflicted)}`
+        : `${inlineCode(name)} builds on it`;
+    const first =
+      conflicted.length > 0 ? "" : "Rebase that branch or delete it, if it must not hold that commit. Then ";
+    return failure(
+      "base-rewritten",
+      `While Kody worked, ${inlineCode(base)} was rewritten and lost ${shortSha(baseCommit)}. ${why}, so nothing was pushed.`,
+      `${first}\`@kody retry --fresh\` starts again.`,
+    );
+  },
 };

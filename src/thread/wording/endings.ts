@@ -1,6 +1,6 @@
 import { failure, KodyError } from "../../errors.ts";
 import { count, dollars, duration, moment, tokens } from "../../figures.ts";
-import { fenced, fitText } from "../../github/safe-text.ts";
+import { fenced, fitText, inlineCode } from "../../github/safe-text.ts";
 import { actionStemOf } from "../../profile/parse-profile.ts";
 import type { End, Progress, RunRecord } from "../../store/run-record.ts";
 import { collapsed, listNames, sections } from "./markdown.ts";
@@ -49,7 +49,13 @@ export function stoppedShort(run: RunRecord, stop: Stop, runLink: string, patch 
     comment:
       stoppedBy === "cancel" && !run.startedAt
         ? undefined
-        : sections(`${opening} ${reason}`, hint, kept, patch && showPatch("The patch", patch), costLine(run.progress)),
+        : sections(
+            `${opening} ${reason}`,
+            hint,
+            kept, // Its lines of context may hold the very secret that was taken out of the history.
+            patch && stoppedBy !== "base-rewritten" && showPatch("The patch", patch),
+            costLine(run.progress),
+          ),
   };
 }
 
@@ -117,4 +123,7 @@ export const runWords = {
       `⚠️ **The scheduled \`${command}\` failed.** ${cause}`,
       `Its log is at ${link}. Comment \`@kody ${command}\` to run it here.`,
     ] as const,
+  lostReason: "Kody's Redis lost the run.",
+  lost: (command: string) =>
+    `### ❌ Failed · ${inlineCode(command)}\n\nKody's Redis lost this run, with any work that was not yet pushed. \`@kody retry\` starts it again.`,
 };

@@ -144,7 +144,7 @@ export const releaseWords = {
     failure(
       "step",
       why,
-      "Kody has made no GitHub release and no deploy pull request. Check what the command did before it ended. `@kody retry` runs it again; if you have published by hand, write `@kody signal done` first. After a change to the config, write `@kody release-publish` instead.",
+      "Kody has made no GitHub release and no deploy pull request. Check what the command did before it ended. `@kody retry` runs it again; if you have published by hand, write `@kody signal done` first. ",
     ),
   notAVersion: (path: string, version: string) =>
     failure(

@@ -1,3 +1,4 @@
+import { INTERRUPTED } from "../../agent/calls.ts";
 import type { Conversation } from "../../agent/index.ts";
 import type { AgentHost } from "../../agent/types.ts";
 import type { ToolCall } from "../../models/types.ts";
@@ -35,7 +36,8 @@ export function createAgentHost(work: Work, meter: Meter, scope: string, convers
       const calls = latestCalls();
       const edits = calls.filter(({ name }, index) => editingTools.includes(name) && !entry.results[index]?.isError);
       // A call that was cut off may or may not have changed its file.
-      const isRepeatable = usesFileToolsOnly(calls) && !attempt.signal.aborted;
+      const wasCutOff = attempt.signal.aborted || entry.results.some(({ output }) => output.startsWith(INTERRUPTED));
+      const isRepeatable = usesFileToolsOnly(calls) && !wasCutOff;
       turnBeforeStored = turnStored;
       if (touchedFiles) {
         if (checkout.isWritable)
@@ -43,7 +45,7 @@ export function createAgentHost(work: Work, meter: Meter, scope: string, convers
             .clones()
             .then((clones) => clones.prepareGates())
             .catch(() => {});
-        turnStored = checkpoints.recordTurn(isRepeatable ? { ...turn, edits } : turn);
+        turnStored = checkpoints.recordTurn(isRepeatable ? { ...turn, edits } : turn, wasCutOff);
       } else {
         journal.append(turn);
         turnStored = journal.flush();
@@ -90,7 +92,11 @@ function unheardMessages(attempt: Attempt): { key: string; text: string }[] {
       mail.from === "agent" ? [{ ...mail, text: `${mail.by} asks you to go over the task again.` }] : [],
     );
   const heard = new Set(attempt.journal.heard());
-  return [...said, ...replies, ...redone].filter(({ id }) => !heard.has(id)).map(({ id, text }) => ({ key: id, text }));
+  // What a person adds holds for the rest of a flow, so each of its agents is told. An answer is for the one that asked.
+  return [...said, ...[...replies, ...redone].filter(({ id }) => !heard.has(id))].map(({ id, text }) => ({
+    key: id,
+    text,
+  }));
 }
 
 /** What the agent meant to keep and cannot, as soon as a checkpoint finds it. It knows itself what it has ignored. */

@@ -182,7 +182,12 @@ export class AgentSession {
     this.turnsInherited = conversation.turns;
     const { host } = createAgentHost(work, meter, this.scope, conversation);
     const system = systemPrompt(profile, profile.agent.tools.includes("bash") ? await briefing(work) : undefined);
-    return { conversation, models, system, tools: await agentTools(work, profile, { models, host }) };
+    return {
+      conversation,
+      models,
+      system,
+      tools: await agentTools(work, { profile, scope: this.scope }, { models, host }),
+    };
   }
 
   private entries({ sinceRetry = false } = {}) {

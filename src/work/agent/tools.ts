@@ -4,20 +4,27 @@ import { describeSkills } from "../../agent/tools/skill-tool.ts";
 import type { AgentHost, Tool } from "../../agent/types.ts";
 import type { Models } from "../../models/types.ts";
 import type { Profile } from "../../profile/types.ts";
+import type { Invocation } from "../../runner/durable.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
 import { describeForAgent, gatesFor, runGates } from "../gates.ts";
 import { copyProfileFiles, profileFolder, provideCliTools } from "../profile-files.ts";
 import type { Work } from "../work.ts";
 import { githubTool } from "./github-tool.ts";
+import { copyJobLogs } from "./job-logs.ts";
 
 /** A profile gets the tools that it lists, and no others. */
 export async function agentTools(
   work: Work,
-  profile: Profile,
+  { profile, scope }: Pick<Invocation, "profile" | "scope">,
   loop: { models: Models; host: AgentHost },
 ): Promise<Tool[]> {
   const names: readonly string[] = profile.agent.tools;
-  const sandbox = async () => (await work.checkout.workspace()).sandbox();
+  let logsCopied: Promise<void> | undefined;
+  async function sandbox() {
+    const opened = await (await work.checkout.workspace()).sandbox();
+    logsCopied ??= copyJobLogs(work, scope, opened);
+    return logsCopied.then(() => opened);
+  }
   const { skills, subagents, mcpServers } = profile.agent;
   if (profile.cliTools.length > 0) await provideCliTools(work, profile, await sandbox());
   const runsOwnFiles = mcpServers.length > 0 || (skills.length > 0 && names.includes("bash"));
