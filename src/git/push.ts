@@ -18,7 +18,7 @@ const leaseBroken = /stale info|cannot lock ref.*(but expected|already exists|un
  * GitHub compares a new branch's workflows with those of the default branch as it is now. So a push that edits none is
  * refused too, if they have changed since its base, and goes through from a newer base.
  */
-class WorkflowsRefused extends KodyError {
+export class WorkflowsRefused extends KodyError {
   constructor(reason: string) {
     super("permission", `GitHub refused the push, since the App lacks the Workflows permission: ${reason}`, {
       hint: "Give the App read and write permission for Workflows, and accept that for the installation. Then comment `@kody retry`.",

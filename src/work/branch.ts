@@ -9,6 +9,7 @@ import { defineFact } from "../runner/step.ts";
 import { snapshotOf } from "../thread/snapshot.ts";
 import { isBranchOfTask } from "../thread/tasks.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
+import { ruleWords } from "../thread/wording/rules.ts";
 import type { Work } from "./work.ts";
 
 /** The branch that the run may push to. */
@@ -76,6 +77,18 @@ export async function followBaseOnRetry(work: Work): Promise<void> {
   if (!isRetried || !branch || work.checkout.state?.remote || !isUncommitted(work)) return;
   const tip = await branchTip(github, branch.base);
   if (tip && tip !== branch.baseCommit) await moveOntoBase(work, branch, tip);
+}
+
+/** GitHub takes a new branch only with workflows that it has now. Gives whether the work has moved to a base with those. */
+export async function followWorkflows(work: Work, given: Branch): Promise<boolean> {
+  if (work.checkout.state?.remote || !isUncommitted(work)) return false;
+  const branch = currentBranch(work, given);
+  const tip = await branchTip(work.attempt.github, branch.base);
+  if (!tip || tip === branch.baseCommit) return false;
+  const conflicted = await moveOntoBase(work, branch, tip);
+  if (conflicted.length > 0) throw ruleWords.oldWorkflows(branch.base, conflicted);
+  work.attempt.progress.notice(ruleWords.movedForWorkflows(branch.base));
+  return true;
 }
 
 /** Closing a task cancels its runs, but that webhook can be late or lost, and `retry` can follow it. */

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { hasCode } from "../errors.ts";
+import { WorkflowsRefused } from "../git/push.ts";
 import { defuseCommitMessage } from "../github/safe-text.ts";
 import { issueSchema } from "../github/schemas.ts";
 import type { Attempt } from "../runner/attempt.ts";
@@ -11,7 +12,7 @@ import { snapshotOf } from "../thread/snapshot.ts";
 import { updateTask, withBranch } from "../thread/tasks.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Candidate } from "../workspace/types.ts";
-import { type Branch, lookAgain } from "./branch.ts";
+import { type Branch, followWorkflows, lookAgain } from "./branch.ts";
 import { firstAllowed } from "./branch-rules.ts";
 import type { Work } from "./work.ts";
 
@@ -103,8 +104,19 @@ export async function deliverCheckout(
   target: Branch | undefined,
   judge: Judge,
 ): Promise<string | undefined> {
+  if (!target || !work.checkout.isWritable) throw deliveryWords.readOnly();
+  for (let moves = 0; ; moves++) {
+    try {
+      return await pushCheckout(work, durable, target, judge);
+    } catch (error) {
+      if (!(error instanceof WorkflowsRefused) || moves === MOST_MOVES || !(await followWorkflows(work, target)))
+        throw error;
+    }
+  }
+}
+
+async function pushCheckout(work: Work, durable: Durable, target: Branch, judge: Judge): Promise<string | undefined> {
   const { checkout, attempt } = work;
-  if (!target || !checkout.isWritable) throw deliveryWords.readOnly();
   const { name: branch } = await lookAgain(work, target);
   let shown = "";
   const tip = await deliver(work, durable, {

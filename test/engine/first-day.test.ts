@@ -90,3 +90,18 @@ test("a new worker that cannot fetch the branch pays for one turn, however often
   await world.skip(10 * MINUTE);
   expect((await thread.ended()).core.status).toBe("succeeded");
 });
+
+test("work that began before a workflow changed on main is pushed from the new main", async () => {
+  const workflow = ".github/workflows/stale.yml";
+  let moved: string;
+  const thenMainMoves = async () => {
+    moved = await thread.repo.push("main", { [workflow]: "on: issues" });
+    return done;
+  };
+  const thread = await world.issue({ turns: [fixBug, thenMainMoves], files: { [workflow]: "on: fork" } });
+  expect((await thread.run("@kody implement")).core.status).toBe("succeeded");
+  const pull = await thread.pull();
+  expect((await thread.repo.request("GET", `/commits/${pull.head.sha}`)).parents).toMatchObject([{ sha: moved }]);
+  expect([pull.draft, thread.modelRequests.length]).toEqual([false, 2]);
+  expect(pull.body).not.toContain(`${workflow}\`: modified`);
+});
