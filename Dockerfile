@@ -10,11 +10,19 @@ RUN mkdir /kody \
   && tar -xzf /tmp/kody-*.tgz -C /kody --strip-components=1 \
   && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
   && mv node_modules /kody/
+# The lockfile has mise, which installs toolchains, for x64 only.
+RUN if [ "$(node -p process.arch)" = arm64 ]; then \
+    version=$(node -p 'Object.values(require("./package.json").optionalDependencies)[0]') \
+    && npm install --prefix /tmp/arm --ignore-scripts --no-audit --no-fund "@jdxcode/mise-linux-arm64@$version" \
+    && cp -r /tmp/arm/node_modules/@jdxcode /kody/node_modules/; \
+  fi
 
 FROM node:24-trixie-slim
 # Kody starts this Redis itself when REDIS_URL is not set. tini reaps the processes that sandboxes leave.
+# The second line is what builds take for granted on CI's machines. Kody installs all other toolchains as they are needed.
 RUN apt-get update \
   && apt-get install -y --no-install-recommends bubblewrap ca-certificates git redis-server ripgrep tini \
+    build-essential curl pkg-config python3-venv tzdata unzip xz-utils \
   && rm -rf /var/lib/apt/lists/*
 COPY --from=build /kody /opt/kody
 RUN ln -s /opt/kody/dist/main.js /usr/local/bin/kody \

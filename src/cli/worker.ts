@@ -46,7 +46,7 @@ export async function equip({ services, onStop }: Wiring): Promise<WorkerService
     ...services,
     sandboxHost,
     mirrors: createMirrors({ dataDir, environment }),
-    workspaces: createWorkspaces({ dataDir, sandboxHost, log }),
+    workspaces: createWorkspaces({ dataDir, sandboxHost, condaChannel: settings.serverConfig.condaChannel, log }),
     catalogs: createCatalogs({ builtIns: await loadBuiltIns(steps), steps }),
   };
   onStop(() => worker.workspaces.close());

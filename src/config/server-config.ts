@@ -48,7 +48,9 @@ export const serverConfigSchema = z.strictObject({
       diskMb: z.int().positive().default(20_480),
     })
     .prefault({}),
-  /** Mirrors and install caches beyond this size are removed, least recently used first. */
+  /** A mirror of conda-forge, from which toolchains and databases are installed. */
+  condaChannel: z.url({ protocol: /^https?$/ }).optional(),
+  /** Mirrors, toolchains and install caches beyond this size are removed, least recently used first. */
   diskQuotaMb: z.int().positive().default(51_200),
 });
 

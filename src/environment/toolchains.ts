@@ -1,30 +1,52 @@
-import type { SandboxHost } from "../sandbox/types.ts";
-import type { Project } from "./types.ts";
+import type { Provision } from "./provision/types.ts";
+import type { Needs, Project } from "./types.ts";
 
-/** Programs that come with the machine. Any other may be one that set-up installs. */
-const toolchains = new Set(
-  "node npm npx pnpm yarn bun deno python3 uv poetry go cargo java mvn gradle make cmake ruby bundle php composer dotnet".split(
-    " ",
-  ),
-);
+/** The tool that brings each program. Any other program may be one that set-up installs. */
+const toolOf = new Map([
+  ..."node pnpm yarn bun deno uv poetry go java gradle make cmake meson just ruby php composer dotnet"
+    .split(" ")
+    .map((name) => [name, name] as const),
+  ...Object.entries({ npm: "node", npx: "node", python3: "python", cargo: "rust", mvn: "maven", bundle: "ruby" }),
+]);
 
-/** The toolchains that the project's commands call and that no sandbox would find. */
-export async function missingToolchains(project: Project, host: Pick<SandboxHost, "toolchains">): Promise<string[]> {
-  const commands = [project.setup, project.build, ...project.gates.map(({ command }) => command)].flatMap(
-    simpleCommands,
-  );
+/** What the project asks for, and any version of the tools that its commands call without asking. */
+export function needsOf(project: Project): Needs {
+  const called = toolsCalled(project, project.gates);
+  return { ...project, tools: { ...Object.fromEntries(called.map((name) => [name, "*"])), ...project.tools } };
+}
+
+/** The project with the versions that its sandboxes really have, and with what they lack as not checked. */
+export function asProvided(project: Project, provision: Provision): Project {
+  const tools = provision.tools.filter(({ name }) => Object.hasOwn(project.tools, name));
+  const lacks = provision.missing.map(({ part, what, reason }) => ({ what, reason, origin: project.origins[part] }));
+  return {
+    ...project,
+    tools: Object.fromEntries(tools.map(({ name, version = "*" }) => [name, version])),
+    services: provision.services,
+    unchecked: [...lacks, ...project.unchecked],
+  };
+}
+
+/** The tools that could not be had in any version, and without which the project cannot be installed or tested. */
+export function missingToolchains(project: Project, { tools, missing }: Provision): Provision["missing"] {
+  const tests = project.gates.filter(({ kind }) => kind === "test");
+  const absent = toolsCalled(project, tests).filter((name) => !tools.some((tool) => tool.name === name));
+  return missing.filter(({ part }) => absent.some((name) => part === `tools.${name}`));
+}
+
+function toolsCalled({ install, build }: Project, gates: Project["gates"]): string[] {
+  const installing = install.flatMap(({ command }) => simpleCommands(command));
   const installed = new Set(
-    simpleCommands(project.setup).flatMap(([program, ...words]) => {
+    installing.flatMap(([program, ...words]) => {
       if (program === "corepack") return ["pnpm", "yarn"];
       return words.some((word) => /^(i|install|add)$/.test(word)) ? words.map((word) => word.split(/[@=]/)[0]) : [];
     }),
   );
-  const needed = new Set(
-    commands.map(([program = "", first = ""]) => (/\b(gradlew|mvnw)\b/.test(`${program} ${first}`) ? "java" : program)),
+  const commands = [...installing, ...[build, ...gates.map(({ command }) => command)].flatMap(simpleCommands)];
+  const programs = commands.map(([program = "", first = ""]) =>
+    /\b(gradlew|mvnw)\b/.test(`${program} ${first}`) ? "java" : program,
   );
-  const names = [...needed].filter((name) => toolchains.has(name) && !installed.has(name));
-  const found = await Promise.all(names.map((name) => host.toolchains.has(name)));
-  return names.filter((_, index) => !found[index]);
+  return [...new Set(programs.filter((name) => !installed.has(name)).flatMap((name) => toolOf.get(name) ?? []))];
 }
 
 /** The words of each command in a line of shell, without quoted text and leading variables. */

@@ -18,6 +18,11 @@ export function repositoriesFolder(dataDir: string): string {
   return resolve(dataDir, "repositories");
 }
 
+/** Toolchains, system packages and prepared databases, which all repositories share. */
+export function toolchainsFolder(dataDir: string): string {
+  return resolve(dataDir, "toolchains");
+}
+
 export function trashFolder(dataDir: string): string {
   return resolve(dataDir, "trash");
 }

@@ -43,10 +43,13 @@ export async function launch(launcher: Launcher, own: readonly Mount[]): Promise
     return path;
   };
 
-  const parentsFirst = [...view.mounts, ...own].sort((a, b) => a.target.length - b.target.length);
+  const layers = own.filter(({ mode }) => mode === "layer");
+  const parentsFirst = [...view.mounts, ...own.filter(({ mode }) => mode !== "layer")].sort(
+    (a, b) => a.target.length - b.target.length,
+  );
   const mounts = await Promise.all(parentsFirst.map((mount) => prepare(mount, launcher)));
   const mountArguments = mounts.flatMap(({ mount, masks }) => [
-    ...bindArguments(mount, reach),
+    ...bindArguments(mount, layers, reach),
     ...masks.flatMap(({ target, isFolder }) =>
       isFolder ? ["--tmpfs", target, "--remount-ro", target] : ["--ro-bind", reach(view.emptyFile), target],
     ),
@@ -92,8 +95,11 @@ export function rootOf({ staged }: Launcher, pid: number | undefined): string {
   return `/proc/${pid}/root${staged ? `${STAGE}/proc/3/root` : ""}`;
 }
 
-function bindArguments(mount: Mount, reach: (source: string) => string): string[] {
+function bindArguments(mount: Mount, layers: Mount[], reach: (source: string) => string): string[] {
   const source = reach(mount.source);
+  const above = layers.filter(({ target }) => target === mount.target).map((layer) => reach(layer.source));
+  if (above.length > 0)
+    return [...[source, ...above].flatMap((path) => ["--overlay-src", path]), "--ro-overlay", mount.target];
   if (mount.mode !== "copy-on-write") return [mount.mode === "read" ? "--ro-bind" : "--bind", source, mount.target];
   const scratch = reach(mount.scratch);
   return ["--overlay-src", source, "--overlay", join(scratch, "upper"), join(scratch, "work"), mount.target];

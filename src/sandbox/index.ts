@@ -108,7 +108,7 @@ interface Services {
 }
 
 async function openSandbox(
-  { mounts: given, network, env }: SandboxOptions,
+  { mounts: given, network, env, path = [] }: SandboxOptions,
   { launcher, folder, registries, log, forget }: Services,
 ): Promise<Sandbox> {
   const own: Mount[] = ["/tmp", HOME_PATH, WORKSPACE_PATH]
@@ -117,11 +117,11 @@ async function openSandbox(
   const socket: Mount[] = network ? [{ mode: "read", source: network.socketPath, target: PROXY_SOCKET }] : [];
   const mounts = [...own, ...given, ...socket];
   const writable = mounts.flatMap((mount) =>
-    mount.mode === "read" ? [] : "scratch" in mount ? mount.scratch : mount.source,
+    mount.mode === "read" || mount.mode === "layer" ? [] : "scratch" in mount ? mount.scratch : mount.source,
   );
   const watchdog = new Watchdog(launcher.limits, writable, log);
   const settings = {
-    env: { ...launcher.view.env, ...(network && PROXY_ENV), ...env },
+    env: { ...launcher.view.env, PATH: [...path, launcher.view.env.PATH].join(":"), ...(network && PROXY_ENV), ...env },
     cwd: WORKSPACE_PATH,
     proxy: Boolean(network),
   };

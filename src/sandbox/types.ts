@@ -69,6 +69,8 @@ export interface Sandbox extends FileTools {
  */
 export type Mount =
   | { mode: "read" | "write"; source: string; target: string }
+  /** Its files lie over those of the read-only mount with the same target. Only where the host has overlays. */
+  | { mode: "layer"; source: string; target: string }
   /** `source` stays as it is. Changes go to `scratch`, which one sandbox at a time may use, and a later one finds them. */
   | { mode: "copy-on-write"; source: string; target: string; scratch: string };
 
@@ -100,6 +102,8 @@ export interface SandboxOptions {
   mounts: readonly Mount[];
   /** Without one, the sandbox has its own loopback and nothing else. */
   network?: Network;
+  /** Folders inside that go first on PATH. */
+  path?: readonly string[];
   /** Added to the environment of everything that runs inside. */
   env?: Record<string, string>;
 }

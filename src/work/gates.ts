@@ -63,7 +63,7 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
     redOnBase: failed(onBase).filter(({ name }) => failed(gates).some((gate) => gate.name === name)),
     stale: rewritten(gates).filter((path) => !rewrittenOnBase.has(path)),
     missingTests: missingTests(changes, rules),
-    notChecked: [...notChecked, ...omittedFor(project, changed)],
+    notChecked: [...notChecked, ...omittedFor((await work.provided()).project, changed)],
     isUnchecked: !hasChecked && failed(gates).length === 0 && !project.gatesAreOff && !changed.every(isProse),
   };
 }

@@ -1,6 +1,9 @@
 import { type Grants, grantsFor } from "../config/server-config.ts";
+import { unlessAborted } from "../deadline.ts";
 import { describeEnvironment } from "../environment/describe.ts";
 import { detectProject } from "../environment/detect.ts";
+import type { Provision } from "../environment/provision/types.ts";
+import { asProvided } from "../environment/toolchains.ts";
 import { KodyError } from "../errors.ts";
 import type { Mirror, RunStore } from "../git/types.ts";
 import { fullName } from "../github/schemas.ts";
@@ -24,6 +27,7 @@ export class Work {
   private readonly opened: {
     store?: Promise<RunStore>;
     project?: Promise<Project>;
+    provision?: Promise<Provision>;
     clones?: Promise<Clones>;
   } = {};
   private closed = false;
@@ -46,37 +50,59 @@ export class Work {
   project(): Promise<Project> {
     const { commit, config } = this.attempt.catalog;
     this.opened.project ??= this.mirror.ensure(commit).then(async () => {
-      const project = await detectProject(this.mirror, { trustedCommit: commit, config, secrets: this.grants.secrets });
-      const rows = describeEnvironment(project).slice(0, MAX_ROWS_SHOWN);
-      this.attempt.progress.current.environment = rows.map((row) => ({ ...row, value: row.value.slice(0, 500) }));
-      return project;
+      return this.show(
+        await detectProject(this.mirror, { trustedCommit: commit, config, secrets: this.grants.secrets }),
+      );
     });
     return this.opened.project;
+  }
+
+  /** The project as its sandboxes have it. This waits for toolchains that must be installed. */
+  async provided(): Promise<{ project: Project; provision: Provision }> {
+    const provision = await unlessAborted(this.provision(), this.attempt.teardown);
+    return { project: this.show(asProvided(await this.project(), provision)), provision };
+  }
+
+  private provision(): Promise<Provision> {
+    const { services, progress } = this.attempt;
+    this.opened.provision ??= this.project().then((project) =>
+      services.workspaces.provide(project, (text) => progress.activity(text)),
+    );
+    return this.opened.provision;
+  }
+
+  private show(project: Project): Project {
+    const rows = describeEnvironment(project).slice(0, MAX_ROWS_SHOWN);
+    this.attempt.progress.current.environment = rows.map((row) => ({ ...row, value: row.value.slice(0, 500) }));
+    return project;
   }
 
   clones(): Promise<Clones> {
     const { id, request, services, catalog, progress, teardown } = this.attempt;
     const { hosts, mounts, secrets, githubToken } = this.grants;
     this.opened.clones ??= Promise.all([this.store(), this.project()]).then(([store, project]) =>
-      services.workspaces.open({
-        runId: id,
-        repoId: request.repo.id,
-        mirror: this.mirror,
-        store,
-        defaultBranch: request.repo.defaultBranch,
-        trustedCommit: catalog.commit,
-        branches: () => this.checkout.remoteBranches(),
-        project,
-        config: catalog.config,
-        hosts,
-        trustedHosts: githubToken ? [new URL(services.settings.apiUrl).host] : [],
-        mounts,
-        secrets,
-        signal: teardown,
-        onRefusedHost: (host) => progress.refusedHost(host),
-        onActivity: (text) => progress.activity(text),
-        onEmptySubmodules: (paths) => progress.notice(deliveryWords.emptySubmodules(paths)),
-      }),
+      services.workspaces.open(
+        {
+          runId: id,
+          repoId: request.repo.id,
+          mirror: this.mirror,
+          store,
+          defaultBranch: request.repo.defaultBranch,
+          trustedCommit: catalog.commit,
+          branches: () => this.checkout.remoteBranches(),
+          project,
+          config: catalog.config,
+          hosts,
+          trustedHosts: githubToken ? [new URL(services.settings.apiUrl).host] : [],
+          mounts,
+          secrets,
+          signal: teardown,
+          onRefusedHost: (host) => progress.refusedHost(host),
+          onActivity: (text) => progress.activity(text),
+          onEmptySubmodules: (paths) => progress.notice(deliveryWords.emptySubmodules(paths)),
+        },
+        this.provision(),
+      ),
     );
     return this.opened.clones;
   }

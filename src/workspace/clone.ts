@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { Provision } from "../environment/provision/types.ts";
 import { KodyError, toFailure } from "../errors.ts";
 import type { GitReader } from "../git/types.ts";
 import {
@@ -26,6 +27,8 @@ export interface Layers {
 
 interface CloneOptions {
   host: SandboxHost;
+  /** The toolchains and services of its sandboxes. */
+  provision: Provision;
   /** The clone's own folder on the host. */
   folder: string;
   source: Repository & Partial<Pick<RunOptions, "store" | "branches">>;
@@ -176,7 +179,7 @@ export class Clone {
 
   /** Every sandbox that runs a repository's code starts here, so this is where it gets its mounts and variables. */
   private async start({ network, secrets }: Access): Promise<Sandbox> {
-    const { host, folder, source, layers } = this.options;
+    const { host, provision, folder, source, layers } = this.options;
     const { mirror, store } = source;
     const writable = async (name: string, target: string, layer?: string): Promise<Mount> => {
       const own = join(folder, name);
@@ -197,7 +200,7 @@ export class Clone {
       ...(layers?.extra ?? []),
       ...source.mounts.map((path) => readable(path)),
     ];
-    return host.open({
+    return provision.open({
       mounts,
       network,
       env: { ...secrets, BASH_ENV: cloneGit.SHELL_START },

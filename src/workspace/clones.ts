@@ -1,6 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { unlessAborted } from "../deadline.ts";
+import type { Provision } from "../environment/provision/types.ts";
 import { KodyError } from "../errors.ts";
 import { uniqueName } from "../git/folders.ts";
 import type { NetworkOptions, Sandbox, SandboxHost } from "../sandbox/types.ts";
@@ -19,10 +20,12 @@ const SPARE_IDLE_MS = 1000;
 
 interface Services {
   host: SandboxHost;
+  provision: Promise<Provision>;
   installCaches: InstallCaches;
   housekeeping: Housekeeping;
 }
 
+type Plan = InstallPlan & { provision: Provision };
 type Reach = "registries" | "install" | "trusted";
 
 /** The clones in which one run executes a repository's code: the agent's workspace, and fresh ones for all else. */
@@ -138,17 +141,22 @@ export class Clones {
     await this.services.housekeeping.discard(this.folder);
   }
 
-  private async plan(tree: string): Promise<InstallPlan> {
-    return planInstall(this.options, await this.installCache(), tree);
+  private provision(): Promise<Provision> {
+    return unlessAborted(this.services.provision, this.signal);
+  }
+
+  private async plan(tree: string): Promise<Plan> {
+    return { ...(await planInstall(this.options, await this.installCache(), tree)), provision: await this.provision() };
   }
 
   /** A new clone, which holds the plan's dependencies and no checkout yet. */
-  private create(plan: InstallPlan): Clone {
+  private create(plan: Plan): Clone {
     this.signal.throwIfAborted();
     const { host, housekeeping } = this.services;
     const folder = join(this.folder, uniqueName());
     const clone = new Clone({
       host,
+      provision: plan.provision,
       folder,
       source: this.options,
       layers: layersFor(plan),
@@ -218,7 +226,7 @@ export class Clones {
 
   private installCache(): Promise<InstallCache | undefined> {
     this.loading ??= (async () => {
-      const pending = this.services.installCaches.get(this.options, () =>
+      const pending = this.services.installCaches.get(this.options, await this.provision(), () =>
         this.options.onActivity("Installing dependencies"),
       );
       const cache = await unlessAborted(pending, this.signal);

@@ -2,6 +2,7 @@ import { readFile, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { execa } from "execa";
 import type { Logger } from "pino";
+import { readManifest } from "../environment/provision/store.ts";
 import {
   ignoring,
   moveToTrash,
@@ -9,6 +10,7 @@ import {
   repositoriesFolder,
   repositoryFolders,
   runIdOf,
+  toolchainsFolder,
   trashFolder,
 } from "../git/folders.ts";
 import type { SandboxHost } from "../sandbox/types.ts";
@@ -65,11 +67,18 @@ export function createHousekeeping(dataDir: string, host: SandboxHost, log: Logg
         if (isOfNoUse) await discard(path);
       }
     }
+    for (const path of await pathsIn(toolchainsFolder(dataDir))) {
+      if (!isFinished(path) && (await idleMs(path)) > ABANDONED_AFTER_MS) await discard(path);
+    }
     await removals;
   }
 
   async function enforceQuota(megabytes: number): Promise<void> {
     const items = [];
+    // A sandbox touches its toolchains every minute, so those in use count as just used.
+    for (const path of (await pathsIn(toolchainsFolder(dataDir))).filter(isFinished)) {
+      items.push({ path, kilobytes: (await readManifest(path))?.kilobytes ?? 0, idle: await idleMs(path) });
+    }
     for (const folders of await repositories()) {
       for (const path of [folders.mirror, ...(await pathsIn(folders.installs)).filter(isFinished)]) {
         const kilobytes =
@@ -80,7 +89,7 @@ export function createHousekeeping(dataDir: string, host: SandboxHost, log: Logg
     let excess = items.reduce((sum, { kilobytes }) => sum + kilobytes, 0) - megabytes * 1024;
     for (const { folders, path, kilobytes } of items.sort((a, b) => b.idle - a.idle)) {
       if (excess <= 0) break;
-      if ((await isBorrowed(folders, path)) || (await idleMs(path)) < JUST_USED_MS) continue;
+      if ((folders && (await isBorrowed(folders, path))) || (await idleMs(path)) < JUST_USED_MS) continue;
       await discard(path);
       excess -= kilobytes;
     }

@@ -1,5 +1,9 @@
 import { join } from "node:path";
 import type { Logger } from "pino";
+import { createProvisioner } from "../environment/provision/index.ts";
+import type { Provision } from "../environment/provision/types.ts";
+import { needsOf } from "../environment/toolchains.ts";
+import type { Project } from "../environment/types.ts";
 import { openingName, repositoryFolders } from "../git/folders.ts";
 import type { SandboxHost } from "../sandbox/types.ts";
 import { Clones } from "./clones.ts";
@@ -8,20 +12,22 @@ import { createInstallCaches } from "./install-cache/index.ts";
 import type { Repository, RunOptions } from "./types.ts";
 
 export { detectProject } from "../environment/detect.ts";
-export { missingToolchains } from "../environment/toolchains.ts";
 export { missingTests } from "./test-requirements.ts";
 export type { Workspace } from "./workspace.ts";
 export type { Clones };
 
 /** One worker's clones and install caches. */
 export interface Workspaces {
-  open(options: RunOptions): Clones;
+  /** Installs the toolchains and services that the project needs, unless they are there. */
+  provide(project: Project, onActivity?: (activity: string) => void): Promise<Provision>;
+  /** A run that has asked for its provision gives it, so that its clones get what it was told of. */
+  open(options: RunOptions, provision?: Promise<Provision>): Clones;
   /** Fetches new tags, and builds the install cache if there is none. A failure is logged, and the next run reports it. */
   warm(repository: Repository): Promise<void>;
   removeRepository(repoId: number): Promise<void>;
   /** Removes what dead runs and interrupted installs left behind. */
   sweep(isLive: (runId: string) => Promise<boolean>): Promise<void>;
-  /** Removes mirrors and install caches that no run uses, least recently used first, until the rest fit. */
+  /** Removes mirrors, toolchains and install caches that no run uses, least recently used first, until the rest fit. */
   enforceQuota(megabytes: number): Promise<void>;
   /** Stops installs in progress and waits for folders that are still being removed. */
   close(): Promise<void>;
@@ -30,22 +36,31 @@ export interface Workspaces {
 export function createWorkspaces({
   dataDir,
   sandboxHost: host,
+  condaChannel,
   log,
 }: {
   dataDir: string;
   sandboxHost: SandboxHost;
+  condaChannel?: string | undefined;
   log: Logger;
 }): Workspaces {
   const housekeeping = createHousekeeping(dataDir, host, log);
   const installCaches = createInstallCaches(dataDir, host);
+  const provisioner = createProvisioner({ dataDir, host, condaChannel });
+  const provide: Workspaces["provide"] = (project, onActivity) => provisioner.provide(needsOf(project), onActivity);
   return {
-    open(options) {
+    provide,
+
+    open(options, provision = provide(options.project, options.onActivity)) {
+      // Whoever makes the first clone is told.
+      provision.catch(() => {});
       const folder = join(repositoryFolders(dataDir, options.repoId).runs, openingName(options.runId));
-      return new Clones({ host, installCaches, housekeeping }, options, folder);
+      return new Clones({ host, provision, installCaches, housekeeping }, options, folder);
     },
 
     async warm(repository) {
-      await Promise.all([installCaches.get(repository), repository.mirror.fetchTags()]).catch((error) =>
+      const installed = provide(repository.project).then((provision) => installCaches.get(repository, provision));
+      await Promise.all([installed, repository.mirror.fetchTags()]).catch((error) =>
         log.warn({ err: error, repoId: repository.repoId }, "Set-up failed"),
       );
     },
@@ -59,7 +74,7 @@ export function createWorkspaces({
     enforceQuota: housekeeping.enforceQuota,
 
     async close() {
-      await installCaches.close();
+      await Promise.all([provisioner.close(), installCaches.close()]);
       await housekeeping.idle();
     },
   };

@@ -1,11 +1,9 @@
-import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { call, submit } from "../../sim/model/index.ts";
 import { bash, done, fixBug, fixed, green, write } from "../support/project.ts";
 import { useSharedWorld } from "../support/world.ts";
 
 const world = useSharedWorld();
-const absentToolchain = ["deno", "composer", "dotnet", "bun"].find((name) => spawnSync(name, ["--version"]).error);
 
 test("a comment ends in a checked pull request", async () => {
   const thread = await world.issue({ turns: [call("read", { path: "src/total.js" }), fixBug, done] });
@@ -244,7 +242,6 @@ test("git.defaultBranch sets the base", async () => {
 test.each([
   [{ quality: { testUnit: 5 } }, "quality.testUnit"],
   [{ git: { defaultBranch: "nope" } }, "git.defaultBranch"],
-  [{ quality: { testUnit: `${absentToolchain} test` } }, absentToolchain],
 ])("a wrong config is named before any spend: %j", async (config, named) => {
   const thread = await world.issue({ config, turns: [fixBug, done] });
   await thread.comment("@kody implement");

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { parseRepoConfig } from "../../src/config/repo-config.ts";
-import { detectProject, missingTests, missingToolchains } from "../../src/workspace/index.ts";
+import { needsOf } from "../../src/environment/toolchains.ts";
+import { detectProject, missingTests } from "../../src/workspace/index.ts";
 import { createOrigin } from "../git/origin.ts";
 
 async function detect(files, settings = {}) {
@@ -160,13 +161,12 @@ describe("detection", () => {
 test.each([
   [
     { setup: "A=1 pnpm install && { cargo fetch || true; }", quality: { testUnit: "vitest; echo 'a; go'" } },
-    ["pnpm", "cargo"],
+    ["pnpm", "rust"],
   ],
-  [{ setup: "npm i -g pnpm@9 && pnpm install" }, []],
+  [{ setup: "npm i -g pnpm@9 && pnpm install" }, ["node"]],
   [{ quality: { testUnit: "./gradlew test" } }, ["java"]],
-])("the toolchains that %j lacks are named", async (settings, missing) => {
-  const host = { toolchains: { has: async (name) => name === "npm" } };
-  expect(await missingToolchains(await detect({ a: "" }, settings), host)).toEqual(missing);
+])("the toolchains that %j calls are asked for", async (settings, tools) => {
+  expect(Object.keys(needsOf(await detect({ a: "" }, settings)).tools)).toEqual(tools);
 });
 
 test("added files need the test that the first matching rule names", () => {

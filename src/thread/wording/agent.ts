@@ -25,11 +25,11 @@ export const agentWords = {
     ),
   budgetCapped: (usd: number) => `The operator caps a run's budget at ${dollars(usd)}.`,
   switched: (from: string, to: string, reason: string) => `Switched from \`${from}\` to \`${to}\`: ${reason}`,
-  noToolchain: (missing: string[]) =>
+  noToolchain: (missing: { what: string; reason: string }[]) =>
     failure(
       "toolchain",
-      `This project needs ${missing.map(inlineCode).join(" and ")}, which Kody's machine lacks.`,
-      "Ask Kody's operator to install it, or name other commands under `setup` and `quality` in kody.config.json.",
+      `Kody's machine lacks what this project needs: ${missing.map(({ what, reason }) => inlineCode(`${what} ${reason}`)).join("; ")}.`,
+      "Ask Kody's operator to install it or to check the mirror, or name other commands under `setup` and `quality` in kody.config.json.",
     ),
 
   noPrompt: () => failure("profile", "The agent has no prompt, since `composePrompt` was skipped."),

@@ -4,7 +4,8 @@ import type { Work } from "../work.ts";
 
 /** What the agent would otherwise spend its first turns finding out. Every part is cut, since each turn pays for it. */
 export async function briefing(work: Work): Promise<string> {
-  const { tools, services, env, origins, setup, gates, unchecked } = await work.project();
+  const { project, provision } = await work.provided();
+  const { tools, env, origins, setup, gates, unchecked } = project;
   const paths = [...(await work.mirror.entries(work.attempt.catalog.commit)).keys()];
   const layout = [...new Set(paths.map((path) => path.replace(/\/.*/s, "/")))].filter((name) => !name.startsWith("."));
   const line = (label: string, items: string[], most: number, separator = ", ") => {
@@ -22,7 +23,10 @@ export async function briefing(work: Work): Promise<string> {
     ),
     line(
       "Running, with no data yet: ",
-      services.map(({ kind, version: range, ports }) => `${version(kind, range)} on localhost:${ports[0]}`),
+      provision.services.map(({ kind, version: range, ports, login }) => {
+        const details = Object.entries(login).flatMap(([name, value]) => (value ? [`${name} ${value}`] : []));
+        return `${version(kind, range)} on 127.0.0.1:${ports[0]}${details.length > 0 ? ` (${details.join(", ")})` : ""}`;
+      }),
       6,
     ),
     line(

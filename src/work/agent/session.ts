@@ -2,6 +2,7 @@ import { z } from "zod";
 import { INTERRUPTED } from "../../agent/calls.ts";
 import { Conversation, runAgent } from "../../agent/index.ts";
 import type { AgentEnd, AgentTask, Tool } from "../../agent/types.ts";
+import { missingToolchains } from "../../environment/toolchains.ts";
 import type { Models } from "../../models/types.ts";
 import { resultFromMarkers } from "../../profile/original/replies.ts";
 import type { Profile } from "../../profile/types.ts";
@@ -13,7 +14,6 @@ import { DAY_MS } from "../../store/keys.ts";
 import type { MailOf } from "../../store/mail.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { waitWords } from "../../thread/wording/waits.ts";
-import { missingToolchains } from "../../workspace/index.ts";
 import type { Work } from "../work.ts";
 import { briefing } from "./briefing.ts";
 import { createAgentHost, usesFileToolsOnly } from "./host.ts";
@@ -172,7 +172,8 @@ export class AgentSession {
       },
     });
     if (checkout.isWritable) {
-      const missing = await missingToolchains(await work.project(), services.sandboxHost);
+      const { project, provision } = await work.provided();
+      const missing = missingToolchains(project, provision);
       if (missing.length > 0) throw agentWords.noToolchain(missing);
     }
     checkout.openDefault();

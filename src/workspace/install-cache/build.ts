@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { z } from "zod";
+import type { Provision } from "../../environment/provision/types.ts";
 import { KodyError } from "../../errors.ts";
 import type { Sandbox, SandboxHost } from "../../sandbox/types.ts";
 import { Clone, checked } from "../clone.ts";
@@ -54,7 +55,7 @@ export async function buildInstallCache(
   host: SandboxHost,
   folder: string,
   source: Repository,
-  { command, signal }: { command: string; signal: AbortSignal },
+  { command, provision, signal }: { command: string; provision: Provision; signal: AbortSignal },
 ): Promise<Install> {
   const { mirror, trustedCommit, secrets } = source;
   // Many builds take their version from the nearest tag.
@@ -67,7 +68,7 @@ export async function buildInstallCache(
   const hosts: string[] = [];
   await host.makeDirectory(folder);
   // The repository alone: the cache is shared, so nothing of the run that asked for it may get in.
-  const clone = new Clone({ host, folder, source: { ...source, store: undefined, branches: undefined } });
+  const clone = new Clone({ host, provision, folder, source: { ...source, store: undefined, branches: undefined } });
   const network = await host.openNetwork({
     hosts: source.hosts,
     allowPublic: true,

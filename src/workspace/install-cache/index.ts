@@ -2,13 +2,14 @@ import { mkdir, readFile, rename, rm, utimes, writeFile } from "node:fs/promises
 import { join } from "node:path";
 import { execa } from "execa";
 import { z } from "zod";
+import { withBuildLock } from "../../environment/build-lock.ts";
 import { parseOrNothing } from "../../environment/files.ts";
+import type { Provision } from "../../environment/provision/types.ts";
 import { ignoring, namesIn, repositoryFolders, uniqueName } from "../../git/folders.ts";
 import type { SandboxHost } from "../../sandbox/types.ts";
 import type { Repository } from "../types.ts";
 import { buildInstallCache, installSchema, layerPath } from "./build.ts";
 import { installKey } from "./key.ts";
-import { withBuildLock } from "./lock.ts";
 import { isDerivedFrom } from "./sources.ts";
 
 const MANIFEST = "manifest.json";
@@ -29,7 +30,7 @@ export interface InstallCache extends z.infer<typeof manifestSchema> {
 
 export interface InstallCaches {
   /** The cache for the default branch, built if there is none or it is damaged. Undefined with no install. */
-  get(repository: Repository, onBuild?: () => void): Promise<InstallCache | undefined>;
+  get(repository: Repository, provision: Provision, onBuild?: () => void): Promise<InstallCache | undefined>;
   close(): Promise<void>;
 }
 
@@ -39,10 +40,15 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
   const closing = new AbortController();
   const { signal } = closing;
 
-  async function build(folder: string, repository: Repository, command: string): Promise<InstallCache> {
+  async function build(
+    folder: string,
+    repository: Repository,
+    provision: Provision,
+    command: string,
+  ): Promise<InstallCache> {
     const draft = `${folder}.draft`;
     try {
-      const install = await buildInstallCache(host, layerPath(draft, ""), repository, { command, signal });
+      const install = await buildInstallCache(host, layerPath(draft, ""), repository, { command, provision, signal });
       const manifest = { ...install, builtAt: Date.now(), ...(await measure(draft)) };
       await writeFile(join(draft, MANIFEST), JSON.stringify(manifest), { flush: true });
       await rename(draft, folder);
@@ -53,13 +59,13 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
   }
 
   return {
-    async get(repository, onBuild) {
+    async get(repository, provision, onBuild) {
       const { mirror, trustedCommit, project, repoId, hosts } = repository;
       const command = project.setup;
       if (command === undefined) return undefined;
       const [entries, toolchains] = await Promise.all([mirror.entries(trustedCommit), host.toolchains.fingerprint()]);
       const { installs } = repositoryFolders(dataDir, repoId);
-      const key = installKey(entries, command, [toolchains, JSON.stringify(project.env), ...hosts]);
+      const key = installKey(entries, command, [toolchains + provision.key, JSON.stringify(project.env), ...hosts]);
 
       async function find(): Promise<InstallCache | undefined> {
         for (const name of await namesIn(installs)) {
@@ -79,7 +85,7 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
         withBuildLock(
           join(installs, `${key}.lock`),
           signal,
-          async () => (await find()) ?? build(join(installs, `${key}-${uniqueName()}`), repository, command),
+          async () => (await find()) ?? build(join(installs, `${key}-${uniqueName()}`), repository, provision, command),
         ).finally(() => pending.delete(id));
       pending.set(id, built);
       return built;

@@ -1,6 +1,6 @@
 import { mkdir, rmdir, stat, utimes } from "node:fs/promises";
 import { setTimeout as delay } from "node:timers/promises";
-import { ignoring } from "../../git/folders.ts";
+import { ignoring } from "../git/folders.ts";
 
 const HEARTBEAT_MS = 2000;
 const STALE_MS = 15_000;
