@@ -34,7 +34,7 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
   const reader = createReader(git, join(folders.mirror, "objects"), remember);
 
   /** Marks the mirror as used, and makes it anew if it is gone or damaged. Gives a name that changes when it does. */
-  async function prepare(): Promise<string> {
+  async function prepare({ isNew = false } = {}): Promise<string> {
     const now = new Date();
     const [head, refs, packs] = await Promise.all([
       stat(join(folders.mirror, "HEAD")).catch(ignoring("ENOENT")),
@@ -48,7 +48,7 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
       const state = createHash("sha1")
         .update(JSON.stringify([kept, refs?.mtimeMs]))
         .digest("hex");
-      if (await remember(`whole ${generation} ${state}`, () => looksWhole(kept))) return generation;
+      if (isNew || (await remember(`whole ${generation} ${state}`, () => looksWhole(kept)))) return generation;
       await discard();
     }
     const draft = `${folders.mirror}.${uniqueName()}`;
@@ -57,7 +57,7 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
     await removeFolder(draft);
     // What is in the way is another process's new mirror, or the remains of one.
     if (!(await stat(join(folders.mirror, "HEAD")).catch(ignoring("ENOENT")))) await discard();
-    return prepare();
+    return prepare({ isNew: true });
   }
 
   /** The quick check, for each time that the packs have changed. Damage within a pack shows when git reads it. */
