@@ -183,8 +183,8 @@ const tools: Record<string, Tool> = {
     offers: [debian("composer")],
     needs: ["php"],
     // It must run on the project's PHP, whose version it checks.
-    finish: `sed "s#/usr/share/php#$prefix&#" "$prefix/usr/bin/composer" >"$prefix/composer.php"
-      printf '#!/bin/sh\\nexec php -d include_path=.:%s:/usr/share/php %s "$@"\\n' "$prefix/usr/share/php" "$prefix/composer.php" |
+    finish: `usr=\${isOverlaid:+/usr}; usr=\${usr:-$prefix/usr}
+      printf '#!/bin/sh\\nexec php -d include_path=.:%s/share/php %s/bin/composer "$@"\\n' "$usr" "$usr" |
         install -m 755 /dev/stdin "$prefix/exposed/composer"`,
   },
   // Version 4 refuses every project that allows a version below 3.5.
