@@ -37,7 +37,11 @@ const cases: Record<string, [Partial<Needs>, proof: string]> = {
   java: [{ tools: { java: "11", maven: "*" } }, "mvn -B -q dependency:get -Dartifact=junit:junit:4.13.2"],
   ruby: [
     { tools: { ruby: "3.3" } },
-    `echo 'void Init_a(void) {}' >a.c && ruby -r mkmf -e 'create_makefile "a"' && make && ruby -I . -r a -e 1`,
+    `mkdir bin ext && echo 'void Init_a(void) {}' >ext/a.c && echo 'require "mkmf"; create_makefile "a"' >ext/extconf.rb &&
+      printf '#!/usr/bin/env ruby\\nrequire "a"' >bin/a && echo 'gem "a"' >Gemfile &&
+      echo 'Gem::Specification.new("a", "1") { |s| s.summary = s.author = "a"; s.files = Dir["*/*"]
+        s.executables = ["a"]; s.extensions = ["ext/extconf.rb"] }' >a.gemspec &&
+      gem build && gem install --local a-1.gem && a && bundle install --local && bundle exec a`,
   ],
   php: [{ tools: { php: "8", composer: "2" } }, "php -r 'mb_strlen(\"a\");' && composer --version"],
   dotnet: [{ tools: { dotnet: "8" } }, "dotnet new console -o a && dotnet run --project a"],
