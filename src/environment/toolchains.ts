@@ -11,8 +11,17 @@ const toolOf = new Map([
 
 /** What the project asks for, and any version of the tools that its commands call without asking. */
 export function needsOf(project: Project): Needs {
-  const called = toolsCalled(project, project.gates);
+  const called = [...toolsCalled(project, project.gates), ...(choosesClang(project) ? ["clang"] : [])];
   return { ...project, tools: { ...Object.fromEntries(called.map((name) => [name, "*"])), ...project.tools } };
+}
+
+/** CI's machines have Clang unasked, so a workflow only names it as the compiler. */
+function choosesClang({ env, install, gates }: Project): boolean {
+  const settings = [{ command: "", env }, ...install, ...gates].flatMap((step) => [
+    step.command,
+    ...Object.entries(step.env ?? {}).map((pair) => pair.join("=")),
+  ]);
+  return settings.some((text) => /(\bCC|\bCXX|_COMPILER)=["']?clang(\+\+)?(?![\w+-])/.test(text));
 }
 
 /** The project with the versions that its sandboxes really have, and with what they lack as not checked. */

@@ -165,6 +165,9 @@ test.each([
   ],
   [{ setup: "npm i -g pnpm@9 && pnpm install" }, ["node"]],
   [{ quality: { testUnit: "./gradlew test" } }, ["java"]],
+  [{ quality: { testUnit: "CC=clang make" } }, ["make", "clang"]],
+  [{ env: { CXX: "clang++" } }, ["clang"]],
+  [{ env: { CC: "clang-14" } }, []],
 ])("the toolchains that %j calls are asked for", async (settings, tools) => {
   expect(Object.keys(needsOf(await detect({ a: "" }, settings)).tools)).toEqual(tools);
 });
