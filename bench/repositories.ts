@@ -84,7 +84,9 @@ async function upload(source: string, repo: Repository): Promise<string> {
 
 async function runEdit(repo: Repository, label: string, file: string, text: string) {
   const command = `printf %s ${quote(text)} >>${quote(file)}`;
-  const task = await rig.task(repo, [call("bash", { command }), submit({ summary: "Edited the code." })]);
+  const turns = [call("bash", { command }), submit({ summary: "Edited the code." })];
+  // Asked for a repair, it gives up, so that the gates run twice and not four times.
+  const task = await rig.task(repo, [...turns, submit({ summary: "It stays as it is.", blocked: true })]);
   const { runId, startedAt, end } = await task.start();
   await end.catch(() => {});
   const seconds = Math.round((now() - startedAt) / 1000);
