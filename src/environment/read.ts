@@ -9,113 +9,148 @@ import { addFindings, type Findings, noFindings } from "./findings.ts";
 import { type EnvironmentConfig, qualityCommands, readConfig } from "./from-config.ts";
 import { fillIn } from "./from-conventions.ts";
 import { GLOBAL_PREFIX, globalInstallVariables, PYTHON_PREFIX } from "./script.ts";
-import type { Command, Environment, Gate, Install, Omission, Origin } from "./types.ts";
+import type { Command, Environment, Gate, Install, Needs, Omission, Origin } from "./types.ts";
 import { type Pin, readVersionFiles } from "./version-files.ts";
 import { intersect } from "./versions.ts";
 
 const PRE_COMMIT = ".pre-commit-config.yaml";
+
+/** What each source says, in the order in which they count. */
+interface Sources {
+  config: EnvironmentConfig;
+  own: Findings;
+  ci: CiFindings;
+  pins: Pin[];
+  containers: Findings;
+  usual: Findings;
+}
 
 /** A repository's environment. Each part comes from the first source that speaks of it. */
 export async function readEnvironment(
   files: Files,
   config: EnvironmentConfig,
 ): Promise<Environment & { build: string | undefined }> {
-  const [own, fullCi, devContainer, subprojects] = await Promise.all([
+  const [own, fullCi, subprojects] = await Promise.all([
     readConfig(config, files),
     readCi(files),
-    readDevContainer(files),
     findSubprojects(files),
   ]);
   const ci = { ...fullCi, ...(config.hasSecrets && withoutInstall(fullCi)) };
+  const folders = [...new Set(["", ...subprojects.projects.map(({ dir }) => dir)])];
+  const [pins, containers] = await Promise.all([readVersionFiles(files, folders), readContainers(files, ci)]);
   // A command in the config may count on the folder that the install by convention makes.
   const usesVenv = own.gates.some(({ command }) => command.includes(".venv/"));
   const usual = fillIn(ci, subprojects, usesVenv);
-  if (ci.gates.length === 0 && files.has(PRE_COMMIT) && !usual.gates.some(({ kind }) => kind === "lint")) {
-    const command = "pre-commit run --from-ref origin/HEAD --to-ref HEAD --show-diff-on-failure";
-    usual.gates.push({ name: "lint", kind: "lint", command, job: "pre-commit", origin: { file: PRE_COMMIT } });
-  }
+  const sources = { config, own, ci, pins, containers, usual };
 
-  const replaced = gateNames.filter((kind) => qualityCommands(config)[kind] !== undefined);
-  const detected = config.gates
-    ? []
-    : [...ci.gates, ...usual.gates].filter(({ kind }) => !replaced.includes(kind as never));
-  const folders = subprojects.projects.map(({ dir }) => dir);
-  const unnamed = inOrder(own.gates, await limitToProjects(withoutIdleSteps(detected), files, folders), config);
   const rootBuild = subprojects.projects.find(({ dir, build }) => dir === "" && build)?.build;
-  const gates = nameGates(unnamed, (config.build ?? rootBuild) ? ["setup", "build"] : ["setup"]);
+  const reserved = (config.build ?? rootBuild) ? ["setup", "build"] : ["setup"];
+  const gates = nameGates(await chooseGates(sources, files, folders), reserved);
+  addFindings(usual, preCommitNeeds(gates, files, config));
+  const needs = chooseNeeds(sources);
+  const runner = asOnRunner(sources, gates);
+  const install = [...runner.install, ...(await chooseInstall(sources, files))];
 
-  const compose = ci.parts.some(({ role }) => role === "test") ? undefined : composeFiles.find(files.has);
-  const containers = addFindings(devContainer, compose ? await readCompose(files, compose) : {});
-  const hooks = preCommitNeeds(gates, files);
-  const pins = await readVersionFiles(files, [...new Set(["", ...folders])]);
-  const origins: Record<string, Origin> = {};
-  const keep = <Item extends { origin: Origin }>(part: string, items: Item[], keyOf: (item: Item) => string) =>
-    items.filter((item) => {
-      const key = `${part}.${keyOf(item)}`;
-      return !Object.hasOwn(origins, key) && Object.assign(origins, { [key]: item.origin });
-    });
-
-  const tools = keep(
-    "tools",
-    chooseTools(own.tools, ci.tools, [...pins, ...containers.tools], [...usual.tools, ...hooks.tools]),
-    ({ tool }) => tool,
-  );
-  const packages = keep(
-    "packages",
-    config.packages ? own.packages : [...ci.packages, ...usual.packages],
-    ({ name }) => name,
-  );
-  // A developer's containers count only where CI does not show what the tests need.
-  const seen = ci.services.length > 0 || ci.parts.some(({ role }) => role === "test") ? ci : containers;
-  const services = keep("services", chooseServices(own.services, seen.services), ({ kind }) => kind);
-  const variables = keep("env", [...own.env, ...ci.env, ...(seen === ci ? [] : containers.env)], ({ name }) => name);
-
-  const steps = [...ci.install, ...gates].filter(({ shell }) => shell);
-  // A script or a Makefile may call pip too.
-  const mayUsePip = ({ command }: Command) =>
-    !/^((uv|uvx|pre-commit) .*(\n|$))+$/.test(command) || /uv pip/.test(command);
-  const hasPython = !config.hasSecrets && steps.some(mayUsePip) && ci.tools.some(({ tool }) => tool === "python");
-  const submodules = await detectSubmodules(files);
-  const install: Install[] = [
-    ...(hasPython ? [{ command: newPython }] : []),
-    ...(config.setup !== undefined
-      ? own.install
-      : [
-          ...(submodules ? [{ command: submodules, origin: { file: ".gitmodules" } }] : []),
-          ...ci.install,
-          ...usual.install,
-          ...(config.hasSecrets ? [] : hooks.install),
-        ]),
-  ];
-  const hasSeveral = new Set(install.filter(({ origin }) => origin).map(({ dir }) => dir)).size > 2;
   const skipsScripts = install.some(({ command }) => command.includes("--ignore-scripts"));
   const isRootInstalled = ci.parts.length === 0 || [...ci.parts, ...usual.gates].some(({ dir }) => !dir);
-  const fromConfig = (step: Install) => ({ ...step, ...(step.env && { env: without(step.env, own.env) }) });
-
+  const hadGates = ci.gates.length + usual.gates.length > 0;
+  // uv would download the version in `.python-version`, though the sandbox has the one that was chosen.
+  const pinsUv = needs.tools.uv && pins.some(({ origin }) => origin.file.endsWith(".python-version"));
+  const underConfig = <Step extends Command>(step: Step): Step => ({
+    ...step,
+    ...(step.env && { env: without(step.env, own.env) }),
+  });
   return {
-    tools: Object.fromEntries(tools.map(({ tool, range }) => [tool, range])),
-    packages: packages.map(({ name }) => name),
-    services: services.map(({ origin: _, ...service }) => service),
-    env: {
-      ...(steps.length > 0 && globalInstallVariables),
-      // uv would download the version in `.python-version`, though the sandbox has the one that was chosen.
-      ...(origins["tools.uv"] &&
-        pins.some(({ origin }) => origin.file.endsWith(".python-version")) && { UV_PYTHON: "3" }),
-      ...Object.fromEntries(variables.map(({ name, value }) => [name, value])),
-    },
-    path: [...(hasPython ? [`${PYTHON_PREFIX}/bin`] : []), ...(steps.length > 0 ? [`${GLOBAL_PREFIX}/bin`] : [])],
-    install: install.map((step) => ({ ...fromConfig(step), ...(hasSeveral && step.origin && { optional: true }) })),
+    ...needs,
+    env: { ...runner.env, ...(pinsUv && { UV_PYTHON: "3" }), ...needs.env },
+    path: runner.path,
+    install: install.map(underConfig),
     build: (config.build ?? (skipsScripts || !isRootInstalled ? undefined : rootBuild)) || undefined,
-    gates: gates.map((gate) => ({ ...gate, ...fromConfig(gate) })),
-    gatesAreOff:
-      gates.length === 0 &&
-      (config.gates !== undefined || config.quality.testUnit === "" || ci.gates.length + usual.gates.length > 0),
-    unchecked: distinct([
-      ...own.unchecked,
-      ...(config.gates ? [] : [...ci.unchecked, ...usual.unchecked]),
-      ...containers.unchecked,
-    ]),
+    gates: gates.map(underConfig),
+    gatesAreOff: gates.length === 0 && (config.gates !== undefined || config.quality.testUnit === "" || hadGates),
+    unchecked: distinct([own, ...(config.gates ? [] : [ci, usual]), containers].flatMap(({ unchecked }) => unchecked)),
+  };
+}
+
+/** A developer's databases and variables count only where CI does not show what the tests need. */
+async function readContainers(files: Files, ci: CiFindings): Promise<Findings> {
+  const found = await readDevContainer(files);
+  if (ci.services.length > 0 || ci.parts.some(({ role }) => role === "test"))
+    return { ...noFindings(), tools: found.tools };
+  const compose = composeFiles.find(files.has);
+  return compose ? addFindings(found, await readCompose(files, compose)) : found;
+}
+
+async function chooseGates({ config, own, ci, usual }: Sources, files: Files, folders: string[]): Promise<Gate[]> {
+  if (config.gates) return own.gates;
+  const found = [...ci.gates, ...usual.gates];
+  if (ci.gates.length === 0 && files.has(PRE_COMMIT) && !found.some(({ kind }) => kind === "lint")) {
+    const command = "pre-commit run --from-ref origin/HEAD --to-ref HEAD --show-diff-on-failure";
+    found.push({ name: "lint", kind: "lint", command, job: "pre-commit", origin: { file: PRE_COMMIT } });
+  }
+  const isReplaced = ({ kind }: Gate) =>
+    gateNames.some((name) => name === kind && qualityCommands(config)[name] !== undefined);
+  const detected = await limitToProjects(withoutIdleSteps(found.filter((gate) => !isReplaced(gate))), files, folders);
+  // `quality` runs among the root's gates by convention, in their order.
+  const atRoot = [...own.gates, ...detected.filter(({ job }) => job === undefined)];
+  const ordered = gateNames.flatMap((kind) => atRoot.filter((gate) => gate.kind === kind));
+  return [...ordered, ...detected.filter(({ job }) => job !== undefined)];
+}
+
+function chooseNeeds({
+  config,
+  own,
+  ci,
+  pins,
+  containers,
+  usual,
+}: Sources): Needs & Pick<Environment, "env" | "origins"> {
+  const origins: Record<string, Origin> = {};
+  /** The first item of each name. */
+  const firsts = <Item extends { origin: Origin }>(part: string, items: Item[], nameOf: (item: Item) => string) =>
+    items.filter((item) => {
+      const key = `${part}.${nameOf(item)}`;
+      if (key in origins) return false;
+      origins[key] = item.origin;
+      return true;
+    });
+  const tools = chooseTools(own.tools, ci.tools, [...pins, ...containers.tools], usual.tools);
+  const packages = config.packages ? own.packages : [...ci.packages, ...usual.packages];
+  const services = chooseServices(own.services, [...ci.services, ...containers.services]);
+  const variables = [...own.env, ...ci.env, ...containers.env];
+  return {
+    tools: Object.fromEntries(firsts("tools", tools, ({ tool }) => tool).map(({ tool, range }) => [tool, range])),
+    packages: firsts("packages", packages, ({ name }) => name).map(({ name }) => name),
+    services: firsts("services", services, ({ kind }) => kind).map(({ origin: _, ...service }) => service),
+    env: Object.fromEntries(firsts("env", variables, ({ name }) => name).map(({ name, value }) => [name, value])),
     origins,
+  };
+}
+
+async function chooseInstall({ config, own, ci, usual }: Sources, files: Files): Promise<Install[]> {
+  if (config.setup !== undefined) return own.install;
+  const submodules = await detectSubmodules(files);
+  const steps = [...ci.install, ...usual.install];
+  // Among many projects, none is so much the main one that all work should wait for its install.
+  const hasMany = new Set(steps.map(({ dir }) => dir)).size > 2;
+  return [
+    ...(submodules ? [{ command: submodules, origin: { file: ".gitmodules" } }] : []),
+    ...steps.map((step) => (hasMany ? { ...step, optional: true } : step)),
+  ];
+}
+
+/** A workflow's steps install into the machine, so they get folders of their own for that. */
+function asOnRunner({ config, ci }: Sources, gates: Gate[]): Pick<Environment, "env" | "path" | "install"> {
+  const steps = [...ci.install, ...gates].filter(({ shell }) => shell);
+  if (steps.length === 0) return { env: {}, path: [], install: [] };
+  // A script or a Makefile may call pip too.
+  const mayUsePip = ({ command }: Command) =>
+    command.split("\n").some((line) => !/^(uv (?!pip)|uvx |pre-commit )/.test(line));
+  const hasPython = !config.hasSecrets && steps.some(mayUsePip) && ci.tools.some(({ tool }) => tool === "python");
+  return {
+    env: globalInstallVariables,
+    path: [...(hasPython ? [`${PYTHON_PREFIX}/bin`] : []), `${GLOBAL_PREFIX}/bin`],
+    install: hasPython ? [{ command: newPython }] : [],
   };
 }
 
@@ -136,12 +171,12 @@ function without(env: Record<string, string>, others: Findings["env"]): Record<s
 }
 
 /** Hooks come from their own repositories, which only the install may reach. */
-function preCommitNeeds(gates: Gate[], files: Files): Findings {
+function preCommitNeeds(gates: Gate[], files: Files, { hasSecrets }: EnvironmentConfig): Findings {
   const origin = { file: PRE_COMMIT };
   if (!files.has(PRE_COMMIT) || !gates.some(({ command }) => /\bpre-commit run\b/.test(command))) return noFindings();
   return addFindings(noFindings(), {
     tools: [{ tool: "pre-commit", range: "*", origin }],
-    install: [{ command: `pre-commit install-hooks --config ${PRE_COMMIT}`, optional: true, origin }],
+    install: hasSecrets ? [] : [{ command: `pre-commit install-hooks --config ${PRE_COMMIT}`, optional: true, origin }],
   });
 }
 
@@ -187,14 +222,6 @@ function withoutIdleSteps(gates: Gate[]): Gate[] {
     (gate, index) =>
       gate.kind !== "prepare" || gates.slice(index).some(({ job, kind }) => job === gate.job && kind !== "prepare"),
   );
-}
-
-/** `quality` has always run in one order, among the gates by convention. */
-function inOrder(configured: Gate[], detected: Gate[], config: EnvironmentConfig): Gate[] {
-  if (config.gates) return configured;
-  const atRoot = [...configured, ...detected.filter(({ job }) => job === undefined)];
-  const ordered = gateNames.flatMap((kind) => atRoot.filter((gate) => gate.kind === kind));
-  return [...ordered, ...detected.filter(({ job }) => job !== undefined)];
 }
 
 /** The first gate of a kind has the kind as its name. Later ones are told apart by their job, then by a number. */
