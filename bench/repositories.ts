@@ -48,7 +48,7 @@ const edits: Record<string, { comment: string; breaking: string }> = {
   ),
 };
 const notTheProduct =
-  /(^|[/_.-])(tests?|specs?|examples?|samples?|demos?|docs?|bench\w*|scripts?|tools?|dist|vendor|fixtures|fuzz\w*|config|setup|conftest|noxfile|cmd|bin|min|d)([/_.-]|$)|Tests?\.|(^|\/)\./i;
+  /(^|[/_.-])(tests?|specs?|examples?|samples?|demos?|docs?|bench\w*|scripts?|tools?|dist|vendor|fixtures|fuzz\w*|config|setup|conftest|noxfile|cmd|bin|min|d|types?|typings)([/_.-]|$)|Tests?\.|(^|\/)\./i;
 
 /** The largest source file of the language that has the most code. */
 function mainFile(listing: string): string {
