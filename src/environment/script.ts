@@ -1,6 +1,6 @@
 import { HOME_PATH, WORKSPACE_PATH } from "../sandbox/types.ts";
 import { quote } from "../shell.ts";
-import type { Command, Install } from "./types.ts";
+import type { Command, Gate, Install } from "./types.ts";
 
 /** In the part of the home folder that an install's snapshot keeps. */
 const KEPT = `${HOME_PATH}/.cache/kody`;
@@ -44,9 +44,15 @@ const runner = [
   'while IFS= read -r line; do PATH=$line:$PATH; done <"$GITHUB_PATH"',
 ];
 
+/** An optional install that failed is cached like any other. It waits here, and the gates in its folder try it again. */
+const RETRIES = `${KEPT}/retry`;
+const retryFile = (dir = "") => quote(`${RETRIES}/in-${dir.replaceAll("/", "+")}`);
+
 /** A command with its folder and variables, as one script that starts at the repository's root. */
-export function scriptOf({ command, dir, env = {}, shell }: Command): string {
+export function scriptOf({ command, dir, env = {}, shell, kind }: Command & Pick<Gate, "kind">): string {
+  const retry = retryFile(dir);
   return [
+    ...(kind ? [`if [ -e ${retry} ]; then mv ${retry} ${retry}.tried; bash ${retry}.tried &>/dev/null; fi`] : []),
     ...(shell ? runner : []),
     ...exportsOf(env),
     ...(dir ? [`cd ${quote(`./${dir}`)} || exit`] : []),
@@ -63,8 +69,11 @@ export function installScript(install: Install[]): string | undefined {
   if (!first || (rest.length === 0 && !first.optional && !first.shell)) return first && scriptOf(first);
   const lines = install.filter(({ origin }) => origin).map((step) => commandLine(step).replaceAll("\n", "; "));
   // In a shell of its own, since `set -e` does nothing in a subshell whose status is tested.
-  const steps = install.map((step) => `bash -c ${quote(scriptOf(step))} || ${step.optional ? "true" : "exit"}`);
-  return [LABEL + lines.join(" && ").slice(0, 300), ...steps].join("\n");
+  const steps = install.map((step) => {
+    const orElse = step.optional ? `printf 'bash -c %q\\n' "$step" >>${retryFile(step.dir)}` : "exit";
+    return `step=${quote(scriptOf(step))}\nbash -c "$step" || ${orElse}`;
+  });
+  return [LABEL + lines.join(" && ").slice(0, 300), `rm -rf ${RETRIES}; mkdir -p ${RETRIES}`, ...steps].join("\n");
 }
 
 /** A command as a person would type it at the repository's root. */

@@ -85,3 +85,16 @@ test("`kody check` shows each part's source, and `--run` runs the files as they 
     stdout: expect.stringMatching(/✗ failed: test.*AssertionError/s),
   });
 });
+
+test("a second project whose install failed stops nothing, and its gates install it again", async () => {
+  const manifest = {
+    scripts: { preinstall: "[ $(git branch --show-current) != main ] && touch ready", test: "test -e ready" },
+  };
+  const files = {
+    "web/package.json": JSON.stringify(manifest),
+    "web/package-lock.json": '{"lockfileVersion":3,"packages":{}}',
+  };
+  const thread = await world.issue({ files, turns: [fixBug, write("web/a.js"), done] });
+  await thread.run();
+  expect((await thread.pull()).body).toMatch(/✅ \*\*test \(web\)\*\* passed/);
+});
