@@ -25,7 +25,7 @@ export function addFindings(all: Findings, more: Partial<Findings>): Findings {
 
 /** The sandbox's own settings, those that point into a runner, and those that only add colour to a log. */
 const notCarriedOver =
-  /^(PATH|HOME|BASH_ENV|ENV|TMPDIR|LD_PRELOAD|KODY_\w+|\w+_proxy|GO(PATH|ROOT|PROXY|BIN)|(CARGO|RUSTUP|JAVA)_HOME|UV_SYSTEM_PYTHON|FORCE_COLOR|PY_COLORS|CLICOLOR_FORCE|CARGO_TERM_COLOR|RUSTC_WRAPPER)$/i;
+  /^(PATH|HOME|BASH_ENV|ENV|TMPDIR|LD_PRELOAD|KODY_\w+|\w+_proxy|GO(PATH|ROOT|PROXY|BIN)|(CARGO|RUSTUP|JAVA)_HOME|UV_(SYSTEM_PYTHON|MANAGED_PYTHON|PYTHON_PREFERENCE)|FORCE_COLOR|PY_COLORS|CLICOLOR_FORCE|CARGO_TERM_COLOR|RUSTC_WRAPPER)$/i;
 
 export function usableVariables(env: Record<string, string>): Record<string, string> {
   const isUsable = ([name, value]: [string, string]) =>

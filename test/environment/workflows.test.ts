@@ -202,3 +202,18 @@ test("a bare tox is split, so that its documentation and linters cannot hide wha
   expect(found.commands).toEqual({ test: "TOX_SKIP_ENV='^(docs|flake8)$' tox", lint: "tox -e flake8" });
   expect(found.omissions).toEqual([`\`tox -e docs\` builds the documentation (${CI}:6)`]);
 });
+
+test("uv is kept from downloading a Python, and the sandbox gets the one that the matrix names", async () => {
+  const steps = [
+    "uv tool install --python-preference only-managed --python 3.14 tox",
+    "uv python install ${{ matrix.py }}",
+  ];
+  const found = await read({
+    [CI]: job([...steps, "tox -e ${{ matrix.py }}"], '    strategy: { matrix: { py: [pypy3.11, "3.14t", "3.12"] } }'),
+  });
+  expect(found).toMatchObject({
+    tools: { python: "3.12" },
+    installs: ["uv tool install tox"],
+    commands: { test: "tox -e 3.12" },
+  });
+});

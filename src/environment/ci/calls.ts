@@ -6,7 +6,7 @@ export type Purpose =
   | { role: "noise" | "report" }
   /** It sets up the shell for the calls after it. */
   | { role: "state" }
-  /** It changes what an install does not keep: a service, which is fresh for each job, or git's settings. */
+  /** It changes what an install does not keep: a service, git's settings, or a copy of the sources. */
   | { role: "per-job" }
   | { role: "install" | "unknown" | GateKind }
   /** With `blocks`, what comes after it in the job probably cannot do without it. */
@@ -96,6 +96,7 @@ const purposes: [RegExp, Purpose][] = [
     starts(
       words("psql createdb createuser pg_isready mysql mysqladmin mariadb redis-cli valkey-cli mongo mongosh"),
       "git config",
+      "(tox|nox) .*--(notest|install-only)",
     ),
     { role: "per-job" },
   ],
@@ -103,7 +104,7 @@ const purposes: [RegExp, Purpose][] = [
     starts(
       String.raw`(npm|pnpm|bun) (-\S+ )*(ci|i|install|clean-install|add|rebuild|rm|uninstall)|yarn( install| add|( -\S+)*$)|deno (install|cache)`,
       String.raw`(uv )?pip (-\S+ )*(install|uninstall)|uv (sync|venv|tool install)|(poetry|pdm|pipenv|flit) (install|sync|config|env use|self add)`,
-      String.raw`venv|virtualenv|ensurepip|setup\.py (develop|install)|hatch env create|(tox|nox) .*--(notest|install-only)`,
+      String.raw`venv|virtualenv|ensurepip|setup\.py (develop|install)|hatch env create`,
       String.raw`go (mod download|get|install \S+@\S+)|cargo fetch|mvn .*dependency:(go-offline|resolve)|git submodule`,
       String.raw`bundler?( install| config|$)|gem install|composer (-\S+ )*(install|update|require|config)|dotnet (tool )?restore`,
       String.raw`(make|just|task|(npm|pnpm|yarn|composer) run) (deps|dependencies|bootstrap|setup|init|install[-_:]\S+|dev-install)`,
@@ -177,6 +178,9 @@ export function purposeOf(call: string[]): Purpose {
     .split(" ")
     .filter((word) => !word.startsWith("-"));
   const head = (count: number) => kindOfText(named.slice(0, count).join(" "));
+  const session = /^(?:tox|nox) (?:.* )?-[es] ?(?!py|3|ALL\b|\$)(\S+)/.exec(text)?.[1];
+  if (session && !/py|django/.test(session.replace(/mypy|pyright|pylint/, "")))
+    return { role: kindOfText(session) ?? "check" };
   const isRunner = /^(tox|nox|hatch|ruff)$/.test(named[0] ?? "");
   return { role: (isRunner ? head(4) : (head(1) ?? head(2) ?? head(3))) ?? "unknown" };
 }

@@ -107,6 +107,10 @@ async function readStatement(original: Statement, script: Script, files: Files, 
   let purpose = weightiest(purposes) ?? { role: "unknown" };
   if (purpose.role === "noise" && writesFile(text)) purpose = { role: "prepare" };
   if (purpose.role === "unknown") purpose = { role: guessRole(text, script.name) };
+  const variable = /\$\{?(GITHUB_(BASE_REF|HEAD_REF|EVENT_PATH|TOKEN))\b/.exec(text)?.[1];
+  if (variable && purpose.role !== "noise") {
+    purpose = { role: "refused", reason: `needs \`$${variable}\`, which only GitHub knows` };
+  }
   return { ...original, ...purpose, text, languages };
 }
 

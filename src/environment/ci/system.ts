@@ -10,7 +10,7 @@ import { toRange } from "../versions.ts";
 const notNeeded =
   /^(sudo|apt-\S+|software-properties-common|ca-certificates|gnupg2?|lsb-release|git|curl|wget|tzdata)$/;
 const nothingToDo =
-  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|uv python |nvm alias|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|(npm (i|install) (-g|--global)|yarn global add) (corepack|yarn|pnpm|npm)\S*( --force)?$|gem (update --system|install bundler))/;
+  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm alias|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|(npm (i|install) (-g|--global)|yarn global add) (corepack|yarn|pnpm|npm)\S*( --force)?$|gem (update --system|install bundler))/;
 
 const valuesOf = (words: string[], option: RegExp) =>
   words.flatMap((word, at) => (option.test(words[at - 1] ?? "") ? [word] : []));
@@ -36,6 +36,10 @@ export async function provide(
     const tool = manager === "nvm" ? "node" : "rust";
     return version ? { tools: [{ tool, range: toRange(tool, version) ?? `!${version}`, origin }] } : {};
   }
+
+  const python = /^uv python install\b/.test(text) && words.findLast((word) => /^(pypy|3\.)/.test(word));
+  if (python) return { tools: [{ tool: "python", range: toRange("python", python) ?? `!${python}`, origin }] };
+  if (/^uv python /.test(text)) return {};
 
   // A runner has these installed, with these passwords.
   const started = /^(?:systemctl (?:re)?start (\w+)|service (\w+) (?:re)?start|\/etc\/init\.d\/(\w+) start)/.exec(text);
@@ -82,6 +86,8 @@ export function adapt(call: string): string {
   return call
     .replace(/(?<=^python[\d.]* )setup\.py install/, "setup.py develop")
     .replace(/^(python3? -m )?pipx (install|run) (?!--)/, "uv tool $2 ")
+    .replace(/ (--python-preference[ =]\S+|--managed-python)(?= |$)/g, "")
+    .replace(/^(uv tool install.*) (--python|-p)[ =]\S+/, "$1")
     .replace(/^cargo \+stable /, "cargo ")
     .replace(/^(\.\/)?mvnw /, "mvn ")
     .replace(/^\.\/gradlew /, "bash gradlew ");
