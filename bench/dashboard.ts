@@ -9,20 +9,31 @@ import { startRedis } from "../sim/redis-process.ts";
 import type { AgentEntry } from "../src/agent/types.ts";
 import type { RepoRef } from "../src/github/schemas.ts";
 import type { RunList } from "../src/server/api-types.ts";
+import type { PullRecord } from "../src/store/history/pulls.ts";
 import { DAY_MS } from "../src/store/keys.ts";
 import { launchBrowser } from "../test/support/chromium.ts";
 import { Visitor } from "../test/support/visitor.ts";
+import { checkFigures, readRawRuns } from "./dashboard-figures.ts";
 import { openHistory, repoRef } from "./history.ts";
 
 const RUNS = Number(process.argv[2] ?? 100_000);
-const [DAYS, REPOS, MEMBER_REPOS, PEOPLE, TURNS, SAMPLES] = [88, 100, 30, 200, 500, 40];
+const [DAYS, REPOS, MEMBER_REPOS, PEOPLE, TURNS, SAMPLES] = [88, 500, 30, 200, 500, 40];
 const commands = ["implement", "implement", "implement", "fix", "review", "plan", "fix-ci", "release"];
 const statuses = [...Array(14).fill("succeeded"), ...Array(4).fill("failed"), "cancelled", "superseded"];
 const models = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.1-sol", "groq/llama-3.3-70b-versatile"];
 const usage = { input: 300_000, cached: 250_000, output: 6000, usd: 0.4 };
 
+const fates = ["merged", "merged", "merged", "merged", "amended", "amended", "closed", "open"] as const;
+const titleParts = [
+  ["The checkout page", "Search", "The CSV export", "Sign-in with a passkey", "The nightly import", "Invoice PDF"],
+  ["is slow", "fails", "shows wrong totals", "times out", "loses the last row"],
+  ["for large carts", "after an upgrade", "in Safari", "when the currency is yen", "on the first of the month"],
+];
+/** What became of each run's pull request. */
+const pulls = new Map<string, Partial<PullRecord>>();
+
 let seed = 1;
-function pick<T>(list: T[]): T {
+function pick<T>(list: readonly T[]): T {
   seed = (seed * 48_271) % 2_147_483_647;
   return list[seed % list.length] as T;
 }
@@ -55,20 +66,50 @@ async function fill(repos: RepoRef[]): Promise<string> {
   const people = Array.from({ length: PEOPLE }, (_, index) => `person-${index}`);
   const steps = Array.from({ length: 12 }, (_, at) => ({ id: `step-${at}`, status: "skipped" as const }));
   const gates = [{ name: "test", command: "npm test", passed: true, ms: 9000, output: "ok - a test\n".repeat(80) }];
-  const addOne = (at: number, status = pick(statuses)) =>
-    history.add({
-      ...{ at, status, repo: pick(repos), command: pick(commands), by: pick(people) },
-      ms: pick([90, 150, 240, 400, 700]) * 1000,
+  const spent = () => ({ usage, turns: 20, models: [pick(models)], metered: { usd: usage.usd } });
+  const asked = () => ({
+    repo: pick(repos),
+    command: pick(commands),
+    by: pick(people),
+    title: titleParts.map(pick).join(" "),
+  });
+  let tasks = 0;
+
+  async function addEnded(at: number) {
+    const [status, ms, task] = [pick(statuses), pick([90, 150, 240, 400, 700]) * 1000, 2 * ++tasks];
+    const run = {
+      ...asked(),
+      at,
+      status,
+      ms,
+      task,
+      lateMs: pick([0, 1000, 60_000]),
       opensPull: status === "succeeded",
-      progress: { steps, gates, usage, turns: 20, models: [pick(models)] },
-    });
+    };
+    const id = await history.add({ ...run, progress: { steps, gates, ...spent() } });
+    if (!run.opensPull) return;
+    const state = pick(fates);
+    const findings = { raised: 3, fixed: pick([0, 1, 2]), dismissed: pick([0, 1]) };
+    const pull = {
+      state,
+      findings,
+      closedAt: at + ms + pick([1, 3, 20, 70]) * 3_600_000,
+      isReverted: state === "merged" && seed % 19 === 0,
+    };
+    pulls.set(id, pull);
+    await history.store.pulls.update({ repoId: run.repo.id, number: task + 1 }, pull);
+  }
 
   // Filling would otherwise wait for the disk, which the reads that are timed never do.
   await history.store.redis.config("SET", "appendonly", "no");
   const start = Date.now() - DAYS * DAY_MS - 3_600_000;
-  for (let done = 0; done < RUNS; done += 250)
-    await Promise.all(Array.from({ length: 250 }, () => addOne(start + (done / RUNS) * DAYS * DAY_MS)));
-  for (let live = 0; live < 40; live++) await addOne(Date.now(), pick(["running", "queued"]));
+  for (let done = 0; done < RUNS; done += 250) {
+    const at = Math.floor((start + (done / RUNS) * DAYS * DAY_MS) / 1000) * 1000;
+    await Promise.all(Array.from({ length: 250 }, () => addEnded(at)));
+  }
+  for (let live = 0; live < 40; live++) await history.add({ ...asked(), status: pick(["running", "queued"] as const) });
+  for (let live = 0; live < 200; live++)
+    await history.add({ ...asked(), waitsFor: pick(["approval", "ci"] as const), progress: { steps, gates } });
   return history.add({ repo: pick(repos), entries: Array.from({ length: TURNS }, (_, at) => turn(at)).flat() });
 }
 
@@ -108,8 +149,24 @@ async function timeApi(who: string, visitor: Visitor) {
     "&command=implement&status=succeeded&page=200",
     "&repo=acme/repo-3&status=failed&command=fix&by=person-7",
     "&status=parked&command=implement",
+    "&status=waiting",
+    "&q=checkout+slow",
+    "&q=e",
+    "&q=%23500",
+    "&q=repo-3&status=failed",
+    "&days=30&status=succeeded",
   ];
-  for (const path of [...lists.map((query) => `/api/runs?limit=25${query}`), "/api/runs", "/api/overview"]) {
+  const others = [
+    "runs",
+    "overview",
+    "status",
+    "open-pulls",
+    "results",
+    "results?days=90",
+    `runs/${"r".padEnd(15, "0")}1`,
+  ];
+  for (const path of [...lists.map((query) => `runs?limit=25${query}`), ...others].map((end) => `/api/${end}`)) {
+    if (who === "member" && path.includes("runs/")) continue;
     await time(`${who} ${path}`, SAMPLES, async () => {
       const response = await visitor.fetch(path);
       if (!response.ok) throw new Error(await response.text());
@@ -140,7 +197,8 @@ const env = { ...github.env, PATH: process.env.PATH, REDIS_URL: redis.url, KODY_
 const kody = await startKody({ env, cwd: folder, role: "web" });
 const history = openHistory(redis.url);
 try {
-  const longRun = await fill(await makeRepos());
+  const repos = await makeRepos();
+  const longRun = await fill(repos);
   const [operator, member] = [new Visitor(kody.url), await new Visitor(kody.url).signIn("member")];
   await operator.post("/auth/token", { token: env.KODY_ADMIN_TOKEN });
   const [all, own] = await Promise.all(
@@ -150,6 +208,15 @@ try {
   console.log(`${cpus().length} × ${cpus()[0]?.model}, load ${loadavg()[0]?.toFixed(1)}, Node ${process.version}`);
   await timeApi("operator", operator);
   await timeApi("member", member);
+  const raw = await readRawRuns(history.store, pulls);
+  const theirs = new Set(repos.slice(0, MEMBER_REPOS).map(({ id }) => id));
+  const checked =
+    (await checkFigures(operator, raw)) +
+    (await checkFigures(
+      member,
+      raw.filter(({ request }) => theirs.has(request.repo.id)),
+    ));
+  console.log(`${checked} figures equal a count made from the runs' own records`);
   await timePage(kody.url, operator, longRun);
 } finally {
   history.store.close();

@@ -3,7 +3,15 @@ import type { z } from "zod";
 import type { AgentEntry } from "../src/agent/types.ts";
 import type { RepoRef } from "../src/github/schemas.ts";
 import { openStore } from "../src/store/index.ts";
-import { progressSchema, type RunRecord, type RunRequest, type RunStatus } from "../src/store/run-record.ts";
+import { DAY_MS } from "../src/store/keys.ts";
+import {
+  type End,
+  progressSchema,
+  type RunRecord,
+  type RunRequest,
+  type RunStatus,
+  type Wait,
+} from "../src/store/run-record.ts";
 
 const CLOCK = "history:clock";
 
@@ -11,12 +19,21 @@ interface PastRun {
   repo: RepoRef;
   /** One that is `running` stays so, as if a worker held it. */
   status?: Exclude<RunStatus, "parked">;
+  /** Parks it instead. */
+  waitsFor?: Wait["kind"];
+  /** How often it failed and was retried first. */
+  failures?: number;
+  task?: number;
+  title?: string;
   command?: string;
   by?: string;
+  /** How long before `at` its command was given. */
+  lateMs?: number;
   at?: number;
   ms?: number;
   progress?: z.input<typeof progressSchema>;
   entries?: AgentEntry[];
+  /** Its number is the one after the task's. */
   opensPull?: boolean;
 }
 
@@ -27,41 +44,52 @@ export function openHistory(url: string) {
   const setClock = (ms: number) => redis.set(CLOCK, Math.floor(ms / 1000));
   const defineCommand = redis.defineCommand.bind(redis);
   const time = `({ tonumber(redis.call('GET', '${CLOCK}') or redis.call('TIME')[1]), 0 })`;
-  redis.defineCommand = (name, { lua }) => defineCommand(name, { lua: lua.replace("redis.call('TIME')", time) });
+  redis.defineCommand = (name, { lua, ...rest }) =>
+    defineCommand(name, { ...rest, lua: lua.replace("redis.call('TIME')", time) });
   let count = 0;
 
   /** Gives the run's id. */
   async function add(run: PastRun): Promise<string> {
-    const {
-      repo,
-      status = "succeeded",
-      command = "implement",
-      by = "ana",
-      at = Date.now(),
-      ms = 0,
-      entries = [],
-    } = run;
-    const task = ++count;
-    const id = `r${task.toString(16).padStart(15, "0")}`;
-    const title = `Totals are wrong on page ${task}`;
-    const request: RunRequest = { repo, task, title, command, args: {}, text: "", by, trigger: "command", commit: "" };
-    await Promise.all([setClock(at), runs.create(id, request, undefined)]);
-    if (status === "queued") return id;
-
-    const [, lease] = await Promise.all([setClock(at), runs.claim({ id, request } as RunRecord, 3_600_000)]);
-    if (typeof lease === "string") throw new Error(`Run ${id} is ${lease}.`);
+    const { repo, status = "succeeded", command = "implement", by = "ana", at = Date.now(), ms = 0, waitsFor } = run;
+    const id = `r${(++count).toString(16).padStart(15, "0")}`;
+    const { task = 2 * count, title = `Totals are wrong on page ${count}`, lateMs = 0 } = run;
+    const asked = { args: {}, text: "", trigger: "command", commit: "", askedAt: at - lateMs } as const;
+    const request: RunRequest = { repo, task, title, command, by, ...asked };
     const progress = progressSchema.parse(run.progress ?? {});
-    const opened = { type: "step", scope: "", step: "ensurePr", gave: { pullRequest: { opened: true } } };
-    const turns = entries.map((entry) => ({ type: "agent", scope: "", entry, ms: 0 }));
-    const journal = [...turns, ...(run.opensPull ? [opened] : [])];
+    const endAs = (how: End["status"]) => ({
+      end: { status: how, type: "RUN_ENDED", payload: {}, headline: `Ended #${task}.` },
+    });
+    async function claim() {
+      const [, lease] = await Promise.all([setClock(at), runs.claim({ id, request } as RunRecord, 3_600_000)]);
+      if (typeof lease === "string") throw new Error(`Run ${id} is ${lease}.`);
+      return lease;
+    }
+
+    const created = Promise.all([setClock(at), runs.create(id, request, undefined)]);
+    if (status === "queued") return created.then(() => id);
+    // Sent together, so that no sweep of a Kody that shares this Redis finds the run queued.
+    let [, lease] = await Promise.all([created, claim()]);
+    for (let epoch = 0; epoch < (run.failures ?? 0); epoch++) {
+      const retried = [
+        lease.release(endAs("failed"), progress),
+        runs.markReported({ id, epoch }),
+        runs.deliver(id, { accept: ["failed"], wake: true }),
+      ];
+      [lease] = await Promise.all([claim(), ...retried]);
+    }
+
+    const gave = { pullRequest: { number: task + 1, opened: true } };
+    const turns = (run.entries ?? []).map((entry) => ({ type: "agent", scope: "", entry, ms: 0 }));
+    const journal = [...turns, ...(run.opensPull ? [{ type: "step", scope: "", step: "ensurePr", gave }] : [])];
+    const wait = waitsFor && { kind: waitsFor, key: "", label: `its ${waitsFor}`, since: at, until: at + 7 * DAY_MS };
     await Promise.all([
       setClock(at + ms),
       ...journal.map((entry, index) => lease.append(index, JSON.stringify({ ...entry, at }), { isProgress: true })),
       ...progress.models.map((model) => spend.add(repo.id, model, progress.usage)),
       status === "running"
         ? lease.saveProgress(progress)
-        : lease.release({ end: { status, type: "RUN_ENDED", payload: {}, headline: `Ended #${task}.` } }, progress),
-      runs.markReported({ id, epoch: 0 }),
+        : lease.release(wait ? { wait, mailSeen: 0 } : endAs(status), progress),
+      runs.markReported({ id, epoch: run.failures ?? 0 }),
     ]);
     return id;
   }

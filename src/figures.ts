@@ -17,6 +17,18 @@ export function dollars(usd: number): string {
   return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 }
 
+/** What a run has cost. Version 0.1 assumed no price for a model that has none, and then knew only a part of the sum. */
+export function cost({
+  usage,
+  metered,
+}: {
+  usage: { usd: number | null; assumed?: boolean | undefined };
+  metered: { usd: number };
+}): string {
+  if (usage.usd !== null) return dollars(usage.usd) + (usage.assumed ? " at an assumed price" : "");
+  return metered.usd > 0 ? `${dollars(metered.usd)} + unpriced turns` : "cost unknown";
+}
+
 export function tokens(amount: number): string {
   return compact.format(amount);
 }

@@ -1,30 +1,24 @@
 import { render } from "preact";
+import { Frame } from "./frame.tsx";
 import { boot } from "./lib/api.ts";
-import { useAddress } from "./lib/router.ts";
-import { OverviewPage } from "./overview/page.tsx";
-import { applyTheme, Frame } from "./parts/frame.tsx";
+import { routeOf, useAddress } from "./lib/router.ts";
+import { applyTheme } from "./lib/theme.ts";
+import { pages } from "./pages.tsx";
 import { Empty } from "./parts/notes.tsx";
-import { RunPage } from "./run/page.tsx";
-import { RunsPage } from "./runs-page.tsx";
 import { SignInPage } from "./sign-in-page.tsx";
 
-function Page({ address: { pathname, searchParams } }: { address: URL }) {
-  const id = pathname.match(/^\/runs\/(\w+)$/)?.[1];
-  if (id) return <RunPage key={id} id={id} tab={searchParams.get("tab")} />;
-  if (pathname === "/runs") return <RunsPage query={searchParams} />;
-  if (pathname === "/") return <OverviewPage days={searchParams.get("days") === "7" ? 7 : 30} />;
-  return (
-    <Empty title="There is nothing at this address">
-      Go to the <a href="/">overview</a>.
-    </Empty>
-  );
-}
-
 function Dashboard() {
-  const address = useAddress();
+  const { pathname, searchParams } = useAddress();
+  const route = routeOf(pathname);
   return (
-    <Frame path={address.pathname}>
-      <Page address={address} />
+    <Frame path={pathname}>
+      {route ? (
+        pages[route.path].show(searchParams, route.params)
+      ) : (
+        <Empty title="There is nothing at this address">
+          Go to the <a href="/">overview</a>.
+        </Empty>
+      )}
     </Frame>
   );
 }

@@ -1,51 +1,94 @@
+import { useEffect, useState } from "preact/hooks";
 import type { RunList } from "../src/server/api-types.ts";
 import { useFresh } from "./lib/api.ts";
-import { counted, whole } from "./lib/format.ts";
-import { navigate, useTitle, withQuery } from "./lib/router.ts";
+import { counted } from "./lib/format.ts";
+import { navigate, numberIn, useTitle, withQuery } from "./lib/router.ts";
 import { Empty, NoRunsYet, Problem } from "./parts/notes.tsx";
+import { Pager } from "./parts/pager.tsx";
 import { RunRows } from "./parts/run-rows.tsx";
-import { statusNames } from "./parts/status.tsx";
 
 const PER_PAGE = 25;
+const SEARCH_AFTER_MS = 150;
+const statuses = ["waiting", "running", "queued", "parked", "succeeded", "failed", "cancelled", "superseded"];
 
 export function RunsPage({ query }: { query: URLSearchParams }) {
-  const asked = new URLSearchParams(query);
-  asked.set("limit", String(PER_PAGE));
+  const text = (name: string) => query.get(name)?.trim().slice(0, 300) ?? "";
+  const days = numberIn(query, "days", 90);
+  const chosen = {
+    q: text("q"),
+    repo: text("repo"),
+    status: statuses.find((status) => status === text("status").toLowerCase()) ?? "",
+    command: text("command"),
+    by: text("by"),
+    ...(days && { days: String(days) }),
+  };
+  const asked = new URLSearchParams({ ...chosen, page: String(numberIn(query, "page") ?? 1), limit: String(PER_PAGE) });
   const { data, problem } = useFresh<RunList>(`/api/runs?${asked}`);
   const { repos = [], commands = [], people = [] } = data?.choices ?? {};
   const filters = [
     { name: "repo", label: "Repository", values: repos },
-    { name: "status", label: "Status", values: Object.keys(statusNames) },
+    { name: "status", label: "Status", values: statuses },
     { name: "command", label: "Command", values: commands },
     { name: "by", label: "Person", values: people },
-  ];
+  ] as const;
   useTitle("Runs");
 
   return (
     <>
       <div class="heading">
         <h1>Runs</h1>
-        {data && <span class="muted">{counted(data.total, "run")}</span>}
-      </div>
-      <search class="filters">
-        {filters.map((filter) => (
-          <Filter key={filter.name} {...filter} chosen={query.get(filter.name) ?? ""} />
-        ))}
-        {filters.some(({ name }) => query.get(name)) && (
-          <a class="clear" href="/runs">
+        {data && (
+          <span class="muted">
+            {counted(data.total, "run")}
+            {days && ` that ended in the last ${counted(days, "day")}`}
+          </span>
+        )}
+        {Object.values(chosen).some(Boolean) && (
+          <a class="push" href="/runs">
             Clear filters
           </a>
         )}
+      </div>
+      <search class="filters">
+        <Search asked={query.get("q") ?? ""} />
+        {filters.map((filter) => (
+          <Filter key={filter.name} {...filter} chosen={chosen[filter.name]} />
+        ))}
       </search>
       <Problem text={problem} />
       {data && (
         <div class="card flush">
-          <RunRows runs={data.runs} />
-          {data.runs.length === 0 && (repos.length === 0 ? <NoRunsYet /> : <NoMatch />)}
+          <RunRows runs={data.runs} pending={data.page >= data.pages ? data.pending : []} />
+          {data.runs.length + data.pending.length === 0 && (repos.length === 0 ? <NoRunsYet /> : <NoMatch />)}
         </div>
       )}
-      {data && data.pages > 1 && <Pager {...data} />}
+      {data && <Pager {...data} />}
     </>
+  );
+}
+
+function Search({ asked }: { asked: string }) {
+  const [typed, setTyped] = useState<string>();
+  useEffect(() => {
+    if (typed === undefined) return;
+    const timer = setTimeout(() => {
+      navigate(withQuery({ q: typed, page: "" }), { replace: asked !== "" });
+      setTyped((now) => (now === typed ? undefined : now));
+    }, SEARCH_AFTER_MS);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  return (
+    <label>
+      Search
+      <input
+        type="search"
+        placeholder="Title, #12 or repository"
+        maxLength={300}
+        aria-keyshortcuts="/"
+        value={typed ?? asked}
+        onInput={(event) => setTyped(event.currentTarget.value)}
+      />
+    </label>
   );
 }
 
@@ -71,22 +114,5 @@ function NoMatch() {
     <Empty title="No runs match">
       Loosen a filter, or <a href="/runs">show all runs</a>. Runs are kept for 90 days.
     </Empty>
-  );
-}
-
-function Pager({ page, pages }: RunList) {
-  const step = (to: number, label: string) => (
-    <a class="button" href={withQuery({ page: to })} hidden={to < 1 || to > pages} onClick={() => scrollTo(0, 0)}>
-      {label}
-    </a>
-  );
-  return (
-    <nav class="pager" aria-label="Pages of runs">
-      {step(Math.min(page - 1, pages), "Newer")}
-      <span class="muted">
-        Page {whole(page)} of {whole(pages)}
-      </span>
-      {step(page + 1, "Older")}
-    </nav>
   );
 }

@@ -129,6 +129,7 @@ class Loop {
 
   async #takeTurn(): Promise<AgentEnd | undefined> {
     if (this.#context.isNearlyFull()) return this.#restart(await this.#context.compact());
+    this.#task.host.activity("Waiting for the model");
     const completion = await this.#task.models.complete(this.#context.request(), this.#limits.signal);
     if (completion.kind === "cooling" || completion.kind === "limit") return completion;
     if (completion.kind === "reply") return this.#actOn(completion);

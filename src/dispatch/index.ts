@@ -1,10 +1,12 @@
 import { toFailure } from "../errors.ts";
 import { fullName, type RepoRef } from "../github/schemas.ts";
 import { type Event, eventSchema, writeDue } from "../services/events.ts";
+import { heldEventKind } from "../services/hold-ups.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { DAY_MS, parseStored } from "../store/keys.ts";
 import { dropStaleRepairs, hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
+import { hearOfPulls } from "./follow-pulls.ts";
 import { cancelOnClose, forgetAccess, rebuildStateComment, reportAfterAccess, warmUp } from "./housekeeping.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
 import { carryOut } from "./replies.ts";
@@ -45,7 +47,11 @@ async function tryEvent(shared: WorkerServices, event: Event): Promise<number | 
     const age = Date.now() - event.receivedAt;
     const isWorthRetry = err.retryable && age < (err.code === "internal" ? TRY_OWN_FAULT_FOR_MS : TRY_FOR_MS);
     log.warn({ err, kind: event.kind }, isWorthRetry ? "an event must wait" : "gave up on an event");
-    if (isWorthRetry) return err.retryAfterMs ?? Math.min(Math.max(age / 4, 250), LONGEST_PAUSE_MS);
+    if (isWorthRetry) {
+      const againInMs = err.retryAfterMs ?? Math.min(Math.max(age / 4, 250), LONGEST_PAUSE_MS);
+      await services.store.records(heldEventKind).set(event.id, err.message, againInMs + LONGEST_PAUSE_MS);
+      return againInMs;
+    }
     // Once more, and this time the person is told what went wrong.
     if (err.retryable) await dispatch(services, event, true).catch(() => {});
   }
@@ -59,6 +65,7 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
     services.log.info("ignored an event: the repository's owner is not in KODY_ALLOWED_OWNERS");
     return;
   }
+  await hearOfPulls(services, event);
   if (event.kind === "reviewed" || event.kind === "pull-updated") await wakeWaitsOnPulls(services, event);
   switch (event.kind) {
     case "command":

@@ -97,12 +97,23 @@ export function createReader(git: Git, objectsPath: string, remember: Remember):
       const { stdout } = await git(args);
       if (isUtf8(stdout)) return stdout.toString();
       // Text in another encoding would not survive as a string, and git's binary form does.
-      return (
-        await git(args, { config: { "core.attributesFile": join(objectsPath, "..", ALL_BINARY) } })
-      ).stdout.toString();
+      const config = { "core.attributesFile": join(objectsPath, "..", ALL_BINARY) };
+      const [asText, asBinary] = [splitByFile(stdout), splitByFile((await git(args, { config })).stdout)];
+      // Git may pair renames differently when it takes every file for binary.
+      const isAligned = asText.map(firstLine).join() === asBinary.map(firstLine).join();
+      return asBinary.map((part, at) => (isAligned && isUtf8(asText[at] ?? part) ? asText[at] : part)).join("");
     },
   };
 }
+
+function splitByFile(diff: Buffer): Buffer[] {
+  return diff
+    .toString("latin1")
+    .split(/(?<=\n)(?=diff --git )/)
+    .map((part) => Buffer.from(part, "latin1"));
+}
+
+const firstLine = (part: Buffer) => part.toString("latin1", 0, part.indexOf("\n"));
 
 function parseEntries(output: string): Map<string, TreeEntry> {
   const entries = new Map<string, TreeEntry>();

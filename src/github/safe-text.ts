@@ -23,12 +23,15 @@ const credentialPatterns = [
   /eC1hY2Nlc3MtdG9rZW46[A-Za-z0-9+/=]+/,
 ].map(({ source }) => new RegExp(source, "g"));
 
+/** `knownOnly` leaves alone what merely has the shape of a credential, for text that must stay exact. */
+export type Redact = (text: string, options?: { knownOnly: true }) => string;
+
 /** Masks these values, their usual encodings, and anything shaped like a well-known credential. */
-export function createRedactor(secrets: Iterable<string>): (text: string) => string {
+export function createRedactor(secrets: Iterable<string>): Redact {
   const forms = [...new Set([...secrets].flatMap(formsOf))];
-  return (text) => {
+  return (text, options) => {
     // Spans are gathered first, since masking one of two overlapping secrets would leave part of the other.
-    const spans = credentialPatterns.flatMap((pattern) =>
+    const spans = (options?.knownOnly ? [] : credentialPatterns).flatMap((pattern) =>
       [...text.matchAll(pattern)].map((match): [number, number] => [match.index, match.index + match[0].length]),
     );
     for (const form of forms) {

@@ -76,7 +76,11 @@ const check = z.object({
 export const checkRunPayload = inRepository.extend({ check_run: check });
 export const checkSuitePayload = inRepository.extend({ check_suite: check });
 export const statusPayload = inRepository.extend({ sha: z.string(), state: z.string() });
-export const pushPayload = inRepository.extend({ ref: z.string(), deleted: z.boolean() });
+export const pushPayload = inRepository.extend({
+  ref: z.string(),
+  deleted: z.boolean(),
+  commits: z.array(z.object({ message: z.string() })).default([]),
+});
 
 export const installationPayload = z.object({
   action: z.string(),

@@ -8,6 +8,8 @@ import { hasStateBlock } from "../thread/state-block.ts";
 import * as payloads from "./payloads.ts";
 
 const TRIGGER_LABEL = "kody";
+/** As `git revert` words it. */
+const revertedCommit = /(?<=This reverts commit )[0-9a-f]{40}/g;
 
 export interface Webhook {
   /** The `X-GitHub-Event` header. */
@@ -176,8 +178,13 @@ const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
     state !== "pending" && { ...shared, kind: "ci", sha, failed: hasFailed(state) },
   ]),
 
-  push: inRepository(payloads.pushPayload, ({ ref, deleted }, shared) => [
-    !deleted && ref === `refs/heads/${shared.repo.defaultBranch}` && { ...shared, kind: "default-branch-moved" },
+  push: inRepository(payloads.pushPayload, ({ ref, deleted, commits }, shared) => [
+    !deleted &&
+      ref === `refs/heads/${shared.repo.defaultBranch}` && {
+        ...shared,
+        kind: "default-branch-moved",
+        reverts: commits.flatMap(({ message }) => message.match(revertedCommit) ?? []),
+      },
   ]),
 
   "installation.deleted": accessLost,

@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { Queue } from "bullmq";
 import type { Logger } from "pino";
 import { z } from "zod";
-import { fullName } from "../github/schemas.ts";
-import { threadOf } from "../services/events.ts";
+import { fullName, type RepoRef } from "../github/schemas.ts";
+import { type Event, threadOf } from "../services/events.ts";
 import type { Scheduler } from "../services/services.ts";
 import type { Store } from "../store/index.ts";
 import { setSchedules, tickSchema } from "./schedules.ts";
@@ -23,6 +23,16 @@ export const runJobSchema = z.object({ run: z.string(), epoch: z.number() });
 
 export type IntakeJob = z.infer<typeof intakeJobSchema>;
 export type RunJob = z.infer<typeof runJobSchema>;
+
+export const runJobId = ({ id, epoch }: { id: string; epoch: number }) => `${id}-${epoch}`;
+
+/** For a job's name, such as `acme/shop#12`. */
+const subjectOf = (repo: RepoRef, number: number | undefined) => `${fullName(repo)}${number ? `#${number}` : ""}`;
+
+function nameOf(event: Event): string {
+  const number = "subject" in event ? event.subject.number : "number" in event ? event.number : undefined;
+  return "repo" in event ? `${event.kind} ${subjectOf(event.repo, number)}` : event.kind;
+}
 
 /** Two queues, so that a reaction or a `cancel` never waits behind a long run. */
 export function openQueues(store: Store, log: Logger, now = Date.now) {
@@ -49,26 +59,26 @@ export function openQueues(store: Store, log: Logger, now = Date.now) {
       // Sent together, in this order, on one connection: the event is there when the job looks for it.
       await Promise.all([
         store.inbox.add(thread, event.id, JSON.stringify(event)),
-        intake.add(event.kind, { type: "dispatch", thread }, { jobId: randomUUID(), deduplication }),
+        intake.add(nameOf(event), { type: "dispatch", thread }, { jobId: randomUUID(), deduplication }),
       ]);
     },
 
     async advance(task) {
       const [run, busy] = await Promise.all([store.runs.head(task), store.runs.countLiveOfRepo(task.repoId)]);
       if (!run || run.status === "parked") return;
-      const name = `${run.request.command} ${fullName(run.request.repo)}#${task.number}`;
+      const name = `${run.request.command} ${subjectOf(run.request.repo, task.number)}`;
       // The more a repository already has under way, the further back its next run stands.
       const priority = Math.min(Math.max(busy, 1), LAST);
-      await runs.add(name, { run: run.id, epoch: run.epoch }, { jobId: `${run.id}-${run.epoch}`, priority });
+      await runs.add(name, { run: run.id, epoch: run.epoch }, { jobId: runJobId(run), priority });
     },
 
     setSchedules: (repoId, schedules) => setSchedules(intake, store, repoId, schedules),
 
-    async wakeLater({ id, epoch, wait }) {
+    async wakeLater({ id, epoch, wait, request }) {
       if (!wait) return;
       const delay = Math.max(0, Math.min(wait.until, wait.recheckAt ?? wait.until) - now());
       await intake.add(
-        "wake",
+        `wake ${subjectOf(request.repo, request.task)}`,
         { type: "wake", run: id, epoch },
         { jobId: `wake-${id}-${epoch}`, delay, removeOnFail: true },
       );

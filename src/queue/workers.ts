@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { DelayedError, type Job, Worker } from "bullmq";
+import { DelayedError, type Job, UnrecoverableError, Worker } from "bullmq";
+import type { z } from "zod";
 import { drainThread } from "../dispatch/index.ts";
 import { performRun } from "../runner/perform.ts";
 import { wake } from "../runner/start.ts";
@@ -16,13 +17,20 @@ const AFTER_FAULT_MS = 2000;
 /** Gives the milliseconds after which the same job should run again, if it should. */
 type Work = (data: unknown, jobId: string) => Promise<number | undefined>;
 
+/** A job that was spoilt on the queues' board fails, or it would keep the sweep from adding a sound one. */
+function parseJob<T>(schema: z.ZodType<T>, data: unknown): T {
+  const parsed = schema.safeParse(data);
+  if (parsed.success) return parsed.data;
+  throw new UnrecoverableError("This is no job of Kody's. The sweep adds any that is missing.");
+}
+
 export async function startWorkers(services: WorkerServices, queues: Queues, receiveMissed: () => Promise<void>) {
   const { settings, store, log } = services;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
 
   const intakeWork: Work = async (data, jobId) => {
-    const job = intakeJobSchema.parse(data);
+    const job = parseJob(intakeJobSchema, data);
     if (job.type === "dispatch") return drainThread(services, job.thread);
     if (job.type === "wake") await wake(services, job.run, job.epoch);
     else if (job.type === "tick") await services.scheduler.accept(tickEvent(job, jobId));
@@ -30,11 +38,12 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
     return undefined;
   };
   const runWork: Work = (data) =>
-    performRun({ services, open: openWorkload, stopping: stopping.signal }, runJobSchema.parse(data));
+    performRun({ services, open: openWorkload, stopping: stopping.signal }, parseJob(runJobSchema, data));
 
   function start(queue: string, concurrency: number, work: Work): Worker {
     const processor = async (job: Job, token?: string) => {
       const againInMs = await work(job.data, job.id ?? "").catch((err) => {
+        if (err instanceof UnrecoverableError) throw err;
         log.error({ err, job: job.name }, "a job broke off, and will run again");
         return AFTER_FAULT_MS;
       });

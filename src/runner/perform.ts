@@ -133,6 +133,7 @@ async function work({ services, open, stopping }: Engine, run: RunRecord, lease:
       attempt?.progress.notice(runWords.heldUp(result.message));
     }
     settleProgress(run, attempt, release);
+    run.progress.heldUp = result instanceof KodyError && "againInMs" in release ? result.message : undefined;
     if ("end" in release && !wasUnneeded({ ...run, ...release })) {
       await lease.check();
       await recordResult(services, run.request, {
@@ -163,6 +164,7 @@ function isPolling({ journal }: Attempt): boolean {
 
 function settleProgress({ progress }: RunRecord, attempt: Attempt | undefined, release: Release): void {
   progress.activity = undefined;
+  progress.doing = undefined;
   if (attempt && attempt.mailbox.count > 0) {
     const heard = attempt.journal.heard();
     progress.heard = attempt.mailbox.all("say").flatMap(({ id }) => (heard.includes(id) ? [id] : []));

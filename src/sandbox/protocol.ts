@@ -7,6 +7,9 @@ export const PROXY_PORT = 31280;
 /** Named pipes that are there when the guest starts. Making them takes it four times as long as a shell. */
 export const FIRST_PIPES = ["/dev/.pipe-a", "/dev/.pipe-b"];
 
+/** With `sendsTail`, each `stdout` reply to an `exec` is the end of its output so far, in at most this many characters. */
+export const TAIL_LENGTH = 8000;
+
 export interface Command {
   command: string;
   env: Record<string, string>;
@@ -28,7 +31,7 @@ export type FileCall = {
 export type Call =
   | FileCall
   | { type: "start"; env: Record<string, string>; cwd: string; proxy: boolean }
-  | ({ type: "exec"; maxOutput: number } & Command & Reach)
+  | ({ type: "exec"; maxOutput: number; sendsTail: boolean } & Command & Reach)
   | ({ type: "capture" } & Command)
   | ({ type: "connect"; argv: string[] } & Reach);
 

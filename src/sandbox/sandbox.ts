@@ -49,8 +49,17 @@ export class GuestSandbox implements Sandbox {
     const reach = await this.#reach(options.env);
     const connection = await this.#live();
     try {
-      const call = { type: "exec", command, ...reach, maxOutput, timeoutMs: options.timeoutMs } as const;
-      const { exitCode, timedOut, text } = await runCommand(connection, call, options);
+      const call = {
+        type: "exec",
+        command,
+        ...reach,
+        maxOutput,
+        timeoutMs: options.timeoutMs,
+        sendsTail: !!options.onTail,
+      } as const;
+      const { exitCode, timedOut, text } = await runCommand(connection, call, options, (_type, tail) =>
+        options.onTail?.(tail.toString()),
+      );
       return { exitCode, timedOut, output: this.#takeNotice() + text.slice(0, maxOutput + CUT_NOTE_LENGTH) };
     } catch (error) {
       if (!(error instanceof SandboxStopped)) throw error;

@@ -19,6 +19,8 @@ export interface ExecOptions {
   stdin?: string | Uint8Array;
   /** Beyond this many characters the output keeps its head and tail. */
   maxOutput?: number;
+  /** Is told the last few kilobytes of the output, a few times a second while they change. */
+  onTail?: ((tail: string) => void) | undefined;
   /** Kills the command; the call then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
@@ -55,7 +57,7 @@ export interface Sandbox extends FileTools {
    */
   capture(
     command: string,
-    options: Omit<ExecOptions, "maxOutput"> & { maxBytes: number; onOutput?: (() => void) | undefined },
+    options: Omit<ExecOptions, "maxOutput" | "onTail"> & { maxBytes: number; onOutput?: (() => void) | undefined },
   ): Promise<{ exitCode: number; timedOut: boolean; stdout: Buffer; stderr: string }>;
   /** Starts a long-lived program, such as an MCP server, and connects to its standard input and output. */
   connect(argv: string[], env?: Record<string, string>): Promise<Duplex>;

@@ -1,5 +1,6 @@
 import type { AgentEntry } from "../agent/types.ts";
-import type { RunRecord } from "../store/run-record.ts";
+import type { RepoRef } from "../github/schemas.ts";
+import type { RunRecord, RunStatus } from "../store/run-record.ts";
 import type { WorkerInfo } from "../store/workers.ts";
 
 // What the server sends to the pages under web/.
@@ -15,8 +16,48 @@ export interface Boot {
 
 export type SignInProblem = "link" | "expired" | "declined" | "no-access" | "github";
 
+/** A run, with what only the service as a whole knows about it. */
+export interface ShownRun extends RunRecord {
+  /** Its status, unless the worker that was running it has stopped answering. */
+  state: RunStatus | "interrupted";
+  /** One line of Markdown on where it stands. */
+  standing: string;
+  /** Its place among all runs that wait for a slot, from 1. */
+  position: number | undefined;
+  /** When its command was given. Its age and its length count from here. */
+  askedAt: number;
+  needsPerson: boolean;
+}
+
+/** A command that Kody has received, and has not yet made a run of. */
+export interface PendingCommand {
+  id: string;
+  repo: RepoRef;
+  task: number;
+  title: string;
+  by: string;
+  askedAt: number;
+  /** Why, if a worker has tried. */
+  heldUp: string | undefined;
+}
+
+/** A part of the service that is down, and what waits for it, in Markdown. */
+export interface Alert {
+  part: "workers" | "intake" | "runs" | "github";
+  text: string;
+}
+
+/** What the frame of every page shows. */
+export interface Status {
+  alerts: Alert[];
+  /** How many runs wait for a person. */
+  waiting: number;
+}
+
 export interface RunList {
-  runs: RunRecord[];
+  runs: ShownRun[];
+  /** Only in the whole list of queued runs. */
+  pending: PendingCommand[];
   total: number;
   page: number;
   pages: number;
@@ -26,8 +67,8 @@ export interface RunList {
 
 export interface RunGroup {
   total: number;
-  /** The newest few. */
-  runs: RunRecord[];
+  /** The first few. */
+  runs: ShownRun[];
 }
 
 export interface Day {
@@ -56,13 +97,16 @@ export interface ModelHealth {
   cooldown: { until: number; reason: string; needsFix: boolean } | undefined;
 }
 
-export interface Overview {
+export interface Overview extends Status {
   hasRuns: boolean;
   running: RunGroup;
   queued: RunGroup;
   parked: RunGroup;
   failed: RunGroup;
+  pending: { total: number; commands: PendingCommand[] };
   workers: WorkerInfo[];
+  /** Those that have lately fallen silent without stopping. */
+  lostWorkers: WorkerInfo[];
   models: ModelHealth[];
   days: Day[];
   medianMsToPull: number | undefined;
@@ -70,8 +114,52 @@ export interface Overview {
   spend: { byRepo: Spender[]; byModel: Spender[] };
 }
 
+/** What became of the pull requests that Kody opened in a period. Each is in one of the five counts after `opened`. */
+export interface Fates {
+  name: string;
+  opened: number;
+  open: number;
+  /** As Kody wrote them. */
+  merged: number;
+  /** Merged, with commits that people added. */
+  amended: number;
+  closed: number;
+  reverted: number;
+  medianMsToMerge: number | undefined;
+  /** What all of them cost, and that sum over those that were merged and not reverted. */
+  usd: number;
+  usdPerMerged: number | undefined;
+  /** How many used a model whose price is assumed. */
+  assumed: number;
+  /** Of Kody's reviews, on anyone's pull requests. */
+  findings: { raised: number; fixed: number; dismissed: number };
+}
+
+export interface Results {
+  all: Fates;
+  byRepo: Fates[];
+  byModel: Fates[];
+}
+
+export interface OpenPulls {
+  total: number;
+  /** The newest few. */
+  pulls: { repo: string; number: number; title: string; by: string; openedAt: number }[];
+}
+
+/** One way to go on with a run that has ended. `from` and `fresh` are what to send to its `retry`. */
+export interface Retry {
+  label: string;
+  effect: string;
+  from?: string;
+  fresh?: true;
+  /** Whether an agent would read a `text` that is sent with it. */
+  takesNote: boolean;
+}
+
 export interface RunView {
-  run: RunRecord;
+  run: ShownRun;
+  pullUrl: string | undefined;
   /** Names the wait as it is shown here. An approval, a denial or an answer must carry it. */
   waitId: string | undefined;
   /** The plan or other artifact that the wait refers to by a link. */
@@ -79,6 +167,8 @@ export interface RunView {
   /** What people have said to the agent, heard yet or not. */
   messages: { id: string; by: string; text: string }[];
   canRetry: boolean;
+  /** Best first. */
+  retries: Retry[];
 }
 
 /** `scope` names the child of a flow whose agent this is. */

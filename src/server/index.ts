@@ -65,7 +65,7 @@ async function signedInRoutes(server: FastifyInstance, services: Services, queue
     });
     sessionRoutes(closed, services, viewers);
     metricsRoute(closed, services, queues);
-    closed.register((scope) => dashboardRoutes(scope, services, viewers));
+    closed.register((scope) => dashboardRoutes(scope, services, queues, viewers));
     closed.register((scope) => queueBoard(scope, services, queues, viewers));
   });
 }

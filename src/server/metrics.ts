@@ -3,9 +3,9 @@ import { AggregatorRegistry } from "prom-client";
 import type { Queues } from "../queue/queues.ts";
 import type { Services } from "../services/services.ts";
 import { sharedCooldowns } from "../store/cooldowns.ts";
+import type { Total } from "../store/history/statistics.ts";
+import { SECONDS_BUCKETS } from "../store/history/tally-scripts.ts";
 import { liveStatuses } from "../store/run-record.ts";
-import type { Total } from "../store/statistics.ts";
-import { SECONDS_BUCKETS } from "../store/tally-scripts.ts";
 import { requireAdmin } from "./auth/guard.ts";
 
 interface Sample {

@@ -2,6 +2,7 @@ import { createBullBoard } from "@bull-board/api";
 import { BullMQAdapter } from "@bull-board/api/bullMQAdapter";
 import { FastifyAdapter } from "@bull-board/fastify";
 import type { FastifyInstance } from "fastify";
+import { z } from "zod";
 import type { Queues } from "../queue/queues.ts";
 import type { Services } from "../services/services.ts";
 import { requireAdmin, strictPolicy } from "./auth/guard.ts";
@@ -18,6 +19,14 @@ const directives = {
 };
 /** Its page asks another host for fonts, and has no option not to. */
 const outsideLinks = /<link href="https:[^>]*>/g;
+
+/** A job leads to its run, or else to the runs of the issue or repository that its name ends in. */
+function linkOf({ name, data }: { name: string; data: unknown }) {
+  const run = z.object({ run: z.string().regex(/^\w+$/) }).safeParse(data).data?.run;
+  if (run) return { displayText: "Open the run", href: `/runs/${run}` };
+  const subject = / (\S+\/\S+)$/.exec(name)?.[1];
+  return { displayText: "Show the runs", href: subject ? `/runs?${new URLSearchParams({ q: subject })}` : "/runs" };
+}
 
 /** Bull Board, for the operator. */
 export async function queueBoard(server: FastifyInstance, { redact }: Services, queues: Queues, viewers: Viewers) {
@@ -39,7 +48,7 @@ export async function queueBoard(server: FastifyInstance, { redact }: Services, 
 
   const serverAdapter = new FastifyAdapter().setBasePath(PATH);
   createBullBoard({
-    queues: [queues.intake, queues.runs].map((queue) => new BullMQAdapter(queue)),
+    queues: [queues.intake, queues.runs].map((queue) => new BullMQAdapter(queue, { externalJobUrl: linkOf })),
     serverAdapter,
     options: { uiConfig: { boardTitle: "Kody's queues", miscLinks: [{ text: "Dashboard", url: "/" }] } },
   });

@@ -64,7 +64,8 @@ export const eventSchema = z.discriminatedUnion("kind", [
     review: z.object({ id: z.number(), state: z.string(), body: z.string() }),
   }),
   inRepo.extend({ kind: z.literal("ci"), sha: z.string(), failed: z.boolean() }),
-  inRepo.extend({ kind: z.literal("default-branch-moved") }),
+  /** `reverts` are the commits that the new ones say they revert. */
+  inRepo.extend({ kind: z.literal("default-branch-moved"), reverts: z.array(z.string()).optional() }),
   /** A write in the thread `number` that was put off. */
   envelope.extend({ kind: z.literal("write-due"), repo: repoRefSchema, number: z.number(), write: writeSchema }),
   /** It is time for the scheduled profile of that name. */

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import type { Settings } from "../config/settings.ts";
 import type { Mirrors } from "../git/types.ts";
 import type { GitHubApp } from "../github/app.ts";
+import type { Redact } from "../github/safe-text.ts";
 import type { RepoRef } from "../github/schemas.ts";
 import type { ModelCatalog } from "../models/index.ts";
 import type { Catalogs } from "../profile/catalog.ts";
@@ -31,7 +32,7 @@ export interface Services {
   scheduler: Scheduler;
   github: GitHubApp;
   models: ModelCatalog;
-  redact(text: string): string;
+  redact: Redact;
   /** The clock by which waits run out. */
   now(): number;
 }

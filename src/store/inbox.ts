@@ -31,6 +31,11 @@ export class Inbox {
     await evaluate(this.redis, remove, 2, key("inbox", thread), key("inboxes"), thread, event);
   }
 
+  /** A thread's oldest events. */
+  waiting(thread: string, most: number): Promise<string[]> {
+    return this.redis.lrange(key("inbox", thread), 0, most - 1);
+  }
+
   threads(): Promise<string[]> {
     return this.redis.smembers(key("inboxes"));
   }

@@ -1,16 +1,17 @@
 import type { Logger } from "pino";
 import type { z } from "zod";
 import type { Settings } from "../config/settings.ts";
+import { Pulls } from "./history/pulls.ts";
+import { RunIndex } from "./history/run-index.ts";
+import { Statistics } from "./history/statistics.ts";
 import { Inbox } from "./inbox.ts";
 import { Locks } from "./locks.ts";
 import { Notifications } from "./notifications.ts";
 import { Records } from "./records.ts";
 import { connectRedis } from "./redis.ts";
 import { Removals } from "./removals.ts";
-import { RunIndex } from "./run-index.ts";
 import { Runs } from "./runs.ts";
 import { Spend } from "./spend.ts";
-import { Statistics } from "./statistics.ts";
 import { Workers } from "./workers.ts";
 import { WriteBudget } from "./write-budget.ts";
 
@@ -23,6 +24,7 @@ export function openStore(url: string, settings: Pick<Settings, "leaseMs" | "wri
     inbox: new Inbox(redis),
     runs: new Runs(redis),
     runIndex: new RunIndex(redis),
+    pulls: new Pulls(redis),
     statistics: new Statistics(redis),
     workers: new Workers(redis, settings.leaseMs),
     locks: new Locks(redis, settings.leaseMs),

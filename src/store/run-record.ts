@@ -103,11 +103,29 @@ const stepProgressSchema = z.object({
   endedAt: z.number().optional(),
 });
 
+/** Something that a run is busy with: a request to the model, a tool call, the install or a gate. */
+const doingSchema = z.object({
+  text: z.string(),
+  since: z.number(),
+  /** The end of what it has printed. */
+  output: z.string().optional(),
+  /** Set for the install and the gates, which go on beside the agent, and stay listed once they have ended. */
+  kind: z.enum(["install", "gate"]).optional(),
+  end: z.object({ at: z.number(), passed: z.boolean() }).optional(),
+});
+
+export type Doing = z.infer<typeof doingSchema>;
+
 export const meteredSchema = z.object({ usd: z.number() });
 
 export const progressSchema = z.object({
   steps: z.array(stepProgressSchema).default([]),
+  /** One line on what it does now. */
   activity: z.string().optional(),
+  /** All of what it does now, while a worker holds it. */
+  doing: z.array(doingSchema).optional(),
+  /** Why its last attempt broke off, while it waits for the next. */
+  heldUp: z.string().optional(),
   notices: z.array(z.string()).default([]),
   /** Undefined until gates were run; empty when none were found. */
   gates: z
@@ -169,6 +187,11 @@ export type RunRecord = z.infer<typeof runSchema>;
 
 export function isLive(run: RunRecord): boolean {
   return liveStatuses.some((status) => status === run.status);
+}
+
+/** When its command was given. That can be long before Kody heard of it. */
+export function askedAt({ request, createdAt }: RunRecord): number {
+  return Math.min(request.askedAt ?? createdAt, createdAt);
 }
 
 export interface TaskId {

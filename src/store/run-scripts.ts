@@ -1,6 +1,6 @@
+import { decoding, indexing } from "./history/index-scripts.ts";
+import { tallying } from "./history/tally-scripts.ts";
 import { retention } from "./keys.ts";
-import { indexing } from "./run-index.ts";
-import { tallying } from "./tally-scripts.ts";
 
 // Every change of a run's status is one script, so that a crash cannot leave the run, its task's list and the indexes
 // at odds. ioredis resends a command whose answer was lost, so each script is also safe to run twice.
@@ -13,6 +13,7 @@ const prelude = `
   local now = redis.call('TIME')
   now = now[1] * 1000 + math.floor(now[2] / 1000)
   local kept = { run .. ':journal', run .. ':packs', run .. ':patch', run .. ':mail', run .. ':discussion' }
+  ${decoding}
   ${indexing}
   ${tallying}
   local function taskKey(part) return 'kody:task:' .. task .. ':' .. part end

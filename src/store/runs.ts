@@ -1,10 +1,10 @@
 import type { Redis } from "ioredis";
 import { z } from "zod";
 import { evaluate } from "./evaluate.ts";
+import { RunIndex } from "./history/run-index.ts";
 import { key, parseStored } from "./keys.ts";
 import { Lease } from "./lease.ts";
 import { type Mail, mailSchema } from "./mail.ts";
-import { RunIndex } from "./run-index.ts";
 import {
   type End,
   liveStatuses,

@@ -1,7 +1,7 @@
 import type { Redis } from "ioredis";
 import { evaluate } from "./evaluate.ts";
+import { counting } from "./history/tally-scripts.ts";
 import { key, retention } from "./keys.ts";
-import { counting } from "./tally-scripts.ts";
 
 interface Charge {
   input: number;

@@ -4,6 +4,8 @@ import { z } from "zod";
 import { key, parseStored } from "./keys.ts";
 
 const WORKERS = key("workers", 1);
+/** A worker that fell silent without stopping is listed as lost for this long. */
+const LOST_FOR_MS = 15 * 60_000;
 const workerSchema = z.object({ name: z.string(), slots: z.number(), since: z.number() });
 
 export type WorkerInfo = z.infer<typeof workerSchema>;
@@ -21,7 +23,7 @@ export class Workers {
     const beat = () => {
       if (this.redis.status !== "ready") return;
       const alive = this.redis.multi().zadd(WORKERS, Date.now() + this.leaseMs, worker);
-      alive.zremrangebyscore(WORKERS, 0, Date.now());
+      alive.zremrangebyscore(WORKERS, 0, Date.now() - LOST_FOR_MS);
       alive.exec().catch(() => {});
     };
     beat();
@@ -33,8 +35,17 @@ export class Workers {
   }
 
   /** Oldest first. */
-  async alive(): Promise<WorkerInfo[]> {
-    const stored = await this.redis.zrangebyscore(WORKERS, Date.now(), "+inf");
+  alive(): Promise<WorkerInfo[]> {
+    return this.between(Date.now(), "+inf");
+  }
+
+  /** Those that have lately fallen silent without stopping. */
+  lost(): Promise<WorkerInfo[]> {
+    return this.between(Date.now() - LOST_FOR_MS, `(${Date.now()}`);
+  }
+
+  private async between(from: number, to: string): Promise<WorkerInfo[]> {
+    const stored = await this.redis.zrangebyscore(WORKERS, from, to);
     return stored
       .map((text) => parseStored(workerSchema, JSON.parse(text), "worker"))
       .sort((a, b) => a.since - b.since);

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import { type Label, labelGroup } from "../github/labels.ts";
-import type { Progress, StepProgress } from "../store/run-record.ts";
+import type { Doing, Progress, StepProgress } from "../store/run-record.ts";
 
 const SAVE_EVERY_MS = 250;
 /** A run that ends before this goes straight to its last label. */
@@ -8,6 +8,7 @@ const LABEL_AFTER_MS = 1000;
 const FIRST_EDIT_AFTER_MS = 5000;
 const EDIT_EVERY_MS = 15_000;
 const MOST_LISTED = 12;
+const OUTPUT_KEPT = 4000;
 
 interface Outlets {
   save(): Promise<void>;
@@ -27,7 +28,10 @@ export class ProgressTracker {
   constructor(
     readonly current: Progress,
     private readonly outlets: Outlets,
-  ) {}
+  ) {
+    // A worker that died has left its own behind.
+    current.doing = undefined;
+  }
 
   /** Lists steps that are still to come, at the end or before another. */
   expect(steps: Pick<StepProgress, "id" | "label">[], before?: string): void {
@@ -58,8 +62,30 @@ export class ProgressTracker {
 
   /** `quietMs` holds off the stall timer, for work that is known to take longer. */
   activity(text: string, quietMs?: number): void {
-    this.current.activity = text.slice(0, 200);
-    this.changed(quietMs);
+    // Gates that have ended are in `gates` by now.
+    const beside = this.doing.filter(({ kind, end }) => kind === "install" || (kind && !end));
+    this.setDoing([...beside, { text: text.slice(0, 200), since: Date.now() }], quietMs);
+  }
+
+  /** Shows the end of what the latest activity has printed so far. */
+  readonly print = (output: string): void => {
+    const latest = this.doing.find(({ kind }) => !kind);
+    if (latest) this.showOutput(latest, output);
+  };
+
+  /** Shows an install or a gate until it ends, whatever else the run does meanwhile. */
+  watch(kind: NonNullable<Doing["kind"]>, text: string) {
+    const doing: Doing = { kind, text: text.slice(0, 200), since: Date.now() };
+    const others = this.doing.filter((other) => !other.end || other.text !== doing.text);
+    const dropped = others.length >= MOST_LISTED && others.find(({ end }) => end);
+    this.setDoing([...others.filter((other) => other !== dropped), doing]);
+    return {
+      print: (output: string) => this.showOutput(doing, output),
+      end: (passed: boolean) => {
+        doing.end = { at: Date.now(), passed };
+        this.setDoing(this.doing);
+      },
+    };
   }
 
   /** A line of Markdown for the state comment. */
@@ -110,6 +136,25 @@ export class ProgressTracker {
       );
     };
     this.timers.set(name, setTimeout(run, ms));
+  }
+
+  private get doing(): Doing[] {
+    return this.current.doing ?? [];
+  }
+
+  /** While an install or a gate is under way, that is what the run waits for. */
+  private setDoing(doing: Doing[], quietMs?: number): void {
+    if (this.stopped) return;
+    const ongoing = doing.filter(({ end }) => !end);
+    this.current.doing = doing;
+    this.current.activity = (ongoing.findLast(({ kind }) => kind) ?? ongoing.at(-1))?.text;
+    this.changed(quietMs);
+  }
+
+  /** Cut at the start of a line, since half of a secret would not be recognised. Output is no sign of progress. */
+  private showOutput(doing: Doing, output: string): void {
+    doing.output = output.length > OUTPUT_KEPT ? output.slice(-OUTPUT_KEPT).replace(/^[^\r\n]*[\r\n]?/, "") : output;
+    this.later("save", SAVE_EVERY_MS, () => this.outlets.save());
   }
 
   private async show(parts: Parameters<Outlets["show"]>[0], optional: boolean): Promise<void> {

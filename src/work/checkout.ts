@@ -180,12 +180,15 @@ export class Checkout {
     this.dropWorkspace();
   }
 
-  /** All that the run changed, up to its last checkpoint, but for files that may hold secrets. */
-  async patch(): Promise<string> {
+  /** What has changed since the checkout, or an earlier commit, up to the last checkpoint, but for files that may hold secrets. */
+  async patch(since?: string): Promise<string> {
     if (!this.current?.tree) return "";
     const { start, parents, tree, excluded } = this.current;
     const [store, { allowPaths }] = [await this.work.store(), this.work.attempt.catalog.config];
-    const patch = await store.diff(start, await withoutSecrets(store, { parents, tree, excluded, allowPaths }));
+    const patch = await store.diff(
+      since ?? start,
+      await withoutSecrets(store, { parents, tree, excluded, allowPaths }),
+    );
     return patch.length > PATCH_LIMIT ? `${patch.slice(0, PATCH_LIMIT)}\n[cut at ${PATCH_LIMIT} characters]\n` : patch;
   }
 

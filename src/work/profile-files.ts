@@ -59,6 +59,7 @@ export async function provideCliTools(
       timeoutMs,
       env: { ...env, KODY_PROFILE_DIR: profileFolder(profile) },
       signal: work.attempt.signal,
+      onTail: work.attempt.progress.print,
     };
     const { exitCode, timedOut, output } = await sandbox.exec(command, options);
     if (exitCode === 0) return undefined;

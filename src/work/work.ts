@@ -111,10 +111,20 @@ export class Work {
   async keepPatch(): Promise<string> {
     const { checkout, attempt } = this;
     if (!checkout.isWritable || !checkout.state?.tree) return "";
-    const patch = attempt.services.redact(await checkout.patch());
-    await attempt.savePatch(patch);
+    const patch = await checkout.patch(this.firstStartOn(checkout.state.branch));
+    await attempt.savePatch(attempt.services.redact(patch, { knownOnly: true }));
     attempt.progress.current.hasPatch = patch !== "";
-    return patch;
+    return attempt.services.redact(patch);
+  }
+
+  /** Each child of a flow checks the branch out anew. The run's change begins with the first that pushed to it. */
+  private firstStartOn(branch: string): string | undefined {
+    let start: string | undefined;
+    for (const entry of this.attempt.journal.all("checkout", "pushed")) {
+      if (entry.type === "checkout") start = entry.branch === branch ? entry.commit : undefined;
+      else if (start) return start;
+    }
+    return undefined;
   }
 
   /** Ends the run's processes, then removes its objects. */

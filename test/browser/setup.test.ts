@@ -49,6 +49,10 @@ test("set-up makes an organisation's App, tests the model, and the web and a wai
   expect(await page.getByLabel("Organisation").inputValue()).toBe('<b>"acme"</b>');
   await page.getByLabel("Organisation").fill(" @acme ");
   await press(page, "Continue");
+  await page.getByRole("button", { name: "Continue to GitHub" }).waitFor();
+  await page.goBack();
+  await expect.poll(() => page.getByLabel("Organisation").inputValue()).toBe(" @acme ");
+  await press(page, "Continue");
   await press(page, "Continue to GitHub");
   await press(page, "Create GitHub App");
 

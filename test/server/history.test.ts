@@ -59,14 +59,16 @@ test("a day's figures count each end, pull request and reply, and an unknown pri
   await history.add({ repo, at, progress: { ...use("priced", 0.5), steps, notices: ["half of \ud83d"] } });
   await history.add({ repo, at, status: "failed", progress: use("local", null) });
 
-  const days = await history.store.statistics.daily(7, new Set([repo.id]));
+  const days = await history.store.statistics.daily.read(7, new Set([repo.id]));
   const models = { priced: { tokens: 210, usd: 0.75, at }, local: { tokens: 105, at } };
-  expect(days.filter(({ repos }) => repos.length > 0)).toEqual([
-    { day: at / DAY_MS, repos: [{ repoId: repo.id, succeeded: 2, failed: 1, msToPull: [90_000], models }] },
+  expect(days.filter(({ records }) => records.length > 0)).toEqual([
+    { day: at / DAY_MS, records: [{ repoId: repo.id, msToPull: [90_000], models }] },
   ]);
-  await history.add({ repo, at, status: "cancelled" });
-  const [changed] = await history.store.statistics.daily(3, new Set([repo.id]));
-  expect(changed.repos).toMatchObject([{ succeeded: 2, cancelled: 1 }]);
+  await history.add({ repo, at, status: "cancelled", opensPull: true });
+  const [changed] = await history.store.statistics.daily.read(3, new Set([repo.id]));
+  expect(changed.records).toMatchObject([{ msToPull: [90_000, 0] }]);
+  const [ends] = (await history.store.runIndex.read()).endsByDay(new Set([repo.id]), 3);
+  expect(ends).toMatchObject({ succeeded: 2, failed: 1, cancelled: 1 });
   expect(await history.store.statistics.totals()).toEqual(
     expect.arrayContaining([
       { name: "step", labels: ["check", "5"], value: 1 },
@@ -80,16 +82,19 @@ test("the trends add up days, repositories and models", () => {
     { tokens: 10, usd: 0.5, at: 1 },
     { tokens: 99, at: 2 },
   ];
-  const { days, medianMsToPull, byRepo, byModel } = sumUp([
-    {
-      day: 1,
-      repos: [
-        { repoId: 1, succeeded: 2, msToPull: [10, 30], models: { priced, local } },
-        { repoId: 2, cancelled: 1, superseded: 1, models: { local } },
-      ],
-    },
-    { day: 2, repos: [{ repoId: 1, failed: 1, msToPull: [100], models: { priced: { ...priced, at: 5 } } }] },
-  ]);
+  const { days, medianMsToPull, byRepo, byModel } = sumUp(
+    [
+      {
+        day: 1,
+        records: [
+          { repoId: 1, msToPull: [10, 30], models: { priced, local } },
+          { repoId: 2, models: { local } },
+        ],
+      },
+      { day: 2, records: [{ repoId: 1, msToPull: [100], models: { priced: { ...priced, at: 5 } } }] },
+    ],
+    [{ succeeded: 2, cancelled: 1, superseded: 1 }, { failed: 1 }],
+  );
   expect(days).toEqual([
     { start: DAY_MS, succeeded: 2, failed: 0, stopped: 2, usd: 0.5, pulls: 2, medianMsToPull: 20 },
     { start: 2 * DAY_MS, succeeded: 0, failed: 1, stopped: 0, usd: 0.5, pulls: 1, medianMsToPull: 100 },

@@ -26,7 +26,9 @@ export function useBrowser() {
     context.on("console", (message) => {
       if (/Content Security Policy/i.test(message.text())) problems.push(message.text());
     });
-    onTestFinished(async () => {
+    onTestFinished(async ({ task }) => {
+      if (task.result?.state === "fail")
+        for (const page of context.pages()) console.log((await page.locator("body").innerText()).slice(0, 3000));
       await context.close();
       expect(problems).toEqual([]);
     });

@@ -2,6 +2,7 @@ import { useEffect, useState } from "preact/hooks";
 import type { Boot } from "../../src/server/api-types.ts";
 
 const REFRESH_MS = 3000;
+const PATIENCE_MS = 10_000;
 
 export const boot: Boot = JSON.parse(document.getElementById("boot")?.textContent ?? "");
 
@@ -26,7 +27,7 @@ async function send<T>(path: string, init: RequestInit): Promise<T> {
 }
 
 export function get<T>(path: string, signal: AbortSignal): Promise<T> {
-  return send(path, { signal });
+  return send(path, { signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]) });
 }
 
 export function post<T>(path: string, body: object = {}): Promise<T> {
@@ -45,7 +46,7 @@ export function useVisible(): boolean {
   return visible;
 }
 
-/** An answer that is kept fresh. The last one stays while the next is loading, or has failed. */
+/** An answer that is kept fresh. The last one stays while the next is loading, and goes if that fails: it may be untrue by now. */
 export function useFresh<T>(path: string): { data?: T; problem?: string } {
   const [state, setState] = useState<{ data?: T; problem?: string }>({});
   const visible = useVisible();
@@ -55,11 +56,11 @@ export function useFresh<T>(path: string): { data?: T; problem?: string } {
     let timer = 0;
     async function load() {
       const next = await get<T>(path, left.signal).then(
-        (data) => ({ data, problem: undefined }),
+        (data) => ({ data }),
         (error: Error) => ({ problem: error.message }),
       );
       if (left.signal.aborted) return;
-      setState((last) => ({ ...last, ...next }));
+      setState(next);
       timer = window.setTimeout(load, REFRESH_MS);
     }
     load();

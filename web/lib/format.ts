@@ -1,5 +1,4 @@
-import { dollars } from "../../src/figures.ts";
-import type { RunRecord, RunRequest } from "../../src/store/run-record.ts";
+import type { RunRequest } from "../../src/store/run-record.ts";
 import { boot } from "./api.ts";
 
 const dayFormat = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" });
@@ -21,16 +20,17 @@ export function ago(ms: number): string {
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
 }
 
-export function costOf({ progress }: RunRecord): string {
-  if (progress.turns === 0) return "–";
-  return progress.usage.usd === null ? "unknown" : dollars(progress.usage.usd);
+export function percent(part: number, all: number): string {
+  return all > 0 ? `${Math.round((part / all) * 100)}%` : "–";
 }
 
+type Task = Pick<RunRequest, "repo" | "task">;
+
 /** Such as `acme/shop#12`. Scheduled work has no number. */
-export function taskName({ repo, task }: RunRequest): string {
+export function taskName({ repo, task }: Task): string {
   return `${repo.owner}/${repo.name}${task ? `#${task}` : ""}`;
 }
 
-export function taskUrl({ repo, task }: RunRequest): string {
+export function taskUrl({ repo, task }: Task): string {
   return `${boot.gitHubUrl}/${repo.owner}/${repo.name}${task ? `/issues/${task}` : ""}`;
 }

@@ -49,23 +49,26 @@ function Model({ name, cooldown, lastReplyAt }: ModelHealth) {
   );
 }
 
-export function Workers({ workers }: { workers: WorkerInfo[] }) {
+/** `isIdle`: a queue is paused, so a worker that is alive is not therefore at work. */
+export function Workers({ workers, lost, isIdle }: { workers: WorkerInfo[]; lost: WorkerInfo[]; isIdle: boolean }) {
   return (
     <section class="card stack">
       <h2>Workers</h2>
-      {workers.length === 0 && (
-        <>
-          <p class="notice bad">No worker is running, so commands only queue up. Start one:</p>
-          <pre>kody serve --role worker</pre>
-        </>
-      )}
+      {workers.length + lost.length === 0 && <p class="muted">None is running.</p>}
       {workers.map(({ name, slots, since }) => (
         <div class="item" key={`${name} ${since}`}>
-          <Mark status="done" label="Alive" />
+          {isIdle ? <Mark status="parked" label="Held by a paused queue" /> : <Mark status="done" label="Alive" />}
           <span>{name}</span>
           <span class="muted">
             {counted(slots, "slot")} · started <Ago at={since} />
           </span>
+        </div>
+      ))}
+      {lost.map(({ name, since }) => (
+        <div class="item" key={`${name} ${since}`}>
+          <Mark status="failed" label="Lost" />
+          <span>{name}</span>
+          <span class="muted">stopped answering</span>
         </div>
       ))}
     </section>

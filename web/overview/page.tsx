@@ -1,56 +1,48 @@
-import type { Overview, RunGroup } from "../../src/server/api-types.ts";
+import type { Overview } from "../../src/server/api-types.ts";
 import type { RunStatus } from "../../src/store/run-record.ts";
 import { useFresh } from "../lib/api.ts";
 import { whole } from "../lib/format.ts";
-import { useTitle } from "../lib/router.ts";
+import { numberIn, useTitle } from "../lib/router.ts";
 import { Empty, NoRunsYet, Problem } from "../parts/notes.tsx";
 import { RunRows } from "../parts/run-rows.tsx";
-import { Mark, needsPerson, statusNames } from "../parts/status.tsx";
+import { Mark, statusNames } from "../parts/status.tsx";
 import { Models, Workers } from "./health.tsx";
 import { Trends } from "./trends.tsx";
 
-const waitNames = {
-  answer: "an answer",
-  approval: "approval",
-  takeover: "a person",
-  signal: "a signal",
-  ci: "CI",
-  review: "a review",
-  cooldown: "a model",
-};
-
-export function OverviewPage({ days }: { days: number }) {
+export function OverviewPage({ query }: { query: URLSearchParams }) {
+  const days = numberIn(query, "days", 30) ?? 30;
   const { data, problem } = useFresh<Overview>(`/api/overview?days=${days}`);
   useTitle(data?.running.total ? `${data.running.total} running` : "Overview");
   if (!data) return <Problem text={problem} />;
 
-  const { running, queued, parked, failed, workers } = data;
+  const { running, queued, parked, failed, pending, waiting, workers, alerts } = data;
   const slots = workers.reduce((sum, worker) => sum + worker.slots, 0);
-  const waits = new Set(parked.runs.flatMap(({ wait }) => (wait ? waitNames[wait.kind] : [])));
-  const live = [...running.runs, ...parked.runs, ...queued.runs].sort(
-    (a, b) => Number(needsPerson(b)) - Number(needsPerson(a)),
-  );
-  const unlisted = parked.total + running.total + queued.total - live.length;
+  const needing = parked.runs.filter((run) => run.needsPerson);
+  const live = [...needing, ...running.runs, ...queued.runs, ...parked.runs.slice(needing.length)];
+  const listed = live.length + pending.commands.length;
+  const unlisted = parked.total + running.total + queued.total + pending.total - listed;
+  const parkedNote =
+    waiting > 0 ? `${whole(waiting)} for a person` : parked.total > 0 ? "for CI or a model" : "nothing waits";
   return (
     <>
       <h1 class="unseen">Overview</h1>
-      <Problem text={problem && `${problem} These figures may be out of date.`} />
       <div class="tiles">
-        <Tile
-          status="running"
-          group={running}
-          note={slots > 0 ? `room for ${slots} at once` : "no worker is running"}
-        />
-        <Tile status="queued" group={queued} note="waiting for a turn" />
-        <Tile status="parked" group={parked} note={waits.size > 0 ? `on ${[...waits].join(", ")}` : "nothing waits"} />
-        <Tile status="failed" group={failed} note={`in the last ${days} days`} />
+        <Tile status="running" total={running.total} note={slots > 0 ? `room for ${slots} at once` : "no worker"} />
+        <Tile status="queued" total={queued.total + pending.total} note="waiting for a turn" />
+        <Tile status="parked" total={parked.total} note={parkedNote} />
+        <Tile status="failed" total={failed.total} note={`in the last ${days} days`} days={days} />
       </div>
       <div class="columns">
         <div class="stack">
           <section class="card flush">
             <h2>Under way</h2>
-            <RunRows runs={live} />
-            {live.length === 0 && (data.hasRuns ? <AllQuiet /> : <NoRunsYet />)}
+            <RunRows runs={live} pending={pending.commands} />
+            {listed === 0 && alerts.length > 0 && (
+              <Empty title="Nothing is under way">
+                New commands may have to wait until what is said above is mended.
+              </Empty>
+            )}
+            {listed === 0 && alerts.length === 0 && (data.hasRuns ? <AllQuiet /> : <NoRunsYet />)}
             {unlisted > 0 && <p class="muted aside">And {whole(unlisted)} more. Each count above opens its list.</p>}
           </section>
           {failed.runs.length > 0 && (
@@ -62,7 +54,11 @@ export function OverviewPage({ days }: { days: number }) {
         </div>
         <div class="stack">
           <Models models={data.models} />
-          <Workers workers={workers} />
+          <Workers
+            workers={workers}
+            lost={data.lostWorkers}
+            isIdle={alerts.some(({ part }) => part === "runs" || part === "intake")}
+          />
         </div>
       </div>
       {data.hasRuns && <Trends overview={data} days={days} />}
@@ -70,16 +66,16 @@ export function OverviewPage({ days }: { days: number }) {
   );
 }
 
-function Tile({ status, group, note }: { status: RunStatus; group: RunGroup; note: string }) {
+function Tile({ status, total, note, days }: { status: RunStatus; total: number; note: string; days?: number }) {
   return (
-    <a class={`card tile ${group.total === 0 ? "idle" : ""}`} href={`/runs?status=${status}`}>
+    <a class={`card tile ${total === 0 ? "idle" : ""}`} href={`/runs?status=${status}${days ? `&days=${days}` : ""}`}>
       <span class="name">
         <span aria-hidden="true">
           <Mark status={status} />
         </span>
         {statusNames[status]}
       </span>
-      <span class="figure">{whole(group.total)}</span>
+      <span class="figure">{whole(total)}</span>
       <span class="muted clipped">{note}</span>
     </a>
   );

@@ -1,11 +1,12 @@
 import { dollars, duration, tokens } from "../../src/figures.ts";
 import type { Day, Overview, Spender } from "../../src/server/api-types.ts";
-import { counted, whole } from "../lib/format.ts";
+import { counted, percent, whole } from "../lib/format.ts";
+import { Periods } from "../parts/pager.tsx";
 import { Plot, roundUp } from "./plot.tsx";
 
 const MOST_RANKED = 6;
 
-const percent = (share: number | undefined) => (share === undefined ? "–" : `${Math.round(share * 100)}%`);
+const share = (rate: number | undefined) => percent(rate ?? 0, rate === undefined ? 0 : 1);
 const time = (ms: number | undefined) => (ms === undefined ? "–" : duration(ms));
 
 /** A run that a person stopped says nothing about Kody's success. */
@@ -28,15 +29,9 @@ export function Trends({ overview, days: period }: { overview: Overview; days: n
   const hasUnpriced = spend.byModel.some(({ usd }) => usd === undefined);
   return (
     <>
-      <div class="heading later">
+      <div class="heading centred later">
         <h2>Trends</h2>
-        <nav class="switch push" aria-label="Period">
-          {[7, 30].map((count) => (
-            <a key={count} href={`/?days=${count}`} aria-current={count === period}>
-              {count} days
-            </a>
-          ))}
-        </nav>
+        <Periods offered={[7, 30]} chosen={period} />
       </div>
       <div class="plots">
         <Plot
@@ -55,14 +50,14 @@ export function Trends({ overview, days: period }: { overview: Overview; days: n
         />
         <Plot
           title="Success rate"
-          figure={percent(successRate(all))}
+          figure={share(successRate(all))}
           note="of runs that nobody stopped"
           days={days}
           shape="line"
           series={[{ tone: "good", value: successRate }]}
           top={() => 1}
-          format={percent}
-          describe={(day) => `${percent(successRate(day))} of ${counted(day.succeeded + day.failed, "run")}`}
+          format={share}
+          describe={(day) => `${share(successRate(day))} of ${counted(day.succeeded + day.failed, "run")}`}
         />
         <Plot
           title="Time to pull request"

@@ -1,24 +1,30 @@
 import parseDiff from "parse-diff";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
 import { counted } from "../lib/format.ts";
 import { Fold } from "./fold.tsx";
 import { Syntax } from "./syntax.tsx";
 
 /** Files beyond this many lines start folded, and a file shows this many at a time. */
 const LINES_AT_ONCE = 1000;
+/** A minified file is one line, which would fill many screens. */
+const CHARACTERS_AT_FIRST = 500;
+/** From this many files, a list of them comes first. */
+const LISTED_FROM = 3;
 
 export function Diff({ patch }: { patch: string }) {
   return useMemo(() => {
     // Text that stands before the first file, as in a patch that was cut, would be dropped by the parser.
     if (!patch.startsWith("diff --git ")) return <pre>{patch}</pre>;
     let lines = 0;
-    const files = parseDiff(patch).map((file) => {
+    const parsed = parseDiff(patch);
+    const files = parsed.map((file) => {
       lines += file.additions + file.deletions;
       return <File key={`${file.from} ${file.to}`} file={file} startsOpen={lines <= LINES_AT_ONCE} />;
     });
     const cut = patch.match(/\n\[(cut at \d+ characters)\]\n$/)?.[1];
     return (
       <div class="diff">
+        {parsed.length >= LISTED_FROM && <FileList files={parsed} />}
         {files}
         {cut && <p class="notice warn">This patch was {cut}.</p>}
       </div>
@@ -35,8 +41,39 @@ function readable(path = ""): string {
   });
 }
 
+const pathOf = (file: parseDiff.File) => readable(file.deleted ? file.from : file.to);
+
+function Counts({ additions, deletions }: { additions: number; deletions: number }) {
+  return (
+    <>
+      <span class="toned good push">+{additions}</span>
+      <span class="toned bad">−{deletions}</span>
+    </>
+  );
+}
+
+function FileList({ files }: { files: parseDiff.File[] }) {
+  const list = useRef<HTMLElement>(null);
+  function jumpTo(at: number) {
+    const file = list.current?.parentElement?.querySelectorAll("details")[at];
+    file?.setAttribute("open", "");
+    file?.querySelector("summary")?.focus();
+    file?.scrollIntoView();
+  }
+  return (
+    <nav class="file-list" aria-label="Changed files" ref={list}>
+      {files.map((file, at) => (
+        <button key={at} type="button" class="quiet" onClick={() => jumpTo(at)}>
+          <span class="target clipped">{pathOf(file)}</span>
+          <Counts {...file} />
+        </button>
+      ))}
+    </nav>
+  );
+}
+
 function File({ file, startsOpen }: { file: parseDiff.File; startsOpen: boolean }) {
-  const path = readable(file.deleted ? file.from : file.to);
+  const path = pathOf(file);
   const isRenamed = !file.new && !file.deleted && file.from !== file.to;
   const notes = [
     file.new && "new",
@@ -48,8 +85,7 @@ function File({ file, startsOpen }: { file: parseDiff.File; startsOpen: boolean 
     <>
       <span class="path">{path}</span>
       <span class="muted">{notes.filter(Boolean).join(", ")}</span>
-      <span class="toned good push">+{file.additions}</span>
-      <span class="toned bad">−{file.deletions}</span>
+      <Counts {...file} />
     </>
   );
   return (
@@ -62,7 +98,8 @@ function File({ file, startsOpen }: { file: parseDiff.File; startsOpen: boolean 
 function Lines({ file, path }: { file: parseDiff.File; path: string }) {
   const [shown, setShown] = useState(LINES_AT_ONCE);
   const rows = file.chunks.flatMap((chunk) => [chunk.content, ...chunk.changes]);
-  if (rows.length === 0) return <p class="muted aside">No lines to show: it is binary, empty or only moved.</p>;
+  if (rows.length === 0)
+    return <p class="muted aside">No lines to show: it is binary, not UTF-8, empty or only moved.</p>;
   return (
     <>
       <div class="lines">
@@ -86,13 +123,21 @@ function Lines({ file, path }: { file: parseDiff.File; path: string }) {
 }
 
 function Line({ change, path }: { change: parseDiff.Change; path: string }) {
+  const [isWhole, setWhole] = useState(false);
+  const text = change.content.slice(1);
+  const more = isWhole ? 0 : text.length - CHARACTERS_AT_FIRST;
   if (change.content.startsWith("\\")) return <div class="hunk">{change.content}</div>;
   return (
     <div class={`line ${change.type}`}>
       <span class="number">{change.type === "normal" ? change.ln2 : change.ln}</span>
       <span class="sign">{change.content[0]}</span>
       <span class="code">
-        <Syntax path={path} line={change.content.slice(1)} />
+        <Syntax path={path} line={more > 0 ? text.slice(0, CHARACTERS_AT_FIRST) : text} />
+        {more > 0 && (
+          <button type="button" class="more" onClick={() => setWhole(true)}>
+            Show {counted(more, "more character")}
+          </button>
+        )}
       </span>
     </div>
   );

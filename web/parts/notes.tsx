@@ -1,4 +1,5 @@
-import type { ComponentChildren } from "preact";
+import { type ComponentChildren, createContext } from "preact";
+import { useContext } from "preact/hooks";
 import { Inline } from "./prose.tsx";
 
 export function Empty({ title, children }: { title: string; children: ComponentChildren }) {
@@ -19,8 +20,11 @@ export function NoRunsYet() {
   );
 }
 
+/** Why Kody does not answer, if the frame says so already. */
+export const OutageContext = createContext<string | undefined>(undefined);
+
 export function Problem({ text }: { text: string | undefined }) {
-  if (!text) return null;
+  if (useContext(OutageContext) === text || !text) return null;
   return (
     <p class="notice bad" role="alert">
       <Inline text={text} />

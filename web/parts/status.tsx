@@ -1,13 +1,18 @@
-import type { RunRecord, RunStatus, StepProgress } from "../../src/store/run-record.ts";
+import type { ShownRun } from "../../src/server/api-types.ts";
+import type { StepProgress } from "../../src/store/run-record.ts";
+
+type State = ShownRun["state"];
 
 const tick = "M5.2 8.3l2 2 3.7-4.3";
 const dash = "M5.5 8h5";
 
 /** Each has a shape of its own, so that none depends on colour. */
-const marks: Record<RunStatus | StepProgress["status"], { tone: string; path?: string }> = {
+const marks: Record<State | StepProgress["status"] | "pull", { tone: string; path?: string }> = {
   queued: { tone: "dashed" },
   pending: { tone: "dashed" },
   running: { tone: "busy", path: "M8 1.5A6.5 6.5 0 0 1 14.5 8" },
+  interrupted: { tone: "warn", path: "M8 4.8v3.7M8 11.1v.1" },
+  pull: { tone: "good", path: "M8 7.9v.2" },
   parked: { tone: "warn", path: "M6.4 5.7v4.6M9.6 5.7v4.6" },
   succeeded: { tone: "good", path: tick },
   done: { tone: "good", path: tick },
@@ -17,8 +22,9 @@ const marks: Record<RunStatus | StepProgress["status"], { tone: string; path?: s
   skipped: { tone: "", path: dash },
 };
 
-export const statusNames: Record<RunStatus, string> = {
+export const statusNames: Record<State, string> = {
   running: "Running",
+  interrupted: "Interrupted",
   queued: "Queued",
   parked: "Parked",
   succeeded: "Succeeded",
@@ -37,7 +43,7 @@ export function Mark({ status, label = status }: { status: keyof typeof marks; l
   );
 }
 
-export function Badge({ status }: { status: RunStatus }) {
+export function Badge({ status }: { status: State }) {
   return (
     <span class={`badge ${marks[status].tone}`} role="status">
       <span aria-hidden="true">
@@ -46,15 +52,4 @@ export function Badge({ status }: { status: RunStatus }) {
       {statusNames[status]}
     </span>
   );
-}
-
-export function needsPerson({ wait }: RunRecord): boolean {
-  return wait?.kind === "approval" || wait?.kind === "answer" || wait?.kind === "takeover";
-}
-
-/** One line of Markdown on where a run stands. */
-export function standing({ status, wait, end, progress }: RunRecord): string {
-  if (wait) return `Waiting for ${wait.label}`;
-  if (end) return end.headline.split("\n")[0] ?? "";
-  return status === "queued" ? "Waiting for its turn" : (progress.activity ?? "Starting");
 }

@@ -1,24 +1,22 @@
-import { duration, tokens } from "../../src/figures.ts";
+import { cost, duration, tokens } from "../../src/figures.ts";
+import type { ShownRun } from "../../src/server/api-types.ts";
 import type { RunRecord, StepProgress } from "../../src/store/run-record.ts";
-import { costOf, whole } from "../lib/format.ts";
+import { whole } from "../lib/format.ts";
 import { Fold } from "../parts/fold.tsx";
 import { Empty } from "../parts/notes.tsx";
 import { Inline } from "../parts/prose.tsx";
 import { Mark } from "../parts/status.tsx";
 import { Span, useNow } from "../parts/time.tsx";
+import { DoingList, doingOf } from "./doing.tsx";
 
-/** A step with no label is plumbing, and is worth a line only if it stands out. */
-const NOTICEABLE_MS = 1000;
-
-export function Steps({ run }: { run: RunRecord }) {
+/** The same steps as the state comment's checklist, by the same names. */
+export function Steps({ run }: { run: ShownRun }) {
   const now = useNow(run.end ? 0 : 1000);
   const end = run.endedAt ?? now;
   const start = run.startedAt ?? end;
   const lengthOf = ({ startedAt, endedAt = end }: StepProgress) => (startedAt ? Math.max(0, endedAt - startedAt) : 0);
   const share = (ms: number) => `${Math.min(100, Math.max(0, (ms / Math.max(1, end - start)) * 100))}%`;
-  const steps = run.progress.steps.filter(
-    (step) => step.label || step.status === "failed" || lengthOf(step) >= NOTICEABLE_MS,
-  );
+  const steps = run.progress.steps.filter(({ label, status }) => label && status !== "skipped");
   if (steps.length === 0) return null;
   return (
     <section class="card stack">
@@ -26,8 +24,8 @@ export function Steps({ run }: { run: RunRecord }) {
       <ol class="steps">
         {steps.map((step) => (
           <li key={step.id} class={step.status}>
-            <Mark status={step.status === "running" && run.wait ? "parked" : step.status} />
-            <span class="clipped">{step.label ?? step.id}</span>
+            <Mark status={step.status === "running" ? run.state : step.status} />
+            <span class="clipped">{step.label}</span>
             {step.startedAt && (
               <>
                 <span class="muted">{duration(lengthOf(step))}</span>
@@ -43,7 +41,7 @@ export function Steps({ run }: { run: RunRecord }) {
   );
 }
 
-export function Usage({ run }: { run: RunRecord }) {
+export function Usage({ run }: { run: ShownRun }) {
   const { usage, turns, models } = run.progress;
   const cachedShare = usage.input > 0 && ` (${Math.round((usage.cached / usage.input) * 100)}% cached)`;
   return (
@@ -51,9 +49,11 @@ export function Usage({ run }: { run: RunRecord }) {
       <h2>Usage</h2>
       <dl>
         <dt>Cost</dt>
-        <dd>{costOf(run)}</dd>
+        <dd>{usage.input > 0 ? cost(run.progress) : "–"}</dd>
         <dt>Time</dt>
-        <dd>{run.startedAt ? <Span from={run.startedAt} to={run.endedAt} /> : "–"}</dd>
+        <dd>
+          <Span from={run.askedAt} to={run.endedAt} />
+        </dd>
         <dt>Turns</dt>
         <dd>{whole(turns)}</dd>
         <dt>Tokens in</dt>
@@ -101,8 +101,10 @@ export function RefusedHosts({ run: { progress } }: { run: RunRecord }) {
   );
 }
 
-export function Gates({ run }: { run: RunRecord }) {
+export function Gates({ run }: { run: ShownRun }) {
   const { gates } = run.progress;
+  const round = doingOf(run).filter(({ kind }) => kind === "gate");
+  if (round.length > 0) return <DoingList doing={round} />;
   if (!gates) {
     return (
       <Empty title={run.end ? "No gates ran" : "The gates have not run yet"}>

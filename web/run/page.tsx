@@ -1,25 +1,30 @@
+import { useState } from "preact/hooks";
 import type { RunView } from "../../src/server/api-types.ts";
-import type { RunRecord } from "../../src/store/run-record.ts";
-import { post, useAction } from "../lib/api.ts";
+import type { End, RunRecord } from "../../src/store/run-record.ts";
+import { boot, post, useAction } from "../lib/api.ts";
 import { taskName, taskUrl } from "../lib/format.ts";
-import { navigate, useTitle, withQuery } from "../lib/router.ts";
+import { useTitle, withQuery } from "../lib/router.ts";
 import { Diff } from "../parts/diff.tsx";
 import { Empty, Problem } from "../parts/notes.tsx";
-import { Inline, Prose } from "../parts/prose.tsx";
-import { Badge, standing, statusNames } from "../parts/status.tsx";
+import { Prose } from "../parts/prose.tsx";
+import { Badge, statusNames } from "../parts/status.tsx";
 import { Ago } from "../parts/time.tsx";
 import { Gates, Notices, RefusedHosts, Steps, Usage } from "./details.tsx";
+import { Now } from "./doing.tsx";
 import { Environment } from "./environment.tsx";
-import { Composer, WaitPanel } from "./replies.tsx";
+import { Action, Composer, Retries, WaitPanel } from "./replies.tsx";
 import { Transcript } from "./transcript.tsx";
 import { useRun } from "./use-run.ts";
 
-/** How a comment ends. The page has its own places for these. */
-const patchOrCost = /^<details><summary>The patch<|^<sub>.*<\/sub>(?!\n)$/m;
+/** The page has its own places for the patch and the cost. */
+const patchOrCost =
+  /^<details><summary>The patch<.*\n+(`{3,})diff\n[\s\S]*?\n\1\n[\s\S]*?^<\/details>$|^<sub>.*<\/sub>$/gm;
 
 export function RunPage({ id, tab }: { id: string; tab: string | null }) {
   const { view, transcript, patch, isGone, isOffline } = useRun(id);
-  useTitle(view ? `${statusNames[view.run.status]}: ${view.run.request.title}` : "Run");
+  useTitle(view ? `${statusNames[view.run.state]}: ${view.run.request.title}` : "Run");
+  const [message, setMessage] = useState("");
+  const keepUnsent = (text: string) => setMessage((now) => [now, text].filter(Boolean).join("\n"));
   const offline = isOffline && <p class="notice warn">The connection is lost. Trying again…</p>;
   if (isGone) {
     return (
@@ -42,8 +47,11 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
     <>
       {offline}
       <Header view={view} />
-      {run.wait ? <WaitPanel key={view.waitId} view={view} wait={run.wait} /> : <Outcome run={run} />}
-      <div class="columns">
+      {run.wait && <WaitPanel key={view.waitId} view={view} wait={run.wait} onUnsent={keepUnsent} />}
+      {run.end && <Outcome end={run.end} />}
+      {view.canRetry && <Retries view={view} onUnsent={keepUnsent} />}
+      {!run.wait && !run.end && !isOffline && <Now run={run} />}
+      <div key="parts" class="columns">
         <section class="card flush">
           <nav class="tabs" aria-label="Parts of the run">
             {tabs.map(({ name, label, count }) => (
@@ -51,13 +59,24 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
                 {label} {count ? <span class="count">{count}</span> : null}
               </a>
             ))}
+            {run.progress.hasPatch && (
+              <a class="push" href={`/api/runs/${run.id}/patch`} download aria-label="Download patch">
+                <span class="roomy">Download patch</span>
+                <span class="cramped">Patch ↓</span>
+              </a>
+            )}
           </nav>
           <div class="panel stack">
             {current === "" && <Transcript entries={transcript} view={view} />}
-            <Composer run={run} isShown={current === "" && !run.end && !run.wait} />
             {current === "changes" && <Changes run={run} patch={patch} />}
             {current === "gates" && <Gates run={run} />}
             {current === "environment" && <Environment run={run} />}
+            <Composer
+              run={run}
+              isOffered={current === "" && !run.end && !run.wait}
+              text={message}
+              setText={setMessage}
+            />
           </div>
         </section>
         <aside class="stack">
@@ -71,62 +90,40 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
   );
 }
 
-function Header({ view: { run, canRetry } }: { view: RunView }) {
+function Header({ view: { run, pullUrl } }: { view: RunView }) {
   const { request } = run;
   const { act, busy, problem } = useAction();
   const cancel = () => act(() => post(`/api/runs/${run.id}/cancel`));
-  const retry = () =>
-    act(async () => {
-      const { id } = await post<{ id: string }>(`/api/runs/${run.id}/retry`);
-      if (id !== run.id) navigate(`/runs/${id}`);
-    });
   return (
     <>
       <header class="run-head">
         <div>
           <h1>{request.title || request.command}</h1>
           <div class="facts muted">
-            <Badge status={run.status} />
+            <Badge status={run.state} />
             <a href={taskUrl(request)}>{taskName(request)}</a>
+            {pullUrl?.startsWith(`${boot.gitHubUrl}/`) && (
+              <a href={pullUrl}>Pull request {pullUrl.split("/").at(-1)}</a>
+            )}
             <span>
-              <code>{request.command}</code> by {request.by}, <Ago at={run.createdAt} />
+              <code>{request.command}</code> by {request.by}, <Ago at={run.askedAt} />
             </span>
           </div>
         </div>
-        <div class="buttons">
-          {run.progress.hasPatch && (
-            <a class="button" href={`/api/runs/${run.id}/patch`} download>
-              Download patch
-            </a>
-          )}
-          {canRetry && (
-            <button type="button" class="primary" disabled={busy} onClick={retry}>
-              Retry
-            </button>
-          )}
-          {!run.end && (
-            <button type="button" class="danger" disabled={busy} onClick={cancel}>
-              Cancel run
-            </button>
-          )}
-        </div>
+        {!run.end && (
+          <Action class="danger" disabled={busy} onPress={cancel}>
+            Cancel run
+          </Action>
+        )}
       </header>
       <Problem text={problem} />
     </>
   );
 }
 
-function Outcome({ run }: { run: RunRecord }) {
-  if (!run.end) {
-    return (
-      <p class="notice clipped">
-        <Inline text={standing(run)} />
-      </p>
-    );
-  }
-  const { status, headline, comment, stoppedBy } = run.end;
-  // The headline of a run that stopped short has only the first line of why. Its comment has all of that.
-  const text = stoppedBy && comment ? comment.split(patchOrCost)[0] : headline;
+/** What the thread was told. The headline is only the first line of why a run did not succeed. */
+function Outcome({ end: { status, headline, comment } }: { end: End }) {
+  const text = status !== "succeeded" && comment ? comment.replace(patchOrCost, "") : headline;
   const tone = { succeeded: "good", failed: "bad", cancelled: "faint", superseded: "faint" }[status];
   return (
     <div class={`notice ${tone}`}>

@@ -1,31 +1,26 @@
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { ToolCall, ToolResult } from "../../src/models/types.ts";
 import type { RunView, TranscriptEntry } from "../../src/server/api-types.ts";
+import type { StepProgress } from "../../src/store/run-record.ts";
 import { Fold } from "../parts/fold.tsx";
 import { Empty } from "../parts/notes.tsx";
+import { useFollowing } from "./use-following.ts";
 
 /** A longer message to the agent is folded. */
 const SHORT_MESSAGE = 400;
-/** A reader this close to the end is following along. */
-const FOLLOWING_PX = 80;
 /** The argument that says most about a call, by preference. */
 const telling = ["command", "pattern", "path", "question", "summary"];
 
 export function Transcript({ entries, view: { run, messages } }: { entries: TranscriptEntry[]; view: RunView }) {
-  const rows = useMemo(() => toRows(entries), [entries]);
+  const { steps } = run.progress;
+  const rows = useMemo(() => toRows(entries, steps), [entries, steps.length]);
   const heard = new Set(entries.map((entry) => entry.type === "told" && entry.key));
   const unheard = messages.filter(({ id }) => !heard.has(id) && !run.progress.heard.includes(id));
-  const box = useRef<HTMLDivElement>(null);
-  const isFollowing = useRef(true);
-
-  useLayoutEffect(() => {
-    if (isFollowing.current) box.current?.scrollTo(0, box.current.scrollHeight);
-  }, [rows, unheard.length, run.status]);
-
-  function onScroll({ currentTarget: { scrollTop, scrollHeight, clientHeight } }: { currentTarget: Element }) {
-    isFollowing.current = scrollHeight - scrollTop - clientHeight < FOLLOWING_PX;
-  }
+  const following = useFollowing<HTMLDivElement>();
+  // Once it scrolls in a box of its own it stays there, or the reader would lose their place when the run stops.
+  const [isBoxed, setBoxed] = useState(false);
+  if (!isBoxed && !run.end && !run.wait) setBoxed(true);
 
   if (rows.length + unheard.length === 0) {
     if (!run.end) return <Empty title="No turns yet">What the agent says and does appears here as it happens.</Empty>;
@@ -36,7 +31,7 @@ export function Transcript({ entries, view: { run, messages } }: { entries: Tran
     );
   }
   return (
-    <div class={`transcript ${run.end || run.wait ? "" : "live"}`} ref={box} onScroll={onScroll}>
+    <div class={`transcript ${isBoxed ? "live" : ""}`} {...following}>
       {rows}
       {unheard.map(({ id, by, text }) => (
         <p key={id} class="told">
@@ -50,7 +45,7 @@ export function Transcript({ entries, view: { run, messages } }: { entries: Tran
   );
 }
 
-function toRows(entries: TranscriptEntry[]): ComponentChildren[] {
+function toRows(entries: TranscriptEntry[], steps: StepProgress[]): ComponentChildren[] {
   const last = { model: "", scope: "" };
   const divider = (text: string) => <p class="divider muted">{text}</p>;
 
@@ -83,7 +78,8 @@ function toRows(entries: TranscriptEntry[]): ComponentChildren[] {
   }
 
   return entries.flatMap((entry, at) => {
-    const child = entry.scope !== last.scope && entry.scope && divider(`Step ${entry.scope.slice(0, -1)}`);
+    const label = entry.scope !== last.scope && steps.find(({ id }) => entry.scope.startsWith(`${id}/`))?.label;
+    const child = label && divider(label);
     last.scope = entry.scope;
     return entry.type === "ran" ? [] : <div key={at}>{[child, ...rowsOf(entry, at)]}</div>;
   });

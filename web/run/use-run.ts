@@ -40,9 +40,11 @@ export function useRun(id: string): LiveRun {
       if (left.signal.aborted) return;
       if (failure?.status === 404) {
         position.current = "0";
-        return setState({ transcript: [], patch: "", isGone: true });
+        setState({ transcript: [], patch: "", isGone: true });
+      } else {
+        change({ isOffline: failure !== undefined });
       }
-      change({ isOffline: true });
+      // Even a run that is not there may come into sight, when the viewer is given access.
       timer = window.setTimeout(connect, RECONNECT_MS);
     }
 

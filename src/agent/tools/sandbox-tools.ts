@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Sandbox } from "../../sandbox/types.ts";
+import type { ExecOptions, Sandbox } from "../../sandbox/types.ts";
 import type { Tool } from "../types.ts";
 import { defineTool } from "./define-tool.ts";
 
@@ -37,7 +37,11 @@ const globInput = z.object({ pattern });
 const bashInput = z.object({ command: z.string().min(1), timeout: z.number().min(0).optional() });
 
 /** Those of read, write, edit, grep, glob and bash that are in `names`. The sandbox is asked for at the first call. */
-export function sandboxTools(getSandbox: () => Promise<Sandbox>, names: readonly string[]): Tool[] {
+export function sandboxTools(
+  getSandbox: () => Promise<Sandbox>,
+  names: readonly string[],
+  onTail?: (tail: string) => void,
+): Tool[] {
   /** A call that was given up on while the sandbox started must not run afterwards. */
   async function sandbox(signal: AbortSignal): Promise<Sandbox> {
     const started = await getSandbox();
@@ -87,7 +91,7 @@ export function sandboxTools(getSandbox: () => Promise<Sandbox>, names: readonly
       description: `Run a command in a new shell at the repository root. timeout: seconds, default ${DEFAULT_TIMEOUT_SECONDS}, max ${MAX_TIMEOUT_SECONDS}.`,
       input: bashInput,
       readOnly: false,
-      run: async (input, signal, maxOutput) => bash(await sandbox(signal), input, signal, maxOutput),
+      run: async (input, signal, maxOutput) => bash(await sandbox(signal), input, { signal, onTail }, maxOutput),
     }),
   ];
   return tools.filter(({ spec }) => names.includes(spec.name));
@@ -105,14 +109,14 @@ function firstLines(page: string, maxOutput = Number.POSITIVE_INFINITY): string 
 async function bash(
   sandbox: Sandbox,
   { command, timeout }: z.infer<typeof bashInput>,
-  signal: AbortSignal,
+  options: Pick<ExecOptions, "signal" | "onTail">,
   maxOutput = MAX_COMMAND_OUTPUT,
 ): Promise<string> {
   const seconds = Math.min(timeout || DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS);
   const { exitCode, timedOut, output } = await sandbox.exec(command, {
     timeoutMs: Math.ceil(seconds * 1000),
     maxOutput: Math.max(Math.min(maxOutput, MAX_COMMAND_OUTPUT) - NOTES_LENGTH, NOTES_LENGTH),
-    signal,
+    ...options,
   });
   if (timedOut) {
     throw new Error(`Killed after ${seconds} s. Give a longer timeout, or start it in the background.\n${output}`);

@@ -56,7 +56,9 @@ async function serve(request: Request, body: Buffer) {
     case "exec": {
       relay.forward(request.forward);
       const transcript = new Transcript(request.maxOutput);
-      const end = await follow(id, shell.run(request, body, { stdout: (chunk) => transcript.add(chunk) }));
+      const stopSending = request.sendsTail ? transcript.watch((tail) => streams.stdout(Buffer.from(tail))) : undefined;
+      const program = shell.run(request, body, { stdout: (chunk) => transcript.add(chunk) });
+      const end = await follow(id, program).finally(stopSending);
       return { ...end, text: transcript.finish() };
     }
     case "capture":

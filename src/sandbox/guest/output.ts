@@ -1,6 +1,8 @@
 import { appendFileSync, mkdtempSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
+import { TAIL_LENGTH } from "../protocol.ts";
 
+const TAIL_EVERY_MS = 300;
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 const MAX_LINE_LENGTH = 2000;
 /** Many tools write colours under `CI`, and those would take half of the room. `NO_COLOR` would fail tests of colours. */
@@ -30,6 +32,21 @@ export class Transcript {
     this.#addText(text);
     if (this.#length <= this.#limit) this.#unsaved.push(Buffer.from(text));
     else this.#save(Buffer.from(text));
+  }
+
+  /** Passes on the output's end whenever it has grown, and no faster than a person reads. Gives the function that stops. */
+  watch(send: (tail: string) => void): () => void {
+    let sentLength = 0;
+    const timer = setInterval(() => {
+      if (sentLength === this.#length) return;
+      sentLength = this.#length;
+      // Half of a secret would not be recognised, so the first line is whole and an unfinished word waits.
+      const kept = this.#tail.slice(-TAIL_LENGTH);
+      const tail = kept.length < this.#length ? kept.replace(/^[^\r\n]*[\r\n]?/, "") : kept;
+      const lastWord = tail.split(/\s/).at(-1) ?? "";
+      send(/\w/.test(lastWord) ? tail.slice(0, -lastWord.length) : tail);
+    }, TAIL_EVERY_MS);
+    return () => clearInterval(timer);
   }
 
   finish(): string {

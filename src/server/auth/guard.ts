@@ -2,6 +2,7 @@ import cookie from "@fastify/cookie";
 import csrfProtection from "@fastify/csrf-protection";
 import helmet from "@fastify/helmet";
 import type { FastifyInstance, FastifyRequest } from "fastify";
+import { within } from "../../deadline.ts";
 import type { Services } from "../../services/services.ts";
 import { refusal, wantsPage } from "../http.ts";
 import { bearerToken, type Viewer, type Viewers } from "./viewers.ts";
@@ -12,6 +13,9 @@ declare module "fastify" {
     viewer: Viewer;
   }
 }
+
+const REDIS_DEADLINE_MS = 4000;
+const UNTIL_REDIS_IS_BACK = "All commands and runs wait until it is back. Kody keeps trying.";
 
 export const strictPolicy = {
   defaultSrc: ["'none'"],
@@ -38,9 +42,11 @@ export async function protect(server: FastifyInstance, { store }: Services, view
     reply.header("cache-control", "no-store");
   });
   server.addHook("onRequest", async (request) => {
-    // A command to Redis would wait for as long as it is away.
-    if (store.redis.status !== "ready" && (request.headers.cookie || bearerToken(request)))
-      throw refusal(503, "Redis cannot be reached. Kody keeps trying.");
+    if (!request.headers.cookie && !bearerToken(request)) return;
+    // A command to Redis would wait for as long as it is away or frozen.
+    if (store.redis.status !== "ready") throw refusal(503, `Redis cannot be reached. ${UNTIL_REDIS_IS_BACK}`);
+    if ((await within(REDIS_DEADLINE_MS, store.redis.ping())) === "late")
+      throw refusal(503, `Redis does not answer. ${UNTIL_REDIS_IS_BACK}`);
   });
 }
 

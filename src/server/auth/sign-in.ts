@@ -16,7 +16,8 @@ export const CALLBACK_PATH = "/auth/github/callback";
 
 const ADMIN_SESSION_MS = 14 * DAY_MS;
 const CALLBACKS_PER_MINUTE = 20;
-const FLOW_COOKIE = "kody_sign_in";
+/** One for each sign-in, since two tabs may be at it together. */
+const flowCookie = (state: string) => `kody_sign_in_${hash("sha256", state).slice(0, 12)}`;
 const FLOW_SECONDS = 600;
 
 /** Where to go after signing in: a path of Kody's own, and nothing that a browser could read as another host. */
@@ -72,7 +73,7 @@ export async function signInRoutes(server: FastifyInstance, services: Services, 
       code_challenge: hash("sha256", verifier, "base64url"),
       code_challenge_method: "S256",
     });
-    reply.setCookie(FLOW_COOKIE, [state, verifier, next].join(" "), options);
+    reply.setCookie(flowCookie(state), [state, verifier, next].join(" "), options);
     return reply.redirect(`${settings.serverUrl}/login/oauth/authorize?${query}`);
   });
 
@@ -82,8 +83,8 @@ export async function signInRoutes(server: FastifyInstance, services: Services, 
   server.get(CALLBACK_PATH, limited, async (request, reply) => {
     const answer = z.object({ code: textSchema, state: textSchema }).parse(request.query);
     const [state, verifier, next = "/"] =
-      request.unsignCookie(request.cookies[FLOW_COOKIE] ?? "").value?.split(" ") ?? [];
-    reply.clearCookie(FLOW_COOKIE, viewers.cookieOptions(request));
+      request.unsignCookie(request.cookies[flowCookie(answer.state)] ?? "").value?.split(" ") ?? [];
+    reply.clearCookie(flowCookie(answer.state), viewers.cookieOptions(request));
     if (!verifier || answer.state !== state) return turnBack(reply, "expired", next);
     if (!answer.code) return turnBack(reply, "declined", next);
     try {

@@ -11,6 +11,7 @@ import { createTokenCheck } from "./token-check.ts";
 const SESSION_COOKIE = "kody_session";
 const LONGEST_TRUST_MS = 60_000;
 const SWEEPS_TRUSTED = 6;
+const RENEW_AT_MOST_EVERY_MS = 2000;
 
 /** Whoever a request comes from. */
 export interface Viewer {
@@ -19,6 +20,8 @@ export interface Viewer {
   isAdmin: boolean;
   /** Undefined for the operator, who sees every repository. */
   repoIds: ReadonlySet<number> | undefined;
+  /** The same person, with their access as GitHub has it now. */
+  renew?(): Promise<Viewer>;
 }
 
 export const admin: Viewer = { login: "admin", isAdmin: true, repoIds: undefined };
@@ -55,6 +58,15 @@ export function createViewers(services: Services) {
     return known;
   }
 
+  async function member(login: string, token: string): Promise<Viewer> {
+    const renew = async () => {
+      const isRecent = trustMs - access.getRemainingTTL(token) < RENEW_AT_MOST_EVERY_MS;
+      if (!isRecent) await access.fetch(token, { forceRefresh: true });
+      return member(login, token);
+    };
+    return { login, isAdmin: false, repoIds: await writableRepos(token), renew };
+  }
+
   /** `Lax`, so that the link in a state comment opens signed in. */
   function cookieOptions(request: FastifyRequest): CookieSerializeOptions {
     return { path: "/", httpOnly: true, sameSite: "lax", secure: originOf(request, settings).startsWith("https:") };
@@ -68,7 +80,7 @@ export function createViewers(services: Services) {
     if (!session) return undefined;
     if (session.role === "admin") return admin;
     try {
-      return { login: session.login, isAdmin: false, repoIds: await writableRepos(session.token) };
+      return await member(session.login, session.token);
     } catch (error) {
       // The person has revoked the App's authorisation, or their token has expired.
       if (statusOf(error) !== 401) throw error;

@@ -28,6 +28,12 @@ const replySchema = z.object({
   text: textSchema.default(""),
 });
 
+const retrySchema = z.object({
+  from: z.string({ error: "must be the id of a step." }).optional(),
+  fresh: z.boolean({ error: "must be true or false." }).default(false),
+  text: textSchema.default(""),
+});
+
 /** The names that `@kody signal` takes. */
 const signalSchema = z.object({
   name: z.string().regex(/^\w[\w.:/-]{0,99}$/, "must be up to 100 letters, digits and the marks _ . : / -"),
@@ -66,17 +72,19 @@ export function runActionRoutes(server: FastifyInstance, services: Services): vo
     await cancelRuns(services, [run], actor, `\`${actor.by}\` cancelled it.`);
   });
 
-  action("retry", async (run, actor, { viewer }) => {
+  action("retry", async (run, actor, { viewer, body }) => {
+    const { from, fresh, text } = retrySchema.parse(body ?? {});
+    if (fresh && from) throw refusal(400, "Give `fresh` or `from`, not both.");
     if (!(await canRetry(services, run))) {
       const rule = "Only a task's latest run can be retried, within 14 days of failing or being cancelled.";
       throw refusal(409, `${rule} \`@kody retry --fresh\` in the thread starts anew.`);
     }
-    if (canResume(run, undefined)) {
-      await resumeRun(services, run, actor, {});
+    if (!fresh && canResume(run, from)) {
+      await resumeRun(services, run, actor, { from }, text ? { text } : undefined);
       return { id: run.id };
     }
     // A run trusts the GitHub account that asked for it, and the one named `admin` is not the operator's.
-    return { id: await runAgain(services, run, viewer.isAdmin ? run.request.by : actor.by) };
+    return { id: await runAgain(services, run, viewer.isAdmin ? run.request.by : actor.by, text) };
   });
 
   action("messages", async (run, actor, { body }) => {
@@ -92,8 +100,13 @@ export function runActionRoutes(server: FastifyInstance, services: Services): vo
   });
 }
 
-/** A run that failed at its very end has nothing left to resume, so the same request becomes a new run. */
-async function runAgain({ store, github, scheduler }: Services, run: RunRecord, by: string): Promise<string> {
+/** The same request as a new run, as one that failed at its very end needs: it has nothing left to resume. */
+async function runAgain(
+  { store, github, scheduler }: Services,
+  run: RunRecord,
+  by: string,
+  note: string,
+): Promise<string> {
   const { repo, place } = run.request;
   const api = github.forRepo(repo);
   const [commit, subject, discussion] = await Promise.all([
@@ -104,7 +117,8 @@ async function runAgain({ store, github, scheduler }: Services, run: RunRecord, 
   if (subject?.state === "closed") throw refusal(409, `#${place?.number} is closed. Reopen it, then retry.`);
   const id = runIdFor(repo.id, `retry of ${run.id} ${run.epoch}`);
   const { delivery, flow, ...asked } = run.request;
-  await store.runs.create(id, { ...asked, by, trigger: "command", commit }, discussion);
+  const text = [asked.text, note].filter(Boolean).join("\n\n");
+  await store.runs.create(id, { ...asked, text, by, trigger: "command", commit, askedAt: Date.now() }, discussion);
   await scheduler.advance(taskOf(run.request));
   return id;
 }

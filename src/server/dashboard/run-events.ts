@@ -1,17 +1,23 @@
 import { finished, Readable } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import type { FastifyInstance, FastifyRequest } from "fastify";
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
+import type { Queues } from "../../queue/queues.ts";
 import { type JournalEntry, journalEntrySchema } from "../../runner/journal.ts";
 import type { Services } from "../../services/services.ts";
+import { isLive } from "../../store/run-record.ts";
 import type { RunEvents, TranscriptEntry } from "../api-types.ts";
 import { maySee, type Viewers } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";
 import { presentable } from "./presentable.ts";
 import { positionSchema, requestedRun, viewRun } from "./run-view.ts";
+import { readSituation, type Situation } from "./situation.ts";
 
 /** A hint can be missed, access can be lost, and a proxy drops a silent connection. */
 const LOOK_EVERY_MS = 10_000;
+/** No hint tells of a live run's place in the queue, or of its worker's death. All streams share one look at those. */
+const SITUATION_EVERY_MS = 1000;
 /** Changes that come closer together than this are sent as one. */
 const PAUSE_MS = 100;
 
@@ -21,9 +27,15 @@ const ENTRIES_AT_ONCE = 200;
 const STREAMS_PER_PERSON = 100;
 
 /** One run as server-sent events. An event's id is the place in the journal from which to go on. */
-export function runEventRoutes(server: FastifyInstance, services: Services, viewers: Viewers): void {
+export function runEventRoutes(server: FastifyInstance, services: Services, queues: Queues, viewers: Viewers): void {
   const { runs, notifications } = services.store;
   const streams = new Set<FastifyRequest>();
+
+  const situation = new LRUCache<"now", Situation>({
+    max: 1,
+    ttl: SITUATION_EVERY_MS,
+    fetchMethod: () => readSituation(services, queues),
+  });
 
   function frame<Name extends keyof RunEvents>(name: Name, data: RunEvents[Name]): string {
     return `event: ${name}\ndata: ${presentable(data, services.redact)}\n\n`;
@@ -43,7 +55,7 @@ export function runEventRoutes(server: FastifyInstance, services: Services, view
         const [viewer, run] = await Promise.all([viewers.identify(request), runs.get(id)]);
         if (!viewer || !run || !maySee(viewer, run.request.repo.id)) return yield frame("gone", true);
         const [view, patchVersion] = await Promise.all([
-          viewRun(services, run).then((current) => frame("run", current)),
+          situation.forceFetch("now").then(async (now) => frame("run", await viewRun(services, run, now))),
           runs.patchVersion(id),
         ]);
         for (let hasMore = true; hasMore; ) {
@@ -58,7 +70,7 @@ export function runEventRoutes(server: FastifyInstance, services: Services, view
         Object.assign(sent, { view, patchVersion });
 
         await delay(PAUSE_MS);
-        const quietMs = Math.min(LOOK_EVERY_MS, viewers.trustMs);
+        const quietMs = Math.min(isLive(run) && !run.wait ? SITUATION_EVERY_MS : LOOK_EVERY_MS, viewers.trustMs);
         if (!closed.aborted) await delay(quietMs, undefined, { signal: changed.signal, ref: false }).catch(() => {});
       } finally {
         stopListening();

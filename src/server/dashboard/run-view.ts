@@ -3,11 +3,13 @@ import type { FastifyRequest } from "fastify";
 import { z } from "zod";
 import type { Services } from "../../services/services.ts";
 import { retention } from "../../store/keys.ts";
-import { type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
+import { isLive, type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
 import { currentRun, getTask } from "../../thread/tasks.ts";
 import type { RunView } from "../api-types.ts";
 import { maySee } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";
+import { retriesOf } from "./retries.ts";
+import type { Situation } from "./situation.ts";
 
 /** A place in a run's journal. */
 export const positionSchema = z.coerce.number().pipe(z.int32().min(0)).catch(0);
@@ -16,6 +18,9 @@ export const positionSchema = z.coerce.number().pipe(z.int32().min(0)).catch(0);
 export async function requestedRun({ store }: Services, request: FastifyRequest): Promise<RunRecord> {
   const { id } = z.object({ id: z.string() }).parse(request.params);
   const run = /^\w+$/.test(id) ? await store.runs.get(id) : undefined;
+  // The repository may be newer than what Kody last heard of this person's access.
+  if (run && !maySee(request.viewer, run.request.repo.id))
+    request.viewer = (await request.viewer.renew?.()) ?? request.viewer;
   if (run && maySee(request.viewer, run.request.repo.id)) return run;
   throw refusal(404, "There is no such run.");
 }
@@ -31,21 +36,24 @@ export async function canRetry(services: Services, run: RunRecord): Promise<bool
   return isKept && (await currentRun(services, taskOf(run.request)))?.id === run.id;
 }
 
-async function linkedArtifact(services: Services, { wait, request }: RunRecord): Promise<string | undefined> {
-  const task = wait?.kind === "approval" ? await getTask(services, taskOf(request)) : undefined;
-  const artifacts = Object.values(task?.state.artifacts ?? {});
-  return artifacts.find(({ commentId }) => wait?.comment?.includes(`#issuecomment-${commentId})`))?.content;
-}
-
-export async function viewRun(services: Services, run: RunRecord): Promise<RunView> {
-  const mail = run.mailCount > 0 ? await services.store.runs.mail(run.id) : [];
+export async function viewRun(services: Services, run: RunRecord, situation: Situation): Promise<RunView> {
+  const [mail, task, mayRetry] = await Promise.all([
+    run.mailCount > 0 ? services.store.runs.mail(run.id) : [],
+    getTask(services, taskOf(run.request)),
+    canRetry(services, run),
+  ]);
+  const artifacts = run.wait?.kind === "approval" ? Object.values(task?.state.artifacts ?? {}) : [];
+  // Once a later command has run, the task's pull request may be another.
+  const isCurrent = isLive(run) || task?.recorded.at(-1)?.startsWith(`${run.id}:`);
   return {
-    run,
+    run: situation.show(run),
+    pullUrl: z.string().safeParse(run.end?.payload.prUrl).data ?? (isCurrent ? task?.state.core.prUrl : undefined),
     waitId: run.wait && waitIdOf(run.wait),
-    artifact: await linkedArtifact(services, run),
+    artifact: artifacts.find(({ commentId }) => run.wait?.comment?.includes(`#issuecomment-${commentId})`))?.content,
     messages: mail.flatMap((letter) =>
       letter.type === "say" ? { id: letter.id, by: letter.by, text: letter.text } : [],
     ),
-    canRetry: await canRetry(services, run),
+    canRetry: mayRetry,
+    retries: mayRetry ? retriesOf(run) : [],
   };
 }

@@ -1,5 +1,6 @@
+import type { Figures } from "../../store/history/statistics.ts";
 import { DAY_MS } from "../../store/keys.ts";
-import type { Figures } from "../../store/statistics.ts";
+import type { RunStatus } from "../../store/run-record.ts";
 import type { Day, Spender } from "../api-types.ts";
 
 export interface Use {
@@ -11,25 +12,15 @@ export interface Use {
 }
 
 /** The overview's figures, in one pass, since they cover a month of every repository. */
-export function sumUp(daily: { day: number; repos: Figures[] }[]) {
+export function sumUp(daily: { day: number; records: Figures[] }[], ends: Partial<Record<RunStatus, number>>[]) {
   const byRepo = new Map<number, Use>();
   const byModel = new Map<string, Use>();
   const times: number[] = [];
-  const days = daily.map(({ day, repos }): Day => {
-    const sums = { succeeded: 0, failed: 0, stopped: 0, usd: 0 };
+  const days = daily.map(({ day, records }, at): Day => {
+    const { succeeded = 0, failed = 0, cancelled = 0, superseded = 0 } = ends[at] ?? {};
+    const sums = { succeeded, failed, stopped: cancelled + superseded, usd: 0 };
     const firstTime = times.length;
-    for (const {
-      repoId,
-      succeeded = 0,
-      failed = 0,
-      cancelled = 0,
-      superseded = 0,
-      msToPull = [],
-      models = {},
-    } of repos) {
-      sums.succeeded += succeeded;
-      sums.failed += failed;
-      sums.stopped += cancelled + superseded;
+    for (const { repoId, msToPull = [], models = {} } of records) {
       times.push(...msToPull);
       for (const [model, use] of Object.entries(models)) {
         sums.usd += use.usd ?? 0;
@@ -58,7 +49,7 @@ export function rank<Key>(totals: Map<Key, Use>, nameOf: (key: Key) => string): 
     .sort((a, b) => (b.usd ?? 0) - (a.usd ?? 0) || b.tokens - a.tokens);
 }
 
-function median(values: number[]): number | undefined {
+export function median(values: number[]): number | undefined {
   const sorted = new Float64Array(values).sort();
   const [low, high] = [sorted[(sorted.length - 1) >> 1], sorted[sorted.length >> 1]];
   return low === undefined || high === undefined ? undefined : (low + high) / 2;

@@ -26,7 +26,7 @@ interface Field {
 function field({ name, label, help, value, type, placeholder, setBy }: Field): Markup {
   return html`<label>${label}
     <input name="${name}" type="${type ?? "text"}" value="${value}" placeholder="${placeholder}"
-      autocomplete="off" autocapitalize="off" spellcheck="false" ${setBy && html`readonly`}>
+      autocomplete="${type === "password" ? "off" : "on"}" autocapitalize="off" spellcheck="false" ${setBy && html`readonly`}>
     <span class="muted">${setBy ? `Set by ${setBy}.` : help}</span>
   </label>`;
 }

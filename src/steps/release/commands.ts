@@ -38,6 +38,7 @@ export async function runReleaseCommand(
   const { exitCode, timedOut, output } = await sandbox.exec(fillIn(command, variables), {
     env: { CI: "1", ...variables },
     maxOutput: OUTPUT_KEPT,
+    onTail: thread.progress.print,
     timeoutMs,
     signal,
   });

@@ -92,13 +92,19 @@ export async function ownReviews(github: RepoApi, reviews: Review[]): Promise<Ow
   return own;
 }
 
+export function inBodies(reviews: OwnReview[]): PostedFinding[] {
+  return reviews.flatMap((review) =>
+    findingsIn(review.body).map((finding, index) => ({
+      ...finding,
+      id: `${review.id}.${index}`,
+      url: review.html_url,
+    })),
+  );
+}
+
 /** The findings in bodies that `latest` made or left open. */
 export function openInBodies(reviews: OwnReview[], latest: OwnReview): PostedFinding[] {
-  return reviews.flatMap((review) =>
-    findingsIn(review.body)
-      .map((finding, index) => ({ ...finding, id: `${review.id}.${index}`, url: review.html_url }))
-      .filter(({ id }) => review.id === latest.id || latest.record.carried.includes(id)),
-  );
+  return inBodies(reviews).filter(({ id }) => id.startsWith(`${latest.id}.`) || latest.record.carried.includes(id));
 }
 
 /** The threads that these reviews began, resolved or not. */

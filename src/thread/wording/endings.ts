@@ -1,5 +1,5 @@
 import { failure, KodyError } from "../../errors.ts";
-import { count, dollars, duration, moment, tokens } from "../../figures.ts";
+import { cost, count, duration, moment, tokens } from "../../figures.ts";
 import { fenced, fitText, inlineCode } from "../../github/safe-text.ts";
 import { actionStemOf } from "../../profile/parse-profile.ts";
 import type { End, Progress, RunRecord } from "../../store/run-record.ts";
@@ -64,11 +64,10 @@ export function cancelled(reason: string): Stop {
 }
 
 /** What a run has cost so far. */
-export function spending({ turns, usage }: Pick<Progress, "turns" | "usage">): string {
+export function spending({ turns, usage, metered }: Pick<Progress, "turns" | "usage" | "metered">): string {
   if (turns === 0 && usage.input === 0) return "no model used";
-  const cost = usage.usd === null ? "cost unknown" : dollars(usage.usd) + (usage.assumed ? " at an assumed price" : "");
   const used = `${tokens(usage.input)} tokens in (${tokens(usage.cached)} cached), ${tokens(usage.output)} out`;
-  return `${count(turns, "turn")} · ${used} · ${cost}`;
+  return `${count(turns, "turn")} · ${used} · ${cost({ usage, metered })}`;
 }
 
 export function costLine(progress: Progress): string {

@@ -1,6 +1,6 @@
 import { count, duration, moment } from "../../figures.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import type { Progress, RunRecord, RunStatus, StepProgress } from "../../store/run-record.ts";
+import { askedAt, type Progress, type RunRecord, type RunStatus, type StepProgress } from "../../store/run-record.ts";
 import { spending } from "./endings.ts";
 import { bullets, sections } from "./markdown.ts";
 
@@ -28,7 +28,7 @@ export interface TaskView {
 /** The part of the state comment that people read, which is also the answer to `status`. */
 export function describeTask({ run, others, prUrl, runLink }: TaskView): string {
   const { progress, request } = run;
-  const elapsed = run.startedAt && duration((run.endedAt ?? Date.now()) - run.startedAt);
+  const elapsed = run.startedAt && duration((run.endedAt ?? Date.now()) - askedAt(run));
   const queued = others.filter((other) => other.status === "queued");
   const details = [
     run.status === "running" && progress.activity && `**Now:** ${inlineCode(progress.activity)}`,

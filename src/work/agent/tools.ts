@@ -30,7 +30,7 @@ export async function agentTools(
   const runsOwnFiles = mcpServers.length > 0 || (skills.length > 0 && names.includes("bash"));
   if (runsOwnFiles) await copyProfileFiles(await sandbox(), profile);
   const tools = [
-    ...sandboxTools(sandbox, names),
+    ...sandboxTools(sandbox, names, work.attempt.progress.print),
     ...(names.includes("verify") ? [verifyTool(work)] : []),
     ...(names.includes("github") ? [githubTool(work.attempt)] : []),
     ...(skills.length > 0 ? [skillTool(skillsOf(profile))] : []),

@@ -1,19 +1,19 @@
-import { DAY_MS, key } from "./keys.ts";
+import { DAY_MS, key } from "../keys.ts";
+import { savingDays } from "./daily-records.ts";
+import { accounting } from "./pulls.ts";
 
 // Statistics are counted inside the scripts that change a run, so they cost no round trip and count each change once.
 
 /** A hash for each day, with a JSON record for each repository. */
 export const DAILY = key("daily", 1);
 export const DAYS_KEPT = 30;
-/** Follows a day's key in the name of a counter of its changes. */
-export const VERSION = ":version";
 /** A hash of running totals. A field is a name and its labels, joined by tabs. */
 export const TOTALS = key("totals", 1);
 /** The upper bounds of every histogram. */
 export const SECONDS_BUCKETS = [0.1, 0.5, 1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 14_400, 86_400];
 
 /** Lua that needs `now` and `repo`. */
-export const counting = `
+export const counting = `${savingDays}
   local function addTotal(amount, ...)
     redis.call('HINCRBYFLOAT', '${TOTALS}', table.concat({ ... }, '\\t'), amount)
   end
@@ -23,14 +23,12 @@ export const counting = `
     local figures = cjson.decode(redis.call('HGET', day, repo) or '{}')
     figures.repoId = tonumber(repo)
     change(figures)
-    redis.call('HSET', day, repo, cjson.encode(figures))
-    redis.call('INCR', day .. '${VERSION}')
-    for _, key in ipairs({ day, day .. '${VERSION}' }) do redis.call('PEXPIRE', key, ${DAYS_KEPT * DAY_MS}) end
+    saveInDay(day, repo, figures, ${DAYS_KEPT * DAY_MS})
   end
 `;
 
 /** Lua for the scripts that change a run. They call it through `pcall`, since a figure must never stop a run. */
-export const tallying = `${counting}
+export const tallying = `${counting}${accounting}
   local function observe(ms, name, label)
     local seconds, bound = math.max(ms, 0) / 1000, 'Infinity'
     for _, upper in ipairs({ ${SECONDS_BUCKETS.toReversed().join(", ")} }) do
@@ -40,9 +38,6 @@ export const tallying = `${counting}
     addTotal(seconds, name, label, 'sum')
   end
 
-  -- cjson refuses half of a surrogate pair, which a cut text may end in.
-  local function decode(text) return cjson.decode((string.gsub(text, '\\\\ud', '\\\\u0'))) end
-
   local function tallyStart()
     redis.call('HSETNX', run, 'workingSince', now)
     local queuedAt = redis.call('HGET', run, 'queuedAt')
@@ -51,9 +46,13 @@ export const tallying = `${counting}
 
   -- The journal entry of the step that opened a pull request carries that fact.
   local function tallyEntry(text)
-    if not string.find(text, '"opened":true', 1, true) or not decode(text).gave.pullRequest.opened then return end
+    local pull = string.find(text, '"opened":true', 1, true) and decode(text).gave.pullRequest
+    if not pull or not pull.opened then return end
+    local createdAt, request, progress = unpack(redis.call('HMGET', run, 'createdAt', 'request', 'progress'))
+    request = decode(request)
+    openPull(pull.number, request, decode(progress))
     if redis.call('HSETNX', run, 'pullOpenedAt', now) == 0 then return end
-    local ms = now - redis.call('HGET', run, 'createdAt')
+    local ms = now - math.min(request.askedAt or now, tonumber(createdAt))
     observe(ms, 'time_to_pull_request', '')
     changeDay(function(figures)
       figures.msToPull = figures.msToPull or {}
@@ -64,14 +63,15 @@ export const tallying = `${counting}
   local function tallyEnd()
     local command, since, progress = unpack(redis.call('HMGET', run, 'command', 'workingSince', 'progress'))
     addTotal(1, 'runs', command, status)
-    changeDay(function(figures) figures[status] = (figures[status] or 0) + 1 end)
+    progress = decode(progress)
+    chargePull(progress)
     if not since then return end
     redis.call('HDEL', run, 'workingSince')
     observe(now - since, 'run', command)
     -- A retry keeps the steps that had finished, and those were counted then.
     local counted = tonumber(redis.call('HGET', run, 'stepsCountedTo') or 0)
     local latest = counted
-    for _, step in ipairs(decode(progress).steps or {}) do
+    for _, step in ipairs(progress.steps or {}) do
       if step.startedAt and (step.status == 'done' or step.status == 'failed') and step.endedAt > counted then
         observe(step.endedAt - step.startedAt, 'step', string.match(step.id, '[^/]*$'))
         latest = math.max(latest, step.endedAt)

@@ -1,0 +1,58 @@
+import { Queue } from "bullmq";
+import { afterAll, beforeAll, vi } from "vitest";
+import { openHistory } from "../../../bench/history.ts";
+import { QUEUE_PREFIX } from "../../../src/queue/queues.ts";
+import { json } from "../../server/support.ts";
+import { useBrowser } from "../../support/browser.ts";
+import { useRedis } from "../../support/shared-redis.ts";
+import { useWorld } from "../../support/world.ts";
+
+const redis = useRedis();
+export const world = useWorld({ env: () => ({ REDIS_URL: redis.url, KODY_SWEEP_MS: "350" }) });
+export const openPage = useBrowser();
+
+/** The same Redis from behind: `history` writes runs of the past, and the queues are as Bull Board has them. */
+export const backstage = {} as { history: ReturnType<typeof openHistory>; runs: Queue; intake: Queue };
+beforeAll(async () => {
+  backstage.history = openHistory(redis.url);
+  const connection = backstage.history.store.redis;
+  await connection.config("SET", "appendfsync", "no");
+  for (const name of ["runs", "intake"]) backstage[name] = new Queue(name, { connection, prefix: QUEUE_PREFIX });
+});
+afterAll(async () => {
+  await Promise.all([backstage.runs.close(), backstage.intake.close()]);
+  backstage.history.store.close();
+});
+
+export const sees = (page, text) => page.getByText(text).first().waitFor();
+export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+export const follow = (page, name) => page.getByRole("link", { name }).first().click();
+export const hasStatus = (page, name) => page.getByRole("status").filter({ hasText: name }).waitFor();
+export const eventually = (check) => vi.waitFor(check, { timeout: 40_000, interval: 100 });
+export const api = async (path) => (await world.admin(path)).json();
+
+export async function asOperator(next, options = {}) {
+  const page = await openPage(options);
+  await page.goto((await (await world.admin("/api/sign-in-links", json({ next }))).json()).url);
+  return page;
+}
+
+export async function authorize(page, login) {
+  await page.getByLabel("Login").fill(login);
+  await press(page, "Authorize");
+}
+
+export async function asMember(login, path) {
+  const page = await openPage();
+  await page.goto(world.kody.url + path);
+  await follow(page, "Sign in with GitHub");
+  await authorize(page, login);
+  await page.waitForURL(world.kody.url + path);
+  return page;
+}
+
+/** The id of the thread's latest run, once it has one. */
+export function runOf(thread) {
+  const query = new URLSearchParams({ q: `${thread.repo.fullName}#${thread.number}` });
+  return eventually(async () => (await api(`/api/runs?${query}`)).runs[0].id);
+}
