@@ -99,6 +99,7 @@ export class Work {
           signal: teardown,
           onRefusedHost: (host) => progress.refusedHost(host),
           onActivity: (text) => progress.activity(text),
+          watch: (kind, text) => progress.watch(kind, text),
           onEmptySubmodules: (paths) => progress.notice(deliveryWords.emptySubmodules(paths)),
         },
         this.provision(),

@@ -12,7 +12,7 @@ import { byJob, commitToCheck } from "./gates.ts";
 import { type Housekeeping, USES_INSTALL_CACHE } from "./housekeeping.ts";
 import { copyFromCache, type InstallPlan, installAndBuild, layersFor, planInstall } from "./install.ts";
 import type { InstallCache, InstallCaches } from "./install-cache/index.ts";
-import type { Gate, GateResult, RunOptions } from "./types.ts";
+import type { Gate, GateResult, RunOptions, Watcher } from "./types.ts";
 import { type Start, Workspace } from "./workspace.ts";
 
 /** A sandbox takes memory, so the one that was started ahead for the gates ends if they are not asked for soon. */
@@ -181,10 +181,22 @@ export class Clones {
   /** Runs an install, a build or a gate. Its untracked output stays, and tracked files are put back after it. */
   private async run(clone: Clone, reach: Reach, step: Gate): Promise<GateResult> {
     const activities: Record<string, string> = { setup: "Installing dependencies", build: "Building" };
-    this.options.onActivity(activities[step.name] ?? `Running the ${step.name} gate`);
-    const result = await runCommand(await clone.enter(await this.access(reach)), step, this.signal);
+    const preparing = activities[step.name];
+    const watcher = this.watch(preparing ? "install" : "gate", preparing ?? `Running the ${step.name} gate`);
+    let result: GateResult | undefined;
+    try {
+      result = await runCommand(await clone.enter(await this.access(reach)), step, this.signal, watcher.print);
+    } finally {
+      watcher.end(result?.passed ?? false);
+    }
     const rewrote = await clone.restoreTrackedFiles();
     return rewrote.length > 0 ? { ...result, rewrote } : result;
+  }
+
+  private watch(kind: "install" | "gate", activity: string): Watcher {
+    if (this.options.watch) return this.options.watch(kind, activity);
+    this.options.onActivity(activity);
+    return { print() {}, end() {} };
   }
 
   private async prepareSpare(): Promise<Clone> {
@@ -227,7 +239,7 @@ export class Clones {
   private installCache(): Promise<InstallCache | undefined> {
     this.loading ??= (async () => {
       const pending = this.services.installCaches.get(this.options, await this.provision(), () =>
-        this.options.onActivity("Installing dependencies"),
+        this.watch("install", "Installing dependencies"),
       );
       const cache = await unlessAborted(pending, this.signal);
       if (!cache) return undefined;

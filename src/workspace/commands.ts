@@ -7,15 +7,22 @@ const GATE_MINUTES = 10;
 const SETUP_MINUTES = 30;
 const MAX_OUTPUT = 20_000;
 
-export async function runCommand(sandbox: Sandbox, gate: Gate, signal: AbortSignal): Promise<GateResult> {
+export async function runCommand(
+  sandbox: Sandbox,
+  gate: Gate,
+  signal: AbortSignal,
+  onTail: (tail: string) => void,
+): Promise<GateResult> {
   const { name, timeoutMinutes = name === "setup" ? SETUP_MINUTES : GATE_MINUTES } = gate;
   const started = performance.now();
   const { exitCode, timedOut, output } = await sandbox.exec(scriptOf(gate), {
     timeoutMs: timeoutMinutes * 60_000,
     env: { CI: "1" },
     maxOutput: MAX_OUTPUT,
+    onTail,
     signal,
   });
+  onTail(output);
   const ms = Math.round(performance.now() - started);
   return { name, command: commandLine(gate), passed: exitCode === 0 && !timedOut, timedOut, ms, output };
 }

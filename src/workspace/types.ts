@@ -77,5 +77,13 @@ export interface RunOptions extends Repository {
   onRefusedHost(host: string): void;
   /** Told of slow work as it starts, in words for the thread. */
   onActivity(activity: string): void;
+  /** Is told of an install or a gate in place of `onActivity`, and then of its output and its end. */
+  watch?(kind: "install" | "gate", activity: string): Watcher;
   onEmptySubmodules?(paths: string[]): void;
+}
+
+export interface Watcher {
+  /** The end of the output so far. */
+  print(tail: string): void;
+  end(passed: boolean): void;
 }

@@ -14,7 +14,7 @@ export const columns = { repo: 1, command: 1 + CODE_BYTES, by: 1 + 2 * CODE_BYTE
 export const ROW_BYTES = 1 + 3 * CODE_BYTES;
 export const END_BYTES = 4;
 export const statuses = runStatusSchema.options;
-export const FIRST_END_STATUS = statuses.indexOf(endStatuses[0]);
+const FIRST_END_STATUS = statuses.indexOf(endStatuses[0]);
 
 /** Redis does nothing else while a script runs. */
 const ROWS_AT_ONCE = 500;

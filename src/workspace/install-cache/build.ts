@@ -55,7 +55,7 @@ export async function buildInstallCache(
   host: SandboxHost,
   folder: string,
   source: Repository,
-  { command, provision, signal }: { command: string; provision: Provision; signal: AbortSignal },
+  { command, provision, signal, onTail }: { command: string; provision: Provision; signal: AbortSignal; onTail(tail: string): void },
 ): Promise<Install> {
   const { mirror, trustedCommit, secrets } = source;
   // Many builds take their version from the nearest tag.
@@ -80,7 +80,7 @@ export async function buildInstallCache(
     const sandbox = await clone.enter({ network, secrets });
     await clone.checkOut(position);
     const readsSoFar = await watchReads(clone, entries);
-    const result = await runCommand(sandbox, { name: "setup", command }, signal);
+    const result = await runCommand(sandbox, { name: "setup", command }, signal, onTail);
     if (!result.passed) throw preparationFailure(result, "the default branch", secrets);
     const reads = await readsSoFar();
     const rewrote = await clone.restoreTrackedFiles();

@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { mkdir, readFile, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -7,7 +8,7 @@ import { parseOrNothing } from "../../environment/files.ts";
 import type { Provision } from "../../environment/provision/types.ts";
 import { ignoring, namesIn, repositoryFolders, uniqueName } from "../../git/folders.ts";
 import type { SandboxHost } from "../../sandbox/types.ts";
-import type { Repository } from "../types.ts";
+import type { Repository, Watcher } from "../types.ts";
 import { buildInstallCache, installSchema, layerPath } from "./build.ts";
 import { installKey } from "./key.ts";
 import { isDerivedFrom } from "./sources.ts";
@@ -30,13 +31,15 @@ export interface InstallCache extends z.infer<typeof manifestSchema> {
 
 export interface InstallCaches {
   /** The cache for the default branch, built if there is none or it is damaged. Undefined with no install. */
-  get(repository: Repository, provision: Provision, onBuild?: () => void): Promise<InstallCache | undefined>;
+  get(repository: Repository, provision: Provision, onBuild?: () => Watcher): Promise<InstallCache | undefined>;
   close(): Promise<void>;
 }
 
 /** A build belongs to no run: one that is cancelled leaves it to finish for the others. */
 export function createInstallCaches(dataDir: string, host: SandboxHost): InstallCaches {
   const pending = new Map<string, Promise<InstallCache>>();
+  /** Each build's output, by its id, for all the runs that wait for it. */
+  const tails = new EventEmitter().setMaxListeners(0);
   const closing = new AbortController();
   const { signal } = closing;
 
@@ -45,10 +48,12 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
     repository: Repository,
     provision: Provision,
     command: string,
+    id: string,
   ): Promise<InstallCache> {
+    const onTail = (tail: string) => void tails.emit(id, tail);
     const draft = `${folder}.draft`;
     try {
-      const install = await buildInstallCache(host, layerPath(draft, ""), repository, { command, provision, signal });
+      const install = await buildInstallCache(host, layerPath(draft, ""), repository, { command, provision, signal, onTail });
       const manifest = { ...install, builtAt: Date.now(), ...(await measure(draft)) };
       await writeFile(join(draft, MANIFEST), JSON.stringify(manifest), { flush: true });
       await rename(draft, folder);
@@ -77,7 +82,6 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
 
       const ready = await find();
       if (ready) return ready;
-      onBuild?.();
       await mkdir(installs, { recursive: true });
       const id = `${repoId} ${key} ${trustedCommit}`;
       const built =
@@ -85,9 +89,15 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
         withBuildLock(
           join(installs, `${key}.lock`),
           signal,
-          async () => (await find()) ?? build(join(installs, `${key}-${uniqueName()}`), repository, provision, command),
+          async () => (await find()) ?? build(join(installs, `${key}-${uniqueName()}`), repository, provision, command, id),
         ).finally(() => pending.delete(id));
       pending.set(id, built);
+      const watcher = onBuild?.();
+      if (!watcher) return built;
+      tails.on(id, watcher.print);
+      const [{ status }] = await Promise.allSettled([built]);
+      tails.off(id, watcher.print);
+      watcher.end(status === "fulfilled");
       return built;
     },
 

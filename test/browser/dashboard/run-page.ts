@@ -13,6 +13,7 @@ import {
   eventually,
   follow,
   hasStatus,
+  latches,
   openPage,
   press,
   runOf,
@@ -21,7 +22,8 @@ import {
 } from "./setup.ts";
 
 test("the install, the model, a command and a gate are each named while they last, with their output as it comes", async () => {
-  const waiting = (name) => `echo ${name} says $((6 * 7)); sleep 3`;
+  const waiting = (name) => `echo ${name} says $((6 * 7)); until [ -e ${latches()}/${name} ]; do sleep 0.1; done`;
+  const release = (name) => writeFile(join(latches(), name), "");
   const thinking = held(bash(waiting("command")));
   const config = { setup: waiting("install"), quality: { testUnit: waiting("gate") } };
   const thread = await world.issue({ config, turns: [call("read", { path: "src/total.js" }), thinking, fixBug, done] });
@@ -36,13 +38,16 @@ test("the install, the model, a command and a gate are each named while they las
       .waitFor();
 
   await shows("Installing dependencies", "install says 42");
+  await release("install");
   await thinking.reached;
   await sees(now, "Waiting for the model");
   expect(await now.textContent()).not.toContain("read src/total.js");
   thinking.release();
   await shows("bash", "command says 42");
+  await release("command");
   await follow(page, "Gates");
   await page.locator(".panel pre", { hasText: "gate says 42" }).waitFor();
+  await release("gate");
   await hasStatus(page, "Succeeded");
 });
 

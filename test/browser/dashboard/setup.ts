@@ -1,3 +1,5 @@
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
 import { Queue } from "bullmq";
 import { afterAll, beforeAll, vi } from "vitest";
 import { openHistory } from "../../../bench/history.ts";
@@ -8,7 +10,13 @@ import { useRedis } from "../../support/shared-redis.ts";
 import { useWorld } from "../../support/world.ts";
 
 const redis = useRedis();
-export const world = useWorld({ env: () => ({ REDIS_URL: redis.url, KODY_SWEEP_MS: "350" }) });
+/** A folder that sandboxes see, so that a command can wait until a test makes a file there. */
+export const latches = () => join(world.folder, "latches");
+export const world = useWorld({
+  env: () => ({ REDIS_URL: redis.url, KODY_SWEEP_MS: "350" }),
+  serverConfig: () => ({ mounts: [latches()] }),
+  beforeStart: () => mkdir(latches()),
+});
 export const openPage = useBrowser();
 
 /** The same Redis from behind: `history` writes runs of the past, and the queues are as Bull Board has them. */
