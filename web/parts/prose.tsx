@@ -1,4 +1,4 @@
-import { Lexer, type MarkedToken, type Token } from "marked";
+import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import { boot } from "../lib/api.ts";
@@ -48,7 +48,8 @@ function renderOne(token: MarkedToken, inert: boolean): ComponentChildren {
     case "codespan":
       return <code>{token.text}</code>;
     case "code":
-      return token.lang === "diff" ? <Diff patch={token.text} /> : <pre>{token.text}</pre>;
+      if (token.lang === "diff") return <Diff patch={token.text} />;
+      return <pre>{/\s/.test(token.lang ?? "") ? token.raw : token.text}</pre>;
     case "hr":
       return <hr />;
     case "blockquote":
@@ -63,6 +64,7 @@ function renderOne(token: MarkedToken, inert: boolean): ComponentChildren {
     case "list_item":
       return <li>{inner}</li>;
     case "table":
+      if (dropsCells(token)) return <pre>{token.raw}</pre>;
       return (
         <div class="scrolls">
           <table>
@@ -77,12 +79,17 @@ function renderOne(token: MarkedToken, inert: boolean): ComponentChildren {
         </div>
       );
     case "link":
-      return renderLink(token, inert);
+      return token.title ? token.raw : renderLink(token, inert);
     case "html":
       return token.block ? renderHtml(token.raw.trim()) : token.raw;
     default:
       return token.raw;
   }
+}
+
+/** A row's cells beyond those of the header are left out of a table. */
+function dropsCells({ raw, header }: Tokens.Table): boolean {
+  return raw.split("\n").some((row) => row.replace(/^\s*\||\|\s*$/g, "").split(/(?<!\\)\|/).length > header.length);
 }
 
 function renderHtml(written: string): ComponentChildren {
