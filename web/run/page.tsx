@@ -1,11 +1,11 @@
-import { useState } from "preact/hooks";
+import { useContext, useState } from "preact/hooks";
 import type { RunView } from "../../src/server/api-types.ts";
 import type { End, RunRecord } from "../../src/store/run-record.ts";
 import { boot, post, useAction } from "../lib/api.ts";
 import { taskName, taskUrl } from "../lib/format.ts";
 import { useTitle, withQuery } from "../lib/router.ts";
 import { Diff } from "../parts/diff.tsx";
-import { Empty, Problem } from "../parts/notes.tsx";
+import { Empty, OutageContext, Problem } from "../parts/notes.tsx";
 import { Prose } from "../parts/prose.tsx";
 import { Badge, statusNames } from "../parts/status.tsx";
 import { Ago } from "../parts/time.tsx";
@@ -25,7 +25,8 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
   useTitle(view ? `${statusNames[view.run.state]}: ${view.run.request.title}` : "Run");
   const [message, setMessage] = useState("");
   const keepUnsent = (text: string) => setMessage((now) => [now, text].filter(Boolean).join("\n"));
-  const offline = isOffline && <p class="notice warn">The connection is lost. Trying again…</p>;
+  const outage = useContext(OutageContext);
+  const offline = isOffline && !outage && <p class="notice warn">The connection is lost. Trying again…</p>;
   if (isGone) {
     return (
       <Empty title="There is no such run">
@@ -50,7 +51,7 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
       {run.wait && <WaitPanel key={view.waitId} view={view} wait={run.wait} onUnsent={keepUnsent} />}
       {run.end && <Outcome end={run.end} />}
       {view.canRetry && <Retries view={view} onUnsent={keepUnsent} />}
-      {!run.wait && !run.end && !isOffline && <Now run={run} />}
+      {!run.wait && !run.end && !isOffline && !outage && <Now run={run} />}
       <div key="parts" class="columns">
         <section class="card flush">
           <nav class="tabs" aria-label="Parts of the run">

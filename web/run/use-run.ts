@@ -3,6 +3,8 @@ import type { RunEvents, RunView, TranscriptEntry } from "../../src/server/api-t
 import { type ApiError, get, useVisible } from "../lib/api.ts";
 
 const RECONNECT_MS = 2000;
+/** Each look at a run that is out of sight costs a request to GitHub, so they grow rarer. */
+const RAREST_LOOK_MS = 60_000;
 
 interface LiveRun {
   view?: RunView;
@@ -25,6 +27,7 @@ export function useRun(id: string): LiveRun {
     const change = (part: Partial<LiveRun>) => setState((last) => ({ ...last, ...part }));
     let source: EventSource;
     let timer = 0;
+    let misses = 0;
 
     function on<Name extends keyof RunEvents>(name: Name, take: (data: RunEvents[Name], place: string) => void) {
       source.addEventListener(name, (event) => take(JSON.parse(event.data), event.lastEventId));
@@ -45,7 +48,8 @@ export function useRun(id: string): LiveRun {
         change({ isOffline: failure !== undefined });
       }
       // Even a run that is not there may come into sight, when the viewer is given access.
-      timer = window.setTimeout(connect, RECONNECT_MS);
+      misses = failure?.status === 404 ? misses + 1 : 0;
+      timer = window.setTimeout(connect, Math.min(RECONNECT_MS * Math.max(1, misses), RAREST_LOOK_MS));
     }
 
     function connect() {

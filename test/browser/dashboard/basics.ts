@@ -174,4 +174,5 @@ test("markup and terminal escapes show as text, and secrets do not show", async 
   await page.getByLabel("Your answer").fill("It is.");
   await press(page, "Answer");
   expect(JSON.stringify((await turns[3].reached).messages)).toContain("admin answers:\\nIt is.");
+  await thread.run("@kody cancel");
 });
