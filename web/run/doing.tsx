@@ -8,7 +8,8 @@ import { useFollowing } from "./use-following.ts";
 
 /** What a worker is doing for the run. Once that worker is gone, none of it is going on. */
 export function doingOf({ state, progress }: ShownRun): Doing[] {
-  return state === "running" ? (progress.doing ?? []) : [];
+  // An install or a gate comes first, since a tool call may only be waiting for it.
+  return state === "running" ? (progress.doing ?? []).toSorted((a, b) => Number(!a.kind) - Number(!b.kind)) : [];
 }
 
 export function Now({ run }: { run: ShownRun }) {

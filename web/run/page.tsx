@@ -61,9 +61,8 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
               </a>
             ))}
             {run.progress.hasPatch && (
-              <a class="push" href={`/api/runs/${run.id}/patch`} download aria-label="Download patch">
-                <span class="roomy">Download patch</span>
-                <span class="cramped">Patch ↓</span>
+              <a class="push" href={`/api/runs/${run.id}/patch`} download>
+                Download patch
               </a>
             )}
           </nav>

@@ -29,7 +29,7 @@ export async function readSituation({ store }: Services, queues: Queues) {
   const positions = new Map(jobIds.map((jobId, at) => [jobId, at + 1]));
   const byId = new Map(live.map((run) => [run.id, run]));
   const positionOf = (run: LiveRun) => positions.get(runJobId(run));
-  const rankOf = (run: LiveRun) => positionOf(run) ?? jobIds.length + (run.behind ? 2 : 1);
+  const rankOf = (run: LiveRun) => positionOf(run) ?? (run.isAbandoned ? 0 : jobIds.length + (run.behind ? 2 : 1));
   const blocker = workers.length === 0 ? "no worker is running" : isRunsPaused && "the queue is paused";
 
   /** The viewer's live runs, each group in the order in which it is listed. */

@@ -55,7 +55,12 @@ export async function buildInstallCache(
   host: SandboxHost,
   folder: string,
   source: Repository,
-  { command, provision, signal, onTail }: { command: string; provision: Provision; signal: AbortSignal; onTail(tail: string): void },
+  {
+    command,
+    provision,
+    signal,
+    onTail,
+  }: { command: string; provision: Provision; signal: AbortSignal; onTail(tail: string): void },
 ): Promise<Install> {
   const { mirror, trustedCommit, secrets } = source;
   // Many builds take their version from the nearest tag.

@@ -53,7 +53,12 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
     const onTail = (tail: string) => void tails.emit(id, tail);
     const draft = `${folder}.draft`;
     try {
-      const install = await buildInstallCache(host, layerPath(draft, ""), repository, { command, provision, signal, onTail });
+      const install = await buildInstallCache(host, layerPath(draft, ""), repository, {
+        command,
+        provision,
+        signal,
+        onTail,
+      });
       const manifest = { ...install, builtAt: Date.now(), ...(await measure(draft)) };
       await writeFile(join(draft, MANIFEST), JSON.stringify(manifest), { flush: true });
       await rename(draft, folder);
@@ -89,7 +94,8 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
         withBuildLock(
           join(installs, `${key}.lock`),
           signal,
-          async () => (await find()) ?? build(join(installs, `${key}-${uniqueName()}`), repository, provision, command, id),
+          async () =>
+            (await find()) ?? build(join(installs, `${key}-${uniqueName()}`), repository, provision, command, id),
         ).finally(() => pending.delete(id));
       pending.set(id, built);
       const watcher = onBuild?.();
