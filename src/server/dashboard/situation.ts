@@ -130,7 +130,7 @@ export async function readAlerts(services: Services, viewer: Viewer, situation: 
     intake: situation.isIntakePaused && paused("intake", "no command is taken in", waiting(pending.length, 0)),
     runs: situation.isRunsPaused && paused("runs", "no run starts", waiting(0, queued.length)),
     github: outage
-      ? `GitHub is failing, and Kody keeps trying. ${outage} ${waiting(pending.length, queued.length)}`
+      ? `GitHub is failing, and Kody keeps trying. ${outage.replace(/\.?$/, ".")} ${waiting(pending.length, queued.length)}`
       : held[0] && `Commands are held up, and Kody keeps trying. ${held[0].heldUp} ${waiting(held.length, 0)}`,
   };
   return (["workers", "intake", "runs", "github"] as const).flatMap((part) => {
