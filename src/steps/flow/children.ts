@@ -83,7 +83,11 @@ function visit(run: Container, visits: Visit[], child: Child): Promise<End | und
     await showChecklist(run, visits, child);
     if (!durable.isChild && !request.flow?.table)
       await recordFlow(run, { id: durable.runId, step: child.exec, hops: visits.length + 1 });
-    if (!hasBegun) run.work.checkout.leave();
+    if (!hasBegun) {
+      // The patch is otherwise stored only now and then, and the next child may have no changes to take it from.
+      await run.work.keepPatch().catch((err) => run.services.log.warn({ err }, "could not store a flow's patch"));
+      run.work.checkout.leave();
+    }
 
     const profile = profileFrom(run.catalog, child.exec);
     const inherited = await argsFor(run, profile, child.target);
