@@ -1,4 +1,4 @@
-import { parseDocument } from "yaml";
+import { isSeq, parseDocument } from "yaml";
 import { findFile } from "./folders.ts";
 import { defaultTools, type ProfileFile } from "./schema.ts";
 import {
@@ -73,10 +73,17 @@ function chooseServers({ mcpServers, tools = [], disallowedTools }: Written): Mc
 }
 
 /** The description is the front matter's, else the text's first line. */
-function splitFrontMatter(text: string): { description: string; body: string } {
+export function splitFrontMatter(text: string) {
   const [whole = "", frontMatter = ""] = /^---\n([\s\S]{0,10000}?)\n---(?:\n|$)/.exec(text) ?? [];
   const body = text.slice(whole.length).trim();
-  const described = parseDocument(frontMatter).get("description");
+  // Cursor writes patterns without quotes, where YAML takes a star for an alias.
+  const quoted = frontMatter.replace(/^(\w+: *| *- )(\*.*)$/gm, (_, key, value) => key + JSON.stringify(value));
+  const document = parseDocument(quoted);
+  const field = (name: string): unknown => {
+    const value = document.get(name);
+    return isSeq(value) ? value.items.map(String) : value;
+  };
+  const described = field("description");
   const firstLine = body.split("\n", 1).join().replace(/^#+ */, "");
-  return { description: typeof described === "string" ? described.trim() : firstLine, body };
+  return { description: typeof described === "string" ? described.trim() : firstLine, body, field };
 }

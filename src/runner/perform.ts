@@ -138,6 +138,7 @@ async function work({ services, open, stopping }: Engine, run: RunRecord, lease:
       await lease.check();
       await recordResult(services, run.request, {
         key: resultKey(run),
+        cost: { [run.id]: run.progress.metered.usd },
         command: run.request.command,
         end: release.end,
       });

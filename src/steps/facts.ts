@@ -19,6 +19,9 @@ export const skipAgentFact = defineFact("skipAgent", z.boolean());
 export const resultSchema = z.object({
   summary: z.string().catch(""),
   commit_message: z.string().optional().catch(undefined),
+  /** Of the pull request, and so of the whole change. */
+  title: z.string().trim().min(1).optional().catch(undefined),
+  description: z.string().trim().min(1).optional().catch(undefined),
   /** How the work differs from the plan. */
   departures: z.string().optional().catch(undefined),
   /** The agent could not do the task, and `summary` says why. */
@@ -47,7 +50,7 @@ export const pushedFact = defineFact(
 
 export const openedPullFact = defineFact(
   "pullRequest",
-  z.object({ number: z.number(), url: z.string(), opened: z.boolean() }),
+  z.object({ number: z.number(), url: z.string(), opened: z.boolean(), reworded: z.boolean().optional() }),
   { prUrl: ({ url }) => url },
 );
 

@@ -37,6 +37,7 @@ import { classifySteps } from "./flow/classify.ts";
 import { approval, takeover, waitForSignal } from "./flow/people.ts";
 import { tableSteps } from "./flow/table.ts";
 import { checkOutIssue } from "./implement/branch.ts";
+import { loadHouseStyle } from "./implement/house-style.ts";
 import { ensurePr } from "./implement/pull-request.ts";
 import { commitAndPush, commitAndPushFix } from "./implement/push.ts";
 import { reportChange } from "./implement/report.ts";
@@ -53,7 +54,15 @@ import { revertCommits } from "./upkeep/revert.ts";
 import { syncWithBase } from "./upkeep/sync.ts";
 import { reportUpkeep } from "./upkeep/upkeep.ts";
 
-const context = [loadIssueContext, loadConventions, loadCoverageRules, loadTaskState, setLifecycleLabel, checkOutIssue];
+const context = [
+  loadIssueContext,
+  loadConventions,
+  loadCoverageRules,
+  loadTaskState,
+  setLifecycleLabel,
+  checkOutIssue,
+  loadHouseStyle,
+];
 
 const conversation = [composePrompt, skipAgent, agent, parseAgentResult, postAgentComment];
 

@@ -135,14 +135,19 @@ async function fillArtifacts(api: RepoApi, artifacts: TaskState["artifacts"], co
 export function recordResult(
   services: Services,
   request: { repo: RepoRef; task: number },
-  { key, command, end }: { key: string; command: string; end: End },
+  { key, command, end, cost }: { key: string; command: string; end: End; cost?: TaskRecord["spent"] },
 ): Promise<TaskRecord> {
   const action = { type: end.type, payload: end.payload, timestamp: new Date().toISOString() };
   const status = end.status === "superseded" ? "cancelled" : end.status;
   return updateTask(services, request, (task) => {
     if (task.recorded.includes(key)) return task;
     const state = reduce(task.state, { profile: command, action, status, phase: end.phase });
-    return { ...task, state, recorded: [...task.recorded, key].slice(-RECORDED_RESULTS_KEPT) };
+    return {
+      ...task,
+      state,
+      spent: { ...task.spent, ...(task.number > 0 && cost) },
+      recorded: [...task.recorded, key].slice(-RECORDED_RESULTS_KEPT),
+    };
   });
 }
 
@@ -188,6 +193,8 @@ const taskRecordSchema = z.object({
   pushed: z.string().optional(),
   /** The results already in `state`, so that a repeated report counts none twice. */
   recorded: z.array(z.string()).default([]),
+  /** The dollars that each of its runs has cost. */
+  spent: z.record(z.string(), z.number()).default({}),
   /** When `cancel` was last typed, by GitHub's clock. */
   cancelledAt: z.number().default(0),
   /** Signals that no step has taken yet. */

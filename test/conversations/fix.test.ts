@@ -186,7 +186,7 @@ test("Kody's draft becomes ready when its gates pass, and a person's text in its
   await issue.ended();
 
   const ready = await pull.pull();
-  expect(ready).toMatchObject({ draft: false, title: "#1: Totals are wrong" });
+  expect(ready).toMatchObject({ draft: false, title: "fix(cart): add up totals" });
   expect(ready.body).toMatch(/^Ann was here\.[\s\S]*Now it adds\./);
 });
 

@@ -11,7 +11,7 @@ test("a comment ends in a checked pull request", async () => {
   const state = await thread.ended();
 
   const pull = await thread.pull();
-  expect(pull).toMatchObject({ title: "#1: Totals are wrong", draft: false, head: { ref: "1-totals-are-wrong" } });
+  expect(pull).toMatchObject({ title: "fix(cart): add up totals", draft: false, head: { ref: "1-totals-are-wrong" } });
   expect(pull.body).toContain("`total` subtracted. Now it adds.");
   expect(pull.body).toMatch(/✅ \*\*test\*\* passed/);
   expect(pull.body).toContain(`clean checkout of ${pull.head.sha}`);
@@ -79,14 +79,14 @@ test("gates that stay red give a draft after three repairs, and a later fix make
   expect(thread.modelRequests).toHaveLength(5);
   expect(state.core).toMatchObject({ status: "failed", lastOutcome: { type: "RUN_FAILED" } });
   const draft = await thread.pull();
-  expect(draft).toMatchObject({ draft: true, title: "[WIP] #1: Totals are wrong" });
+  expect(draft).toMatchObject({ draft: true, title: "[WIP] fix(cart): add up totals" });
   expect(draft.body).toMatch(/This is not ready[\s\S]*❌ \*\*test\*\* failed[\s\S]*AssertionError/);
   expect(await thread.nextReply()).toContain("Gates failed: `test`");
   expect(await thread.repo.labels(1)).toEqual(["kody:failed"]);
 
   thread.script([write("src/total.js", `${fixed}// adds\n`), done]);
   await thread.run();
-  expect(await thread.pull()).toMatchObject({ draft: false, title: "#1: Totals are wrong" });
+  expect(await thread.pull()).toMatchObject({ draft: false, title: "fix(cart): add up totals" });
   expect(await thread.repo.labels(1)).toEqual(["kody:done"]);
 });
 

@@ -36,14 +36,8 @@ describe("a run ends", () => {
       - **Log:** \`/runs/<run>\` on Kody's server, asked by \`<owner>\`"
     `);
     expect(masked((await thread.pull()).body)).toMatchInlineSnapshot(`
-      "## Summary
+      "\`total\` subtracted. Now it adds.
 
-      \`total\` subtracted. Now it adds.
-
-
-      ## Changes
-
-      - \`src/total.js\`: modified, +1 −1
 
       ## Gates
 

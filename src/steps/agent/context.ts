@@ -4,11 +4,11 @@ import { defineFact } from "../../runner/step.ts";
 import { type TaskState, taskStateSchema } from "../../thread/task-state.ts";
 import { commandWords } from "../../thread/wording/commands.ts";
 import { bullets } from "../../thread/wording/markdown.ts";
+import { readHouseRules } from "../../work/agent/house-rules.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { issueFact } from "../facts.ts";
 import { defineStep, type StepContext } from "../step.ts";
 
-const CONVENTIONS_LIMIT = 30_000;
 const EARLIER_SUMMARY_LIMIT = 1500;
 
 export function targetNumber({ args, request }: StepContext): number {
@@ -29,19 +29,9 @@ export const loadIssueContext = defineStep({
 
 export const loadConventions = defineStep({
   name: "loadConventions",
-  describe: "Loads `AGENTS.md` and `CLAUDE.md` from the default branch, as `conventionsBlock`.",
+  describe: "Loads the default branch's rules for agents, such as `AGENTS.md`, as `conventionsBlock`.",
   gives: { conventions: defineFact("conventionsBlock", z.string()) },
-  async run({ work, catalog }) {
-    const names = ["AGENTS.md", "CLAUDE.md"];
-    const texts = await Promise.all(names.map((name) => work.mirror.readFile(catalog.commit, name)));
-    // Many repositories keep one as a copy of the other.
-    const blocks = texts.flatMap((text, index) =>
-      text?.trim() && texts.indexOf(text) === index
-        ? [`# The repository's ${names[index]}\n\n${text.trim().slice(0, CONVENTIONS_LIMIT)}`]
-        : [],
-    );
-    return { conventions: blocks.join("\n\n") };
-  },
+  run: async ({ work, catalog }) => ({ conventions: (await readHouseRules(work.mirror, catalog.commit)).block }),
 });
 
 export const loadCoverageRules = defineStep({

@@ -8,6 +8,7 @@ import type { Candidate } from "../../workspace/types.ts";
 import { checksFact, issueFact, pushedFact, resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { type TargetPull, targetPullFact } from "../target-pull.ts";
+import { houseStyleFact, inHouseStyle } from "./house-style.ts";
 import { checkAndRepair } from "./verify.ts";
 
 /** `mayPushRed`: whether work whose gates fail goes up all the same, as a draft. */
@@ -19,17 +20,18 @@ function pushStep(name: string, describe: string, mayPushRed: (pr: TargetPull | 
     traits: ["pushes"],
     with: z.object({ message: z.string().optional(), onlyIfGreen: z.boolean().default(false) }),
     needs: { branch: branchFact },
-    uses: { checks: checksFact, result: resultFact, issue: issueFact, pr: targetPullFact },
+    uses: { checks: checksFact, result: resultFact, issue: issueFact, pr: targetPullFact, style: houseStyleFact },
     gives: { pushed: pushedFact, checks: checksFact, outcome: outcomeFact },
     // Work that failed in any other way than by its gates is only kept.
     afterFailure: ({ checks, pr }, { onlyIfGreen }) =>
       shortfall(checks) !== undefined && checks?.conflicted.length === 0 && !onlyIfGreen && mayPushRed(pr),
-    async run(run, { branch, checks, result, issue, pr }, options) {
+    async run(run, { branch, checks, result, issue, pr, style }, options) {
       const { subject } = issue ?? {};
       const fallback = subject
         ? `${subject.labels.includes("bug") ? "fix" : "chore"}: ${subject.title}`
         : `apply ${run.profile.name}`;
-      const message = commitMessage(result?.commit_message?.trim() || options.message || fallback);
+      const written = commitMessage(result?.commit_message?.trim() || options.message || fallback);
+      const message = written.replace(/.*/, (subject) => inHouseStyle(subject, style?.titles));
       const facts = await pushChecked(run, branch, {
         checks,
         message,

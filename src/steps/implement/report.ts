@@ -46,6 +46,7 @@ export const reportChange = defineStep({
         },
       };
     }
+    if (opened?.reworded && !holdsBack) return { outcome: { ...earlier, ...deliveryWords.reworded(change) } };
     // A script that decided against the agent has given the result.
     if (script && isAgentSkipped && !holdsBack) return { outcome: earlier };
 

@@ -38,6 +38,10 @@ export const deliveryWords = {
     const rest = [uncheckedWords.advice, uncheckedWords.list(checks?.notChecked), showHeldBack(pushed)];
     return { headline, comment: sections(`⚠️ **${headline}**`, summary, ...rest, costLine(progress)) };
   },
+  reworded({ summary, pullUrl, progress }: ChangeReport) {
+    const headline = `Reworded ${pullUrl}, and changed no code.`;
+    return { headline, comment: sections(`✅ ${headline}`, summary, costLine(progress)) };
+  },
   noChange({ summary, checks, pushed, pullUrl, progress }: ChangeReport) {
     const headline = `Kody made no change${pullUrl ? "" : ", so there is no pull request"}.`;
     const gates = checks && describeGates(checks);

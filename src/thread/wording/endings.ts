@@ -1,5 +1,5 @@
 import { failure, KodyError } from "../../errors.ts";
-import { cost, count, duration, moment, tokens } from "../../figures.ts";
+import { cost, count, dollars, duration, moment, tokens } from "../../figures.ts";
 import { fenced, fitText, inlineCode } from "../../github/safe-text.ts";
 import { actionStemOf } from "../../profile/parse-profile.ts";
 import type { End, Progress, RunRecord } from "../../store/run-record.ts";
@@ -126,3 +126,9 @@ export const runWords = {
   lost: (command: string) =>
     `### ❌ Failed · ${inlineCode(command)}\n\nKody's Redis lost this run, with any work that was not yet pushed. \`@kody retry\` starts it again.`,
 };
+
+/** `spent` has the dollars of the task's runs, by their ids. */
+export function spendingOnTask(progress: Progress, spent: Record<string, number>, runId: string): string {
+  const before = Object.entries(spent).reduce((sum, [id, usd]) => (id === runId ? sum : sum + usd), 0);
+  return before > 0 ? `${dollars(before + progress.metered.usd)} for this task so far` : spending(progress);
+}

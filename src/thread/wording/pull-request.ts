@@ -1,11 +1,12 @@
 import { count, duration } from "../../figures.ts";
 import type { Change } from "../../git/types.ts";
-import { cut, fenced, inlineCode } from "../../github/safe-text.ts";
+import { cut, defuseCommitMessage, fenced, inlineCode } from "../../github/safe-text.ts";
 import type { TestChange } from "../../workspace/test-changes.ts";
 import { bullets, collapsed, listNames, sections } from "./markdown.ts";
 import { type NotChecked, uncheckedWords } from "./unchecked.ts";
 
-const TITLE_LIMIT = 72;
+/** GitHub takes 256 characters, and a draft's mark needs some. */
+const TITLE_LIMIT = 240;
 const COMMAND_LIMIT = 300;
 const FILES_LISTED = 50;
 const FAILURE_OUTPUT_LIMIT = 6000;
@@ -28,8 +29,14 @@ export interface GateReport {
   isUnchecked?: boolean | undefined;
 }
 
-export function pullRequestTitle(issue: number, title: string, draft: boolean): string {
-  const whole = `${draft ? DRAFT_PREFIX : ""}#${issue}: ${title.trim().replace(/^(\[WIP\]\s*|#\d+:\s*)+/i, "")}`;
+/** It becomes the subject of a squash commit, so it may mention nobody and close nothing. */
+export function pullRequestTitle(worded: string): string {
+  const whole = defuseCommitMessage(
+    worded
+      .replace(/\s+/g, " ")
+      .trim()
+      .replace(/^(\[WIP\]\s*|#\d+:\s*)+/i, ""),
+  );
   return whole.length > TITLE_LIMIT ? `${cut(whole, TITLE_LIMIT - 1)}…` : whole;
 }
 

@@ -3,6 +3,7 @@ import { defineTool, mcpTools, sandboxTools, skillTool, subagentTool } from "../
 import { describeSkills } from "../../agent/tools/skill-tool.ts";
 import type { AgentHost, Tool } from "../../agent/types.ts";
 import type { Models } from "../../models/types.ts";
+import { givesFact } from "../../profile/plan.ts";
 import type { Profile } from "../../profile/types.ts";
 import type { Invocation } from "../../runner/durable.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
@@ -10,6 +11,7 @@ import { describeForAgent, gatesFor, runGates } from "../gates.ts";
 import { copyProfileFiles, profileFolder, provideCliTools } from "../profile-files.ts";
 import type { Work } from "../work.ts";
 import { githubTool } from "./github-tool.ts";
+import { readHouseRules, withScopedRules } from "./house-rules.ts";
 import { copyJobLogs } from "./job-logs.ts";
 
 /** A profile gets the tools that it lists, and no others. */
@@ -29,8 +31,10 @@ export async function agentTools(
   if (profile.cliTools.length > 0) await provideCliTools(work, profile, await sandbox());
   const runsOwnFiles = mcpServers.length > 0 || (skills.length > 0 && names.includes("bash"));
   if (runsOwnFiles) await copyProfileFiles(await sandbox(), profile);
+  const heedsRules = profile.steps.some(({ step }) => givesFact(step, "conventionsBlock"));
+  const rules = heedsRules ? (await readHouseRules(work.mirror, work.attempt.catalog.commit)).scoped : [];
   const tools = [
-    ...sandboxTools(sandbox, names, work.attempt.progress.print),
+    ...withScopedRules(sandboxTools(sandbox, names, work.attempt.progress.print), rules),
     ...(names.includes("verify") ? [verifyTool(work)] : []),
     ...(names.includes("github") ? [githubTool(work.attempt)] : []),
     ...(skills.length > 0 ? [skillTool(skillsOf(profile))] : []),
