@@ -3,9 +3,16 @@ import { currentStepId } from "../profile/original/steps.ts";
 import { reportLater } from "../runner/follow-up.ts";
 import { runIdFor } from "../runner/start.ts";
 import { runLink, type Services } from "../services/services.ts";
-import { retention } from "../store/keys.ts";
 import type { MailOf } from "../store/mail.ts";
-import { endStatuses, isLive, liveStatuses, type RunRecord, type TaskId, taskOf } from "../store/run-record.ts";
+import {
+  endStatuses,
+  isJournalKept,
+  isLive,
+  liveStatuses,
+  type RunRecord,
+  type TaskId,
+  taskOf,
+} from "../store/run-record.ts";
 import { updateTask, withNothingToDo } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
 import { cancelled, stoppedShort } from "../thread/wording/endings.ts";
@@ -88,8 +95,7 @@ export function isTakenOver(live: RunRecord[]): boolean {
 
 /** Whether `retry` can go on from the run's journal, or must start a new run. */
 export function canResume(run: RunRecord, from: string | undefined): boolean {
-  const isKept = Date.now() - (run.endedAt ?? 0) < retention.journal;
-  return isKept && (from !== undefined || run.end?.stoppedBy !== undefined);
+  return isJournalKept(run) && (from !== undefined || run.end?.stoppedBy !== undefined);
 }
 
 /** Puts a run that has ended back in its task's list, to go on from where it stopped or from an earlier step. */

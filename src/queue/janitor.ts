@@ -1,5 +1,11 @@
+import { statfs } from "node:fs/promises";
 import type { WorkerServices } from "../services/services.ts";
+import { trimHistory } from "../store/history/cap.ts";
+import { tryStoring } from "../store/refusals.ts";
 
+const MB = 2 ** 20;
+/** Of the data folder's disk. Redis's file grows to twice its data, and is then written anew beside itself. */
+const DISK_SHARE = { caches: 1 / 2, history: 1 / 12 };
 const QUOTA_EVERY_MS = 5 * 60_000;
 /** Runs that were stopped for the loss of access get this long to let go of their files. */
 const AFTER_REMOVAL_MS = 1500;
@@ -14,6 +20,15 @@ export function startJanitor({ store, workspaces, mirrors, settings, log }: Work
   async function tidy(): Promise<void> {
     isDue = false;
     const startedAt = Date.now();
+    const { blocks, bsize } = await statfs(settings.dataDir);
+    const diskMb = (blocks * bsize) / MB;
+    const { historyMb, diskQuotaMb } = settings.serverConfig;
+    const keptMb = settings.redisUrl ? historyMb : Math.min(historyMb, diskMb * DISK_SHARE.history);
+    const runs = await trimHistory(store.redis, keptMb * MB);
+    if (runs > 0) log.info({ runs }, "removed the oldest runs' transcripts and checkpoints, to keep to `historyMb`");
+    // With nothing to do, no other write would show that Redis has stopped storing.
+    await tryStoring(store.redis).catch((err) => log.warn({ err }, "Redis does not store"));
+
     let allGone = true;
     for (const repoId of await store.removals.since(removalsSeenAt)) {
       if ((await store.runs.countLiveOfRepo(repoId)) > 0) allGone = false;
@@ -23,7 +38,7 @@ export function startJanitor({ store, workspaces, mirrors, settings, log }: Work
     await workspaces.sweep(async (runId) => (await store.runs.get(runId))?.status === "running");
     if (startedAt - quotaCheckedAt < QUOTA_EVERY_MS) return;
     quotaCheckedAt = startedAt;
-    await workspaces.enforceQuota(settings.serverConfig.diskQuotaMb);
+    await workspaces.enforceQuota(Math.min(diskQuotaMb, diskMb * DISK_SHARE.caches));
   }
 
   function tidySoon(): void {

@@ -1,11 +1,13 @@
 import { setMaxListeners } from "node:events";
 import { DelayedError, type Job, UnrecoverableError, Worker } from "bullmq";
 import type { z } from "zod";
+import { setTimeout as delay } from "node:timers/promises";
 import { drainThread } from "../dispatch/index.ts";
 import { performRun } from "../runner/perform.ts";
 import { wake } from "../runner/start.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { openWorkload } from "../steps/index.ts";
+import { explainRefusal, tryStoring } from "../store/refusals.ts";
 import { intakeJobSchema, QUEUE_PREFIX, type Queues, runJobSchema } from "./queues.ts";
 import { tickEvent } from "./schedules.ts";
 import { sweep } from "./sweep.ts";
@@ -61,8 +63,19 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
       maxStalledCount: Number.MAX_SAFE_INTEGER,
       runRetryDelay: 500,
     });
-    // That Redis is away is logged once, where the connection is made.
-    return worker.on("error", (err) => store.redis.status === "ready" && log.warn({ err, queue }, "worker error"));
+    return worker.on("error", (err) => {
+      // That Redis is away is logged once, where the connection is made.
+      if (store.redis.status === "ready") log.warn({ err, queue }, "worker error");
+      if (explainRefusal(err) && !worker.isPaused()) void restUntilStoring(worker);
+    });
+  }
+
+  /** BullMQ would ask a Redis that refuses to store again at once, thousands of times a second. */
+  async function restUntilStoring(worker: Worker): Promise<void> {
+    await worker.pause(true);
+    do await delay(AFTER_FAULT_MS, undefined, { ref: false });
+    while (!stopping.signal.aborted && (await tryStoring(store.redis).catch(explainRefusal)));
+    if (!stopping.signal.aborted) await worker.resume();
   }
 
   const workers = [start("intake", INTAKE_CONCURRENCY, intakeWork), start("runs", settings.concurrency, runWork)];

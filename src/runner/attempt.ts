@@ -30,6 +30,7 @@ export interface Attempt {
   /** Stores the journal so far and checks the lease. It comes before anything that the outside world can see. */
   beforeWrite(): Promise<void>;
   savePatch(patch: string): Promise<void>;
+  replacePacks(packs: Buffer[]): Promise<void>;
   /** While this says yes, work in flight is cut off. */
   interruptWhen(wanted: () => boolean): void;
   /** Its writes call `beforeWrite`. */
@@ -100,6 +101,7 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
     ...{ mirror, catalog, journal, mailbox, progress },
     github: plainApi.guardedBy(beforeWrite),
     savePatch: (patch) => lease.savePatch(patch),
+    replacePacks: (packs) => lease.replacePacks(packs),
   };
 }
 

@@ -2,6 +2,7 @@ import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } 
 import { within } from "../deadline.ts";
 import type { Queues } from "../queue/queues.ts";
 import type { Services } from "../services/services.ts";
+import { tryStoring } from "../store/refusals.ts";
 import { assetRoutes } from "./assets.ts";
 import { protect, requireSignIn } from "./auth/guard.ts";
 import { sendPage } from "./auth/page.ts";
@@ -37,7 +38,7 @@ export function createServer({ services, queues, servesWeb, isUp }: Options): Fa
     const ready =
       isUp() &&
       redis.status === "ready" &&
-      (await within(READY_DEADLINE_MS, redis.ping()).catch(() => "late")) !== "late";
+      (await within(READY_DEADLINE_MS, tryStoring(redis)).catch(() => "late")) !== "late";
     return reply.code(ready ? 200 : 503).send({ ready });
   });
   if (!servesWeb) return server;

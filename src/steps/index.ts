@@ -118,7 +118,7 @@ export async function openWorkload(attempt: Attempt): Promise<Workload> {
       return executeProfile(attempt, { steps, contextFor }, { profile, args: request.args, scope: "" });
     },
     save: () => work.checkout.checkpoints.settle(),
-    keepPatch: () => work.keepPatch(),
+    keepPatch: () => work.compact("stopped").then(() => work.keepPatch()),
     close: () => work.close(),
   };
 }

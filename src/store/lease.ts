@@ -53,6 +53,11 @@ export class Lease {
     if (isProgress) this.earlierStrikes = 0;
   }
 
+  /** The first packs give way to these, one for one. */
+  replacePacks(packs: Buffer[]): Promise<void> {
+    return this.write(scripts.replacePacks, ...packs);
+  }
+
   saveProgress(progress: Progress): Promise<void> {
     return this.write(scripts.saveProgress, JSON.stringify(progress));
   }
@@ -70,6 +75,12 @@ export class Lease {
   }
 
   private async write(script: string, ...args: (string | number | Buffer)[]): Promise<void> {
-    if ((await evaluate(this.redis, script, 0, this.run.id, this.token, ...args)) !== 1) throw leaseLost();
+    const answer = await evaluate(this.redis, script, 0, this.run.id, this.token, ...args);
+    if (answer === -1) {
+      throw new KodyError("limit", "The run's checkpoints no longer fit in Redis's memory.", {
+        hint: "Add generated files to .gitignore, or ask Kody's operator to raise Redis's `maxmemory`.",
+      });
+    }
+    if (answer !== 1) throw leaseLost();
   }
 }

@@ -6,11 +6,13 @@ import { setTimeout as delay } from "node:timers/promises";
 import { execa } from "execa";
 import type { Logger } from "pino";
 import type { Environment } from "../config/environment.ts";
-import { KodyError } from "../errors.ts";
+import { KodyError, toFailure } from "../errors.ts";
+import { cutTornTail, DAMAGED } from "./append-file.ts";
 import { durableOptions } from "./durability.ts";
 
 const SOCKET = "redis.sock";
 const RESTART_DELAY_MS = 1000;
+const REMIND_AFTER_MS = 600_000;
 const cannotWrite = /AOF write error|No space left on device/;
 
 const serverOptions = {
@@ -55,16 +57,31 @@ export async function startPrivateRedis(options: { dataDir: string; environment:
     });
 
   await waitUntilFree(socket, options.dataDir);
+  const repair = async () => {
+    const copy = await cutTornTail(folder, options.environment.PATH);
+    options.log.warn(`The last write of Kody's own Redis was torn, and is cut off. The file as it was is in ${copy}.`);
+  };
   let server = launch();
-  await waitUntilListening(socket, server);
+  if ((await waitUntilLoaded(socket, server)) === "damaged") {
+    server.stdin.end();
+    await repair();
+    server = launch();
+    await waitUntilLoaded(socket, server);
+  }
 
   let stopping = false;
+  let told = { line: "", at: 0 };
   const watching = (async () => {
     for (;;) {
       const { all } = await server;
       if (!stopping) {
+        const cause = DAMAGED.test(all) ? await repair().catch(toFailure) : undefined;
         const why = cannotWrite.test(all) ? ", since the disk of KODY_DATA_DIR is full or failing" : "";
-        options.log.error({ output: all.slice(-2000) }, `Kody's own Redis ended${why}; starting it again`);
+        const line = cause ? `${cause.message} ${cause.hint ?? ""}` : `Kody's own Redis ended${why}; starting it again`;
+        if (line !== told.line || Date.now() - told.at > REMIND_AFTER_MS) {
+          options.log.error({ output: all.slice(-2000) }, line);
+          told = { line, at: Date.now() };
+        }
         server.stdin.end();
         await delay(RESTART_DELAY_MS);
       }
@@ -104,14 +121,28 @@ async function waitUntilFree(socket: string, dataDir: string): Promise<void> {
   }
 }
 
-async function waitUntilListening(socket: string, server: Promise<{ exitCode?: number; all: string }>): Promise<void> {
-  while (!(await isListening(socket))) {
+/** Redis listens while it still loads its files, and may yet give up on them. */
+function hasLoaded(socket: string): Promise<boolean> {
+  const probe = connect(socket, () => probe.write("PING\r\n"));
+  return new Promise<boolean>((resolve) => {
+    probe.on("data", (answer) => resolve(!answer.includes("LOADING")));
+    probe.on("error", () => {}).on("close", () => resolve(false));
+  }).finally(() => probe.destroy());
+}
+
+async function waitUntilLoaded(
+  socket: string,
+  server: Promise<{ exitCode?: number; all: string }>,
+): Promise<"loaded" | "damaged"> {
+  while (!(await hasLoaded(socket))) {
     const ended = await Promise.race([server, delay(10)]);
     if (!ended) continue;
+    if (DAMAGED.test(ended.all)) return "damaged";
     const reason =
       ended.exitCode === 127 ? "neither redis-server nor valkey-server is installed." : ended.all.slice(-1000);
     throw new KodyError("settings", `REDIS_URL is not set, and Kody cannot start its own Redis: ${reason}`, {
       hint: "Install Redis (script/bootstrap does), or set REDIS_URL.",
     });
   }
+  return "loaded";
 }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { failureCodes } from "../errors.ts";
 import { labelSchema } from "../github/labels.ts";
 import { repoRefSchema } from "../github/schemas.ts";
+import { retention } from "./keys.ts";
 
 export const RUN_FORMAT = 1;
 
@@ -178,12 +179,19 @@ export const runSchema = z.object({
   createdAt: count,
   startedAt: count.optional(),
   endedAt: count.optional(),
+  /** Set once its journal has been removed before its time, to make room. */
+  trimmed: count.optional(),
   progress: json(progressSchema),
   wait: json(waitSchema).optional(),
   end: json(endSchema).optional(),
 });
 
 export type RunRecord = z.infer<typeof runSchema>;
+
+/** Whether Redis still has the journal of a run that has ended. */
+export function isJournalKept(run: RunRecord): boolean {
+  return !run.trimmed && Date.now() - (run.endedAt ?? 0) < retention.journal;
+}
 
 export function isLive(run: RunRecord): boolean {
   return liveStatuses.some((status) => status === run.status);

@@ -1,9 +1,14 @@
 import { decoding, indexing } from "./history/index-scripts.ts";
 import { tallying } from "./history/tally-scripts.ts";
+import { counting } from "./history/cap.ts";
 import { retention } from "./keys.ts";
 
 // Every change of a run's status is one script, so that a crash cannot leave the run, its task's list and the indexes
 // at odds. ioredis resends a command whose answer was lost, so each script is also safe to run twice.
+
+const LARGE_ENTRY_BYTES = 100_000;
+/** The rest of Redis's `maxmemory` is kept for small writes, so that commands are still taken and runs can end. */
+const MOST_OF_MEMORY = 0.8;
 
 /** ARGV[1] is the run's id in every script. */
 const prelude = `
@@ -16,6 +21,7 @@ const prelude = `
   ${decoding}
   ${indexing}
   ${tallying}
+  ${counting}
   local function taskKey(part) return 'kody:task:' .. task .. ':' .. part end
   local function holdsLease(token) return task and redis.call('GET', taskKey('lease')) == token end
   local function isOneOf(list) return status and string.find(list, status, 1, true) end
@@ -46,6 +52,7 @@ const prelude = `
     redis.call('HSET', run, 'strikes', 0)
     redis.call('HDEL', run, 'wait', 'end', 'endedAt')
     redis.call('PERSIST', run)
+    uncount(id)
     for _, key in ipairs(kept) do redis.call('PERSIST', key) end
     enqueue()
   end
@@ -64,6 +71,7 @@ const prelude = `
     redis.call('SREM', 'kody:repo:' .. repo .. ':live', id)
     redis.call('PEXPIRE', run, ${retention.run})
     for _, key in ipairs(kept) do redis.call('PEXPIRE', key, ${retention.journal}) end
+    count(id, now)
     awaitReport()
   end
 `;
@@ -97,16 +105,31 @@ export const renew = `${prelude}
   redis.call('PEXPIRE', taskKey('lease'), ARGV[3])
   return tonumber(redis.call('HGET', run, 'mailCount'))`;
 
-/** token, the entry's index, entry, pack or '', '1' if it is progress */
+/** token, the entry's index, entry, pack or '', '1' if it is progress. Gives -1 if it would crowd Redis. */
 export const append = `${prelude}
   if not holdsLease(ARGV[2]) then return 0 end
   local length = redis.call('LLEN', run .. ':journal')
   if length ~= tonumber(ARGV[3]) then return length > tonumber(ARGV[3]) and 1 or 0 end
+  local bytes = #ARGV[4] + #ARGV[5]
+  if bytes > ${LARGE_ENTRY_BYTES} then
+    local used, limit = memory()
+    if limit > 0 and used + bytes > limit * ${MOST_OF_MEMORY} then return -1 end
+  end
+  redis.call('HINCRBY', run, 'bytes', bytes)
   redis.call('RPUSH', run .. ':journal', ARGV[4])
   if ARGV[5] ~= '' then redis.call('RPUSH', run .. ':packs', ARGV[5]) end
   if ARGV[6] == '1' then redis.call('HSET', run, 'strikes', 1) end
   pcall(tallyEntry, ARGV[4])
   redis.call('PUBLISH', 'kody:changed', id)
+  return 1`;
+
+/** token, then what takes the place of each of the first packs */
+export const replacePacks = `${prelude}
+  if not holdsLease(ARGV[2]) then return 0 end
+  for index = 3, #ARGV do
+    redis.call('HINCRBY', run, 'bytes', #ARGV[index] - #redis.call('LINDEX', run .. ':packs', index - 3))
+    redis.call('LSET', run .. ':packs', index - 3, ARGV[index])
+  end
   return 1`;
 
 /** token, progress */
@@ -148,7 +171,7 @@ export const release = `${prelude}
 /** statuses that take it, the mail's id or '', mail, '1' to wake a run that is parked or has ended */
 export const deliver = `${prelude}
   if ARGV[3] ~= '' and redis.call('HEXISTS', run .. ':mail', ARGV[3]) == 1 then return 1 end
-  if not isOneOf(ARGV[2]) then return 0 end
+  if not isOneOf(ARGV[2]) or redis.call('HEXISTS', run, 'trimmed') == 1 then return 0 end
   if ARGV[3] ~= '' then redis.call('HSET', run .. ':mail', ARGV[3], ARGV[4]) end
   redis.call('HINCRBY', run, 'mailCount', 1)
   redis.call('PUBLISH', 'kody:mail', id)

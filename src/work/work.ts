@@ -13,6 +13,7 @@ import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Clones } from "../workspace/index.ts";
 import type { Project } from "../workspace/types.ts";
 import { Checkout } from "./checkout.ts";
+import { Compactor } from "./compact.ts";
 
 const MAX_ROWS_SHOWN = 100;
 const SAVE_PATCH_EVERY_MS = 2000;
@@ -30,6 +31,7 @@ export class Work {
     provision?: Promise<Provision>;
     clones?: Promise<Clones>;
   } = {};
+  private readonly compactor: Compactor;
   private closed = false;
 
   constructor(readonly attempt: Attempt) {
@@ -37,8 +39,12 @@ export class Work {
     this.mirror = attempt.mirror;
     this.grants = grantsFor(services.settings.serverConfig, fullName(request.repo));
     this.earlier = journal.all("checkout", "checkout-closed", "checkpoint", "agent", "fetched", "pushed");
+    this.compactor = new Compactor(attempt, () => this.store());
     this.checkout = new Checkout(this, this.earlier, () =>
-      progress.later("patch", SAVE_PATCH_EVERY_MS, async () => void (await this.keepPatch())),
+      progress.later("patch", SAVE_PATCH_EVERY_MS, async () => {
+        await this.keepPatch();
+        await this.compact("working");
+      }),
     );
   }
 
@@ -126,6 +132,13 @@ export class Work {
       else if (start) return start;
     }
     return undefined;
+  }
+
+  /** If this fails, the checkpoints stay as they are. */
+  async compact(when: "working" | "stopped"): Promise<void> {
+    await this.compactor
+      .compact(when)
+      .catch((err) => this.attempt.services.log.warn({ err }, "could not compact a run's checkpoints"));
   }
 
   /** Ends the run's processes, then removes its objects. */

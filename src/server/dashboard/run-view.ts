@@ -2,8 +2,7 @@ import { hash } from "node:crypto";
 import type { FastifyRequest } from "fastify";
 import { z } from "zod";
 import type { Services } from "../../services/services.ts";
-import { retention } from "../../store/keys.ts";
-import { isLive, type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
+import { isJournalKept, isLive, type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
 import { currentRun, getTask } from "../../thread/tasks.ts";
 import type { RunView } from "../api-types.ts";
 import { maySee } from "../auth/viewers.ts";
@@ -32,8 +31,7 @@ export function waitIdOf({ key, comment }: Wait): string {
 /** As in the thread, only a task's current run can be retried: an older one would work against what came after it. */
 export async function canRetry(services: Services, run: RunRecord): Promise<boolean> {
   if (run.status !== "failed" && run.status !== "cancelled") return false;
-  const isKept = Date.now() - (run.endedAt ?? 0) < retention.journal;
-  return isKept && (await currentRun(services, taskOf(run.request)))?.id === run.id;
+  return isJournalKept(run) && (await currentRun(services, taskOf(run.request)))?.id === run.id;
 }
 
 export async function viewRun(services: Services, run: RunRecord, situation: Situation): Promise<RunView> {
