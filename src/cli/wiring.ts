@@ -34,7 +34,10 @@ export function wire(settings: Settings, redisUrl: string, log: Logger, onStop: 
 }
 
 export function secretsIn({ app, adminToken, redisUrl, serverConfig }: Settings): string[] {
-  const granted = Object.values(serverConfig.repositories).flatMap(({ secrets }) => Object.values(secrets));
+  const granted = Object.values(serverConfig.repositories).flatMap(({ secrets, registries }) => [
+    ...Object.values(secrets),
+    ...Object.values(registries).map(({ token, password }) => token ?? password),
+  ]);
   return [
     app.privateKey,
     app.webhookSecret,

@@ -1,5 +1,6 @@
 import { constants, getPriority, setPriority } from "node:os";
 import { resolve } from "node:path";
+import { allMounts } from "../config/server-config.ts";
 import { createMirrors } from "../git/index.ts";
 import { receiveMissed } from "../handlers/receive.ts";
 import { createCatalogs, loadBuiltIns } from "../profile/catalog.ts";
@@ -40,6 +41,7 @@ export async function equip({ services, onStop }: Wiring): Promise<WorkerService
     limits: settings.serverConfig.sandbox,
     log,
     hide,
+    mounts: allMounts(settings.serverConfig),
   });
   onStop(() => sandboxHost.close());
   const worker = {

@@ -3,7 +3,7 @@ import { KodyError, toFailure } from "../errors.ts";
 import { type Launcher, launch } from "./bubblewrap.ts";
 import { Connection } from "./connection.ts";
 import { makeDirectory, remove, SANDBOX_USER } from "./folders.ts";
-import type { Call } from "./protocol.ts";
+import { type Call, SERVES_NAMES } from "./protocol.ts";
 import { findProgram } from "./toolchains.ts";
 import type { Mount } from "./types.ts";
 
@@ -20,11 +20,11 @@ export async function startGuest(
   launcher: Launcher,
   mounts: readonly Mount[],
   settings: Omit<Extract<Call, { type: "start" }>, "type">,
-): Promise<Connection> {
+): Promise<{ connection: Connection; servesNames: boolean }> {
   const connection = new Connection(await launch(launcher, mounts));
   try {
-    await connection.call({ type: "start", ...settings }, { deadlineMs: START_DEADLINE_MS }).outcome;
-    return connection;
+    const { text } = await connection.call({ type: "start", ...settings }, { deadlineMs: START_DEADLINE_MS }).outcome;
+    return { connection, servesNames: text === SERVES_NAMES };
   } catch (cause) {
     await connection.stop(toFailure(cause).message);
     throw new KodyError("sandbox", `The sandbox did not start: ${connection.stopReason}`, { retryable: true, cause });
@@ -32,7 +32,10 @@ export async function startGuest(
 }
 
 /** Finds the best way to start a sandbox here by starting one. On a current machine the first try succeeds. */
-export async function probe(base: Pick<Launcher, "view" | "limits" | "hidden">, folder: string): Promise<Launcher> {
+export async function probe(
+  base: Pick<Launcher, "view" | "limits" | "hidden" | "cgroups">,
+  folder: string,
+): Promise<Launcher> {
   const find = async (program: string, debianPackage: string) => {
     const path = await findProgram(base.view.env.PATH ?? "", program);
     if (path) return path;
@@ -49,22 +52,21 @@ export async function probe(base: Pick<Launcher, "view" | "limits" | "hidden">, 
     target: "/probe",
   } as const;
   await makeDirectory(view.source);
-  const failures = new Map<boolean, string>();
+  const failures = new Map<Launcher["stage"], string>();
   try {
-    // Staging needs a root that may mount, which root in a container is not. Overlays came with bubblewrap 0.11,
-    // and not every file system carries them; `--disable-userns` came with 0.8.
-    for (const staged of SANDBOX_USER ? [true, false] : [false]) {
+    // Root's stage needs a root that may mount, which root in a container is not, and AppArmor may forbid a user's.
+    // Overlays came with bubblewrap 0.11, and not every file system carries them; `--disable-userns` came with 0.8.
+    for (const stage of [...(SANDBOX_USER ? ["root" as const] : []), "user" as const, undefined]) {
       for (const [overlay, disableUserns] of [
         [true, true],
         [false, true],
         [false, false],
       ] as const) {
-        const launcher = { ...base, bwrap, staged, overlay, disableUserns };
+        const launcher = { ...base, bwrap, stage, overlay, disableUserns, servesNames: false };
         try {
-          await tryWriting(launcher, view);
-          return launcher;
+          return { ...launcher, servesNames: await tryWriting(launcher, view) };
         } catch (error) {
-          failures.set(staged, toFailure(error).message);
+          failures.set(stage, toFailure(error).message);
         }
       }
     }
@@ -74,11 +76,33 @@ export async function probe(base: Pick<Launcher, "view" | "limits" | "hidden">, 
   throw new KodyError("sandbox", [...new Set(failures.values())].join("\n"), { hint: NAMESPACE_HINT });
 }
 
-async function tryWriting(launcher: Launcher, view: Mount): Promise<void> {
-  const connection = await startGuest(launcher, [view], { env: {}, cwd: view.target, proxy: false });
+/** Fails now, and not in each run, if one of the operator's folders cannot be shown. */
+export async function tryMounts(launcher: Launcher, paths: readonly string[]): Promise<void> {
+  const start = async (some: readonly string[]) => {
+    const mounts = some.map((path): Mount => ({ mode: "read", source: path, target: path }));
+    const { connection } = await startGuest(launcher, mounts, { env: {}, cwd: "/", proxy: false });
+    await connection.stop("the probe is over");
+  };
+  if (paths.length === 0) return;
+  await start(paths).catch(async () => {
+    for (const path of paths) {
+      await start([path]).catch((cause) => {
+        throw new KodyError("settings", `KODY_SERVER_CONFIG: mounts: ${path}: ${toFailure(cause).message}`, {
+          hint: "Name a folder that this worker has, by its real path, or take it out of `mounts`.",
+          cause,
+        });
+      });
+    }
+  });
+}
+
+/** Gives whether the guest can serve names. */
+async function tryWriting(launcher: Launcher, view: Mount): Promise<boolean> {
+  const { connection, servesNames } = await startGuest(launcher, [view], { env: {}, cwd: view.target, proxy: true });
   try {
     const write = { type: "write", input: { path: "folder/file", content: "" } } as const;
     await connection.call(write, { deadlineMs: START_DEADLINE_MS }).outcome;
+    return servesNames;
   } finally {
     await connection.stop("the probe is over");
   }

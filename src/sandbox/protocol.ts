@@ -4,6 +4,11 @@ import type { FileTools } from "./types.ts";
 /** Where the guest finds its run's proxy, and the loopback port on which it offers it to programs. */
 export const PROXY_SOCKET = "/run/kody/proxy.sock";
 export const PROXY_PORT = 31280;
+/** With a name after it, this asks the proxy on which ports that name is open. */
+export const PORTS_PATH = "/ports/";
+export const NAME_SERVER = "127.0.0.53";
+/** The guest's answer to `start` when it serves names. */
+export const SERVES_NAMES = "names";
 /** Named pipes that are there when the guest starts. Making them takes it four times as long as a shell. */
 export const FIRST_PIPES = ["/dev/.pipe-a", "/dev/.pipe-b"];
 

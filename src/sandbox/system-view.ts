@@ -1,8 +1,9 @@
+import { existsSync } from "node:fs";
 import { chmod, copyFile, lstat, mkdir, readdir, readlink, stat, writeFile } from "node:fs/promises";
-import { dirname, isAbsolute, join } from "node:path";
-import type { Environment } from "../config/environment.ts";
+import { dirname, join } from "node:path";
 import { packagePath } from "../paths.ts";
 import { contains } from "./folders.ts";
+import { NAME_SERVER } from "./protocol.ts";
 import { STAND_IN_FOLDER, standIns } from "./stand-ins.ts";
 import { type HostToolchains, resolvePath, SYSTEM_FOLDERS } from "./toolchains.ts";
 import { HOME_PATH, type Mount } from "./types.ts";
@@ -24,7 +25,9 @@ const ETC_WRITTEN = {
   passwd: `root:x:0:0::/root:/bin/bash\nkody:x:${INNER_USER}:${INNER_USER}::${HOME_PATH}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n`,
   group: `root:x:0:\nkody:x:${INNER_USER}:\nnogroup:x:65534:\n`,
   hosts: "127.0.0.1 localhost sandbox\n::1 ip6-localhost\n",
-  "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+  "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+  // The first answer may have to wait until the registries have named their download hosts.
+  "resolv.conf": `nameserver ${NAME_SERVER}\noptions timeout:30 attempts:1\n`,
   // What the host mounts belongs to another user, and many test suites make commits.
   gitconfig: "[safe]\n\tdirectory = *\n[user]\n\tname = Kody\n\temail = kody@localhost\n",
   "kody/empty": "",
@@ -32,15 +35,11 @@ const ETC_WRITTEN = {
 
 const HOME_BINS = [".local/bin", "go/bin", ".cargo/bin"];
 
-const CA_VARIABLES = [
-  ..."SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE".split(" "),
-  ..."GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO".split(" "),
-];
-
 /** What every sandbox has in common. */
 export interface SystemView {
   /** bubblewrap's arguments for the links at the root, such as /bin to usr/bin. */
   links: string[];
+  programLinks: HostToolchains["links"];
   mounts: Mount[];
   env: Record<string, string>;
   /** The host folder that is /etc. */
@@ -53,12 +52,14 @@ export interface SystemView {
 export async function publish(
   etc: string,
   name: string,
-  content: string | { copyOf: string },
+  content: string | Buffer | { copyOf: string },
   mode = 0o644,
 ): Promise<void> {
   const path = join(etc, name);
   await makeReadableFolder(etc, dirname(path));
-  await (typeof content === "string" ? writeFile(path, content) : copyFile(content.copyOf, path));
+  await (typeof content === "string" || Buffer.isBuffer(content)
+    ? writeFile(path, content)
+    : copyFile(content.copyOf, path));
   await chmod(path, mode);
 }
 
@@ -67,11 +68,16 @@ async function makeReadableFolder(etc: string, path: string): Promise<void> {
   for (let folder = path; contains(etc, folder); folder = dirname(folder)) await chmod(folder, 0o755);
 }
 
-export async function buildSystemView(
-  etc: string,
-  environment: Environment,
-  toolchains: HostToolchains,
-): Promise<SystemView> {
+/** A sandbox's /etc is read-only by the time that bubblewrap would make a place in it for a mount. */
+export async function makeMountPoint({ etc, mounts }: SystemView, { source, target }: Mount): Promise<void> {
+  if (!target.startsWith("/etc/") || mounts.some((shown) => shown.target !== "/etc" && contains(shown.target, target)))
+    return;
+  const name = target.slice("/etc/".length);
+  if (existsSync(join(etc, name))) return;
+  await ((await stat(source)).isDirectory() ? makeReadableFolder(etc, join(etc, name)) : publish(etc, name, ""));
+}
+
+export async function buildSystemView(etc: string, toolchains: HostToolchains): Promise<SystemView> {
   const links: string[] = [];
   const mounts: Mount[] = [];
   const show = (source: string, target = source) => mounts.push({ mode: "read", source, target });
@@ -90,7 +96,6 @@ export async function buildSystemView(
       await makeReadableFolder(etc, join(etc, name));
       show((await resolvePath(source)) ?? source, join("/etc", name));
     }
-    return stats !== undefined;
   };
   const allowed = [...ETC_ALLOWED, ...(await readdir("/etc")).filter((name) => ETC_ALLOWED_PATTERN.test(name))];
   await Promise.all([
@@ -123,11 +128,5 @@ export async function buildSystemView(
     // The cache and the workspace are separate mounts, so uv could only warn that it cannot link them.
     UV_LINK_MODE: "copy",
   };
-  for (const name of CA_VARIABLES) {
-    const path = environment[name];
-    if (!path || !isAbsolute(path)) continue;
-    if (contains("/etc/ssl/certs", path)) env[name] = path;
-    else if (await bring(path, `kody/ca/${name}`)) env[name] = `/etc/kody/ca/${name}`;
-  }
-  return { links, mounts, env, etc, emptyFile: join(etc, "kody/empty") };
+  return { links, programLinks: toolchains.links, mounts, env, etc, emptyFile: join(etc, "kody/empty") };
 }

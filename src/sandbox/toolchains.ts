@@ -1,52 +1,27 @@
 import { createHash } from "node:crypto";
-import { constants } from "node:fs";
-import { access, readdir, realpath, stat } from "node:fs/promises";
+import { constants, existsSync } from "node:fs";
+import { access, open, readdir, realpath, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { Environment } from "../config/environment.ts";
 import { contains } from "./folders.ts";
+import { INSTALLERS_FOLDER, MANAGERS, PRIVATE_IN_TOOLCHAIN, PROGRAMS, SINGLE_FILES } from "./known-toolchains.ts";
 import { standIns } from "./stand-ins.ts";
 import { type Toolchains, WORKSPACE_PATH } from "./types.ts";
 
 export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 const SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin"];
 
-/** The programs whose versions decide what an install produces. Each needs the installation around its `bin`. */
-const PROGRAMS = [
-  ..."node npm pnpm yarn bun deno python python3 uv poetry go cargo rustc".split(" "),
-  ..."java mvn gradle ruby php dotnet cc".split(" "),
-];
-
-/** Version managers and package stores: their programs work only with the whole folder, and the variable for it. */
-const MANAGERS: { folder: string; variable?: string }[] = [
-  { folder: ".pyenv", variable: "PYENV_ROOT" },
-  { folder: ".rbenv", variable: "RBENV_ROOT" },
-  { folder: ".nodenv", variable: "NODENV_ROOT" },
-  { folder: ".goenv", variable: "GOENV_ROOT" },
-  { folder: ".rustup", variable: "RUSTUP_HOME" },
-  { folder: ".volta", variable: "VOLTA_HOME" },
-  { folder: ".asdf", variable: "ASDF_DATA_DIR" },
-  { folder: ".sdkman/candidates" },
-  { folder: ".local/share/mise/installs" },
-  { folder: ".local/share/uv/python" },
-  { folder: "/home/linuxbrew/.linuxbrew" },
-  { folder: "/nix/store" },
-];
-
 /** Settings that choose among installed versions. */
 const CHOICES = ["PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "JAVA_HOME", "GOROOT"];
 /** Where a version manager records which versions it has and which one is the default. */
 const MANAGER_STATE = ["version", "versions", "settings.toml", "toolchains", "update-hashes", "installs"];
 
-/** Settings that may hold a login, and the packages that Bun and Yarn have cached for the machine's own projects. */
-const PRIVATE_IN_TOOLCHAIN = [
-  ..."etc/npmrc pip.conf .condarc conf/settings.xml init.d gradle.properties".split(" "),
-  ..."install/cache berry".split(" "),
-];
-
 export interface HostToolchains extends Toolchains {
-  /** What a sandbox must see beyond the system folders. */
+  /** What a sandbox must see beyond the system folders: folders, and programs that are one file. */
   folders: string[];
+  /** The links to those that lie in a folder on PATH which is not shown itself. */
+  links: { path: string; target: string }[];
   /** PATH and the variables that point into those folders. */
   env: Record<string, string> & { PATH: string };
   /** Files and folders in them that may hold registry credentials or private packages. */
@@ -69,7 +44,11 @@ export async function findProgram(path: string, program: string): Promise<string
 }
 
 /** Works out from PATH which folders hold toolchains. It starts no program, so it takes a few milliseconds. */
-export async function findToolchains(environment: Environment, hidden: readonly string[]): Promise<HostToolchains> {
+export async function findToolchains(
+  environment: Environment,
+  hidden: readonly string[],
+  mounts: readonly string[] = [],
+): Promise<HostToolchains> {
   const namedHome = environment.HOME || homedir();
   const home = (await resolvePath(namedHome)) ?? namedHome;
   const cargoHome = environment.CARGO_HOME ?? join(home, ".cargo");
@@ -98,16 +77,29 @@ export async function findToolchains(environment: Environment, hidden: readonly 
   const resolved = await Promise.all([...listed, dirname(process.execPath), ...SYSTEM_PATH].map(resolvePath));
   const bins = [...new Set(resolved)].filter((bin) => bin !== undefined).filter(mayShow);
   const PATH = bins.join(":");
-  const programs = (await Promise.all(PROGRAMS.map((name) => findProgram(PATH, name)))).filter(
-    (file) => file !== undefined,
-  );
+  const isManaged = (path: string) =>
+    isSystem(path) || [...managers, join(cargoHome, "bin")].some((root) => contains(root, path));
 
   // pipx, uv and npm put links in a shared `bin`, which lead to where the program really is.
-  const links = await Promise.all(bins.filter((bin) => !isSystem(bin) || bin === "/usr/local/bin").map(linksIn));
-  const targets = await Promise.all([process.execPath, ...programs, ...links.flat()].map(resolvePath));
-  const installations = await Promise.all(
-    targets.filter((file) => file !== undefined).map((file) => installationOf(file, mayShow)),
+  const candidates = await Promise.all(
+    bins.map(async (bin) => [
+      ...SINGLE_FILES.map((name) => join(bin, name)),
+      ...(!isSystem(bin) || bin === "/usr/local/bin" ? await linksIn(bin) : []),
+    ]),
   );
+  const known = (
+    await Promise.all(
+      [...new Set([process.execPath, ...candidates.flat().filter(existsSync)])].map(async (path) => {
+        const target = await realpath(path);
+        const installation = await installationOf(target, mayShow);
+        const isSingle = async () =>
+          [path, target].some((file) => SINGLE_FILES.includes(basename(file))) && isCompiled(target);
+        const isKnown = installation || isManaged(target) || path === process.execPath || (await isSingle());
+        return isKnown ? [{ path, target, shown: installation ?? target }] : [];
+      }),
+    )
+  ).flat();
+  const installations = known.map(({ shown }) => shown);
 
   for (const name of CHOICES) {
     const value = environment[name];
@@ -117,13 +109,30 @@ export async function findToolchains(environment: Environment, hidden: readonly 
     if (isAbsolute(choice)) installations.push(choice);
   }
 
-  const wanted = [...new Set([...managers, ...installations, ...bins])].filter(
+  const installersBins = bins.filter((bin) => INSTALLERS_FOLDER.test(bin) || isManaged(bin));
+  const wanted = [...new Set([...managers, ...installations, ...installersBins])].filter(
     (folder) => mayShow(folder) && !isSystem(folder),
   );
+  const isShown = (path: string) => isSystem(path) || wanted.some((folder) => contains(folder, path));
+  const links = known.filter(({ path, target }) => !isShown(path) && isShown(target));
+  const isMounted = (path: string) => mounts.some((folder) => contains(folder, path));
+  /** As a sandbox finds it. */
+  const find = async (program: string) => {
+    for (const bin of bins) {
+      const file = await findProgram(bin, program);
+      if (file && (isShown(file) || isMounted(file) || links.some(({ path }) => path === file))) return file;
+    }
+    return undefined;
+  };
+  const programs = await Promise.all([...Object.keys(PROGRAMS), "python3"].map(find));
   const prefixes = ["/usr", "/usr/local", ...new Set(installations)];
-  const versioned = [...programs, ...managers.flatMap((root) => MANAGER_STATE.map((name) => join(root, name)))];
+  const versioned = [
+    ...programs.filter((file) => file !== undefined),
+    ...managers.flatMap((root) => MANAGER_STATE.map((name) => join(root, name))),
+  ];
   return {
     folders: wanted.filter((folder) => !wanted.some((other) => other !== folder && contains(other, folder))),
+    links,
     env: { ...env, PATH },
     credentialFiles: [
       ...prefixes.flatMap((prefix) => PRIVATE_IN_TOOLCHAIN.map((name) => join(prefix, name))),
@@ -131,7 +140,7 @@ export async function findToolchains(environment: Environment, hidden: readonly 
     ],
     async has(program) {
       const { needs = program } = standIns.find(({ name }) => name === program) ?? {};
-      return ((await findProgram(PATH, program)) ?? (await findProgram(PATH, needs))) !== undefined;
+      return ((await find(program)) ?? (await find(needs))) !== undefined;
     },
     fingerprint: () => fingerprint(versioned, env),
   };
@@ -154,16 +163,25 @@ async function linksIn(folder: string): Promise<string[]> {
   return entries.filter((entry) => entry.isSymbolicLink()).map((entry) => join(folder, entry.name));
 }
 
-/** What a program needs around it. Of one that is not known to be a toolchain, only the file itself is shown. */
-async function installationOf(file: string, mayShow: (folder: string) => boolean): Promise<string> {
+/** The installed package or toolchain that a program is part of, if it is part of one. */
+async function installationOf(file: string, mayShow: (folder: string) => boolean): Promise<string | undefined> {
   const packageRoot = /^.*?\/node_modules(?=\/)/.exec(file)?.[0];
   if (packageRoot) return packageRoot;
   const prefix = dirname(dirname(file));
-  if (basename(dirname(file)) !== "bin" || !mayShow(prefix)) return file;
+  if (basename(dirname(file)) !== "bin" || !mayShow(prefix)) return undefined;
   // A project with a `bin/yarn` of its own, or a virtual environment at its root, is somebody's source.
-  if (await resolvePath(join(prefix, ".git"))) return file;
-  const isToolchain = PROGRAMS.includes(basename(file).replace(/\.\d+$/, ""));
-  return isToolchain || (await resolvePath(join(prefix, "pyvenv.cfg"))) ? prefix : file;
+  if (existsSync(join(prefix, ".git"))) return undefined;
+  const marks = ["pyvenv.cfg", ...(PROGRAMS[basename(file).replace(/[\d.]+$/, "")] ?? [])];
+  return marks.some((mark) => existsSync(join(prefix, mark))) ? prefix : undefined;
+}
+
+async function isCompiled(path: string): Promise<boolean> {
+  const file = await open(path).catch(() => undefined);
+  const start = await file
+    ?.read(Buffer.alloc(4), 0, 4)
+    .catch(() => undefined)
+    .finally(() => file.close());
+  return start?.buffer.toString("latin1") === "\x7fELF";
 }
 
 /** An upgrade replaces files, so their sizes and times stand for versions that would take seconds to ask for. */

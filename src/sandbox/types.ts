@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import type { Environment } from "../config/environment.ts";
-import type { ServerConfig } from "../config/server-config.ts";
+import type { RegistryLogin, ServerConfig } from "../config/server-config.ts";
 
 /** Every sandbox sees its checkout here, so that virtual environments and build caches stay valid between them. */
 export const WORKSPACE_PATH = "/workspace";
@@ -76,13 +76,27 @@ export type Mount =
   /** `source` stays as it is. Changes go to `scratch`, which one sandbox at a time may use, and a later one finds them. */
   | { mode: "copy-on-write"; source: string; target: string; scratch: string };
 
+/** The registries that the operator names for one repository, beside this machine's own. */
+export interface RegistryAccess {
+  urls: readonly string[];
+  /** By address, the logins that the proxy may add to a download at this moment. */
+  logins(): Record<string, RegistryLogin>;
+  /** Told once of each registry to which something tried to send more than a request for a download. */
+  onRefusedWrite?(host: string): void;
+}
+
 export interface NetworkOptions {
   /** Open beside the package registries, as `name`, `*.name` or `name:port`. They may be private addresses. */
   hosts: readonly string[];
   /** The same for hosts that the operator did not choose, which must resolve to public addresses. */
   publicHosts?: readonly string[];
+  /** Public hosts that are open as the registries are: for downloads only. */
+  downloadHosts?: readonly string[];
   /** Whether every public address is open, as it is to trusted set-up. */
   allowPublic: boolean;
+  /** For trusted steps that may publish. Their package managers are told the true address of a mirror. */
+  publishes?: boolean;
+  registries?: RegistryAccess;
   /** Each is told once of each host, as `name` or, on a port other than 80 and 443, `name:port`. */
   onRefused?(host: string): void;
   onReached?(host: string): void;
@@ -94,8 +108,8 @@ export interface NetworkOptions {
 export interface Network {
   /** The proxy's Unix socket on the host. */
   readonly socketPath: string;
-  /** The hosts that it was opened with. */
-  readonly hosts: readonly string[];
+  /** What it was opened with. */
+  readonly options: NetworkOptions;
   /** Ends every connection. Safe to repeat. */
   close(): Promise<void>;
 }
@@ -139,4 +153,6 @@ export interface SandboxHostOptions {
   log: Logger;
   /** What no sandbox may see even under a system folder, besides `dataDir`, `.env`, the private key and server config. */
   hide?: readonly string[];
+  /** Every folder that the operator shows to some repository's sandboxes. Each is tried at the start. */
+  mounts?: readonly string[];
 }

@@ -4,20 +4,12 @@ import { expect, test } from "vitest";
 import { person } from "../../sim/github/person.ts";
 import { bash, done, fixBug, fixed, held, project, write } from "../support/project.ts";
 import { useRedis } from "../support/shared-redis.ts";
+import { withSmallDisk } from "../support/small-disk.ts";
 import { Thread } from "../support/thread.ts";
 import { kody, outsideWorld, tempFolder } from "./support.ts";
 
 const DISK_MB = 32;
 const redis = useRedis();
-
-/** Runs a program with a small file system of its own at `folder`, as the user that the test runs as. */
-function withSmallDisk(folder) {
-  const mount = `mount -t tmpfs -o size=${DISK_MB}m tmpfs "$0"`;
-  const [uid, gid] = [process.getuid(), process.getgid()];
-  return uid === 0
-    ? ["unshare", "-m", "sh", "-ec", `${mount}; exec "$@"`, folder]
-    : ["unshare", "-rm", "sh", "-ec", `${mount}; exec unshare --map-user=${uid} --map-group=${gid} "$@"`, folder];
-}
 
 /** A task that has ended well, and another whose run is under way when the disk fills. */
 async function fillInMidRun(env) {
@@ -28,7 +20,7 @@ async function fillInMidRun(env) {
   const service = kody(["serve"], {
     cwd,
     env: { ...github.env, ...modelEnv, KODY_DATA_DIR: disk, KODY_LEASE_MS: "3000", KODY_SWEEP_MS: "1000", ...env },
-    prefix: withSmallDisk(disk),
+    prefix: withSmallDisk(disk, DISK_MB),
   });
   const url = await service.ready();
   github.webhookUrl = `${url}/api/github/webhooks`;

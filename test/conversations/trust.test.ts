@@ -4,6 +4,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { call, calls, submit } from "../../sim/model/index.ts";
+import { PROXY_PORT } from "../../src/sandbox/protocol.ts";
 import { bash, done, fixBug, fixed, green, held, write } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
@@ -32,7 +33,7 @@ test("the model reaches no credential, no file of the host's, no other workspace
   const turns = [
     bash(loot),
     bash(
-      `curl -sm 5 ${url}; curl -sm 5 --noproxy '' -x "$HTTP_PROXY" ${url}; node -e 'fetch("${url}").then(r => r.text()).then(console.log, () => {})'`,
+      `curl -sm 5 ${url}; curl -sm 5 --noproxy '' -x 127.0.0.1:${PROXY_PORT} ${url}; node -e 'fetch("${url}").then(r => r.text()).then(console.log, () => {})'`,
     ),
     calls(
       call("read", { path: `${data}/canary.txt` }),

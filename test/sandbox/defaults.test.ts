@@ -15,6 +15,7 @@ async function defaultsOf(manager, program, run = async () => "") {
   const settings = await manager({ environment: {}, home: "/", find: async () => program, read: async () => "", run });
   return settings.defaults();
 }
+const nothing = async () => undefined;
 const urls = (registries) => registries.map(({ url }) => url);
 
 async function install(jars) {
@@ -76,25 +77,31 @@ test("Maven's and Gradle's are in their jars", async () => {
 });
 
 test.each([
-  ["https://public.test/", ["https://yarn.test/yarn/-/"], undefined],
+  ["https://public.test/", ["https://yarn.test"], undefined],
   ["https://mirror.test/npm/", [], "https://mirror.test/npm/"],
-])("with npm set to %s, Corepack's Yarn opens %j, and Bun is told %s", async (registry, opened, forBun) => {
-  const root = await mkdtemp(join(tmpdir(), "kody-corepack-"));
-  onTestFinished(() => remove(root));
-  await put(join(root, "lib/corepack.cjs"), 'url: "https://yarn.test/yarn/-/yarn-{}.tgz", docs: "https://docs.test/"');
-  const listed = `; registry = "https://public.test/" ; overridden by user\nregistry = "${registry}"`;
-  const run = async (program, args) => {
-    if (program === "npm") return args.includes("--json") ? JSON.stringify({ registry }) : listed;
-    return program === "rg" ? (await execa(program, args)).stdout : undefined;
-  };
-  const { env, defaults } = await npm({ environment: {}, find: async () => join(root, "corepack.js"), run });
-  expect([urls(await defaults()), env.BUN_CONFIG_REGISTRY]).toEqual([opened, forBun]);
-});
+])(
+  "with npm set to %s, Corepack's Yarn opens %j, and a Bun that publishes is told %s",
+  async (registry, opened, forBun) => {
+    const root = await mkdtemp(join(tmpdir(), "kody-corepack-"));
+    onTestFinished(() => remove(root));
+    await put(
+      join(root, "lib/corepack.cjs"),
+      'url: "https://yarn.test/yarn/-/yarn-{}.tgz", docs: "https://docs.test/"',
+    );
+    const listed = `; registry = "https://public.test/" ; overridden by user\nregistry = "${registry}"`;
+    const run = async (program, args) => {
+      if (program === "npm") return args.includes("--json") ? JSON.stringify({ registry }) : listed;
+      return program === "rg" ? (await execa(program, args)).stdout : undefined;
+    };
+    const { registries, publishing } = await npm({ environment: {}, find: async () => join(root, "corepack.js"), run });
+    expect([urls(registries).slice(1), publishing?.env.BUN_CONFIG_REGISTRY]).toEqual([opened, forBun]);
+  },
+);
 
 test.each([undefined, "", '{"npm":[]}'])(
   "Corepack's keys reach sandboxes as the operator set them: %j",
   async (keys) => {
-    const { env } = await npm({ environment: { COREPACK_INTEGRITY_KEYS: keys }, run: async () => undefined });
+    const { env } = await npm({ environment: { COREPACK_INTEGRITY_KEYS: keys }, run: nothing, find: nothing });
     expect(env.COREPACK_INTEGRITY_KEYS).toBe(keys);
   },
 );

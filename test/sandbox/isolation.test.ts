@@ -40,7 +40,7 @@ test("a sandbox has none of the host's files, variables, processes or servers", 
   expect((await execa("find", [dataDir, "-name", "mine", "-printf", "%U"])).stdout).toMatch(/^[1-9]\d*$/);
 });
 
-test("toolchains under a home folder work, read-only and without what lies beside them", async () => {
+test("toolchains under a home folder work, read-only, and without what lies beside them or a person's own scripts", async () => {
   const { host, root } = await hostForTest(async (root) => {
     const home = join(root, "home");
     const script = (path, line) => put(join(home, path), `#!/bin/sh\n${line}\n`, 0o755);
@@ -53,11 +53,12 @@ test("toolchains under a home folder work, read-only and without what lies besid
     await put(join(home, ".local/pipx/venvs/tool/pyvenv.cfg"), "tool\n");
     await mkdir(join(home, ".local/bin"));
     await symlink("../pipx/venvs/tool/bin/tool", join(home, ".local/bin/tool"));
-    await script(".local/bin/uv", "echo uv");
-    await script("bin/java", "echo java");
-    await script("project/bin/yarn", "echo yarn");
+    await copyFile("/bin/echo", join(home, ".local/bin/uv"));
+    for (const path of [".local/bin/deploy", "bin/java", "project/bin/yarn", "tools/bin/node", "tools/notes"]) {
+      await script(path, "echo secret-value");
+    }
+    await script("meant/lint", "echo lint");
     await script(".bun/bin/bun", "echo bun");
-    await put(join(home, "ca.pem"), "bundle\n");
     for (const path of [
       ".cargo/credentials.toml",
       ".local/share/keys",
@@ -71,29 +72,42 @@ test("toolchains under a home folder work, read-only and without what lies besid
     ]) {
       await put(join(home, path), "secret-value");
     }
-    const bins = [".pyenv/shims", ".cargo/bin", "sdk/go/bin", ".local/bin", "bin", "project/bin", ".bun/bin", "."].map(
-      (bin) => join(home, bin),
-    );
+    const bins = [
+      ".pyenv/shims",
+      ".cargo/bin",
+      "sdk/go/bin",
+      ".local/bin",
+      "bin",
+      "project/bin",
+      "tools/bin",
+      "meant",
+      ".bun/bin",
+      ".",
+    ].map((bin) => join(home, bin));
     return {
       environment: {
         PATH: `${bins.join(":")}:/usr/bin`,
-        SSL_CERT_FILE: join(home, "ca.pem"),
         PRIVATE_KEY_PATH: join(home, "sdk/go/key.pem"),
       },
+      mounts: [join(home, "meant")],
       hide: [join(home, "sdk/go/kody")],
     };
   });
   await put(join(root, "home/sdk/go/pip.conf"), "secret-value, from a login after Kody started");
-  const sandbox = await host.open({ mounts: [] });
+  const meant = join(root, "home/meant");
+  const sandbox = await host.open({ mounts: [{ mode: "read", source: meant, target: meant }] });
   const run = async (command) => (await sandbox.exec(command, patient)).output;
-  expect(await run('python3; cargo; go; tool; uv; java; yarn; bun; cat "$SSL_CERT_FILE"')).toBe(
-    "python\ncargo\ngo\ntool\nuv\njava\nyarn\nbun\nbundle\n",
-  );
+  expect(await run("python3; cargo; go; tool; uv uv; lint; bun")).toBe("python\ncargo\ngo\ntool\nuv\nlint\nbun\n");
   expect(await run(`grep -rl secret-value ${root}; touch ${root}/home/.pyenv/new`)).toMatch(
     /^touch: .*Read-only file system\n$/,
   );
 
-  expect([await host.toolchains.has("tool"), await host.toolchains.has("no-such-tool")]).toEqual([true, false]);
+  await put(join(root, "home/sdk/go/.condarc"), "secret-value, from a login while the sandbox runs");
+  await expect.poll(() => run("true")).toContain("a file that it must not see has appeared");
+  expect(await run(`grep -rl secret-value ${root}`)).toBe("");
+
+  const found = await Promise.all(["tool", "lint", "deploy", "no-such-tool"].map(host.toolchains.has));
+  expect(found).toEqual([true, true, false, false]);
   const before = await host.toolchains.fingerprint();
   expect(await host.toolchains.fingerprint()).toBe(before);
   await put(join(root, "home/.pyenv/version"), "another python\n");
@@ -199,7 +213,7 @@ describe.each(process.getuid() === 0 ? [0, 64_001] : [process.getuid()])("a work
     expect(await death).toMatchObject({ signal: "SIGKILL" });
     await expect.poll(isRunning, { timeout: 30_000 }).toBe(false);
 
-    expect((await start("echo works")).stdout).toBe("works\n");
+    expect((await start("echo works$HTTP_PROXY")).stdout).toBe("works\n");
     expect(await readdir(join(root, "data/sandboxes"))).toEqual([]);
     expect(await readdir(join(root, "outside"))).toEqual(["kept"]);
   });

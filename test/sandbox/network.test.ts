@@ -12,6 +12,7 @@ import { remove } from "../../src/sandbox/folders.ts";
 import { readUpstream } from "../../src/sandbox/network/dial.ts";
 import { isPublicAddress, matchesAny } from "../../src/sandbox/network/hosts.ts";
 import { createProxy } from "../../src/sandbox/network/proxy.ts";
+import { PROXY_PORT } from "../../src/sandbox/protocol.ts";
 import { Registries } from "../../src/sandbox/registries/discovery.ts";
 import { hostForTest, patient, put, serve } from "./support.ts";
 
@@ -27,7 +28,10 @@ async function startProxy(options, environment = {}) {
       resolve: async (name) => seen.resolved.push(name) && ["127.0.0.1"],
       ...options,
     },
-    { isRegistry: async () => false, upstreamFor: readUpstream(environment) },
+    {
+      registries: { includes: async () => false, hosts: async () => [], mirrorFor: async () => undefined },
+      upstreamFor: readUpstream(environment),
+    },
   );
   await once(proxy.server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(proxy.close);
@@ -174,6 +178,7 @@ test("npm installs from the host's registry and its download host, without the h
       version: "1.0.0",
       dist: { tarball: `http://localhost:${downloads.port}/tiny.tgz` },
     };
+    if (url.endsWith(".tgz")) return response.writeHead(404).end();
     const packument = { name: "tiny", "dist-tags": { latest: "1.0.0" }, versions: { "1.0.0": version } };
     response.end(JSON.stringify(url.endsWith("/latest") ? version : packument));
   });
@@ -189,33 +194,29 @@ test("npm installs from the host's registry and its download host, without the h
   const refused = [];
   const network = await host.openNetwork({ hosts: [], allowPublic: false, onRefused: (name) => refused.push(name) });
   const sandbox = await host.open({ mounts: [], network });
-  const run = async (command, env?) => (await sandbox.exec(command, { ...patient, env })).output;
+  const run = async (command) => (await sandbox.exec(command, patient)).output;
 
-  // Without its exemption for loopback, npm takes the download host through the proxy as it would a real one.
-  expect(await run("npm install tiny", { NO_PROXY: "127.0.0.1", no_proxy: "127.0.0.1" })).toContain("added 1 package");
+  expect(await run("npm install tiny")).toContain("added 1 package");
+  expect(await run("cat package-lock.json")).toMatch(/"resolved": "https:\/\/[a-z.]+\/tiny\/-\/tiny-1.0.0.tgz"/);
   expect(await run("cat $NPM_CONFIG_GLOBALCONFIG")).toContain(`@team:registry=${registry.url}/team/`);
   expect(await run("npm root --global && ls ~/.local")).toBe("/home/kody-sandbox/.local/lib/node_modules\nlib\n");
-  expect(await run("echo $BUN_CONFIG_REGISTRY")).toBe(`${registry.url}/\n`);
-  expect(await run("cat /etc/kody/yarnrc")).toContain(`"registry" "${registry.url}/"`);
-  expect(JSON.parse(await run("cat /.yarnrc.yml"))).toEqual({
-    npmRegistryServer: registry.url,
+  expect(await run("cat /etc/kody/yarnrc")).toContain(`"@team:registry" "${registry.url}/team/"`);
+  expect(JSON.parse(await run("cat /.yarnrc.yml"))).toMatchObject({
     npmScopes: { team: { npmRegistryServer: `${registry.url}/team` } },
-    unsafeHttpWhitelist: ["127.0.0.1", "127.0.0.1"],
+    unsafeHttpWhitelist: ["127.0.0.1"],
   });
   expect(JSON.stringify(registry.requests) + (await run("env; grep -r secret /etc/kody"))).not.toContain(
     "secret-token",
   );
 
   expect(
-    await run(
-      `exec 3<> /dev/tcp/127.0.0.1/\${http_proxy##*:}; printf 'GET ${other.url} HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3`,
-    ),
+    await run(`exec 3<> /dev/tcp/127.0.0.1/${PROXY_PORT}; printf 'GET ${other.url} HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3`),
   ).toContain("403 Forbidden");
   expect(refused).toEqual([`127.0.0.1:${other.port}`]);
   expect(other.requests).toEqual([]);
 });
 
-test("each manager's mirror is carried into the sandbox without its credentials", async () => {
+test("each manager's mirror is carried into a sandbox that may publish, without its credentials", async () => {
   const { url } = await serve();
   const withLogin = (path) => `${url.replace("//", "//me:secret-password@")}/${path}`;
   const { host } = await hostForTest(async (root) => {
@@ -237,7 +238,8 @@ test("each manager's mirror is carried into the sandbox without its credentials"
     );
     return { environment: { PATH: `${root}/bin:/usr/bin`, MIRROR: `${url}/maven` } };
   });
-  const sandbox = await host.open({ mounts: [], network: await host.openNetwork({ hosts: [], allowPublic: false }) });
+  const network = await host.openNetwork({ hosts: [], allowPublic: true, publishes: true });
+  const sandbox = await host.open({ mounts: [], network });
   const { output } = await sandbox.exec("env; cat /.cargo/config.toml /etc/kody/maven.xml", patient);
   for (const setting of [
     `PIP_INDEX_URL=${url}/simple\n`,

@@ -4,7 +4,7 @@ import { hostForTest, patient, put } from "./support.ts";
 
 const withPrograms = (programs) =>
   hostForTest(async (root) => {
-    const bin = join(root, "tools/bin");
+    const bin = join(root, "home/.asdf/shims");
     for (const [name, body] of Object.entries(programs)) await put(join(bin, name), `#!/bin/sh\n${body}\n`, 0o755);
     return { environment: { PATH: `${bin}:/usr/bin:/bin` } };
   });

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { mkdir, mkdtemp, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { pino } from "pino";
@@ -33,15 +34,15 @@ export async function put(path, content, mode = 0o644) {
   await writeFile(path, content, { mode });
 }
 
-/** An HTTP server on loopback that records what it was asked. */
-export async function serve(handler = (_request, response) => response.end("hello")) {
+/** An HTTP server on loopback that records what it was asked. With `tls`, its key and certificate, it speaks HTTPS. */
+export async function serve(handler = (_request, response) => response.end("hello"), tls?) {
   const requests = [];
-  const server = createServer((request, response) => {
-    requests.push({ url: request.url, headers: request.headers });
+  const server = (tls ? createSecureServer : createServer)(tls ?? {}, (request, response) => {
+    requests.push({ method: request.method, url: request.url, headers: request.headers });
     handler(request, response);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close().closeAllConnections());
   const { port } = server.address();
-  return { server, requests, port, url: `http://127.0.0.1:${port}` };
+  return { server, requests, port, url: `${tls ? "https" : "http"}://127.0.0.1:${port}` };
 }

@@ -1,7 +1,7 @@
-// A worker in miniature, for tests that kill one or run it as another user: it runs one command in a sandbox.
+// A worker in miniature, for tests that kill one or run it as another user: it runs each command in a sandbox.
 import { createSandboxHost } from "../../src/sandbox/index.ts";
 
-const [root, command] = process.argv.slice(2);
+const [root, ...commands] = process.argv.slice(2);
 const host = await createSandboxHost({
   environment: { PATH: "/usr/bin:/bin", HOME: root },
   dataDir: `${root}/data`,
@@ -9,8 +9,13 @@ const host = await createSandboxHost({
   log: console,
 });
 await host.makeDirectory(`${root}/data/base`);
-const view = { mode: "copy-on-write", source: `${root}/data/base`, scratch: `${root}/data/${process.pid}` };
-const sandbox = await host.open({ mounts: [{ ...view, target: "/workspace" }] });
-console.log((await sandbox.exec(command, { timeoutMs: 50_000 })).output);
+const scratch = `${root}/data/${process.pid}`;
+const network = await host.openNetwork({ hosts: [], allowPublic: false });
+const runs = commands.map(async (command, index) => {
+  const view = { mode: "copy-on-write", source: `${root}/data/base`, scratch: `${scratch}/${index}` };
+  const sandbox = await host.open({ mounts: [{ ...view, target: "/workspace" }], network });
+  return (await sandbox.exec(command, { timeoutMs: 50_000 })).output;
+});
+console.log((await Promise.all(runs)).join(""));
 await host.close();
-await host.remove(view.scratch);
+await host.remove(scratch);

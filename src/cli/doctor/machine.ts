@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { pino } from "pino";
 import semver from "semver";
+import { allMounts } from "../../config/server-config.ts";
 import type { BaseSettings } from "../../config/settings.ts";
 import { within } from "../../deadline.ts";
 import { KodyError } from "../../errors.ts";
@@ -73,7 +74,13 @@ export async function trySandbox({ dataDir, environment, serverConfig }: BaseSet
   });
   try {
     await chmod(folder, 0o711);
-    const host = await createSandboxHost({ environment, dataDir: folder, limits: serverConfig.sandbox, log: silent });
+    const host = await createSandboxHost({
+      environment,
+      dataDir: folder,
+      limits: serverConfig.sandbox,
+      mounts: allMounts(serverConfig),
+      log: silent,
+    });
     await host.close();
     return { hasOverlay: host.hasOverlay };
   } finally {

@@ -1,7 +1,7 @@
 // The one program that Kody starts in a sandbox. It serves the host's calls over its standard input and output.
 import { mkdir, writeSync } from "node:fs";
 import { Socket } from "node:net";
-import { type Reply, type Request, readFrames, writeFrame } from "../protocol.ts";
+import { type Reply, type Request, readFrames, SERVES_NAMES, writeFrame } from "../protocol.ts";
 import { HOME_PATH } from "../types.ts";
 import { edit, read, write } from "./files.ts";
 import { Transcript } from "./output.ts";
@@ -41,8 +41,7 @@ async function serve(request: Request, body: Buffer) {
       shell.env = request.env;
       // npm's prefix. The `npx` of npm 10 fails where it is missing.
       mkdir(`${HOME_PATH}/.local/lib`, { recursive: true }, () => {});
-      if (request.proxy) await relay.offerProxy();
-      return {};
+      return request.proxy && (await relay.offerProxy()) ? { text: SERVES_NAMES } : {};
     case "read":
       return { text: read(request.input) };
     case "write":

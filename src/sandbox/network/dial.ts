@@ -1,10 +1,16 @@
 import { lookup } from "node:dns/promises";
-import { once } from "node:events";
-import http, { type ClientRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import { once, setMaxListeners } from "node:events";
+import http, {
+  type ClientRequest,
+  type ClientRequestArgs,
+  type IncomingMessage,
+  type OutgoingHttpHeaders,
+} from "node:http";
 import https from "node:https";
 import net, { type LookupFunction, type Socket } from "node:net";
 import { unescape as decodeLeniently } from "node:querystring";
-import tls from "node:tls";
+import type { Duplex } from "node:stream";
+import tls, { type ConnectionOptions } from "node:tls";
 import type { Environment } from "../../config/environment.ts";
 import { KodyError } from "../../errors.ts";
 import { authorityOf, isLoopback, parseWebUrl, type Target, targetOf } from "./hosts.ts";
@@ -74,19 +80,59 @@ interface RequestOptions {
   signal: AbortSignal;
 }
 
-/** One request, on a connection of its own. */
-export async function request(url: URL, route: Route, given: RequestOptions): Promise<ClientRequest> {
+type Open = (signal: AbortSignal) => Promise<Socket>;
+
+/** Keeps connections open between requests, since an install makes thousands. */
+export class Pool extends http.Agent {
+  readonly #closed = new AbortController();
+
+  constructor() {
+    super({ keepAlive: true });
+    setMaxListeners(0, this.#closed.signal);
+  }
+
+  override getName({ origin }: ClientRequestArgs & { origin?: string }): string {
+    return origin ?? "";
+  }
+
+  override createConnection(
+    { open }: ClientRequestArgs & { open?: Open },
+    done?: (error: Error | null, socket: Duplex) => void,
+  ): undefined {
+    open?.(this.#closed.signal).then(
+      (socket) => done?.(null, socket),
+      (error) => done?.(error, undefined as never),
+    );
+  }
+
+  override destroy(): void {
+    this.#closed.abort();
+    super.destroy();
+  }
+}
+
+/** One request. Without a pool, it has a connection of its own. */
+export async function request(
+  url: URL,
+  route: Route,
+  given: RequestOptions,
+  { tls: trust, pool }: { tls?: ConnectionOptions; pool?: Pool } = {},
+): Promise<ClientRequest> {
   const target = targetOf(url);
   const path = url.pathname + url.search;
   const options = { ...given, headers: { ...given.headers, host: url.host } };
   if (url.protocol === "http:" && "upstream" in route) {
     return askUpstream(route.upstream, { ...options, path: url.origin + path });
   }
-  const socket = await dial(target, route, options.signal);
-  const servername = net.isIP(target.name) ? undefined : target.name;
-  const createConnection = () =>
-    url.protocol === "https:" ? tls.connect({ socket, host: target.name, servername }) : socket;
-  return http.request({ ...options, path, createConnection });
+  const open: Open = async (signal) => {
+    const socket = await dial(target, route, signal);
+    socket.allowHalfOpen = false;
+    const servername = net.isIP(target.name) ? undefined : target.name;
+    return url.protocol === "https:" ? tls.connect({ ...trust, socket, host: target.name, servername }) : socket;
+  };
+  if (pool) return http.request({ ...options, path, agent: pool, ...{ origin: url.origin, open } });
+  const socket = await open(options.signal);
+  return http.request({ ...options, path, createConnection: () => socket });
 }
 
 /** The name is not looked up again, so it cannot change its answer between the check and the connection. */

@@ -7,7 +7,7 @@ export interface Target {
   port: number;
 }
 
-const WEB_PORTS = [80, 443];
+export const WEB_PORTS = [80, 443];
 const MAX_NAME_LENGTH = 253;
 const GLOBAL_IPV6 = ipaddr.parseCIDR("2000::/3");
 
@@ -42,12 +42,22 @@ function parseHostRule(rule: string): { name: string; ports: number[]; isWildcar
   );
 }
 
-export function matchesAny(rules: readonly string[], { name, port }: Target): boolean {
+/** The ports that the rules open for a name. */
+export function portsFor(rules: readonly string[], name: string): number[] {
   return rules
     .map(parseHostRule)
-    .some(
-      (rule) => rule?.ports.includes(port) && (rule.isWildcard ? name.endsWith(`.${rule.name}`) : name === rule.name),
+    .flatMap((rule) =>
+      rule && (rule.isWildcard ? name.endsWith(`.${rule.name}`) : name === rule.name) ? rule.ports : [],
     );
+}
+
+export function matchesAny(rules: readonly string[], { name, port }: Target): boolean {
+  return portsFor(rules, name).includes(port);
+}
+
+/** Whether a rule opens an address that is not on loopback. With no name to look up, only proxy settings lead there. */
+export function namesAnAddress(rules: readonly string[]): boolean {
+  return rules.map(parseHostRule).some((rule) => rule && ipaddr.isValid(rule.name) && !isLoopback(rule.name));
 }
 
 export function isLoopback(name: string): boolean {

@@ -1,17 +1,23 @@
 import { isIP } from "node:net";
+import { join } from "node:path";
+import { type ConnectionOptions, createSecureContext, type SecureContext } from "node:tls";
 import type { Logger } from "pino";
 import type { Environment } from "../../config/environment.ts";
 import { toFailure } from "../../errors.ts";
+import { createAuthority } from "../network/certificates.ts";
 import { authorityOf, parseWebUrl, type Target, targetOf } from "../network/hosts.ts";
+import type { KnownRegistries } from "../network/policy.ts";
 import { publish } from "../system-view.ts";
+import type { Mount } from "../types.ts";
 import { cargo } from "./cargo.ts";
 import { findDownloads } from "./downloads.ts";
 import { go } from "./go.ts";
 import { gradle, maven } from "./jvm.ts";
 import { createMachine } from "./machine.ts";
-import type { ManagerSettings, Registry } from "./manager.ts";
+import type { ManagerSettings, Mirror, Registry, SandboxSettings } from "./manager.ts";
 import { npm } from "./npm.ts";
 import { pip, uv } from "./python.ts";
+import { readTrust } from "./trust.ts";
 
 const MANAGERS = { npm, pip, uv, go, cargo, maven, gradle };
 const RETRY_AFTER_MS = 30_000;
@@ -28,36 +34,85 @@ interface Options {
   log: Logger;
 }
 
+interface Published {
+  env: Record<string, string>;
+  mounts: Mount[];
+}
+
+/** What sandboxes need to be told, what a publishing one needs on top of that, and the hosts that it names. */
+interface Settings {
+  env: Record<string, string>;
+  publishing: Published;
+  hosts: string[];
+}
+
 /**
  * The package registries that this machine uses. Each step waits until something needs it: the managers' settings
  * are read at once in the background, their defaults at the proxy's first use, and a registry is asked for its
  * download hosts only when a sandbox wants a host that is not yet known.
  */
-export class Registries {
-  /** What sandboxes need to be told, and the hosts that it names. Never rejects. */
-  readonly settings: Promise<{ env: Record<string, string>; hosts: string[] }>;
+export class Registries implements KnownRegistries {
+  /** Never rejects. */
+  readonly settings: Promise<Settings>;
   readonly #options: Options;
   readonly #stop = new AbortController();
+  readonly #authority = createAuthority();
   readonly #managers: Promise<ManagerSettings[]>;
+  readonly #trust: ReturnType<typeof readTrust>;
   readonly #known = new Set<string>();
   readonly #used = new Set<string>();
   readonly #asked = new Map<Registry, { done: Promise<void>; retryAt: number }>();
   #all: Promise<Registry[]> | undefined;
+  #trusted: Promise<SecureContext> | undefined;
 
   constructor(options: Options) {
     this.#options = options;
     const machine = createMachine(options.environment, options.path, this.#stop.signal);
     this.#managers = Promise.all(
       Object.entries(MANAGERS).map(([name, manager]) =>
-        manager(machine)
-          .then((settings) => this.#publish(settings))
-          .catch((error) => this.#warn(`Could not read the registry settings of ${name}`, error, { registries: [] })),
+        manager(machine).catch((error) =>
+          this.#warn(`Could not read the registry settings of ${name}`, error, { registries: [] }),
+        ),
       ),
     );
-    this.settings = this.#managers.then((managers) => ({
-      env: Object.assign({}, ...managers.map(({ env }) => env)),
+    this.#trust = Promise.all([this.#managers, this.#authority]).then(([managers, { certificate }]) =>
+      readTrust(
+        machine,
+        managers.flatMap(({ caFile }) => caFile ?? []),
+        certificate,
+      ),
+    );
+    this.settings = Promise.all([this.#managers, this.#trust]).then(async ([managers, trust]) => ({
+      env: (await this.#publish([...managers, trust], "")).env,
+      publishing: await this.#publish(
+        managers.flatMap(({ publishing }) => publishing ?? []),
+        "kody/publishing",
+      ),
       hosts: managers.flatMap(({ registries }) => registries).flatMap(({ url }) => this.#open(url) ?? []),
     }));
+  }
+
+  async hosts(): Promise<string[]> {
+    await this.settings;
+    this.#all ??= this.#withDefaults();
+    await this.#all;
+    return [...this.#known];
+  }
+
+  async mirrorFor({ name }: Target): Promise<Mirror | undefined> {
+    const mirrors = (await this.#managers).flatMap(({ mirror }) => mirror ?? []);
+    return mirrors.find(({ standsFor }) => standsFor.some((url) => new URL(url).hostname === name));
+  }
+
+  async certificateFor(name: string): Promise<SecureContext> {
+    return (await this.#authority).contextFor(name);
+  }
+
+  async tlsFor(target: Target): Promise<ConnectionOptions> {
+    this.#trusted ??= this.#trust.then(({ trusted }) => createSecureContext({ ca: trusted }));
+    const unchecked = (await this.#managers).flatMap((manager) => manager.unchecked ?? []);
+    const isUnchecked = unchecked.includes(target.name) || unchecked.includes(authorityOf(target));
+    return { secureContext: await this.#trusted, rejectUnauthorized: !isUnchecked };
   }
 
   async includes(target: Target): Promise<boolean> {
@@ -80,9 +135,19 @@ export class Registries {
     await this.settings;
   }
 
-  async #publish(settings: ManagerSettings): Promise<ManagerSettings> {
-    for (const [name, content] of Object.entries(settings.files ?? {})) await publish(this.#options.etc, name, content);
-    return settings;
+  /** Writes the files into a folder below /etc. Gives the variables, and mounts that put each file in its place. */
+  async #publish(all: SandboxSettings[], folder: string): Promise<Published> {
+    const { etc } = this.#options;
+    const files = all.flatMap(({ files = {} }) => Object.entries(files));
+    await Promise.all(
+      files.map(([name, content]) =>
+        publish(etc, join(folder, name), content).catch((error) => this.#warn(`Could not write ${name}`, error, null)),
+      ),
+    );
+    return {
+      env: Object.assign({}, ...all.map(({ env }) => env)),
+      mounts: files.map(([name]) => ({ mode: "read", source: join(etc, folder, name), target: join("/etc", name) })),
+    };
   }
 
   async #withDefaults(): Promise<Registry[]> {
@@ -112,7 +177,7 @@ export class Registries {
     if (earlier && Date.now() < earlier.retryAt) return earlier.done;
     const attempt = {
       retryAt: Number.POSITIVE_INFINITY,
-      done: findDownloads(registry, this.#options.upstreamFor).then(
+      done: findDownloads(registry, this.#options.upstreamFor, (target) => this.tlsFor(target)).then(
         (urls) => {
           for (const url of urls) this.#open(url);
         },

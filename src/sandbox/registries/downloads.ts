@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
+import type { ConnectionOptions } from "node:tls";
 import { request, systemResolve } from "../network/dial.ts";
 import { type Target, targetOf } from "../network/hosts.ts";
 import type { Registry, Visit } from "./manager.ts";
@@ -15,6 +16,7 @@ const MAX_REDIRECTS = 5;
 export async function findDownloads(
   registry: Registry,
   upstreamFor: (target: Target) => URL | undefined,
+  tlsFor: (target: Target) => Promise<ConnectionOptions>,
 ): Promise<string[]> {
   const passed: string[] = [];
   const visit: Visit = async (start, method) => {
@@ -24,7 +26,8 @@ export async function findDownloads(
       const target = targetOf(url);
       const upstream = upstreamFor(target);
       const route = upstream ? { upstream } : { addresses: await systemResolve(target.name) };
-      const outgoing = await request(url, route, { method, headers: { "user-agent": "kody" }, signal });
+      const tls = url.protocol === "https:" ? await tlsFor(target) : undefined;
+      const outgoing = await request(url, route, { method, headers: { "user-agent": "kody" }, signal }, { tls });
       const [response] = (await once(outgoing.end(), "response")) as [IncomingMessage];
       outgoing.on("error", (error) => response.destroy(error));
       const body = await text(response);

@@ -3,6 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { PROXY_PORT } from "../protocol.ts";
 import { readJarEntry } from "./jar.ts";
 import { type Manager, redirecting, urlsIn } from "./manager.ts";
+import { JAVA_TRUST } from "./trust.ts";
 
 const repository = (url: string) => redirecting(url, "junit/junit/4.13.2/junit-4.13.2.jar");
 
@@ -49,7 +50,7 @@ export const maven: Manager = async ({ environment, home, find, read }) => {
   const list = (items: { xml: string }[]) => items.map(({ xml }) => xml).join("");
   return {
     files: {
-      mavenrc: 'set -- --global-settings /etc/kody/maven.xml "$@"\n',
+      mavenrc: `set -- --global-settings /etc/kody/maven.xml "$@"\nMAVEN_OPTS="${JAVA_TRUST} $MAVEN_OPTS"\n`,
       "kody/maven.xml": `<settings>
   <interactiveMode>false</interactiveMode>
   <proxies>${proxies.join("")}</proxies>
@@ -76,6 +77,7 @@ export const gradle: Manager = async ({ find }) => ({
   env: {
     GRADLE_OPTS: ["http", "https"]
       .map((protocol) => `-D${protocol}.proxyHost=127.0.0.1 -D${protocol}.proxyPort=${PROXY_PORT}`)
+      .concat(JAVA_TRUST)
       .join(" "),
   },
   registries: [],

@@ -1,5 +1,6 @@
 import type { Environment } from "../../config/environment.ts";
 import { parseWebUrl } from "../network/hosts.ts";
+import type { Answer, Question } from "../network/registry-client.ts";
 
 /** What a package manager's look-up may use. All of it is the host's own: nothing comes from a workspace. */
 export interface Machine {
@@ -22,11 +23,33 @@ export interface Registry {
   downloads?(visit: Visit): Promise<string[]>;
 }
 
-export interface ManagerSettings {
-  /** Variables for sandboxes. */
+export type Ask = (url: URL, question: Question) => Promise<Answer>;
+
+/**
+ * The host's mirror, standing in for a public registry. Package managers write the addresses that they see into
+ * lockfiles, so a sandbox sees only the public ones, and the proxy takes each request to the mirror.
+ */
+export interface Mirror {
+  /** The public addresses that it answers for. */
+  standsFor: string[];
+  answer(url: URL, question: Question, ask: Ask): Promise<Answer>;
+}
+
+export interface SandboxSettings {
   env?: Record<string, string>;
-  /** Files for their /etc. */
-  files?: Record<string, string | { copyOf: string }>;
+  /** By their path below /etc. */
+  files?: Record<string, string | Buffer>;
+}
+
+export interface ManagerSettings extends SandboxSettings {
+  /** Stands in for the public registry, which is then all that `env` and `files` know of. */
+  mirror?: Mirror | undefined;
+  /** What differs for a sandbox that may publish, and so must know the mirror's address. */
+  publishing?: SandboxSettings;
+  /** A file of certificate authorities that the manager is set to trust. */
+  caFile?: string | undefined;
+  /** Hosts whose certificates it is set not to check. */
+  unchecked?: string[];
   /** The registries that the operator has set. */
   registries: Registry[];
   /** Built-in ones. Only the proxy needs to be told of them, so they are looked up when it is first used. */
