@@ -47,7 +47,7 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
   const mirror = mirrors.open(repo.id, api.remote);
   const { commit, config, configError } = await loadCatalog(services, api);
   if (configError) return;
-  const { hosts, mounts, secrets } = grantsFor(settings.serverConfig, fullName(repo));
+  const { hosts, mounts, secrets, registries } = grantsFor(settings.serverConfig, fullName(repo));
   const project = await detectProject(mirror, { trustedCommit: commit, config, secrets });
   workspaces
     .warm({
@@ -59,6 +59,7 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
       hosts,
       mounts,
       secrets,
+      registries,
     })
     .catch((err) => log.info({ err }, "could not refresh the install cache; the next run will say why"));
 }

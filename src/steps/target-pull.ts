@@ -64,6 +64,8 @@ export async function loadPull(run: StepContext): Promise<TargetPull> {
   if (!head || !base || !mergeBase) {
     throw commandWords.branchesGone(number);
   }
+  const isOutside = isFork || !discussion.trusted;
+  if (isOutside) work.distrust();
   return {
     discussion,
     number,
@@ -72,7 +74,7 @@ export async function loadPull(run: StepContext): Promise<TargetPull> {
     draft: pull.draft,
     isOwn: isBranchOfTask(pull.head.ref, run.request.task) && (await github.isKody(pull.user)),
     isFork,
-    isOutside: isFork || !discussion.trusted,
+    isOutside,
     head: { ref: pull.head.ref, sha: head },
     base: { ref: pull.base.ref, sha: base },
     mergeBase,

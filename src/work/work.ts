@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { type Grants, grantsFor } from "../config/server-config.ts";
 import { unlessAborted } from "../deadline.ts";
 import { describeEnvironment } from "../environment/describe.ts";
@@ -17,6 +18,11 @@ import { Compactor } from "./compact.ts";
 
 const MAX_ROWS_SHOWN = 100;
 const SAVE_PATCH_EVERY_MS = 2000;
+/** What a finished step has given if it took in an outsider's text, or loaded their pull request. */
+const outsidersSchema = z.union([
+  z.object({ outsideText: z.literal(true) }),
+  z.object({ pr: z.object({ isOutside: z.literal(true) }) }),
+]);
 
 /** One run's code: its git objects, its checkout and its clones, each opened on first use and rebuilt on resume. */
 export class Work {
@@ -32,6 +38,7 @@ export class Work {
     clones?: Promise<Clones>;
   } = {};
   private readonly compactor: Compactor;
+  private isDistrusted = false;
   private closed = false;
 
   constructor(readonly attempt: Attempt) {
@@ -85,7 +92,7 @@ export class Work {
 
   clones(): Promise<Clones> {
     const { id, request, services, catalog, progress, teardown } = this.attempt;
-    const { hosts, mounts, secrets, githubToken } = this.grants;
+    const { hosts, mounts, secrets, registries, githubToken } = this.grants;
     this.opened.clones ??= Promise.all([this.store(), this.project()]).then(([store, project]) =>
       services.workspaces.open(
         {
@@ -102,6 +109,9 @@ export class Work {
           trustedHosts: githubToken ? [new URL(services.settings.apiUrl).host] : [],
           mounts,
           secrets,
+          registries,
+          mayLogIn: () => !this.isOutsiders(),
+          onRefusedWrite: (registry) => progress.notice(deliveryWords.refusedWrite(registry)),
           signal: teardown,
           onRefusedHost: (host) => progress.refusedHost(host),
           onActivity: (text) => progress.activity(text),
@@ -112,6 +122,17 @@ export class Work {
       ),
     );
     return this.opened.clones;
+  }
+
+  /** For a step that is about to check out an outsider's code. */
+  distrust(): void {
+    this.isDistrusted = true;
+  }
+
+  /** Whether an outsider wrote the code, or text that the agent was shown. */
+  private isOutsiders(): boolean {
+    const gave = this.attempt.journal.all("step").map((step) => step.gave);
+    return this.isDistrusted || gave.some((facts) => outsidersSchema.safeParse(facts).success);
   }
 
   /** Stores the run's changes where any process can serve them. What a read-only run scribbles is not work. */

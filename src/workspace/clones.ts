@@ -224,12 +224,19 @@ export class Clones {
   }
 
   private async openAccess(reach: Reach): Promise<Access> {
-    const { hosts, trustedHosts = [], config, secrets, onRefusedHost } = this.options;
+    const { hosts, trustedHosts = [], config, secrets, registries, onRefusedHost } = this.options;
     const reached = reach === "install" ? ((await this.installCache())?.hosts ?? []) : [];
     const options: NetworkOptions = {
       hosts: reach === "trusted" ? [...hosts, ...trustedHosts] : hosts,
-      publicHosts: [...config.network.hosts, ...reached],
+      publicHosts: config.network.hosts,
+      downloadHosts: reached,
       allowPublic: reach === "trusted",
+      publishes: reach === "trusted",
+      registries: {
+        urls: Object.keys(registries ?? {}),
+        logins: () => (registries && this.options.mayLogIn?.() ? registries : {}),
+        onRefusedWrite: this.options.onRefusedWrite,
+      },
       onRefused: onRefusedHost,
     };
     this.signal.throwIfAborted();

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { RepoConfig } from "../config/repo-config.ts";
+import type { RegistryLogin } from "../config/server-config.ts";
 import type { Gate, Project } from "../environment/types.ts";
 import type { Change, Mirror, RunStore } from "../git/types.ts";
 
@@ -62,6 +63,8 @@ export interface Repository {
   hosts: readonly string[];
   mounts: readonly string[];
   secrets: Record<string, string>;
+  /** The private registries that the operator names, with their logins. */
+  registries?: Record<string, RegistryLogin>;
 }
 
 export interface RunOptions extends Repository {
@@ -75,6 +78,9 @@ export interface RunOptions extends Repository {
   /** Stops installs and gates. Checkpoints still work after it, so that a stopped run keeps its work. */
   signal: AbortSignal;
   onRefusedHost(host: string): void;
+  onRefusedWrite?(registry: string): void;
+  /** Asked at each download from a private registry. Without it, only the default branch's install has the logins. */
+  mayLogIn?(): boolean;
   /** Told of slow work as it starts, in words for the thread. */
   onActivity(activity: string): void;
   /** Is told of an install or a gate in place of `onActivity`, and then of its output and its end. */

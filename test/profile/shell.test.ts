@@ -193,8 +193,8 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
 test.each([
   ["https://github.com", ["GH_TOKEN", "GITHUB_TOKEN"]],
   ["https://acme.ghe.com", ["GH_TOKEN", "GITHUB_TOKEN"]],
-  ["https://github.com.acme.test:8443", ["GH_ENTERPRISE_TOKEN"]],
-])("on %s, gh finds its token only in %j", (server, names) => {
+  ["https://github.com.acme.test:8443", []],
+])("on %s, the only variables of gh with the token are %j", (server, names) => {
   const env = ghEnvironment(server, "ada/shop", "token");
   expect(Object.keys(env).filter((name) => env[name] === "token")).toEqual(["KODY_GITHUB_TOKEN", ...names]);
   expect(env.GH_HOST).toBe(new URL(server).host);

@@ -4,7 +4,6 @@ import { type ConnectionOptions, createSecureContext, type SecureContext } from 
 import type { Logger } from "pino";
 import type { Environment } from "../../config/environment.ts";
 import { toFailure } from "../../errors.ts";
-import { createAuthority } from "../network/certificates.ts";
 import { authorityOf, parseWebUrl, type Target, targetOf } from "../network/hosts.ts";
 import type { KnownRegistries } from "../network/policy.ts";
 import { publish } from "../system-view.ts";
@@ -56,7 +55,8 @@ export class Registries implements KnownRegistries {
   readonly settings: Promise<Settings>;
   readonly #options: Options;
   readonly #stop = new AbortController();
-  readonly #authority = createAuthority();
+  /** Its library is slow to load, and a start need not wait for that. */
+  readonly #authority = import("../network/authority.ts").then(({ createAuthority }) => createAuthority());
   readonly #managers: Promise<ManagerSettings[]>;
   readonly #trust: ReturnType<typeof readTrust>;
   readonly #known = new Set<string>();

@@ -31,21 +31,26 @@ export async function scriptEnvironment(run: StepContext): Promise<Record<string
   };
 }
 
+const isRunByGitHub = (serverUrl: string) => /^github\.com$|\.ghe\.com$/.test(new URL(serverUrl).hostname);
+
 /**
- * `gh` sends `GH_TOKEN` and `GITHUB_TOKEN` to the hosts that GitHub runs, and `GH_ENTERPRISE_TOKEN` to any other.
- * With both kinds set, `gh auth status` would take an Enterprise Server's token to github.com.
+ * `gh` sends `GH_TOKEN` and `GITHUB_TOKEN` only to the hosts that GitHub runs. It would send `GH_ENTERPRISE_TOKEN` to
+ * any other host that an argument names, so an Enterprise Server's token is not put there.
  */
 export function ghEnvironment(serverUrl: string, repository: string, token: string): Record<string, string> {
-  const { host, hostname } = new URL(serverUrl);
-  const isRunByGitHub = /^github\.com$|\.ghe\.com$/.test(hostname);
+  const { host } = new URL(serverUrl);
   return {
     KODY_GITHUB_TOKEN: token,
-    ...(isRunByGitHub ? { GH_TOKEN: token, GITHUB_TOKEN: token } : { GH_ENTERPRISE_TOKEN: token }),
+    ...(isRunByGitHub(serverUrl) && { GH_TOKEN: token, GITHUB_TOKEN: token }),
     GH_HOST: host,
     GH_REPO: `${host}/${repository}`,
     GH_NO_UPDATE_NOTIFIER: "1",
   };
 }
+
+/** Shell that logs `gh` in to `$GH_HOST` alone. With a version in its config, `gh` does not try to migrate the login. */
+export const GH_LOGIN = `mkdir -p ~/.config/gh && cd ~/.config/gh && echo 'version: "1"' >config.yml &&
+  printf '"%s":\\n  oauth_token: %s\\n' "$GH_HOST" "$KODY_GITHUB_TOKEN" >hosts.yml`;
 
 /** A value as one argument or variable, which cannot hold a NUL. */
 export function asWord(value: unknown): string {

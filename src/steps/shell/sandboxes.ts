@@ -5,7 +5,7 @@ import { getsGitHubToken, PLUMBING, provideCliTools } from "../../work/profile-f
 import { checked } from "../../workspace/clone.ts";
 import { quote } from "../../workspace/shell.ts";
 import type { StepContext } from "../step.ts";
-import { ghEnvironment, scriptEnvironment } from "./environment.ts";
+import { GH_LOGIN, ghEnvironment, scriptEnvironment } from "./environment.ts";
 import { runScript, type Script, type ScriptResult } from "./script.ts";
 
 /** A script has either credentials or the run's workspace, and never both. */
@@ -56,6 +56,7 @@ export async function runTrusted(run: StepContext, script: Script): Promise<Scri
       const redact = (text: string) => services.redact(redactToken(text));
       // `gh repo view` and its like ignore `GH_REPO`, and go by the checkout's remotes.
       if (token) checked(await sandbox.capture(`git remote set-url origin ${quote(run.github.webUrl)}`, PLUMBING));
+      if (gh) checked(await sandbox.capture(GH_LOGIN, { ...PLUMBING, env: gh }));
       await provideCliTools(run.work, profile, sandbox, { env, redact });
       const execute = () => runScript(run, script, { sandbox, env, redact });
       return await run.durable.atMostOnce("script", `the script ${name}`, execute, confirmedByPerson);

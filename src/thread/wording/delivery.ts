@@ -120,6 +120,8 @@ export const deliveryWords = {
       `git.defaultBranch: this repository has no branch \`${name}\`.`,
       "Correct the key in kody.config.json, or remove it to use the repository's default branch.",
     ),
+  refusedWrite: (registry: string) =>
+    `A command tried to publish or write to the package registry ${inlineCode(registry)}. Kody refused, and nothing was sent.`,
   emptySubmodules: (paths: string[]) =>
     `These submodules could not be fetched, so the agent and the gates work without them: ${listNames(paths)}. Their server did not answer, is not allowed, or asks for a login.`,
   lfsPointers: "Files in Git LFS are pointers in Kody's sandbox: the agent and the gates cannot read their contents.",

@@ -77,6 +77,7 @@ export async function buildInstallCache(
   const network = await host.openNetwork({
     hosts: source.hosts,
     allowPublic: true,
+    registries: { urls: Object.keys(source.registries ?? {}), logins: () => source.registries ?? {} },
     onReached: (name) => hosts.push(name),
   });
   const ofKind = (kind: string) => clone.outputs.filter((path) => kindOfOutput(path, entries) === kind);
