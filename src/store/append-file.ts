@@ -1,5 +1,5 @@
 import { constants, createReadStream } from "node:fs";
-import { copyFile, readdir, readFile, stat, truncate } from "node:fs/promises";
+import { copyFile, readdir, readFile, stat, statfs, truncate } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { KodyError } from "../errors.ts";
@@ -7,6 +7,7 @@ import { KodyError } from "../errors.ts";
 /** What Redis prints when it will not load its append-only file. */
 export const DAMAGED = /Bad file format reading the append only file|Unknown command .* reading the append only file/;
 const COMMAND_START = /\*\d+\r\n\$\d+\r\n[A-Za-z]+\r\n/;
+const ROOM_BYTES = 32 * 2 ** 20;
 /** Above the largest write that Kody makes. */
 const MAX_TAIL_BYTES = 128 * 2 ** 20;
 
@@ -28,6 +29,19 @@ export async function cutTornTail(folder: string, PATH: string | undefined): Pro
   await copyFile(file, copy, constants.COPYFILE_FICLONE);
   await truncate(file, soundBytes);
   return copy;
+}
+
+/**
+ * Claims the disk space for Redis's next writes ahead of time, so that it goes on while something else fills the
+ * disk. The file's length stays as it is. Rejects where the file system cannot do that.
+ */
+export async function claimRoom(folder: string, PATH: string | undefined): Promise<void> {
+  const file = await latestFile(folder);
+  const [{ size, blocks }, disk] = await Promise.all([stat(file), statfs(folder)]);
+  const wanted = Math.floor(Math.min(ROOM_BYTES, (disk.blocks * disk.bsize) / 16));
+  if (512 * blocks - size > wanted / 2) return;
+  const args = ["--keep-size", "--offset", `${size}`, "--length", `${wanted}`, file];
+  await execa("fallocate", args, { env: { PATH }, extendEnv: false });
 }
 
 /** Redis 7 keeps several files, and appends to the last that its manifest lists. */

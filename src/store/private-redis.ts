@@ -7,11 +7,12 @@ import { execa } from "execa";
 import type { Logger } from "pino";
 import type { Environment } from "../config/environment.ts";
 import { KodyError, toFailure } from "../errors.ts";
-import { cutTornTail, DAMAGED } from "./append-file.ts";
+import { claimRoom, cutTornTail, DAMAGED } from "./append-file.ts";
 import { durableOptions } from "./durability.ts";
 
 const SOCKET = "redis.sock";
 const RESTART_DELAY_MS = 1000;
+const CLAIM_ROOM_EVERY_MS = 5000;
 const REMIND_AFTER_MS = 600_000;
 const cannotWrite = /AOF write error|No space left on device/;
 
@@ -69,6 +70,11 @@ export async function startPrivateRedis(options: { dataDir: string; environment:
     await waitUntilLoaded(socket, server);
   }
 
+  // Without that room Redis ends on a full disk, and is started again below.
+  const claim = () => claimRoom(folder, options.environment.PATH).catch(() => {});
+  await claim();
+  const claiming = setInterval(claim, CLAIM_ROOM_EVERY_MS).unref();
+
   let stopping = false;
   let told = { line: "", at: 0 };
   const watching = (async () => {
@@ -94,6 +100,7 @@ export async function startPrivateRedis(options: { dataDir: string; environment:
     url,
     async stop() {
       stopping = true;
+      clearInterval(claiming);
       server.stdin.end();
       await watching;
     },

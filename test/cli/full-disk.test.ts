@@ -3,13 +3,12 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { person } from "../../sim/github/person.ts";
 import { bash, done, fixBug, fixed, held, project, write } from "../support/project.ts";
-import { useRedis } from "../support/shared-redis.ts";
+import { shortPath } from "../support/short-path.ts";
 import { withSmallDisk } from "../support/small-disk.ts";
 import { Thread } from "../support/thread.ts";
 import { kody, outsideWorld, tempFolder } from "./support.ts";
 
 const DISK_MB = 32;
-const redis = useRedis();
 
 /** A task that has ended well, and another whose run is under way when the disk fills. */
 async function fillInMidRun(env) {
@@ -54,20 +53,23 @@ async function fillInMidRun(env) {
   return { service, thread, free: () => rm(filler), expectRecovered };
 }
 
-test("a full disk ends the run with its cause, and once there is room a retry finishes it", {
+test("a full disk ends the run with its cause, Kody's own Redis goes on, and once there is room a retry finishes it", {
   timeout: 120_000,
 }, async () => {
-  const { thread, free, expectRecovered } = await fillInMidRun({ REDIS_URL: redis.url });
+  const { service, thread, free, expectRecovered } = await fillInMidRun({});
   expect(await thread.nextReply()).toMatch(/disk .* is full/);
   await thread.ended();
+  expect(service.output()).not.toContain("own Redis ended");
   await free();
   await expectRecovered(await thread.run("@kody retry"));
 });
 
-test("when Kody's own Redis is on the full disk, Kody says so, and comes back with all it had once there is room", {
+test("when Kody's own Redis could claim no room on the full disk, Kody says so, and comes back with all it had once there is room", {
   timeout: 120_000,
 }, async () => {
-  const { service, thread, free, expectRecovered } = await fillInMidRun({});
+  const bin = await tempFolder();
+  await writeFile(join(bin, "fallocate"), "#!/bin/sh\nexit 1\n", { mode: 0o755 });
+  const { service, thread, free, expectRecovered } = await fillInMidRun({ PATH: `${bin}:${shortPath}` });
   await service.prints(/own Redis ended, since the disk of KODY_DATA_DIR is full/);
   await free();
   const state = await thread.ended();
