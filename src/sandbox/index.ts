@@ -134,7 +134,12 @@ async function openSandbox(
   // The name server cannot tell beforehand on which ports of the public network a program will knock.
   const needsProxy = network && (!launcher.servesNames || network.options.allowPublic || namesAnAddress(hosts));
   const settings = {
-    env: { ...launcher.view.env, PATH: [...path, launcher.view.env.PATH].join(":"), ...(needsProxy && PROXY_ENV), ...env },
+    env: {
+      ...launcher.view.env,
+      PATH: [...path, launcher.view.env.PATH].join(":"),
+      ...(needsProxy && PROXY_ENV),
+      ...env,
+    },
     cwd: WORKSPACE_PATH,
     proxy: Boolean(network),
   };

@@ -103,7 +103,7 @@ const tools: Record<string, Tool> = {
       if [ -n "$JAVA_HOME" ]; then keep PATH "$JAVA_HOME/bin"; fi`,
     settled: "17 || 21",
     finish: `home=$prefix; if [ -d "$prefix/lib/jvm" ]; then home=$prefix/lib/jvm; fi; keep JAVA_HOME "$home"
-      trusted=/etc/ssl/certs/java/cacerts
+      trusted=/etc/kody/ca/java.jks
       if [ -f $trusted ]; then find "$home" -path '*/security/cacerts' -exec ln -sf $trusted {} ';'; fi`,
   },
   ruby: {

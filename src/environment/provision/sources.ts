@@ -36,7 +36,7 @@ export function condaSource({ name }: Named, channel: string | undefined): Sourc
     install: `${start}; ${MISE} install-into "conda:$name@$version" "$prefix"
       for program in "$prefix"/.mise-bins/*; do expose "$prefix/bin/\${program##*/}"; done
       rm -rf "$prefix"/{.mise-bins,share/doc,share/man}
-      trusted=/etc/ssl/certs/ca-certificates.crt
+      trusted=/etc/kody/ca/all.pem
       if [ -f "$prefix/ssl/cacert.pem" ] && [ -f $trusted ]; then ln -sf $trusted "$prefix/ssl/cacert.pem"; fi`,
     async job() {
       const program = findMise();
