@@ -310,7 +310,8 @@ test("a fix on the release's pull request leaves its body alone", async () => {
   const { repo, thread, start } = await project({ rules: needsCi });
   const { number, body } = await start();
   world.model.script(`Feedback on pull request #${number} in ${repo.fullName}`, [fixBug, done]);
-  expect((await thread.at(number).run("@kody fix the totals")).core.lastOutcome.type).toBe("FIX_COMPLETED");
+  const { core, text } = await thread.at(number).run("@kody fix the totals");
+  expect(core.lastOutcome.type, text).toBe("FIX_COMPLETED");
   expect((await repo.pull(number)).body).toBe(body);
 });
 

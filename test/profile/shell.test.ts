@@ -187,7 +187,7 @@ test("gh's token reaches the API, writes issues but not code, and ends with the 
 
   const ungranted = await world.issue({ files });
   await ungranted.run("@kody report");
-  expect(await ungranted.nextReply()).toContain("000 000 000 000 token=.");
+  expect(await ungranted.nextReply()).toMatch(/000 000 000 000 \S+\ntoken=\./);
 });
 
 test.each([
