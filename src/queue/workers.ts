@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
 import { DelayedError, type Job, UnrecoverableError, Worker } from "bullmq";
 import type { z } from "zod";
-import { setTimeout as delay } from "node:timers/promises";
 import { drainThread } from "../dispatch/index.ts";
 import { performRun } from "../runner/perform.ts";
 import { wake } from "../runner/start.ts";

@@ -1,6 +1,6 @@
+import { counting } from "./history/cap.ts";
 import { decoding, indexing } from "./history/index-scripts.ts";
 import { tallying } from "./history/tally-scripts.ts";
-import { counting } from "./history/cap.ts";
 import { retention } from "./keys.ts";
 
 // Every change of a run's status is one script, so that a crash cannot leave the run, its task's list and the indexes
