@@ -33,8 +33,8 @@ const manifest = (version) => `\uFEFF{\r\n\t"name": "shop",\r\n\t"version": "${v
 const owners = OWNERS.values();
 
 /** Version 1.0.0 is tagged, and a fix has landed since. With `checks`, CI is required. */
-async function project({ release = {}, rules = undefined, body = "Ship it.\r\n", ci = {} } = {}) {
-  const config = { setup: "", ci: { settleSeconds: 0, ...ci }, release };
+async function project({ release = {}, rules = undefined, body = "Ship it.\r\n", ci = {}, quality = {} } = {}) {
+  const config = { setup: "", ci: { settleSeconds: 0, ...ci }, release, quality };
   const repo = await world.repo({ owner: owners.next().value, config, files: { "package.json": manifest("1.0.0") } });
   const first = await repo.tip();
   await repo.request("POST", "/git/refs", { ref: "refs/tags/v1.0.0", sha: first });
@@ -307,7 +307,7 @@ describe("the merge", () => {
 });
 
 test("a fix on the release's pull request leaves its body alone", async () => {
-  const { repo, thread, start } = await project({ rules: needsCi });
+  const { repo, thread, start } = await project({ rules: needsCi, quality: { testUnit: "node test/total.test.js" } });
   const { number, body } = await start();
   world.model.script(`Feedback on pull request #${number} in ${repo.fullName}`, [fixBug, done]);
   const { core, text } = await thread.at(number).run("@kody fix the totals");
