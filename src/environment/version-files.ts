@@ -61,7 +61,7 @@ const readers: Record<string, Reader> = {
   "global.json": only("dotnet", match(/"version"\s*:\s*"([^"]+)/)),
   "package.json": (text) => {
     const { volta, engines, packageManager } = parseManifest(text);
-    const [, manager = "", version] = /^(pnpm|yarn|bun)@([\d.]+)(\+|$)/.exec(packageManager) ?? [];
+    const [, manager = "", version] = /^(pnpm|yarn|bun)@(\d+\.\d+\.\d+)/.exec(packageManager) ?? [];
     return [
       ["node", volta.node || engines.node],
       [manager, version],
@@ -77,7 +77,9 @@ const readers: Record<string, Reader> = {
   Gemfile: only("ruby", match(/^ruby[ \t]+["']([^"']+)/m)),
   "composer.json": only("php", match(/"php"\s*:\s*"([^"]+)/)),
   "pom.xml": (text) => {
-    const release = /<(?:maven\.compiler\.(?:release|source)|java\.version|release)>(?:1\.)?(\d+)</.exec(text)?.[1];
+    const release = /<(?:maven\.compiler\.(?:release|source)|java\.version|release|source)>(?:1\.)?(\d+)</.exec(
+      text,
+    )?.[1];
     // Later compilers have dropped the oldest targets.
     return [["java", release && (Number(release) < 8 ? "8" : `>=${release}`)]];
   },
@@ -98,5 +100,7 @@ export async function readVersionFile(files: Files, file: string, tool?: string)
 
 export async function readVersionFiles(files: Files, folders: string[]): Promise<Pin[]> {
   const paths = Object.keys(readers).flatMap((name) => folders.map((folder) => joinPath(folder, name)));
+  // A Maven project's modules often name the Java that its root does not.
+  if (files.has("pom.xml")) paths.push(...files.paths.filter((path) => /^[^/]+\/pom\.xml$/.test(path)).slice(0, 20));
   return (await Promise.all(paths.filter(files.has).map((path) => readVersionFile(files, path)))).flat();
 }

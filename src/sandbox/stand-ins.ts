@@ -9,7 +9,7 @@ const throughCorepack = (name: string, first = "") => ({
   needs: "corepack",
   script: `#!/bin/sh
 ${first}
-export COREPACK_ENABLE_AUTO_PIN=0 COREPACK_DEFAULT_TO_LATEST=0 COREPACK_ENABLE_DOWNLOAD_PROMPT=0
+export NODE_USE_ENV_PROXY=1 COREPACK_ENABLE_AUTO_PIN=0 COREPACK_DEFAULT_TO_LATEST=0 COREPACK_ENABLE_DOWNLOAD_PROMPT=0
 exec corepack ${name} "$@"
 `,
 });

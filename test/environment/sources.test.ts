@@ -36,6 +36,14 @@ test("a version comes from the config, else CI, else a version file, else the ma
   expect(readings.map(({ origins }) => origins["tools.node"].file)).toEqual(sources.map(([file]) => file));
 });
 
+test.each([
+  [{ "package.json": npm({ packageManager: "pnpm@10.14.0+sha512.ab" }) }, { pnpm: "10.14.0" }],
+  [{ "pom.xml": "", "core/pom.xml": "<source>1.5</source>" }, { java: "8" }],
+  [{ "setup.py": "Programming Language :: Python :: 3.5" }, { python: "<=3.9" }],
+])("%j needs %j", async (files, tools) => {
+  expect((await read(files)).tools).toMatchObject(tools);
+});
+
 test("the config replaces what it speaks of, and a part that Kody cannot have costs only itself", async () => {
   const ci = {
     [CI]: job(
@@ -91,6 +99,7 @@ test.each([
   [{ Makefile: "test: a\n\t./a", "a.c": "" }, "make test"],
   [{ justfile: "check:\n  ./run" }, "just check"],
   [{ "CMakeLists.txt": 'option(A_BUILD_TESTS "" OFF)\nenable_testing()' }, /-DA_BUILD_TESTS=ON .* ctest /],
+  [{ "package.json": '{"scripts": {"test": "tape", "posttest": "npm audit"}}' }, "npm test --ignore-scripts"],
   [{ "meson.build": "" }, /meson test/],
   [{ Gemfile: "", "spec/a_spec.rb": "" }, "bundle exec rspec"],
   [{ "composer.json": "{}", "phpunit.xml.dist": "" }, "vendor/bin/phpunit"],

@@ -81,6 +81,10 @@ export async function detectNode(files: Files): Promise<Stack | undefined> {
       const body = expand(name, scripts).slice(0, MAX_SCRIPT_LENGTH);
       return !placeholder.test(body) && !rewrites.test(body) && !neverEnds.test(body) && fits(body);
     });
+    // An audit asks an outside service, and would fail tests that have passed.
+    if (name === "test" && manager === "npm" && /\baud(it)?\b/.test(scripts.posttest ?? "")) {
+      return `${scripts.pretest ? "npm run pretest && " : ""}npm test --ignore-scripts`;
+    }
     return name && (name === "test" && manager !== "bun" ? `${manager} test` : `${manager} run ${name}`);
   }
 
