@@ -65,6 +65,8 @@ export interface Gate extends Command {
   /** Globs, where the last that matches decides and `!` excludes. It runs if a changed file matches. Absent: always. */
   paths?: string[] | undefined;
   timeoutMinutes?: number | undefined;
+  /** How many characters of its output to keep, for a caller that reads more than people do. */
+  maxOutput?: number;
 }
 
 /** Something that the repository checks or asks for, and Kody does not reproduce. */

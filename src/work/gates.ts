@@ -1,9 +1,12 @@
 import { z } from "zod";
-import { affectedGates, isProse, withPreparation } from "../environment/affected.ts";
+import { affectedGates, isProse } from "../environment/affected.ts";
 import type { Gate } from "../environment/types.ts";
+import { baselineWords, comparisonSchema, isCleared } from "../thread/wording/baseline.ts";
 import { notCheckedSchema } from "../thread/wording/unchecked.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
+import { judgeByBase } from "./baseline/judge.ts";
+import { type Observation, observe, resultOf } from "./baseline/observe.ts";
 import { omittedFor, setAside } from "./unchecked.ts";
 import type { Work } from "./work.ts";
 
@@ -27,7 +30,7 @@ export async function gatesFor(work: Work, { tree }: Candidate, base: string) {
 }
 
 /** Runs the gates in a fresh clone of the candidate. One that has passed in this run is not checked twice. */
-export async function runGates(work: Work, { tree, parents }: Candidate, wanted: Gate[]): Promise<GateResult[]> {
+export async function runGates(work: Work, { tree, parents }: Candidate, wanted: Gate[]): Promise<Observation[]> {
   const { journal, progress } = work.attempt;
   const at = {
     ...BY_TREE,
@@ -36,9 +39,9 @@ export async function runGates(work: Work, { tree, parents }: Candidate, wanted:
   const passed = journal.memo(at);
   const gates = passed
     ? z.array(gateResultSchema).parse(passed.value)
-    : await (await work.clones()).runGates({ tree, parents }, wanted);
+    : await observe(await work.clones(), { tree, parents }, wanted);
   if (!passed && failed(gates).length === 0) journal.append({ type: "memo", ...at, value: gates });
-  progress.current.gates = gates;
+  progress.current.gates = gates.map(resultOf);
   progress.changed();
   return gates;
 }
@@ -50,8 +53,10 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   const rules = work.attempt.catalog.config.testRequirements;
   const { project, changes, changed, wanted } = await gatesFor(work, candidate, baseCommit);
   const results = await runGates(work, candidate, wanted);
-  const onBase = await repeatOnBase(work, results, baseCommit);
-  const { ran: gates, notChecked } = setAside(wanted, results, onBase);
+  const change = { tree, parents: candidate.parents, base: baseCommit, changedPaths: changed };
+  const judged = await judgeByBase(work, change, results);
+  const onBase = judged.onBase.map(resultOf);
+  const { ran: gates, notChecked } = setAside(wanted, results.map(resultOf), onBase);
   work.attempt.progress.current.gates = gates;
   const hasChecked = wanted.some(({ name, kind }) => kind !== "prepare" && gates.some((gate) => gate.name === name));
   const rewrittenOnBase = new Set(rewritten(onBase));
@@ -61,23 +66,12 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
     conflicted,
     gates,
     redOnBase: failed(onBase).filter(({ name }) => failed(gates).some((gate) => gate.name === name)),
+    compared: judged.compared.filter(({ gate }) => gates.some(({ name }) => name === gate)),
     stale: rewritten(gates).filter((path) => !rewrittenOnBase.has(path)),
     missingTests: missingTests(changes, rules),
     notChecked: [...notChecked, ...omittedFor((await work.provided()).project, changed)],
     isUnchecked: !hasChecked && failed(gates).length === 0 && !project.gatesAreOff && !changed.every(isProse),
   };
-}
-
-/** Runs on the base what failed or rewrote tracked files, to tell the change's faults from old ones. */
-async function repeatOnBase(work: Work, results: GateResult[], base: string): Promise<GateResult[]> {
-  const names = results.filter(({ passed, rewrote }) => !passed || rewrote?.length).map(({ name }) => name);
-  if (names.length === 0) return [];
-  const { journal, progress } = work.attempt;
-  return journal.once({ ...BY_TREE, key: `base ${base} ${names}` }, z.array(gateResultSchema), async () => {
-    progress.activity("Checking whether the base fails too");
-    const gates = withPreparation((await work.project()).gates, ({ name }) => names.includes(name));
-    return (await work.clones()).runGates({ tree: await work.mirror.treeOf(base), parents: [base] }, gates);
-  });
 }
 
 export function describeForAgent(gates: GateResult[]): string {
@@ -93,13 +87,16 @@ export function describeForAgent(gates: GateResult[]): string {
 
 /** What the agent is told when its work does not pass. */
 export function repairRequest(checks: Checks, heldBack: Candidate["heldBack"]): string {
-  const { gates, redOnBase, missingTests, conflicted } = checks;
+  const { gates, compared = [], missingTests, conflicted } = checks;
+  const isOpen = ({ name, passed }: GateResult) => !passed && !isCleared(compared, name);
+  const redOnBase = checks.redOnBase.filter(isOpen);
   return [
     "Your work does not pass yet. It was checked in a clean copy that has only what will be committed: no ignored files, and no changes outside the repository.",
     conflicted.length > 0 &&
       `These files still hold conflicts. Settle each so that both sides' intent survives:\n${conflicted.join("\n")}`,
     ...missingTests.map(({ path, expected }) => `${path} needs a test, in a new file ${expected}.`),
-    describeForAgent(gates.filter(({ passed, rewrote }) => !passed || rewrote?.length)),
+    describeForAgent(gates.filter((gate) => isOpen(gate) || gate.rewrote?.length)),
+    ...compared.map(baselineWords.whyNotCleared),
     redOnBase.length > 0 &&
       `Without your change, the base fails too. If that has nothing to do with the task, leave it and say so.\n${describeForAgent(redOnBase)}`,
     heldBack.length > 0 &&
@@ -121,6 +118,8 @@ export const checksSchema = z.object({
   gates: z.array(gateResultSchema),
   /** Of the gates that failed, those that fail on the base as well, with their output there. */
   redOnBase: z.array(gateResultSchema),
+  /** Those gates test by test, and any that only flaked. */
+  compared: z.array(comparisonSchema).optional(),
   /** Tracked files that an install, a build or a gate rewrites here, and leaves alone on the base. */
   stale: z.array(z.string()).default([]),
   missingTests: z.array(z.object({ path: z.string(), expected: z.string() })),

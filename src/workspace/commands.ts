@@ -18,7 +18,7 @@ export async function runCommand(
   const { exitCode, timedOut, output } = await sandbox.exec(scriptOf(gate), {
     timeoutMs: timeoutMinutes * 60_000,
     env: { CI: "1" },
-    maxOutput: MAX_OUTPUT,
+    maxOutput: gate.maxOutput ?? MAX_OUTPUT,
     onTail,
     signal,
   });

@@ -45,9 +45,10 @@ export async function checkAndRepair(
 }
 
 /** More rounds would be spent on a fault that is not this change's. */
-function onlyBaseIsRed({ gates, redOnBase, missingTests, stale }: Checks): boolean {
+function onlyBaseIsRed({ gates, redOnBase, compared = [], missingTests, stale }: Checks): boolean {
   return (
     redOnBase.length > 0 &&
+    !compared.some(({ verdict }) => verdict === "new" || verdict === "missing") &&
     missingTests.length + stale.length === 0 &&
     gates.filter(({ passed }) => !passed).length === redOnBase.length
   );

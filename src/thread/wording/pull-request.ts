@@ -2,6 +2,7 @@ import { count, duration } from "../../figures.ts";
 import type { Change } from "../../git/types.ts";
 import { cut, defuseCommitMessage, fenced, inlineCode } from "../../github/safe-text.ts";
 import type { TestChange } from "../../workspace/test-changes.ts";
+import { baselineWords, type Comparison, isCleared } from "./baseline.ts";
 import { bullets, collapsed, listNames, sections } from "./markdown.ts";
 import { type NotChecked, uncheckedWords } from "./unchecked.ts";
 
@@ -25,6 +26,7 @@ interface GateOutcome {
 export interface GateReport {
   gates: GateOutcome[];
   redOnBase: GateOutcome[];
+  compared?: Comparison[] | undefined;
   notChecked?: NotChecked[] | undefined;
   isUnchecked?: boolean | undefined;
 }
@@ -58,9 +60,11 @@ export function describeGates(report: GateReport | undefined): string {
     ? `⚠️ ${uncheckedWords.nothing} ${uncheckedWords.advice}`
     : report.gates.length === 0 && uncheckedWords.noneApply;
   const lines = report.gates.map(({ name, command, passed, timedOut, ms }) => {
-    const onBase = report.redOnBase.some((gate) => gate.name === name) ? ", and fails on the base too" : "";
+    const isOld = isCleared(report.compared, name);
+    const isRedOnBase = report.redOnBase.some((gate) => gate.name === name);
+    const onBase = isOld ? ", only where the base fails too" : isRedOnBase ? ", and fails on the base too" : "";
     const result = passed ? "passed" : timedOut ? "timed out" : "failed";
-    return `${passed ? "✅" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(cut(command.replace(/\s*\n\s*/g, "; "), COMMAND_LIMIT))}`;
+    return `${passed ? "✅" : isOld ? "⚠️" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(cut(command.replace(/\s*\n\s*/g, "; "), COMMAND_LIMIT))}`;
   });
   const rewrites = report.gates.map(
     ({ name, rewrote = [] }) =>
@@ -72,6 +76,7 @@ export function describeGates(report: GateReport | undefined): string {
     uncheckedWords.list(report.notChecked),
     lines.length > 0 && report.notChecked?.length && "**Checked:**",
     bullets([...lines, ...rewrites]),
+    ...(report.compared ?? []).filter(({ verdict }) => verdict === "old").map(baselineWords.oldFailures),
   );
 }
 
@@ -113,9 +118,10 @@ export function shortfall(
   checks: (GateReport & { conflicted: string[]; stale: string[]; missingTests: { expected: string }[] }) | undefined,
 ) {
   if (!checks) return undefined;
-  const { gates, redOnBase, missingTests, conflicted, stale } = checks;
+  const { gates, compared = [], missingTests, conflicted, stale } = checks;
   const names = (some: GateOutcome[]) => listNames(some.map(({ name }) => name));
-  const failed = gates.filter(({ passed }) => !passed);
+  const failed = gates.filter(({ name, passed }) => !passed && !isCleared(compared, name));
+  const redOnBase = checks.redOnBase.filter(({ name }) => !isCleared(compared, name));
   const reasons = [
     conflicted.length > 0 && `Conflicts remain in ${listNames(conflicted)}.`,
     missingTests.length > 0 &&
@@ -123,6 +129,7 @@ export function shortfall(
     stale.length > 0 && `Generated files are stale: ${listNames(stale)}.`,
     failed.length > 0 && `Gates failed: ${names(failed)}.`,
     redOnBase.length > 0 && `The base is red too: it fails ${names(redOnBase)} without this change.`,
+    ...compared.map(baselineWords.whyNotCleared),
   ];
   return reasons.filter(Boolean).join(" ") || undefined;
 }

@@ -1,0 +1,149 @@
+import { z } from "zod";
+import { withPreparation } from "../../environment/affected.ts";
+import type { Gate } from "../../environment/types.ts";
+import { issueSchema } from "../../github/schemas.ts";
+import type { Comparison } from "../../thread/wording/baseline.ts";
+import { changedTests } from "../../workspace/test-changes.ts";
+import type { Work } from "../work.ts";
+import { commandAfterFailure, commandsOf } from "./commands.ts";
+import { beyond, compare, namesAll } from "./compare.ts";
+import { type Observation, observationSchema, observe } from "./observe.ts";
+import { baselineAt } from "./store.ts";
+
+/** More new failures than this are no flake, and a slower gate is not worth running again and again. */
+const FLAKES = { most: 3, slowestMs: 3 * 60_000, triesOnBase: 4 };
+
+interface Change {
+  tree: string;
+  parents: string[];
+  base: string;
+  changedPaths: string[];
+}
+
+/** Tells a change's faults from old ones. Gives the base's results for the gates that failed or rewrote tracked files. */
+export async function judgeByBase(work: Work, change: Change, results: Observation[]) {
+  const suspects = results.filter(({ passed, rewrote }) => !passed || rewrote?.length);
+  const [onBase, compared] = [[] as Observation[], [] as Comparison[]];
+  if (suspects.length === 0) return { onBase, compared };
+  const judge = new Judge(work, change);
+  const project = await work.project();
+  const kept = baselineAt(work.attempt.services.store, work.attempt.request.repo.id, change.base, project);
+  const gateOf = ({ name }: Observation) => project.gates.find((gate) => gate.name === name);
+
+  // A kept result may be out of date, as after a linter's release. So it can clear a change, and never blames one.
+  const open: Observation[] = [];
+  for (const result of suspects) {
+    const gate = gateOf(result);
+    const known = gate && !result.rewrote?.length ? await kept.get(gate) : undefined;
+    const comparison = gate && known && !known.passed ? await judge.compare(gate, result, known) : undefined;
+    if (known && comparison?.verdict === "old") {
+      onBase.push(known);
+      compared.push(comparison);
+    } else open.push(result);
+  }
+  if (open.length === 0) return { onBase, compared };
+
+  const fresh = await judge.runOnBase(open.map(({ name }) => name));
+  onBase.push(...fresh.filter(({ name }) => !onBase.some((known) => known.name === name)));
+  for (const result of open) {
+    const [gate, base] = [gateOf(result), fresh.find(({ name }) => name === result.name)];
+    if (!gate || !base || result.passed) continue;
+    const known = await kept.get(gate);
+    let comparison = await judge.compare(gate, result, base);
+    let flaky = known?.flaky ?? [];
+    if (comparison.verdict === "new" && comparison.of === "tests") {
+      const flakes = await judge.findFlakes(gate, result, { ...base, flaky });
+      flaky = [...new Set([...flaky, ...flakes])];
+      if (flakes.length > 0) comparison = await judge.compare(gate, result, base, flakes);
+    }
+    await kept.set(gate, { ...base, flaky });
+    if (!base.passed || comparison.verdict === "old") compared.push(comparison);
+  }
+  // What follows a build that failed has not run, so that build is never cleared.
+  const stops = ({ gate }: Comparison) =>
+    project.gates.some(({ name, kind }) => name === gate && (kind === "build" || kind === "prepare"));
+  return { onBase, compared: compared.filter((comparison) => !stops(comparison)) };
+}
+
+class Judge {
+  private readonly listings = new Map<string, Promise<Observation | undefined>>();
+
+  constructor(
+    private readonly work: Work,
+    private readonly change: Change,
+  ) {}
+
+  async runOnBase(names: string[], round = 0): Promise<Observation[]> {
+    const { work, change } = this;
+    const { journal, progress } = work.attempt;
+    const at = { scope: "", step: "gates", key: `listed ${change.base} ${names} ${round}` };
+    return journal.once(at, z.array(observationSchema), async () => {
+      progress.activity("Checking whether the base fails too");
+      return this.list({ tree: await work.mirror.treeOf(change.base), parents: [change.base] }, names);
+    });
+  }
+
+  async compare(gate: Gate, result: Observation, base: Observation, flaky: string[] = []): Promise<Comparison> {
+    const { work, change } = this;
+    const store = await work.store();
+    let { report } = result;
+    const isEnough =
+      report?.isWhole && (namesAll(report) || beyond(report.failed, base.report?.failed ?? []).length > 0);
+    if (!isEnough && !result.timedOut && base.report?.isWhole && (!base.passed || flaky.length > 0)) {
+      const listed = (await this.listChange(gate))?.report;
+      // What failed only in the plain run has still failed.
+      const once = report?.of === listed?.of ? beyond(report?.failed ?? [], listed?.failed ?? []) : [];
+      report = listed && { ...listed, failed: [...listed.failed, ...once] };
+    }
+    const tests = await changedTests(store, change.base, change.tree);
+    const sides = {
+      ...{ gate: gate.name, change: report, base: base.report, flaky, changedPaths: change.changedPaths },
+      weakenedFiles: tests.filter(({ how }) => how !== "changed").map(({ path }) => path),
+      neverRan: report && commandAfterFailure(await commandsOf(store, change.tree, gate), report),
+    };
+    const comparison = compare({ ...sides, task: "" });
+    return comparison.verdict === "old" ? compare({ ...sides, task: await this.task() }) : comparison;
+  }
+
+  /** The new failures, if each passes at a second try and also fails now and then on the base. Otherwise none. */
+  async findFlakes(gate: Gate, result: Observation, base: Observation): Promise<string[]> {
+    const added = beyond(result.report?.failed ?? [], base.report?.failed ?? []);
+    const isNewTest =
+      base.report &&
+      namesAll(base.report) &&
+      added.some((name) => !base.report?.passed.some((old) => name.endsWith(old)));
+    if (added.length === 0 || added.length > FLAKES.most || result.ms > FLAKES.slowestMs || isNewTest) return [];
+    const again = (await this.listChange(gate))?.report;
+    if (!again?.isWhole || added.some((name) => again.failed.includes(name))) return [];
+    let unproven = beyond(added, base.flaky ?? []);
+    for (let round = 1; round <= FLAKES.triesOnBase && unproven.length > 0; round++) {
+      const run = (await this.runOnBase([gate.name], round)).find(({ name }) => name === gate.name);
+      unproven = beyond(unproven, run?.report?.failed ?? []);
+    }
+    return unproven.length === 0 ? added : [];
+  }
+
+  private listChange({ name }: Gate): Promise<Observation | undefined> {
+    const { tree, parents } = this.change;
+    const listed =
+      this.listings.get(name) ??
+      this.list({ tree, parents }, [name]).then((all) => all.find((each) => each.name === name));
+    this.listings.set(name, listed);
+    return listed;
+  }
+
+  private async list(position: { tree: string; parents: string[] }, names: string[]): Promise<Observation[]> {
+    const isWanted = ({ name }: Gate) => names.includes(name);
+    const gates = withPreparation((await this.work.project()).gates, isWanted);
+    return observe(await this.work.clones(), position, gates, isWanted);
+  }
+
+  private async task(): Promise<string | true> {
+    const { request, github } = this.work.attempt;
+    if (request.command === "fix-ci") return true;
+    // Bringing a branch up to date is not meant to do its task.
+    if (this.change.parents.length > 1 || request.task === 0) return request.text;
+    const { title, body } = await github.get(`issues/${request.task}`, issueSchema);
+    return [title, body, request.text].join("\n");
+  }
+}
