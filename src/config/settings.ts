@@ -45,6 +45,8 @@ export interface BaseSettings {
   stallMs: number;
   /** GitHub's limit on content-creating requests for one installation. 0 where there is none. */
   writesPerHour: number;
+  /** Whether idle workers run the gates of default branches. */
+  takesBaselines: boolean;
   serverConfigPath: string | undefined;
   serverConfig: ServerConfig;
   /** With the stored settings, where it does not set them itself. */
@@ -94,6 +96,7 @@ export async function readBaseSettings(given: Environment): Promise<BaseSettings
     sweepMs: variables.KODY_SWEEP_MS,
     stallMs: variables.KODY_STALL_MS,
     writesPerHour: variables.KODY_WRITES_PER_HOUR,
+    takesBaselines: variables.KODY_BASELINE,
     serverConfigPath,
     serverConfig: await readServerConfig(serverConfigPath),
     environment,

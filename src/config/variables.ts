@@ -48,6 +48,7 @@ export const serviceVariables = z.object({
   KODY_SWEEP_MS: whole(100, LONGEST_TIMER_MS).default(60_000),
   KODY_STALL_MS: whole(100, LONGEST_TIMER_MS).default(3_600_000),
   KODY_WRITES_PER_HOUR: whole(0).default(500),
+  KODY_BASELINE: z.stringbool({ error: "must be on or off" }).default(true),
   KODY_SERVER_CONFIG: z.string().optional(),
 });
 

@@ -8,9 +8,10 @@ import { forgetRepository } from "../thread/memory.ts";
 import { syncThread } from "../thread/sync.ts";
 import { taskNumberOf } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
+import { requestBaseline } from "../work/baseline/background.ts";
 import { detectProject } from "../workspace/index.ts";
 import { cancelRuns } from "./controls.ts";
-import { installationKind, isInUse, loadCatalog } from "./repositories.ts";
+import { installationKind, isInUse, loadCatalog, noteUse } from "./repositories.ts";
 import { dropSchedules } from "./schedules.ts";
 
 /** Events that start no run. */
@@ -47,6 +48,7 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
   const mirror = mirrors.open(repo.id, api.remote);
   const { commit, config, configError } = await loadCatalog(services, api);
   if (configError) return;
+  await requestBaseline(services, repo);
   const { hosts, mounts, secrets, registries } = grantsFor(settings.serverConfig, fullName(repo));
   const project = await detectProject(mirror, { trustedCommit: commit, config, secrets });
   workspaces
@@ -62,6 +64,27 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
       registries,
     })
     .catch((err) => log.info({ err }, "could not refresh the install cache; the next run will say why"));
+}
+
+/** Asks for the baselines of repositories that Kody was just given. */
+export async function welcomeRepositories(
+  services: WorkerServices,
+  { installationId, added = [] }: EventOf<"access-restored">,
+) {
+  if (!services.settings.takesBaselines) return;
+  for (const { id, fullName } of added) {
+    const [owner = "", name = ""] = fullName.split("/");
+    if (!(await services.github.serves(owner))) continue;
+    // The webhook names no default branch.
+    const named = { id, installationId, owner, name, defaultBranch: "", private: true };
+    const found = await services.github
+      .forRepo(named)
+      .find("", z.object({ default_branch: z.string(), private: z.boolean() }));
+    if (!found) continue;
+    const repo = { ...named, defaultBranch: found.default_branch, private: found.private };
+    await noteUse(services, repo);
+    await requestBaseline(services, repo);
+  }
 }
 
 /** By installation: the runs that were cancelled when it lost its access, and so could not say so in their threads. */

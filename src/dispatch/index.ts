@@ -7,7 +7,14 @@ import { DAY_MS, parseStored } from "../store/keys.ts";
 import { dropStaleRepairs, hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
 import { hearOfPulls } from "./follow-pulls.ts";
-import { cancelOnClose, forgetAccess, rebuildStateComment, reportAfterAccess, warmUp } from "./housekeeping.ts";
+import {
+  cancelOnClose,
+  forgetAccess,
+  rebuildStateComment,
+  reportAfterAccess,
+  warmUp,
+  welcomeRepositories,
+} from "./housekeeping.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
 import { carryOut } from "./replies.ts";
 import { noteUse } from "./repositories.ts";
@@ -60,7 +67,10 @@ async function tryEvent(shared: WorkerServices, event: Event): Promise<number | 
 
 async function dispatch(services: WorkerServices, event: Event, isLastTry: boolean): Promise<void> {
   if (event.kind === "access-lost") return forgetAccess(services, event);
-  if (event.kind === "access-restored") return reportAfterAccess(services, event);
+  if (event.kind === "access-restored") {
+    await reportAfterAccess(services, event);
+    return welcomeRepositories(services, event);
+  }
   if (!(await services.github.serves(event.repo.owner))) {
     services.log.info("ignored an event: the repository's owner is not in KODY_ALLOWED_OWNERS");
     return;

@@ -82,8 +82,12 @@ export const pushPayload = inRepository.extend({
   commits: z.array(z.object({ message: z.string() })).default([]),
 });
 
+const listedRepos = z.array(z.object({ id: z.number(), full_name: z.string() })).optional();
+
 export const installationPayload = z.object({
   action: z.string(),
   installation: z.object({ id: z.number() }),
+  repositories: listedRepos,
+  repositories_added: listedRepos,
   repositories_removed: z.array(z.object({ id: z.number() })).optional(),
 });

@@ -58,9 +58,16 @@ const accessLost: Translator = (raw, envelope) => {
   return [{ ...envelope, ...lost, kind: "access-lost" }];
 };
 
-const accessRestored: Translator = (raw, envelope) => [
-  { ...envelope, kind: "access-restored", installationId: payloads.installationPayload.parse(raw).installation.id },
-];
+/** Whoever installs Kody on a whole account has not asked for all of it to be built. */
+const MOST_BASELINES_AT_ONCE = 10;
+
+const accessRestored: Translator = (raw, envelope) => {
+  const { action, installation, repositories, repositories_added } = payloads.installationPayload.parse(raw);
+  const listed = (action === "created" ? repositories : repositories_added) ?? [];
+  const added = listed.map(({ id, full_name }) => ({ id, fullName: full_name }));
+  const isFew = added.length > 0 && added.length <= MOST_BASELINES_AT_ONCE;
+  return [{ ...envelope, kind: "access-restored", installationId: installation.id, ...(isFew && { added }) }];
+};
 
 const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
   "issue_comment.created": inRepository(payloads.commentPayload, ({ issue, comment }, shared, appId) => [
@@ -190,6 +197,7 @@ const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
   "installation.deleted": accessLost,
   "installation.suspend": accessLost,
   "installation_repositories.removed": accessLost,
+  "installation.created": accessRestored,
   "installation.unsuspend": accessRestored,
   "installation_repositories.added": accessRestored,
 };

@@ -26,6 +26,8 @@ export type Trait =
   /** A command with it is refused on a closed issue. */
   | "opensBranch"
   | "pushes"
+  /** The run's workspace opens with no install, no build and no gates, which may be what is broken. */
+  | "installsNothing"
   | "skipsAgent"
   /** With only such steps after the agent, nobody would see its answer. */
   | "showsNoAnswer";

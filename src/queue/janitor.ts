@@ -2,6 +2,7 @@ import { statfs } from "node:fs/promises";
 import type { WorkerServices } from "../services/services.ts";
 import { trimHistory } from "../store/history/cap.ts";
 import { tryStoring } from "../store/refusals.ts";
+import { isBaselineUnderWay } from "../work/baseline/background.ts";
 
 const MB = 2 ** 20;
 /** Of the data folder's disk. Redis's file grows to twice its data, and is then written anew beside itself. */
@@ -35,7 +36,9 @@ export function startJanitor({ store, workspaces, mirrors, settings, log }: Work
       else await workspaces.removeRepository(repoId).then(() => mirrors.remove(repoId));
     }
     if (allGone) removalsSeenAt = startedAt - 60_000;
-    await workspaces.sweep(async (runId) => (await store.runs.get(runId))?.status === "running");
+    await workspaces.sweep(
+      async (runId) => (await store.runs.get(runId))?.status === "running" || isBaselineUnderWay(store, runId),
+    );
     if (startedAt - quotaCheckedAt < QUOTA_EVERY_MS) return;
     quotaCheckedAt = startedAt;
     await workspaces.enforceQuota(Math.min(diskQuotaMb, diskMb * DISK_SHARE.caches));

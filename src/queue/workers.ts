@@ -8,6 +8,7 @@ import { wake } from "../runner/start.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { openWorkload } from "../steps/index.ts";
 import { explainRefusal, tryStoring } from "../store/refusals.ts";
+import { startBaselines } from "../work/baseline/background.ts";
 import { intakeJobSchema, QUEUE_PREFIX, type Queues, runJobSchema } from "./queues.ts";
 import { tickEvent } from "./schedules.ts";
 import { sweep } from "./sweep.ts";
@@ -39,8 +40,11 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
     else await sweep(services, queues, receiveMissed);
     return undefined;
   };
+  const baselines = startBaselines(services);
   const runWork: Work = (data) =>
-    performRun({ services, open: openWorkload, stopping: stopping.signal }, parseJob(runJobSchema, data));
+    baselines.givingWay(() =>
+      performRun({ services, open: openWorkload, stopping: stopping.signal }, parseJob(runJobSchema, data)),
+    );
 
   function start(queue: string, concurrency: number, work: Work): Worker {
     const processor = async (job: Job, token?: string) => {
@@ -99,7 +103,7 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
       clearInterval(ticks);
       const closed = workers.map((worker) => worker.close());
       stopping.abort();
-      await Promise.all(closed);
+      await Promise.all([...closed, baselines.stop()]);
     },
   };
 }

@@ -70,7 +70,12 @@ export const eventSchema = z.discriminatedUnion("kind", [
   envelope.extend({ kind: z.literal("write-due"), repo: repoRefSchema, number: z.number(), write: writeSchema }),
   /** It is time for the scheduled profile of that name. */
   envelope.extend({ kind: z.literal("tick"), repo: repoRefSchema, command: z.string() }),
-  envelope.extend({ kind: z.literal("access-restored"), installationId: z.number() }),
+  envelope.extend({
+    kind: z.literal("access-restored"),
+    installationId: z.number(),
+    /** The repositories that were added, unless they are many. */
+    added: z.array(z.object({ id: z.number(), fullName: z.string() })).optional(),
+  }),
   /** Without `repoIds`, the whole installation. */
   envelope.extend({
     kind: z.literal("access-lost"),

@@ -46,6 +46,7 @@ import { verifySteps } from "./implement/verify.ts";
 import { releaseSteps } from "./release/index.ts";
 import { loadReview } from "./review/load.ts";
 import { postReviewResult } from "./review/post.ts";
+import { setupSteps } from "./setup/index.ts";
 import { shell } from "./shell/index.ts";
 import { type StepContext, threadFor } from "./step.ts";
 import { reportIdlePulls } from "./upkeep/idle-pulls.ts";
@@ -91,6 +92,7 @@ export const steps: ReadonlyMap<string, Step<StepContext>> = new Map(
     ...[waitForCi, loadFailedChecks, requireRepair, mergePullRequest],
     ...[syncWithBase, resolveConflicts, revertCommits, reportUpkeep],
     ...releaseSteps,
+    ...setupSteps,
     ...scripting,
   ].map((step) => [step.name, step]),
 );

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { affectedGates, isProse } from "../environment/affected.ts";
+import { describeOrigin } from "../environment/describe.ts";
 import type { Gate } from "../environment/types.ts";
 import { baselineWords, comparisonSchema, isCleared } from "../thread/wording/baseline.ts";
 import { notCheckedSchema } from "../thread/wording/unchecked.ts";
@@ -7,6 +8,7 @@ import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
 import { judgeByBase } from "./baseline/judge.ts";
 import { type Observation, observe, resultOf } from "./baseline/observe.ts";
+import { narrowSlowGates } from "./baseline/slow.ts";
 import { omittedFor, setAside } from "./unchecked.ts";
 import type { Work } from "./work.ts";
 
@@ -51,10 +53,23 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   const { tree, parents, conflicted } = candidate;
   if (conflicted.length > 0) return { tree, conflicted, gates: [], redOnBase: [], stale: [], missingTests: [] };
   const rules = work.attempt.catalog.config.testRequirements;
-  const { project, changes, changed, wanted } = await gatesFor(work, candidate, baseCommit);
-  const results = await runGates(work, candidate, wanted);
-  const change = { tree, parents: candidate.parents, base: baseCommit, changedPaths: changed };
-  const judged = await judgeByBase(work, change, results);
+  const { project, changes, changed, wanted: whole } = await gatesFor(work, candidate, baseCommit);
+  const change = { tree, parents, base: baseCommit, changedPaths: changed };
+  async function judge(narrower: Map<string, Gate>) {
+    const wanted = whole.map((gate) => narrower.get(gate.name) ?? gate);
+    const results = await runGates(work, candidate, wanted);
+    return { narrower, wanted, results, ...(await judgeByBase(work, { ...change, gates: wanted }, results)) };
+  }
+  let judged = await judge(await narrowSlowGates(work, whole, change));
+  if (judged.onBase.some(({ timedOut }) => timedOut)) {
+    const narrower = await narrowSlowGates(work, whole, change);
+    if (narrower.size > judged.narrower.size) judged = await judge(narrower);
+  }
+  const { wanted, results } = judged;
+  const narrowed = [...judged.narrower].map(([name, { origin }]) => ({
+    text: baselineWords.narrowed(name),
+    source: describeOrigin(origin),
+  }));
   const onBase = judged.onBase.map(resultOf);
   const { ran: gates, notChecked } = setAside(wanted, results.map(resultOf), onBase);
   work.attempt.progress.current.gates = gates;
@@ -69,7 +84,7 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
     compared: judged.compared.filter(({ gate }) => gates.some(({ name }) => name === gate)),
     stale: rewritten(gates).filter((path) => !rewrittenOnBase.has(path)),
     missingTests: missingTests(changes, rules),
-    notChecked: [...notChecked, ...omittedFor((await work.provided()).project, changed)],
+    notChecked: [...narrowed, ...notChecked, ...omittedFor((await work.provided()).project, changed)],
     isUnchecked: !hasChecked && failed(gates).length === 0 && !project.gatesAreOff && !changed.every(isProse),
   };
 }

@@ -10,7 +10,7 @@ import type { GateResult, Project } from "../workspace/types.ts";
 const cannotRun =
   /: (command )?not found$|No such file or directory \(os error 2\)|^make.*: \S+: No such file or directory$|no such command: |sandbox may not reach|tunnel.*\b(403|502)\b|\b(403|502)\b.*(tunnel|proxy|CONNECT)|proxy.*\b(403|502)\b|Get "https:.*(Forbidden|Bad Gateway)/i;
 
-function obstacleIn(result: GateResult | undefined): string | undefined {
+export function obstacleIn(result: GateResult | undefined): string | undefined {
   if (!result || result.passed || result.timedOut) return undefined;
   const lines = stripVTControlCharacters(result.output).split("\n").slice(-60);
   return lines

@@ -8,11 +8,12 @@ import { asProvided } from "../environment/toolchains.ts";
 import { KodyError } from "../errors.ts";
 import type { Mirror, RunStore } from "../git/types.ts";
 import { fullName } from "../github/schemas.ts";
+import { hasTrait } from "../profile/plan.ts";
 import type { Attempt } from "../runner/attempt.ts";
 import type { JournalEntry } from "../runner/journal.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Clones } from "../workspace/index.ts";
-import type { Project } from "../workspace/types.ts";
+import type { Project, RunOptions } from "../workspace/types.ts";
 import { Checkout } from "./checkout.ts";
 import { Compactor } from "./compact.ts";
 
@@ -63,9 +64,10 @@ export class Work {
   project(): Promise<Project> {
     const { commit, config } = this.attempt.catalog;
     this.opened.project ??= this.mirror.ensure(commit).then(async () => {
-      return this.show(
-        await detectProject(this.mirror, { trustedCommit: commit, config, secrets: this.grants.secrets }),
-      );
+      const project = await detectProject(this.mirror, { trustedCommit: commit, config, secrets: this.grants.secrets });
+      const profile = this.attempt.catalog.profiles.get(this.attempt.request.command);
+      const isBare = profile && hasTrait(profile, "installsNothing");
+      return this.show(isBare ? { ...project, install: [], setup: undefined, build: undefined, gates: [] } : project);
     });
     return this.opened.project;
   }
@@ -91,35 +93,8 @@ export class Work {
   }
 
   clones(): Promise<Clones> {
-    const { id, request, services, catalog, progress, teardown } = this.attempt;
-    const { hosts, mounts, secrets, registries, githubToken } = this.grants;
     this.opened.clones ??= Promise.all([this.store(), this.project()]).then(([store, project]) =>
-      services.workspaces.open(
-        {
-          runId: id,
-          repoId: request.repo.id,
-          mirror: this.mirror,
-          store,
-          defaultBranch: request.repo.defaultBranch,
-          trustedCommit: catalog.commit,
-          branches: () => this.checkout.remoteBranches(),
-          project,
-          config: catalog.config,
-          hosts,
-          trustedHosts: githubToken ? [new URL(services.settings.apiUrl).host] : [],
-          mounts,
-          secrets,
-          registries,
-          mayLogIn: () => !this.isOutsiders(),
-          onRefusedWrite: (registry) => progress.notice(deliveryWords.refusedWrite(registry)),
-          signal: teardown,
-          onRefusedHost: (host) => progress.refusedHost(host),
-          onActivity: (text) => progress.activity(text),
-          watch: (kind, text) => progress.watch(kind, text),
-          onEmptySubmodules: (paths) => progress.notice(deliveryWords.emptySubmodules(paths)),
-        },
-        this.provision(),
-      ),
+      this.attempt.services.workspaces.open(this.cloneOptions(store, project), this.provision()),
     );
     return this.opened.clones;
   }
@@ -133,6 +108,39 @@ export class Work {
   private isOutsiders(): boolean {
     const gave = this.attempt.journal.all("step").map((step) => step.gave);
     return this.isDistrusted || gave.some((facts) => outsidersSchema.safeParse(facts).success);
+  }
+
+  /** Clones in another environment than the run's own, with no secrets. The caller closes them. */
+  async openApart(project: Project): Promise<Clones> {
+    return this.attempt.services.workspaces.open({ ...this.cloneOptions(await this.store(), project), secrets: {} });
+  }
+
+  private cloneOptions(store: RunStore, project: Project): RunOptions {
+    const { id, request, services, catalog, progress, teardown } = this.attempt;
+    const { hosts, mounts, secrets, registries, githubToken } = this.grants;
+    return {
+      runId: id,
+      repoId: request.repo.id,
+      mirror: this.mirror,
+      store,
+      defaultBranch: request.repo.defaultBranch,
+      trustedCommit: catalog.commit,
+      branches: () => this.checkout.remoteBranches(),
+      project,
+      config: catalog.config,
+      hosts,
+      trustedHosts: githubToken ? [new URL(services.settings.apiUrl).host] : [],
+      mounts,
+      secrets,
+      registries,
+      mayLogIn: () => !this.isOutsiders(),
+      onRefusedWrite: (registry) => progress.notice(deliveryWords.refusedWrite(registry)),
+      signal: teardown,
+      onRefusedHost: (host) => progress.refusedHost(host),
+      onActivity: (text) => progress.activity(text),
+      watch: (kind, text) => progress.watch(kind, text),
+      onEmptySubmodules: (paths) => progress.notice(deliveryWords.emptySubmodules(paths)),
+    };
   }
 
   /** Stores the run's changes where any process can serve them. What a read-only run scribbles is not work. */

@@ -32,6 +32,6 @@ export function preparationFailure(result: GateResult, where: string, secrets: R
   const output = Object.values(secrets).reduce((text, secret) => text.replaceAll(secret, "***"), result.output);
   const how = result.timedOut ? "ran out of time" : "failed";
   return new KodyError("setup", `\`${result.command}\` ${how} on ${where}:\n${output.trim().slice(-3000)}`, {
-    hint: `Set \`${result.name}\` in kody.config.json to a command that works, or to "" to run none.`,
+    hint: `Set \`${result.name}\` in kody.config.json to a command that works, or to "" to run none. \`@kody setup\` can work that out.`,
   });
 }

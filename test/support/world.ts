@@ -51,6 +51,7 @@ export class World {
       KODY_MODEL: "groq/llama-3.3-70b-versatile",
       KODY_DATA_DIR: join(this.folder, "data"),
       KODY_LEASE_MS: "3000",
+      KODY_BASELINE: "off",
       ...(typeof env === "function" ? env(this) : env),
     };
     if (serverConfig) {

@@ -5,7 +5,9 @@ import { outcomeFact } from "../../runner/step.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { runWords } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
+import { setupWords } from "../../thread/wording/setup.ts";
 import { replyFact } from "../../work/agent/session.ts";
+import { knownBaseline } from "../../work/baseline/overview.ts";
 import { checkBranchRules } from "../../work/branch-rules.ts";
 import { promptFact, resultFact, resultSchema, skipAgentFact } from "../facts.ts";
 import { actionType, completed, defineStep, failed, type StepContext, SUMMARY_IN_STATE } from "../step.ts";
@@ -24,10 +26,12 @@ export const agent = defineStep({
   label: "Work on the task",
   uses: { prompt: promptFact, isSkipped: skipAgentFact },
   gives: { reply: replyFact },
-  async run({ agent, durable, work }, { prompt, isSkipped }) {
+  async run({ agent, durable, work, thread, request }, { prompt, isSkipped }) {
     if (isSkipped) return { skipped: true };
     if (prompt === undefined) throw agentWords.noPrompt();
     const rules = await checkBranchRules(work, durable);
+    const broken = work.checkout.isWritable && request.place && (await knownBaseline(work))?.broken;
+    if (broken) await thread.say("broken environment", setupWords.suggestion(broken));
     const patterns = rules.map((rule) => describePattern(rule, (pattern) => `\`${pattern}\``));
     const demand = `This repository's rules say that \`commit_message\` ${patterns.join(", and ")}.`;
     const reply = await agent.converse(durable, { key: "prompt", text: sections(prompt, rules.length > 0 && demand) });

@@ -25,6 +25,9 @@ export const isCleared = (compared: Comparison[] | undefined, name: string) =>
 const amount = ({ of, count: total }: Comparison) => count(total, of === "tests" ? "failing test" : "finding");
 
 export const baselineWords = {
+  narrowed: (gate: string) =>
+    `All of \`${gate}\` takes longer than its limit, on the base too, so Kody ran only the tests of what changed`,
+
   /** Names the failures that were there before. */
   oldFailures(comparison: Comparison): string {
     const { gate, names, flaky = [] } = comparison;

@@ -1,11 +1,13 @@
 import { commandLine } from "../../environment/script.ts";
 import { WORKSPACE_PATH } from "../../sandbox/types.ts";
+import { knownBaseline } from "../baseline/overview.ts";
 import type { Work } from "../work.ts";
 
 /** What the agent would otherwise spend its first turns finding out. Every part is cut, since each turn pays for it. */
 export async function briefing(work: Work): Promise<string> {
   const { project, provision } = await work.provided();
   const { tools, env, origins, setup, gates, unchecked } = project;
+  const baseline = await knownBaseline(work);
   const paths = [...(await work.mirror.entries(work.attempt.catalog.commit)).keys()];
   const layout = [...new Set(paths.map((path) => path.replace(/\/.*/s, "/")))].filter((name) => !name.startsWith("."));
   const line = (label: string, items: string[], most: number, separator = ", ") => {
@@ -40,6 +42,15 @@ export async function briefing(work: Work): Promise<string> {
       12,
       "\n",
     ) || "There are no gates, so only what you run checks your work.",
+    line(
+      `Baseline, on ${baseline?.commit.slice(0, 7)}. Leave old failures that are not your task:\n`,
+      (baseline?.gates ?? []).map(
+        ({ name, result, failures, names }) =>
+          `${name} ${result}${failures > 0 ? ` (${failures}): ${names.join("; ")}` : ""}`,
+      ),
+      12,
+      "\n",
+    ),
     line(
       "CI also has these, which Kody cannot run: ",
       unchecked.map(({ what }) => what),

@@ -18,6 +18,8 @@ interface Change {
   parents: string[];
   base: string;
   changedPaths: string[];
+  /** The gates that were run on it. */
+  gates: Gate[];
 }
 
 /** Tells a change's faults from old ones. Gives the base's results for the gates that failed or rewrote tracked files. */
@@ -28,7 +30,7 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
   const judge = new Judge(work, change);
   const project = await work.project();
   const kept = baselineAt(work.attempt.services.store, work.attempt.request.repo.id, change.base, project);
-  const gateOf = ({ name }: Observation) => project.gates.find((gate) => gate.name === name);
+  const gateOf = ({ name }: Observation) => change.gates.find((gate) => gate.name === name);
 
   // A kept result may be out of date, as after a linter's release. So it can clear a change, and never blames one.
   const open: Observation[] = [];
@@ -61,7 +63,7 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
   }
   // What follows a build that failed has not run, so that build is never cleared.
   const stops = ({ gate }: Comparison) =>
-    project.gates.some(({ name, kind }) => name === gate && (kind === "build" || kind === "prepare"));
+    change.gates.some(({ name, kind }) => name === gate && (kind === "build" || kind === "prepare"));
   return { onBase, compared: compared.filter((comparison) => !stops(comparison)) };
 }
 
@@ -134,7 +136,7 @@ class Judge {
 
   private async list(position: { tree: string; parents: string[] }, names: string[]): Promise<Observation[]> {
     const isWanted = ({ name }: Gate) => names.includes(name);
-    const gates = withPreparation((await this.work.project()).gates, isWanted);
+    const gates = withPreparation(this.change.gates, isWanted);
     return observe(await this.work.clones(), position, gates, isWanted);
   }
 

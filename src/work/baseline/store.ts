@@ -7,7 +7,7 @@ import { DAY_MS } from "../../store/keys.ts";
 import { type Observation, observationSchema } from "./observe.ts";
 
 /** Part of every key, so that a record of another format is never read. A baseline can always be made again. */
-const FORMAT = 1;
+export const FORMAT = 1;
 const MAX_PACKED_LENGTH = 256 * 1024;
 const MAX_OUTPUT = 4000;
 

@@ -30,9 +30,9 @@ const node: Runner = {
       } else if (!failed.at(-1)?.startsWith(`${name} > `)) failed.push(name);
     }
     // A file stands for its tests when it could not load them.
-    const isWhole =
-      !failed.some((name) => /^\S+\.[cm]?[jt]sx?$/.test(name)) &&
-      all(output, /^[#ℹ] (cancelled) \d+$/gm).length <= (isTap ? Number.POSITIVE_INFINITY : 1);
+    const hasLoaded = !failed.some((name) => /^\S+\.[cm]?[jt]sx?$/.test(name));
+    // Nothing marks the end of the tree's recap, so a second run after it is not read.
+    const isWhole = hasLoaded && (isTap || all(output, /^ℹ (cancelled) \d+$/gm).length === 1);
     return { failed, passed, passedCount: passed.length, isWhole };
   },
 };

@@ -1,0 +1,32 @@
+import type { Gate } from "../../environment/types.ts";
+import type { Work } from "../work.ts";
+import { commandsOf } from "./commands.ts";
+import { narrow } from "./narrow.ts";
+import { knownBaseline } from "./overview.ts";
+import { baselineAt } from "./store.ts";
+
+/** By name, narrower gates for the suites that are known to run out of time without the change too. */
+export async function narrowSlowGates(
+  work: Work,
+  gates: Gate[],
+  change: { tree: string; base: string; changedPaths: string[] },
+) {
+  const { services, request } = work.attempt;
+  const [store, project, overview] = await Promise.all([work.store(), work.project(), knownBaseline(work)]);
+  const kept = baselineAt(services.store, request.repo.id, change.base, project);
+  const narrower = new Map<string, Gate>();
+  for (const gate of gates.filter(({ kind }) => kind === "test")) {
+    const isSlow =
+      (await kept.get(gate))?.timedOut ??
+      overview?.gates.some(({ name, result }) => name === gate.name && result === "times out");
+    if (!isSlow) continue;
+    const [commands, entries] = await Promise.all([commandsOf(store, change.tree, gate), store.entries(change.tree)]);
+    const narrowed = narrow(gate, commands, {
+      base: change.base,
+      changed: change.changedPaths,
+      paths: [...entries.keys()],
+    });
+    if (narrowed) narrower.set(gate.name, narrowed);
+  }
+  return narrower;
+}

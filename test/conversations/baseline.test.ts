@@ -1,0 +1,73 @@
+import { expect, test } from "vitest";
+import { submit } from "../../sim/model/index.ts";
+import { bash, done, fixBug, green, write } from "../support/project.ts";
+import { useWorld } from "../support/world.ts";
+
+const world = useWorld({ env: { KODY_BASELINE: "on", KODY_SWEEP_MS: "300" } });
+
+const suite = (...names) =>
+  [
+    'import assert from "node:assert";\nimport { test } from "node:test";',
+    'test("reaches the mirror", () => assert.fail("no network"));',
+    ...names.map((name) => `test("${name}", () => {});`),
+  ].join("\n");
+const gate = (run) => ({ gates: [{ name: "test", run }] });
+const redBase = { files: { "test/all.js": suite("one", "two", "three") }, config: gate("node test/all.js") };
+
+const baselineOf = (repo) =>
+  expect
+    .poll(() => world.kody.log.some((line) => /took a baseline/.test(line) && line.includes(repo.fullName)))
+    .toBe(true);
+
+test("a new repository gets a baseline, which the agent is told, and its old failure leaves a change ready", async () => {
+  const thread = await world.issue({ ...redBase, turns: [fixBug, done] });
+  await baselineOf(thread.repo);
+  expect(await thread.repo.comments(1)).toEqual([]);
+
+  expect((await thread.run()).core.status).toBe("succeeded");
+  expect(thread.modelRequests).toHaveLength(2);
+  expect(JSON.stringify(thread.modelRequests[0])).toContain("test fails (1): reaches the mirror");
+  const { draft, body } = await thread.pull();
+  expect(draft).toBe(false);
+  expect(body).toMatch(/⚠️ \*\*test\*\* failed in .*only where the base fails too: `node test\/all.js`/);
+  expect(body).toContain("- `reaches the mirror`");
+  expect(body).not.toContain("** passed");
+});
+
+test("a test that has gone missing is sent back for repair, and leaves a draft", async () => {
+  const turns = [write("test/all.js", suite("one", "two", "four")), done, submit({ summary: "No.", blocked: true })];
+  const thread = await world.issue({ ...redBase, turns });
+  await thread.run();
+  const why = "no longer runs 1 test of the base: `three`";
+  expect(thread.modelRequests[2].messages.at(-1).text).toContain(why);
+  expect(await thread.pull()).toMatchObject({ draft: true, body: expect.stringContaining(why) });
+});
+
+test("tests that cannot run bring a suggestion before the first turn", async () => {
+  const blocked = submit({ summary: "No.", blocked: true });
+  const thread = await world.issue({ config: gate("absent-runner"), turns: [blocked] });
+  await baselineOf(thread.repo);
+  await thread.run();
+  expect((await thread.replies())[0]).toMatch(/absent-runner: command not found.*`@kody setup`/s);
+});
+
+test("setup mends a broken install, proves it without the agent's files, and changes only its own keys", async () => {
+  const gates = [{ name: "test", run: "test -f ready.local && node test/total.test.js" }];
+  const files = { ...green, "kody.config.json": '{\n  // Ours.\n  "setup": "exit 1"\n}\n' };
+  const turns = [
+    bash("touch ready.local"),
+    submit({ summary: "First.", setup: "", gates }),
+    submit({ summary: "It needs a file.", setup: "touch ready.local", gates, allowPaths: ["**"] }),
+  ];
+  const thread = await world.issue({ files });
+  world.model.script("Needs a marker.", turns);
+  expect((await thread.run("@kody setup Needs a marker.")).core.status).toBe("succeeded");
+
+  expect(world.model.requestsFor("Needs a marker.")[2].messages.at(-1).text).toContain("test failed");
+  const { draft, body, head } = await thread.repo.pull(2);
+  expect(draft).toBe(false);
+  expect(body).toMatch(/It needs a file.*\*\*setup\*\* passed.*\*\*test\*\* passed/s);
+  const config = await thread.repo.read("kody.config.json", head.ref);
+  expect(config).toContain('// Ours.\n  "setup": "touch ready.local"');
+  expect(config).not.toContain("allowPaths");
+});
