@@ -22,7 +22,7 @@ mkdir -p ${FOLDER} ~/.gradle/init.d
 echo ${quote(nodePreload)} >${FOLDER}/preload.cjs
 echo ${quote(gradleInit)} >~/.gradle/init.d/kody-listing.gradle
 cargo() {
-  case $1 in
+  case \${1-} in
     test) command cargo test --no-fail-fast "\${@:2}" ;;
     clippy)
       command cargo "$@" && return
@@ -32,8 +32,8 @@ cargo() {
     *) command cargo "$@" ;;
   esac
 }
-python() { if [ "$1 $2" = "-m unittest" ]; then command python "$@" -v; else command python "$@"; fi; }
-python3() { if [ "$1 $2" = "-m unittest" ]; then command python3 "$@" -v; else command python3 "$@"; fi; }`;
+python() { if [ "\${1-} \${2-}" = "-m unittest" ]; then command python "$@" -v; else command python "$@"; fi; }
+python3() { if [ "\${1-} \${2-}" = "-m unittest" ]; then command python3 "$@" -v; else command python3 "$@"; fi; }`;
 
 /** After the gate's own variables, which they add to. */
 const variables = `
