@@ -22,7 +22,7 @@ export async function runCommand(
     onTail,
     signal,
   });
-  onTail(output);
+  onTail(output.slice(-MAX_OUTPUT));
   const ms = Math.round(performance.now() - started);
   return { name, command: commandLine(gate), passed: exitCode === 0 && !timedOut, timedOut, ms, output };
 }
