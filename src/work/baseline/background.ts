@@ -92,9 +92,9 @@ export function startBaselines(services: WorkerServices) {
 
 async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: AbortSignal): Promise<void> {
   const { store, settings, github, mirrors, catalogs, workspaces, log } = services;
-  const { hosts, mounts, secrets } = grantsFor(settings.serverConfig, fullName(repo));
+  const { hosts, mounts, secrets, registries } = grantsFor(settings.serverConfig, fullName(repo));
   // A baseline gets no secret, and an install that needs one would look broken without it.
-  if (Object.keys(secrets).length > 0) return;
+  if (Object.keys(secrets).length + Object.keys(registries).length > 0) return;
   const api = github.forRepo(repo);
   const mirror = mirrors.open(repo.id, api.remote);
   const loading = defaultBranchTip(api).then((tip) => catalogs.at(repo.id, mirror, tip));
