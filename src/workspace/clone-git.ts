@@ -107,6 +107,8 @@ export function initCheckoutGit({ branch, parents: [head = "", merging] }: Posit
     write(".git/HEAD", [`ref: refs/heads/${branch}`]),
     write(".git/refs/remotes/origin/HEAD", [`ref: refs/remotes/origin/${origin.defaultBranch}`]),
     write(".git/packed-refs", [
+      // Git does without this line, but .NET's build reads the file itself and does not.
+      "# pack-refs with: ",
       ...refs("heads", { ...origin.branches, [branch]: head }),
       ...refs("remotes/origin", origin.branches),
     ]),
