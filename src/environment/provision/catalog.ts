@@ -113,7 +113,10 @@ const tools: Record<string, Tool> = {
     onHost: "command -v bundle >/dev/null; ruby --version",
     settled: "3",
     needs: ["cc", "make"],
-    finish: USE_SYSTEM_COMPILERS,
+    // It expects gems in its own prefix: its gemrc sends them there, and their programs look for Ruby beside them.
+    finish: `rm -f "$prefix/etc/gemrc"
+      find "$prefix/lib/ruby" -name rbconfig.rb -exec sed -i '/"LIBRUBY_RELATIVE"/s/"yes"/"no"/' {} +
+      ${USE_SYSTEM_COMPILERS}`,
     always: { env: { GEM_HOME: GEMS }, path: [`${GEMS}/bin`] },
   },
   php: {
