@@ -6,9 +6,9 @@ import type { Gate } from "../environment/types.ts";
 import { type NotChecked, uncheckedWords } from "../thread/wording/unchecked.ts";
 import type { GateResult, Project } from "../workspace/types.ts";
 
-/** How programs say that another is missing, or that the sandbox's proxy turned them away. */
+/** How programs say that another is missing, or that the sandbox turned them away from a host. */
 const cannotRun =
-  /: (command )?not found$|No such file or directory \(os error 2\)|^make.*: \S+: No such file or directory$|no such command: |sandbox may not reach|tunnel.*\b(403|502)\b|\b(403|502)\b.*(tunnel|proxy|CONNECT)|proxy.*\b(403|502)\b|Get "https:.*(Forbidden|Bad Gateway)/i;
+  /: (command )?not found$|No such file or directory \(os error 2\)|^make.*: \S+: No such file or directory$|no such command: |sandbox may not reach|could not resolve host|ENOTFOUND|EAI_AGAIN|name or service not known|failure in name resolution|no such host|dns error|UnknownHostException|tunnel.*\b(403|502)\b|\b(403|502)\b.*(tunnel|proxy|CONNECT)|proxy.*\b(403|502)\b|Get "https:.*(Forbidden|Bad Gateway)/i;
 
 export function obstacleIn(result: GateResult | undefined): string | undefined {
   if (!result || result.passed || result.timedOut) return undefined;

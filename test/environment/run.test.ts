@@ -28,6 +28,10 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - run: absent-lint src
+  hooks:
+    runs-on: ubuntu-latest
+    steps:
+      - run: git ls-remote https://hooks.invalid/hooks
 `,
   ".github/workflows/web.yml":
     "on: { pull_request: { paths: [web/**] } }\njobs: { web: { runs-on: ubuntu-latest, steps: [run: test -e built] } }",
@@ -46,6 +50,7 @@ test("the gates are CI's, the agent is told of them, and the pull request names 
   expect(body).toMatch(
     /Not checked.*`lint` cannot run.*absent-lint: command not found.*uses a secret \(`\S+ci.yml:13`\)/s,
   );
+  expect(body).toMatch(/`check` cannot run.*hooks\.invalid/);
   expect(body).toMatch(/✅ \*\*test\*\* passed/);
   expect(body).not.toMatch(/❌|built/);
 });

@@ -55,7 +55,7 @@ jobs:
   ]);
   expect(found.omissions).toEqual([
     `\`npm publish\` publishes or deploys (${CI}:26)`,
-    `The job test on other systems needs their runners (${CI}:5)`,
+    `The rest of the matrix of test is left to CI: Kody runs one of its 4 entries (${CI}:5)`,
   ]);
 });
 
@@ -216,4 +216,9 @@ test("uv is kept from downloading a Python, and the sandbox gets the one that th
     installs: ["uv tool install tox"],
     commands: { test: "tox -e 3.12" },
   });
+});
+
+test("a package manager that a step installs for the machine is a tool", async () => {
+  const found = await read({ [CI]: job(["npm i -fg corepack && npm install pnpm@9 --global", "pnpm i", "pnpm test"]) });
+  expect(found).toMatchObject({ tools: { pnpm: "9" }, installs: ["pnpm i"] });
 });

@@ -10,7 +10,7 @@ import { toRange } from "../versions.ts";
 const notNeeded =
   /^(sudo|apt-\S+|software-properties-common|ca-certificates|gnupg2?|lsb-release|git|curl|wget|tzdata)$/;
 const nothingToDo =
-  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm alias|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|(npm (i|install) (-g|--global)|yarn global add) (corepack|yarn|pnpm|npm)\S*( --force)?$|gem (update --system|install bundler))/;
+  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm alias|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gem (update --system|install bundler))/;
 
 const valuesOf = (words: string[], option: RegExp) =>
   words.flatMap((word, at) => (option.test(words[at - 1] ?? "") ? [word] : []));
@@ -23,6 +23,11 @@ export async function provide(
   const words = call[0] === "sudo" ? call.slice(call.findIndex((word, at) => at > 0 && !/^-|=/.test(word))) : call;
   const text = words.join(" ");
   if (nothingToDo.test(text)) return {};
+
+  if (/^npm (i|install)(?=.* (-f?gf?|--global)( |$))( -\S+| (corepack|yarn|pnpm|npm)(@\S+)?)+$/.test(text)) {
+    const range = toRange("pnpm", /\bpnpm@(\d\S*)/.exec(text)?.[1] ?? "none");
+    return range ? { tools: [{ tool: "pnpm", range, origin }] } : {};
+  }
 
   if (/^apt(-get)? (\S+ )*?install /.test(text)) {
     const names = words.slice(words.indexOf("install") + 1).map((word) => word.replace(/=.*/, ""));

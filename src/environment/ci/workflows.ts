@@ -102,8 +102,12 @@ export async function readJobs(files: Files): Promise<{ jobs: Job[]; unchecked: 
         const chosen = chooseEntry(entries);
         const title = `${id} ${job.name.replace(/\$\{\{.*?\}\}/g, "")}`;
         const odd = entries[0]?.tools.find(isUnusual);
-        if (onLinux.length < scopes.length) {
-          chosen?.unchecked.push({ what: `The job ${id} on other systems`, reason: "needs their runners", origin });
+        if (scopes.length > 1) {
+          chosen?.unchecked.push({
+            what: `The rest of the matrix of ${id}`,
+            reason: `is left to CI: Kody runs one of its ${scopes.length} entries`,
+            origin,
+          });
         }
         if (chosen) jobs.push({ ...chosen, id, title, origin, needs: job.needs, paths });
         else omit(`needs ${odd?.tool} ${odd?.range.slice(1)}`);
