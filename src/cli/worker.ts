@@ -6,7 +6,7 @@ import { receiveMissed } from "../handlers/receive.ts";
 import { createCatalogs, loadBuiltIns } from "../profile/catalog.ts";
 import { startJanitor } from "../queue/janitor.ts";
 import { startWorkers } from "../queue/workers.ts";
-import { createSandboxHost } from "../sandbox/index.ts";
+import { createRenewingHost } from "../sandbox/renewing-host.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { steps } from "../steps/index.ts";
 import { createWorkspaces } from "../workspace/index.ts";
@@ -35,7 +35,7 @@ export async function equip({ services, onStop }: Wiring): Promise<WorkerService
   const hide = [resolve(".env"), settings.settingsDir, settings.app.privateKeyPath, settings.serverConfigPath].filter(
     (path) => path !== undefined,
   );
-  const sandboxHost = await createSandboxHost({
+  const sandboxHost = await createRenewingHost({
     environment,
     dataDir,
     limits: settings.serverConfig.sandbox,

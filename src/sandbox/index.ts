@@ -70,6 +70,7 @@ export async function createSandboxHost(options: SandboxHostOptions): Promise<Sa
     hasOverlay: launcher.overlay,
     makeDirectory,
     remove,
+    isIntact: async () => (await resolvePath(launcher.view.emptyFile)) !== undefined,
     open: (sandbox) => track((forget) => openSandbox(sandbox, { launcher, folder, registries, log, forget })),
     openNetwork: (network) =>
       track(async (forget) => {

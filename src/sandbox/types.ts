@@ -142,6 +142,8 @@ export interface SandboxHost {
   makeDirectory(path: string): Promise<void>;
   /** Removes a host folder whatever modes a sandbox left in it, following no links. A missing one is no error. */
   remove(path: string): Promise<void>;
+  /** False once its own folder was deleted, after which it can open nothing. */
+  isIntact(): Promise<boolean>;
   /** Closes every sandbox and network that is still open. */
   close(): Promise<void>;
 }

@@ -41,6 +41,12 @@ describe("a gate", () => {
     expect(results.map(({ name, passed }) => passed && name)).toEqual(["make", "use", "other"]);
   });
 
+  test("finds a program that the install put into the home folder", async () => {
+    const setup = "mkdir -p ~/.local/bin; cp /bin/true ~/.local/bin/checker";
+    const { gates } = await (await createShop({ a: "" }, { setup, quality: { testUnit: "checker" } })).work();
+    expect(await gates()).toEqual(["test passed"]);
+  });
+
   test("gets what the install derives from the sources anew, and only when they change", async () => {
     const scripts = {
       postinstall: "mkdir -p node_modules/client && cat schemas/*.json > node_modules/client/index.js",

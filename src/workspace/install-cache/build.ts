@@ -37,6 +37,8 @@ const packageCaches = [
   ...[".cache", ".npm/_cacache", ".local/share/pnpm/store", ".yarn/berry", ".bun/install/cache"],
   ...[".local/share/uv/python", "go/pkg", ".cargo/registry", ".cargo/git"],
   ...[".m2/repository", ".m2/wrapper", ".gradle/caches", ".gradle/wrapper", ".gradle/jdks"],
+  // Programs that it installed for the user, as `npm install -g` and `pipx install` do.
+  ...[".local/bin", ".local/lib", ".local/share/uv/tools", ".local/share/pipx", "go/bin", ".cargo/bin"],
 ];
 
 const DRAFT = "/kody/draft";
