@@ -34,9 +34,9 @@ test("a dump and a secret are held back by name, the rest is pushed, and a weake
   const state = await thread.run();
   expect(told.text).toContain("dump.sql is not saved");
   const { body } = await thread.pull();
-  expect(body).toMatch(
-    /one\.txt.*two\.txt.*Changes existing tests: `test\/total\.test\.js`.*Held back.*\.env.*dump\.sql/s,
-  );
+  expect(body).toMatch(/Changes existing tests: `test\/total\.test\.js`.*Held back.*\.env.*dump\.sql/s);
+  expect(body).not.toContain("Their patch");
+  for (const name of ["one.txt", "two.txt"]) expect(await thread.repo.read(name, branch)).toBe(`${name}\n`);
   const patch = await (await world.admin(`/api/runs/${state.runId}/patch`)).text();
   expect(patch).toContain("+two.txt");
   expect(body + patch).not.toContain("42secret");

@@ -20,7 +20,10 @@ interface ChangeReport {
 
 export function showHeldBack(pushed: ChangeReport["pushed"]): string | undefined {
   if (!pushed?.heldBack.length) return undefined;
-  return sections(describeHeldBack(pushed.heldBack), showPatch("Their patch", pushed.heldBackPatch));
+  return sections(
+    describeHeldBack(pushed.heldBack),
+    pushed.heldBackPatch && showPatch("Their patch", pushed.heldBackPatch),
+  );
 }
 
 export const deliveryWords = {
