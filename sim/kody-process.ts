@@ -16,13 +16,16 @@ interface Options {
   role?: "all" | "web" | "worker";
   /** The program, if not this package's own. */
   main?: string | undefined;
+  /** A command that ends by becoming Kody, as `unshare` does. */
+  prefix?: string[] | undefined;
 }
 
 export type KodyProcess = Awaited<ReturnType<typeof startKody>>;
 
 /** Starts the real `kody serve` as a process of its own, and resolves when it is ready. */
-export async function startKody({ env, cwd, role = "all", main = packagePath("dist/main.js") }: Options) {
-  const child = execa(process.execPath, [main, "serve", "--role", role], {
+export async function startKody({ env, cwd, role = "all", main = packagePath("dist/main.js"), prefix = [] }: Options) {
+  const [program, ...args] = [...prefix, process.execPath, main, "serve", "--role", role];
+  const child = execa(program, args, {
     cwd,
     env: { HOST: "127.0.0.1", PORT: "0", ...env, LOG_LEVEL: "info" },
     extendEnv: false,
@@ -59,4 +62,13 @@ export async function startKody({ env, cwd, role = "all", main = packagePath("di
       return child;
     },
   };
+}
+
+/** Runs a program with a small file system of its own at `folder`, as the user that this process runs as. */
+export function withSmallDisk(folder: string, megabytes: number): string[] {
+  const mount = `mount -t tmpfs -o size=${megabytes}m tmpfs "$0"`;
+  const [uid, gid] = [process.getuid?.(), process.getgid?.()];
+  return uid === 0
+    ? ["unshare", "-m", "sh", "-ec", `${mount}; exec "$@"`, folder]
+    : ["unshare", "-rm", "sh", "-ec", `${mount}; exec unshare --map-user=${uid} --map-group=${gid} "$@"`, folder];
 }

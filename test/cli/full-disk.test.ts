@@ -2,9 +2,9 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { person } from "../../sim/github/person.ts";
+import { withSmallDisk } from "../../sim/kody-process.ts";
 import { bash, done, fixBug, fixed, held, project, write } from "../support/project.ts";
 import { shortPath } from "../support/short-path.ts";
-import { withSmallDisk } from "../support/small-disk.ts";
 import { Thread } from "../support/thread.ts";
 import { kody, outsideWorld, tempFolder } from "./support.ts";
 

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { execa } from "execa";
 import { expect, onTestFinished, test } from "vitest";
+import { withSmallDisk } from "../../sim/kody-process.ts";
 import { packagePath } from "../../src/paths.ts";
 import { remove } from "../../src/sandbox/folders.ts";
 import { divideCgroup } from "../../src/sandbox/limits/cgroup.ts";
-import { withSmallDisk } from "../support/small-disk.ts";
 import { hostForTest, limits, patient, put } from "./support.ts";
 
 async function folder() {
