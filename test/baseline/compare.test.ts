@@ -46,4 +46,7 @@ test("findings are compared by file and message, wherever they have moved", () =
 test("a failure hides the commands after it, and none before it", () => {
   expect(commandAfterFailure(["jest", "eslint ."], tests([old]))).toBe("eslint .");
   expect(commandAfterFailure(["eslint .", "jest"], tests([old]))).toBeUndefined();
+  for (const hiding of ["make test", "CI=1 ./scripts/check", "uv run tox -e py", "bash ci.sh"])
+    expect(commandAfterFailure([hiding], tests([old]))).toBe(`the rest of ${hiding}`);
+  expect(commandAfterFailure(["./mvnw verify"], tests([old]))).toBeUndefined();
 });

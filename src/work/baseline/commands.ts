@@ -7,6 +7,9 @@ import type { Report } from "./reports/report.ts";
 
 const MAX_DEPTH = 5;
 const checksNothing = /^(#|(echo|cd|popd|fi|done|exit|rm|cat|coverage (xml|html|combine))\b)/;
+/** Programs that run a list of commands which Kody does not read, and stop at the first that fails. */
+const runsUnseenCommands =
+  /^(\w+=\S* )*((uvx?|poetry|run|python3?|-m|bundle|exec) )*(g?make|just|task|rake|tox|nox|(ba)?sh|\S+\.sh|(\.\/)?scripts?\/\S+)( |$)/;
 
 /** A gate's commands in order, with those of the package's scripts in place of their names. */
 export async function commandsOf(git: GitReader, tree: string, { command, dir = "" }: Gate): Promise<string[]> {
@@ -29,5 +32,6 @@ export async function commandsOf(git: GitReader, tree: string, { command, dir = 
 /** In `jest && eslint .`, an old failure of the first would hide a new one of the second. */
 export function commandAfterFailure(commands: string[], report: Report): string | undefined {
   const writers = commands.flatMap((command, index) => (mayHaveWritten(command, report) ? [index] : []));
-  return commands[(writers[0] ?? 0) + 1];
+  const [failed = "", next] = commands.slice(writers[0] ?? 0);
+  return next ?? (runsUnseenCommands.test(failed) ? `the rest of ${failed}` : undefined);
 }
