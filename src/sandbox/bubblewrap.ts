@@ -153,7 +153,11 @@ function bindArguments(mount: Mount, layers: Mount[], reach: (source: string) =>
 
 async function prepare(given: Mount, { overlay, hidden, view }: Launcher) {
   const source = await resolvePath(given.source);
-  if (!source) throw new KodyError("sandbox", `${given.source} cannot be shown to a sandbox, as it does not exist.`);
+  // A cache that was deleted under a run is made anew at its next attempt.
+  if (!source)
+    throw new KodyError("sandbox", `${given.source} cannot be shown to a sandbox, as it does not exist.`, {
+      retryable: true,
+    });
   const mount = { ...given, source };
   await makeMountPoint(view, mount);
   if (mount.mode !== "copy-on-write") return { mount, masks: await masksFor(mount, hidden) };

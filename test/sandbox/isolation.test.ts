@@ -125,9 +125,10 @@ test("a mounted folder does not show the data folder inside it", async () => {
   await put(join(root, "opt/tool"), "");
   const sandbox = await host.open({ mounts: [{ mode: "read", source: join(root, "opt"), target: "/opt" }] });
   expect((await sandbox.exec("find /opt | sort", patient)).output).toBe("/opt\n/opt/data\n/opt/tool\n");
-  await expect(host.open({ mounts: [{ mode: "read", source: dataDir, target: "/gone" }] })).rejects.toThrow(
-    "does not exist",
-  );
+  await expect(host.open({ mounts: [{ mode: "read", source: dataDir, target: "/gone" }] })).rejects.toMatchObject({
+    message: expect.stringContaining("does not exist"),
+    retryable: true,
+  });
 });
 
 /** Puts a bubblewrap on PATH that has no overlays, as before 0.11. */
