@@ -71,12 +71,13 @@ export async function captureTree(clone: Clone, options: CaptureOptions): Promis
     listChanges,
     findLargeFiles(parents),
     stage,
-    `list $state; tree=$(git write-tree); list $tree; echo $tree >${LAST_TREE}`,
+    // The first output frees the files, and write-tree still reads those that changed within the index's second.
+    `tree=$(git write-tree); list $state $tree; echo $tree >${LAST_TREE}`,
     `list "\${large[@]}" ''; list "\${nested[@]}" ''`,
     `if [ \${#files[@]} != 0 ]; then
-      list "\${files[@]/#/./}" >${OWN_GIT}/files
-      git check-ignore --no-index -z --stdin <${OWN_GIT}/files || true; list ''
-      git check-attr -z --stdin filter <${OWN_GIT}/files
+      list "\${files[@]/#/./}" >${OWN_GIT}/relative
+      git check-ignore --no-index -z --stdin <${OWN_GIT}/relative || true; list ''
+      git check-attr -z --stdin filter <${OWN_GIT}/relative
     else list ''; fi; list ''`,
     `[ $tree = ${known} ] || printf '%s\\n' $tree ${knownTrees(options)} | git pack-objects --revs --stdout --threads=1 -q`,
   ];

@@ -144,7 +144,7 @@ test("edits that no checkpoint holds yet are applied again, once, and not after 
 
 test("a turn whose checkpoint was lost is run again with no second request, and the call after it is not", async () => {
   // Only the first worker hands this variable to its sandboxes. The pipe holds the checkpoint up once it has the files.
-  const stall = '[ -z "$PYENV_VERSION" ] || mkfifo /kody/git/written-tree';
+  const stall = '[ -z "$PYENV_VERSION" ] || mkfifo /kody/git/relative';
   const thread = await world.issue({
     turns: ({ turn, messages }) => {
       if (turn === 0) return bash(`sed -i 's/a - b/a + b/' src/total.js; echo ran >> count.txt; ${stall}`);
