@@ -18,7 +18,8 @@ test("docs/operating.md has every setting with its default, and every key of the
     [...page.matchAll(/^\| `([A-Z_]+)` +\|([^|]*)\|/gm)].map(([, name, value]) => [name, value.trim()]),
   );
   expect([...rows.keys()].sort()).toEqual([...settingNames, "KODY_MODEL", "KODY_MODEL_IDLE_MS"].sort());
-  for (const [name, value] of Object.entries(serviceVariables.parse({}))) expect(rows.get(name)).toBe(`\`${value === true ? "on" : value}\``);
+  for (const [name, value] of Object.entries(serviceVariables.parse({})))
+    expect(rows.get(name)).toBe(`\`${value === true ? "on" : value}\``);
 
   const { shape } = serverConfigSchema;
   const keys = [shape, shape.repositories.unwrap().valueType.shape, shape.sandbox.unwrap().shape].flatMap(Object.keys);

@@ -142,7 +142,7 @@ test("a failed run shows all of why", async () => {
   });
   const page = await asOperator(`/runs/${(await thread.run()).runId}`);
   expect(await page.locator(".notice.bad").textContent()).toMatch(
-    /failed.*The lockfile is 42 days old.*Set setup.*none\.$/s,
+    /failed.*The lockfile is 42 days old.*Set setup.*none\..*work that out\.$/s,
   );
 });
 
