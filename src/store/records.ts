@@ -26,13 +26,16 @@ export class Records<T> {
     await (keptMs > 0 ? this.redis.set(...write, "PX", Math.ceil(keptMs)) : this.redis.set(...write));
   }
 
-  /** `change` runs again if the record changed meanwhile, so it must have no effects of its own. */
-  async update(id: string | number, change: (current: T | undefined) => T): Promise<T> {
+  /** `change` runs again if the record changed meanwhile, so it must have no effects of its own. Undefined writes nothing. */
+  async update<Next extends T | undefined>(
+    id: string | number,
+    change: (current: T | undefined) => Next,
+  ): Promise<Next> {
     for (;;) {
       const before = await this.redis.get(key(this.kind, id));
       const next = change(this.parse(before));
       const after = JSON.stringify(next);
-      if (after === before) return next;
+      if (next === undefined || after === before) return next;
       if (await evaluate(this.redis, replaceIfUnchanged, 1, key(this.kind, id), before ?? "", after, this.keptMs))
         return next;
     }

@@ -6,7 +6,7 @@ import type { RepoApi } from "../github/repo-api.ts";
 import { runLink, runUrl, type Services } from "../services/services.ts";
 import { isLive, type RunRecord, type TaskId, taskKey } from "../store/run-record.ts";
 import { hasStateBlock, renderStateBlock } from "./state-block.ts";
-import { currentRun, getTask, idOf, type TaskRecord, updateTask } from "./tasks.ts";
+import { currentRun, getTask, idOf, type TaskRecord, updateThread } from "./tasks.ts";
 import { describeTask, type TaskView } from "./wording/state-comment.ts";
 
 /** The rest of GitHub's limit is for the part that people read. */
@@ -46,11 +46,7 @@ export async function syncThread(services: Services, api: RepoApi, id: TaskId, p
     const task = await getTask(services, id);
     const view = task && (await viewTask(services, task));
     if (!task || !view) return;
-    const remember = (thread: Partial<TaskRecord["thread"]>) =>
-      updateTask(services, { repo: api.repo, task: id.number }, (now) => ({
-        ...now,
-        thread: { ...now.thread, ...thread },
-      }));
+    const remember = (thread: Partial<TaskRecord["thread"]>) => updateThread(services, id, thread);
 
     // Labels go first, so that whoever sees the comment say that the run has ended finds them settled too.
     if (parts.labels) await syncLabels(services, api, task, view, remember);

@@ -37,6 +37,11 @@ export function updateTask(
     );
 }
 
+/** Notes what the thread shows. After a flush of Redis it makes no record, which would hide what the comment holds. */
+export function updateThread({ store }: Services, id: TaskId, thread: Partial<TaskRecord["thread"]>) {
+  return store.records(taskKind).update(taskKey(id), (now) => now && { ...now, thread: { ...now.thread, ...thread } });
+}
+
 /**
  * A run, in its repository as the task's last command found it. One that waited, or is retried, may have outlived the
  * repository's name or its owner's installation.

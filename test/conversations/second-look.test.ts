@@ -214,3 +214,20 @@ test.each([
   last.release();
   expect((await thread.run("@kody retry")).core.status).toBe("succeeded");
 });
+
+test("a write that GitHub answers after Redis was flushed does not hide the task's state", async () => {
+  const thread = await world.issue({ config });
+  let answer = () => {};
+  const until = new Promise<void>((resolve) => {
+    answer = resolve;
+  });
+  const slow = world.github.faults.request({ effect: "delay", method: "POST", path: /\/issues\/1\/labels$/, until });
+  const last = await underWay(thread, "@kody implement", fixBug);
+  await Promise.all([slow.struck, thread.shows("Running")]);
+  const client = new Redis(redis.url);
+  await client.flushall().finally(() => client.disconnect());
+  answer();
+
+  expect((await thread.ended()).text).toContain("Redis lost this run");
+  last.release();
+});
