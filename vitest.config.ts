@@ -5,7 +5,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 class ServicesFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
     const isQuick = ({ moduleId }: TestSpecification) =>
-      !/test\/(conversations|engine|cli|browser|eval)\//.test(moduleId);
+      !/test\/(conversations|engine|cli|browser|eval|released|workspace|profile)\//.test(moduleId);
     return (await super.sort(files)).sort((a, b) => Number(isQuick(a)) - Number(isQuick(b)));
   }
 }

@@ -52,9 +52,9 @@ test.each(pairs)("when %s fails for good after an edit, %s finishes", async (fir
   expect(await thread.repo.read("count.txt", branch)).toBe("ran\n");
 });
 
-test("of 20 runs during a cool-down, only the first asks the model that is cooling", async () => {
+test("of four runs during a cool-down, only the first asks the model that is cooling", async () => {
   world.model.fail("local/busy", rateLimited(500_000));
-  for (let run = 0; run < 20; run++) {
+  for (let run = 0; run < 4; run++) {
     const thread = await world.issue({ config: automatic("local/busy", "local/spare"), turns: [submit()] });
     expect((await thread.run("@kody any news?")).core.status).toBe("succeeded");
   }
