@@ -222,6 +222,7 @@ export const repoConfigSchema = z
     budgets: section("Spending limits in US dollars. The operator may cap them.", {
       run: dollars.default(5).describe("Dollars for one run. `--budget` on a command overrides it."),
       day: dollars.default(50).describe("Dollars for this repository in one day."),
+      month: dollars.optional().describe("Dollars for this repository in one calendar month."),
     }),
     issueContext: section("How much of a thread the agent is shown.", {
       commentLimit: count.default(12).describe("How many of the newest comments the agent is shown."),

@@ -47,18 +47,20 @@ function keyedBy<Value extends z.ZodType>(pattern: (key: string) => boolean, mes
   });
 }
 
+/** The most that a repository's config or a `--budget` flag may ask for. */
+const repositoryBudgets = { run: dollars.optional(), day: dollars.optional(), month: dollars.optional() };
+
 /** What the operator opens up, for every repository or for one. */
 const grants = {
   /** Hosts that sandboxes may reach, as `name`, `*.name` or `name:port`. They may be private addresses. */
   hosts: z.array(host).default([]),
   /** Folders that sandboxes see read-only, such as a toolchain in an unusual place. */
   mounts: z.array(mount).default([]),
-  /** The most that a repository's config or a `--budget` flag may ask for. */
-  budgets: z.strictObject({ run: dollars.optional(), day: dollars.optional() }).default({}),
 };
 
 const repositoryGrants = z.strictObject({
   ...grants,
+  budgets: z.strictObject(repositoryBudgets).default({}),
   /** Environment variables for trusted steps. The agent and the gates never get them. */
   secrets: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string().min(1)).default({}),
   /** Whether trusted shell steps that list `gh` get a token for this repository. */
@@ -74,6 +76,21 @@ const repositoryGrants = z.strictObject({
 /** The file that `KODY_SERVER_CONFIG` names. Only the operator writes it, so a stray key is a typo and an error. */
 export const serverConfigSchema = z.strictObject({
   ...grants,
+  budgets: z
+    .strictObject({
+      ...repositoryBudgets,
+      /** Dollars a month for all repositories together. */
+      installation: dollars.default(500),
+      /** Dollars a month for each person's commands, in all repositories. */
+      person: dollars.optional(),
+      /** By login, in any letter case: a monthly cap in place of `person`. */
+      people: keyedBy(
+        (login) => /^[\w-]+(\[bot\])?$/.test(login),
+        "write a login on GitHub, with no @",
+        dollars,
+      ).default({}),
+    })
+    .prefault({}),
   /** By `owner/name` or `owner/*`, in any letter case. */
   repositories: keyedBy(
     (name) => /^[\w.-]+\/(\*|[\w.-]+(?<!\.git))$/.test(name),
@@ -121,14 +138,21 @@ export function grantsFor(config: ServerConfig, fullName: string): Grants {
     ),
   );
   const all = [config, ...entries];
+  const { installation, person, people, ...forEach } = config.budgets;
   return {
     hosts: all.flatMap(({ hosts }) => hosts),
     mounts: [...new Set(all.flatMap(({ mounts }) => mounts))],
-    budgets: Object.assign({}, ...all.map(({ budgets }) => budgets)),
+    budgets: Object.assign(forEach, ...entries.map(({ budgets }) => budgets)),
     secrets: Object.assign({}, ...entries.map(({ secrets }) => secrets)),
     registries: Object.assign({}, ...entries.map(({ registries }) => registries)),
     githubToken: entries.findLast(({ githubToken }) => githubToken !== undefined)?.githubToken ?? false,
   };
+}
+
+/** A person's dollars for a month, if they are capped. */
+export function personalCap({ budgets }: ServerConfig, login: string): number | undefined {
+  const own = Object.entries(budgets.people).find(([name]) => name.toLowerCase() === login.toLowerCase());
+  return own?.[1] ?? budgets.person;
 }
 
 export function allMounts(config: ServerConfig): string[] {

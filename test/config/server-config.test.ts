@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { grantsFor, serverConfigSchema } from "../../src/config/server-config.ts";
+import { grantsFor, personalCap, serverConfigSchema } from "../../src/config/server-config.ts";
 import { describeIssues } from "../../src/errors.ts";
 
 test("an owner's pattern grants to all of its repositories, under each one's own entry", () => {
@@ -41,4 +41,18 @@ test.each([
   const issues = describeIssues(serverConfigSchema.safeParse(config).error).join();
   expect(issues).toContain(message);
   expect(issues).not.toContain("hunter2");
+});
+
+test("the installation has a monthly cap by default, and a person's own cap wins over everyone's", () => {
+  const none = serverConfigSchema.parse({});
+  expect([none.budgets.installation, personalCap(none, "ana")]).toEqual([500, undefined]);
+  const config = serverConfigSchema.parse({
+    budgets: { month: 100, person: 20, people: { Ana: 60 } },
+    repositories: { "acme/*": { budgets: { day: 5 } } },
+  });
+  expect([personalCap(config, "ANA"), personalCap(config, "bo")]).toEqual([60, 20]);
+  expect(grantsFor(config, "acme/shop").budgets).toEqual({ month: 100, day: 5 });
+  const problem = (budgets) => serverConfigSchema.safeParse(budgets).error?.issues[0].message;
+  expect(problem({ budgets: { people: { "@ana": 5 } } })).toMatch(/with no @/);
+  expect(problem({ repositories: { "acme/shop": { budgets: { installation: 5 } } } })).toMatch(/installation/);
 });
