@@ -82,10 +82,11 @@ export function openHistory(url: string) {
     const turns = (run.entries ?? []).map((entry) => ({ type: "agent", scope: "", entry, ms: 0 }));
     const journal = [...turns, ...(run.opensPull ? [{ type: "step", scope: "", step: "ensurePr", gave }] : [])];
     const wait = waitsFor && { kind: waitsFor, key: "", label: `its ${waitsFor}`, since: at, until: at + 7 * DAY_MS };
+    const charges = progress.models.map((model) => ({ model, usage: progress.usage }));
     await Promise.all([
       setClock(at + ms),
       ...journal.map((entry, index) => lease.append(index, JSON.stringify({ ...entry, at }), { isProgress: true })),
-      ...progress.models.map((model) => spend.add(repo.id, model, progress.usage)),
+      spend.record({ repoId: repo.id, by, command }, charges, { at: at + ms }),
       status === "running"
         ? lease.saveProgress(progress)
         : lease.release(wait ? { wait, mailSeen: 0 } : endAs(status), progress),

@@ -149,10 +149,10 @@ export function grantsFor(config: ServerConfig, fullName: string): Grants {
   };
 }
 
-/** A person's dollars for a month, if they are capped. */
+/** A person's dollars for a month, if they are capped. Schedules and bots are capped only by name. */
 export function personalCap({ budgets }: ServerConfig, login: string): number | undefined {
   const own = Object.entries(budgets.people).find(([name]) => name.toLowerCase() === login.toLowerCase());
-  return own?.[1] ?? budgets.person;
+  return own?.[1] ?? (/^schedule$|\[bot\]$/.test(login) ? undefined : budgets.person);
 }
 
 export function allMounts(config: ServerConfig): string[] {

@@ -13,7 +13,7 @@ import { priceUsage, type Window, windowOf } from "./prices.ts";
 import type { Target } from "./targets.ts";
 import { Truncation } from "./truncation.ts";
 import { Tuning } from "./tuning.ts";
-import type { ModelEvents, ModelRequest, Reply } from "./types.ts";
+import type { ModelEvents, ModelRequest, Reply, Usage } from "./types.ts";
 
 const adapters = { chat, responses, messages };
 
@@ -23,6 +23,8 @@ const WORKING_AFTER_MS = 30_000;
 const TOKENS_PER_SECOND = 50;
 /** So many events open a stream, before the model has written anything. */
 const OPENING_EVENTS = 3;
+/** A gateway may add a prompt of its own, and an image counts by its size in pixels. */
+const LEAST_RESERVED_INPUT = 128_000;
 
 const estimate = (value: unknown) => Math.ceil(JSON.stringify(value).length / 4);
 
@@ -54,17 +56,32 @@ export class Caller {
     return this.tuning.window;
   }
 
-  async call(request: ModelRequest, signal: AbortSignal): Promise<Reply | Fault> {
+  /** The most that a request can cost: a token for each of its bytes, all written to the cache, and the longest reply. */
+  mostUsd(request: ModelRequest): number {
+    const { cap, traits } = this.tuning.settingsFor(request);
+    const bytes = Buffer.byteLength(JSON.stringify(request));
+    const input = Math.min(Math.max(bytes, LEAST_RESERVED_INPUT), this.window.tokens);
+    const cacheWrittenForHour = traits.family === "claude" ? input : 0;
+    const tokens = { input, cached: 0, cacheWritten: input, cacheWrittenForHour, output: cap };
+    return priceUsage(this.target, tokens, this.options.prices, this.servedBy).usd ?? 0;
+  }
+
+  /** All that may be billed is added to `billed`, also if this throws. */
+  async call(request: ModelRequest, signal: AbortSignal, billed: Usage[] = []): Promise<Reply | Fault> {
     const cacheKey = hash("sha256", JSON.stringify([request.system, request.messages[0]])).slice(0, 32);
     for (;;) {
       const attempt = { target: this.target, request, cacheKey, ...this.tuning.settingsFor(request) };
-      const outcome = await this.send(attempt, signal);
-      if ("finish" in outcome) return this.toReply(request, outcome);
+      const outcome = await this.send(attempt, signal, billed);
+      if ("finish" in outcome) {
+        const reply = this.toReply(request, outcome);
+        billed.push(reply.usage);
+        return reply;
+      }
       if (!this.tuning.adjust(outcome, attempt)) return { ...outcome, detail: this.tidy(outcome.detail) };
     }
   }
 
-  private async send(attempt: Attempt, signal: AbortSignal): Promise<Answer | Fault> {
+  private async send(attempt: Attempt, signal: AbortSignal, billed: Usage[]): Promise<Answer | Fault> {
     signal.throwIfAborted();
     const { idleMs } = this.options;
     const { protocol, headers: extra, cacheKeyHeader } = this.target.endpoint;
@@ -94,7 +111,7 @@ export class Caller {
       const stream = eventsOf(response, { bytes: () => watchdog?.refresh(), event: () => events++ });
       const answer = await adapter.read(stream, attempt);
       const cut = answer.tokens && this.truncation?.check(attempt.cacheKey, attempt.request, answer.tokens.input);
-      if (cut) this.countUnfinished(attempt, events);
+      if (cut) billed.push(this.countUnfinished(attempt, events));
       return cut ?? answer;
     } catch (error) {
       const ms = Date.now() - started;
@@ -107,7 +124,8 @@ export class Caller {
         ? { kind: "stalled", detail: `nothing came for ${idleMs / 1000} s` }
         : classify(error);
       const turnedAway = error instanceof ProviderError && events <= OPENING_EVENTS && fault.kind !== "overflow";
-      if (stalled || ms > WORKING_AFTER_MS || (accepted && !turnedAway)) this.countUnfinished(attempt, output);
+      if (stalled || ms > WORKING_AFTER_MS || (accepted && !turnedAway))
+        billed.push(this.countUnfinished(attempt, output));
       signal.throwIfAborted();
       return fault;
     } finally {
@@ -125,9 +143,11 @@ export class Caller {
     };
   }
 
-  private countUnfinished({ request }: Attempt, output: number): void {
+  private countUnfinished({ request }: Attempt, output: number): Usage {
     const { target, prices, onUnfinished } = this.options;
-    onUnfinished(priceUsage(target, this.estimated(request, output), prices, this.servedBy), target.spec);
+    const usage = priceUsage(target, this.estimated(request, output), prices, this.servedBy);
+    onUnfinished(usage, target.spec);
+    return usage;
   }
 
   /** The model's slip and no outage: it is told, the turn counts, and other runs keep the model. */

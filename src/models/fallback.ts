@@ -4,15 +4,23 @@ import { KodyError } from "../errors.ts";
 import type { Caller } from "./caller.ts";
 import type { Fault } from "./classify.ts";
 import { describeFault, fixFor, isBroken, policies, type Timings } from "./policy.ts";
-import type { Completion, Cooldown, Cooldowns, ModelEvents, ModelRequest, Models, Reply } from "./types.ts";
+import type {
+  BudgetReached,
+  Completion,
+  Cooldown,
+  Cooldowns,
+  ModelEvents,
+  ModelRequest,
+  Models,
+  Reply,
+  Usage,
+} from "./types.ts";
 
-interface Options extends Pick<ModelEvents, "onNotice" | "onSwitch" | "onUnfinished" | "budgetReached"> {
+interface Options extends Pick<ModelEvents, "onNotice" | "onSwitch" | "onUnfinished" | "reserve"> {
   cooldowns: Cooldowns;
   timings: Timings;
   log: Pick<Logger, "warn">;
 }
-
-type BudgetReached = Extract<Completion, { kind: "limit" }>;
 
 /** The share of its window that a history can fill before it is compacted. */
 const FULLEST = 0.85;
@@ -85,10 +93,8 @@ export class FallbackModels implements Models {
     const { timings, log } = this.options;
     for (let retries = 0; ; retries++) {
       if (this.blocked) throw this.blocked;
-      const what = this.options.budgetReached?.();
-      if (what) return { kind: "limit", limit: "budget", what };
-      const outcome = await caller.call(request, signal);
-      if (outcome.kind === "reply") return outcome;
+      const outcome = await this.callWithinBudget(caller, request, signal);
+      if (outcome.kind === "reply" || outcome.kind === "limit") return outcome;
       log.warn({ model: caller.target.name, ...outcome }, "model request failed");
       if (outcome.kind === "blocked") {
         const hint = fixFor(caller.target, outcome.kind);
@@ -102,6 +108,17 @@ export class FallbackModels implements Models {
       if (outcome.waitMs && (outcome.waitMs > timings.longestWaitMs || (await this.hasOther(caller)))) return outcome;
       const pause = outcome.waitMs ?? backoff * (0.75 + Math.random() / 2);
       await sleep(pause, undefined, { signal }).catch(() => signal.throwIfAborted());
+    }
+  }
+
+  private async callWithinBudget(caller: Caller, request: ModelRequest, signal: AbortSignal) {
+    const reservation = await this.options.reserve?.(caller.mostUsd(request), signal);
+    if (reservation && "kind" in reservation) return reservation;
+    const billed: Usage[] = [];
+    try {
+      return await caller.call(request, signal, billed);
+    } finally {
+      reservation?.settle(billed.map((usage) => ({ model: caller.target.spec, usage })));
     }
   }
 

@@ -130,7 +130,7 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
     operatorModels: models.map(({ spec }) => spec),
     secrets: readSecrets(operator),
 
-    select({ onNotice, onSwitch, onUnfinished, budgetReached, ...selection }) {
+    select({ onNotice, onSwitch, onUnfinished, reserve, ...selection }) {
       const { targets, notices } = selectTargets(selection, operator);
       for (const notice of notices) onNotice(notice);
       preload(targets[0]);
@@ -138,7 +138,7 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
       const callers = targets
         .filter((target, index) => targets.findIndex((it) => it.cooldownKey === target.cooldownKey) === index)
         .map((target) => callerFor(target, timings.idleMs, { onNotice, onUnfinished }, reasoning));
-      return new FallbackModels(callers, { cooldowns, timings, log, onNotice, onSwitch, onUnfinished, budgetReached });
+      return new FallbackModels(callers, { cooldowns, timings, log, onNotice, onSwitch, onUnfinished, reserve });
     },
 
     probe: (spec, signal) => examine(spec, probeModel, signal),

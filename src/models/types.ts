@@ -73,8 +73,16 @@ export type Completion =
   | { kind: "history-rejected"; detail: string }
   /** Every model that could work is cooling down. `until` is in epoch milliseconds. */
   | { kind: "cooling"; until: number; detail: string }
-  /** Nothing more was sent. `what` names the budget. */
-  | { kind: "limit"; limit: "budget"; what: string };
+  | BudgetReached;
+
+/** Nothing more was sent. `what` names the budget, and `advice` says how to go on if a new one for the run will not do. */
+export type BudgetReached = { kind: "limit"; limit: "budget"; what: string; advice?: string };
+
+/** Money that is set aside for one request. */
+export interface Reservation {
+  /** Frees it, and records what the request is billed for. */
+  settle(charges: { model: string; usage: Usage }[]): void;
+}
 
 /** A run's list of models, with retries and fallback behind one call. */
 export interface Models {
@@ -108,8 +116,8 @@ export interface ModelSwitch {
 export interface ModelEvents {
   onNotice(text: string): void;
   onSwitch(change: ModelSwitch): void;
-  /** Asked before every request, a retry too. Names the budget that is used up, if one is. */
-  budgetReached?(): string | undefined;
+  /** Awaited before every request, a retry too, with the most that it can cost. */
+  reserve?(usd: number, signal: AbortSignal): Promise<Reservation | BudgetReached>;
   /** A request gave no reply that the run can use. Providers bill it all the same, and this may be an estimate. */
   onUnfinished(usage: Usage, model: string): void;
 }

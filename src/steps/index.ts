@@ -101,7 +101,7 @@ export const steps: ReadonlyMap<string, Step<StepContext>> = new Map(
 export async function openWorkload(attempt: Attempt): Promise<Workload> {
   const { request, catalog, signal, github, services } = attempt;
   const work = new Work(attempt);
-  const meter = await openMeter(work);
+  const meter = openMeter(work);
 
   function contextFor({ profile, args, scope }: Invocation) {
     const agent = new AgentSession(work, meter, profile, scope);

@@ -11,7 +11,7 @@ import { Records } from "./records.ts";
 import { connectRedis } from "./redis.ts";
 import { Removals } from "./removals.ts";
 import { Runs } from "./runs.ts";
-import { Spend } from "./spend.ts";
+import { Spend } from "./spend/index.ts";
 import { Workers } from "./workers.ts";
 import { WriteBudget } from "./write-budget.ts";
 
@@ -29,7 +29,7 @@ export function openStore(url: string, settings: Pick<Settings, "leaseMs" | "wri
     workers: new Workers(redis, settings.leaseMs),
     locks: new Locks(redis, settings.leaseMs),
     removals: new Removals(redis),
-    spend: new Spend(redis),
+    spend: new Spend(redis, settings.leaseMs),
     writeBudget: new WriteBudget(redis, settings.writesPerHour),
     notifications: new Notifications(subscriber),
     /** Records whose form a higher layer declares. */

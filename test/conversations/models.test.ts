@@ -133,6 +133,17 @@ test("a repository's daily budget counts all its runs", async () => {
   expect(second.modelRequests).toEqual([]);
 });
 
+test("a monthly budget warns at 80%, stops the run, and lets it go on once it is raised", async () => {
+  const config = (month) => ({ agent: { model: "local/dear" }, budgets: { run: 8, month } });
+  const turns = [costing(4, write("a.md")), costing(1, fixBug), costing(1, done)];
+  const thread = await world.issue({ config: config(5), turns });
+  expect((await thread.run()).text).toContain("80% of this repository's monthly budget of $5.00");
+  expect(thread.modelRequests[1].messages.at(-1).text).toContain("nearly used up this repository's monthly budget");
+  expect(await thread.nextReply()).toMatch(/reached .*monthly budget of \$5\.00[\s\S]*raised in kody\.config\.json/);
+  await thread.repo.push("main", { "kody.config.json": JSON.stringify(config(50)) });
+  expect((await thread.run("@kody retry")).core.status).toBe("succeeded");
+});
+
 test("an unknown price is assumed, says so, and counts towards the day", async () => {
   const heavy = { ...write("a.md"), usage: { input: 300_000, cached: 0, output: 0 } };
   const thread = await world.issue({ config: { budgets: { day: 1 } }, turns: [heavy, done] });

@@ -258,8 +258,12 @@ describe("spending", () => {
   test("no retry and no fallback is sent once the budget is reached", async () => {
     const { server, startRun } = await setUp(["acme/a", "groq/b"]);
     server.script("", streamError());
-    const run = startRun({ budgetReached: () => (run.unfinished.length > 0 ? "the budget" : undefined) });
-    expect(await run.turn()).toEqual({ kind: "limit", limit: "budget", what: "the budget" });
+    const reached = { kind: "limit", limit: "budget", what: "the budget" };
+    const settled = [];
+    const reserve = async () => (settled.length > 0 ? reached : { settle: (charges) => settled.push(...charges) });
+    const run = startRun({ reserve });
+    expect(await run.turn()).toEqual(reached);
+    expect(settled.map(({ model, usage }) => ({ ...usage, model }))).toEqual(run.unfinished);
     expect(server.requests).toHaveLength(1);
   });
 

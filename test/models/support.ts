@@ -47,7 +47,7 @@ export async function setUp(
     profile = {},
     flag = undefined,
     messages = [{ role: "user", text: "the task" }],
-    budgetReached = () => undefined,
+    reserve = undefined,
   } = {}) {
     const notices = [];
     const switches = [];
@@ -56,7 +56,7 @@ export async function setUp(
       agent: { automaticModels: [], perImplementation: {}, perImplementationReasoningEffort: {}, ...agent },
       profile: { name: "implement", ...profile },
       flag,
-      budgetReached,
+      reserve,
       onNotice: (text) => notices.push(text),
       onSwitch: (change) => switches.push(change),
       onUnfinished: (usage, model) => unfinished.push({ ...usage, model }),

@@ -1,14 +1,16 @@
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { progressSchema } from "../../src/store/run-record.ts";
 import { Meter } from "../../src/work/agent/meter.ts";
 
 const costing = (usd) => ({ input: 1, cached: 0, output: 0, usd });
 
 /** As a worker opens it, from the run's stored progress. */
-function open(stored = {}, spentToday = 0) {
+function open(stored = {}, nearest = undefined) {
   const progress = progressSchema.parse(JSON.parse(JSON.stringify(stored)));
-  const options = { spend: { add: async () => 0 }, repoId: 1, budgets: { run: 5, day: 50 }, baseline: { usd: 0 } };
-  return { progress, meter: new Meter({ ...options, progress, spentToday }) };
+  return {
+    progress,
+    meter: new Meter({ budget: 5, baseline: { usd: 0 }, progress, shared: { nearest: () => nearest } }),
+  };
 }
 
 test("replies and requests with no reply spend one budget", () => {
@@ -31,11 +33,7 @@ test("unanswered requests are counted across waits, until a reply or a retry", (
   expect(() => open(progress).meter.refuseToPayAgain("Stalled.")).not.toThrow();
 });
 
-test("the daily budget starts anew at midnight, in mid-run too", () => {
-  vi.setSystemTime("2027-01-01T23:59:00Z");
-  onTestFinished(() => void vi.useRealTimers());
-  const { meter } = open({}, 50);
-  expect(meter.status().level).toBe("reached");
-  vi.setSystemTime("2027-01-02T00:01:00Z");
-  expect(meter.status().level).toBe("ok");
+test("the model is told of a shared limit only when it could end this run", () => {
+  expect(open({}, { what: "the cap", usdLeft: 90 }).meter.status()).toEqual({ level: "ok" });
+  expect(open({}, { what: "the cap", usdLeft: 0.5 }).meter.status()).toEqual({ level: "near", what: "the cap" });
 });

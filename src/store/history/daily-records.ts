@@ -31,9 +31,13 @@ export class DailyRecords<T extends { repoId: number }> {
   }
 
   /** The last days, oldest first, with the records of these repositories or of all. */
-  async read(count: number, repoIds: ReadonlySet<number> | undefined): Promise<{ day: number; records: T[] }[]> {
+  read(count: number, repoIds: ReadonlySet<number> | undefined): Promise<{ day: number; records: T[] }[]> {
     const first = today() - count + 1;
     const days = Array.from({ length: count }, (_, index) => first + index);
+    return this.readDays(days, repoIds);
+  }
+
+  async readDays(days: number[], repoIds: ReadonlySet<number> | undefined): Promise<{ day: number; records: T[] }[]> {
     const versions = await this.redis.mget(days.map((day) => `${this.prefix}:${day}:version`));
     return Promise.all(
       days.map(async (day, at) => {

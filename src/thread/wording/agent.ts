@@ -1,5 +1,4 @@
 import { failure } from "../../errors.ts";
-import { dollars } from "../../figures.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 
 const afterLimit = {
@@ -11,11 +10,11 @@ const afterLimit = {
 };
 
 export const agentWords = {
-  limitReached: ({ limit, what }: { limit: keyof typeof afterLimit; what: string }) =>
+  limitReached: ({ limit, what, advice }: { limit: keyof typeof afterLimit; what: string; advice?: string }) =>
     failure(
       "limit",
       limit === "loop" ? `The agent was stopped: ${what}.` : `The agent reached ${what}.`,
-      afterLimit[limit],
+      advice ?? afterLimit[limit],
     ),
   unanswered: (requests: number, detail: string) =>
     failure(
@@ -23,7 +22,6 @@ export const agentWords = {
       `${requests} requests in a row broke off before the model had answered, and each may have been billed. ${detail}`,
       "`@kody retry` goes on from here, and `@kody retry --model <provider/model>` does so with another model.",
     ),
-  budgetCapped: (usd: number) => `The operator caps a run's budget at ${dollars(usd)}.`,
   switched: (from: string, to: string, reason: string) => `Switched from \`${from}\` to \`${to}\`: ${reason}`,
   noToolchain: (missing: { what: string; reason: string }[]) =>
     failure(

@@ -1,35 +1,33 @@
 import type { AgentHost } from "../../agent/types.ts";
-import { dollars } from "../../figures.ts";
-import type { Usage } from "../../models/types.ts";
+import type { BudgetReached, Reservation, Usage } from "../../models/types.ts";
 import { addUsage } from "../../models/usage.ts";
 import type { Progress } from "../../store/run-record.ts";
-import type { Spend } from "../../store/spend.ts";
+import { WARN_AT } from "../../store/spend/scripts.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
+import { budgetWords } from "../../thread/wording/budgets.ts";
 import type { Work } from "../work.ts";
+import { SharedLimits } from "./shared-limits.ts";
 
-const WARN_AT = 0.8;
 /** After so many paid requests in a row with no reply, a run no longer waits to send the same one again. */
 const MAX_UNANSWERED = 6;
 
-const today = () => new Date().toISOString().slice(0, 10);
-
 interface Options {
-  spend: Spend;
-  repoId: number;
-  budgets: { run: number; day: number };
+  /** The run's own, in dollars. */
+  budget: number;
+  shared: Pick<SharedLimits, "reserve" | "nearest">;
   progress: Progress;
   /** What the run had used when a person last told it to go on. */
   baseline: Progress["metered"];
-  spentToday: number;
 }
 
-/** Counts what a run spends, against its own budget and its repository's for the day. */
+/** Counts what a run spends, against its own budget and the limits that it shares with other runs. */
 export class Meter {
-  private day = today();
-  private spentToday: number;
+  constructor(private readonly options: Options) {}
 
-  constructor(private readonly options: Options) {
-    this.spentToday = options.spentToday;
+  async reserve(usd: number, signal: AbortSignal): Promise<Reservation | BudgetReached> {
+    const status = this.status();
+    if (status.level === "reached") return { kind: "limit", limit: "budget", what: status.what };
+    return this.options.shared.reserve(usd, signal);
   }
 
   chargeTurn(usage: Usage, model: string): void {
@@ -54,62 +52,31 @@ export class Meter {
   }
 
   private charge(usage: Usage, model: string): void {
-    const { progress, spend, repoId } = this.options;
+    const { progress } = this.options;
     progress.usage = addUsage(progress.usage, usage);
     if (progress.models.at(-1) !== model) progress.models = [...progress.models, model].slice(-10);
     progress.metered.usd += usage.usd ?? 0;
-    this.turnDay();
-    this.spentToday += usage.usd ?? 0;
-    const { day } = this;
-    spend.add(repoId, model, usage).then(
-      (total) => {
-        if (day === this.day) this.spentToday = Math.max(this.spentToday, total);
-      },
-      () => {},
-    );
   }
 
-  private turnDay(): void {
-    if (this.day !== today()) this.spentToday = 0;
-    this.day = today();
-  }
-
+  /** Only `reserve` can tell that a shared limit is reached. */
   status(): ReturnType<AgentHost["budget"]> {
-    const { progress, baseline, budgets } = this.options;
-    this.turnDay();
-    const shares = [
-      {
-        used: (progress.metered.usd - baseline.usd) / budgets.run,
-        what: `the run's budget of ${dollars(budgets.run)}`,
-      },
-      {
-        used: this.spentToday / budgets.day,
-        what: `this repository's daily budget of ${dollars(budgets.day)} (\`budgets.day\`), which starts anew at 00:00 UTC`,
-      },
-    ];
-    const { used, what } = shares.reduce((most, share) => (share.used > most.used ? share : most));
-    return used < WARN_AT ? { level: "ok" } : { level: used < 1 ? "near" : "reached", what };
+    const { progress, baseline, budget, shared } = this.options;
+    const used = progress.metered.usd - baseline.usd;
+    if (used >= budget * WARN_AT) return { level: used < budget ? "near" : "reached", what: budgetWords.ofRun(budget) };
+    // The last fifth of a month's cap can pay for many runs, and no agent should cut its work short for that.
+    const nearest = shared.nearest();
+    return nearest && nearest.usdLeft <= budget * (1 - WARN_AT)
+      ? { level: "near", what: nearest.what }
+      : { level: "ok" };
   }
 }
 
 /** A run's budget is what was last asked for, else the config's, and never more than the operator allows. */
-export async function openMeter({ attempt, grants }: Work): Promise<Meter> {
-  const { services, request, catalog, journal, mailbox, progress } = attempt;
-  const { spend } = services.store;
+export function openMeter({ attempt, grants }: Work): Meter {
+  const { request, catalog, journal, mailbox, progress } = attempt;
   const asked = mailbox.all("retry").findLast((retry) => retry.budget)?.budget ?? request.budget;
-  const budgets = {
-    run: Math.min(asked ?? catalog.config.budgets.run, grants.budgets.run ?? Infinity),
-    day: Math.min(catalog.config.budgets.day, grants.budgets.day ?? Infinity),
-  };
-  if (asked && budgets.run < asked) progress.notice(agentWords.budgetCapped(budgets.run));
+  const budget = Math.min(asked ?? catalog.config.budgets.run, grants.budgets.run ?? Infinity);
+  if (asked && budget < asked) progress.notice(budgetWords.capped(budget));
   const baseline = journal.all("retried").at(-1)?.metered ?? { usd: 0 };
-  const repoId = request.repo.id;
-  return new Meter({
-    spend,
-    repoId,
-    budgets,
-    progress: progress.current,
-    baseline,
-    spentToday: await spend.today(repoId),
-  });
+  return new Meter({ budget, shared: new SharedLimits(attempt), progress: progress.current, baseline });
 }

@@ -162,10 +162,7 @@ export class AgentSession {
       flag: mailbox.all("retry").findLast((retry) => retry.model)?.model ?? request.model,
       onNotice: (text) => progress.notice(text),
       onUnfinished: (usage, model) => meter.chargeUnanswered(usage, model),
-      budgetReached() {
-        const budget = meter.status();
-        return budget.level === "reached" ? budget.what : undefined;
-      },
+      reserve: (usd, signal) => meter.reserve(usd, signal),
       onSwitch: ({ from, to, reason }) => {
         progress.notice(agentWords.switched(from, to, reason));
         services.store.statistics.countFallback(from, to, reason).catch(() => {});
