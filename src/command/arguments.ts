@@ -1,11 +1,5 @@
-import { modelSchema } from "../config/repo-config.ts";
 import { type Args, convert, expectation, type Input, isTarget, type Value } from "./inputs.ts";
-
-/** The flags that every command takes. */
-export interface RunOptions {
-  model?: string;
-  budget?: number;
-}
+import { commonFlags, type RunOptions } from "./options.ts";
 
 export interface ReadLine {
   args: Args;
@@ -14,6 +8,8 @@ export interface ReadLine {
   text: string;
   /** What is wrong with a flag at one of those ends. */
   problem?: string;
+  /** What is wrong with a delay, wherever it stands. To go on without it would act at once. */
+  fault?: string;
 }
 
 interface Token {
@@ -23,7 +19,7 @@ interface Token {
 }
 
 /** A flag with its value: how many tokens it spans, and what it sets or why it cannot. */
-type Flag = { length: number; args?: Args; options?: RunOptions; problem?: string };
+type Flag = { length: number; args?: Args; options?: RunOptions; problem?: string; isTiming?: boolean };
 
 // Phones turn two hyphens into a dash.
 const flagPattern = /^(?:--|[—–])([a-z][\w-]*)(?:=(.*)|[.,;!]*)$/is;
@@ -31,6 +27,11 @@ const flagPattern = /^(?:--|[—–])([a-z][\w-]*)(?:=(.*)|[.,;!]*)$/is;
 /** After one of these, a flag is what the sentence is about, as in "add support for --json". */
 const leadsToTopic =
   /^(an?|the|new|for|with|without|to|of|in|on|by|from|into|as|and|or|like|add|drop|remove|rename|support|use|using|pass|fix|handle|document|deprecate|ignore|option|flag)$/i;
+
+const namesFlag = /^(flag|option|switch|argument)s?(?![\w/-])/i;
+
+/** More than the longest value of a flag. */
+const WORDS_AHEAD = 8;
 
 /** A flag that the command does not have, where one of its own would stand: before the text, or after it. */
 export function strayFlag(text: string): string | undefined {
@@ -41,7 +42,7 @@ export function strayFlag(text: string): string | undefined {
       (index === 0 ||
         (index >= words.length - 2 &&
           !leadsToTopic.test(words[index - 1] ?? "") &&
-          !/^(flag|option|switch|argument)s?\b/i.test(words[index + 1] ?? ""))),
+          !namesFlag.test(words[index + 1] ?? ""))),
   );
   return words[at];
 }
@@ -69,11 +70,16 @@ export function readArguments(line: string, declared: readonly Input[]): ReadLin
   let span: { start: number; end: number } | undefined;
   let leadingProblem: string | undefined;
   let trailingProblem: string | undefined;
+  let fault: string | undefined;
 
   for (let index = 0, token = tokens[0]; token; token = tokens[index]) {
-    const flag = readFlag(token.word, tokens[index + 1]?.word, inputs);
+    const later = tokens.slice(index + 1, index + WORDS_AHEAD).map(({ word }) => word);
+    const found = readFlag(token.word, later, inputs);
+    const flag = found && !(span && isTopic(found, tokens[index - 1]?.word, later[0])) ? found : undefined;
     index += flag?.length ?? 1;
     if (flag) {
+      if (flag.isTiming) fault ??= flag.problem;
+      if (flag.options?.delay && options.delay) fault ??= "A command takes one `--in` or one `--at`.";
       Object.assign(args, flag.args);
       Object.assign(options, flag.options);
       if (span) trailingProblem ??= flag.problem;
@@ -92,15 +98,18 @@ export function readArguments(line: string, declared: readonly Input[]): ReadLin
     options,
     text: span ? line.slice(span.start, span.end) : "",
     problem: leadingProblem ?? trailingProblem,
+    fault,
   };
 }
 
-function readFlag(word: string, next: string | undefined, inputs: Input[]): Flag | undefined {
-  const [, typed, attached] = flagPattern.exec(word) ?? [];
-  const key = typed?.toLowerCase();
+function readFlag(word: string, later: string[], inputs: Input[]): Flag | undefined {
+  const [, typed = "", attached] = flagPattern.exec(word) ?? [];
+  const key = typed.toLowerCase();
   const input = inputs.find(({ name, flag }) => name.toLowerCase() === key || flag.toLowerCase() === `--${key}`);
-  if (!input && key !== "model" && key !== "budget") return undefined;
+  const common = commonFlags.get(key);
+  if (!input && !common) return undefined;
 
+  const [next] = later;
   if (input?.type === "bool" && attached === undefined) {
     const explicit = /^(?:true|false)$/i.test(next ?? "");
     return { length: explicit ? 2 : 1, args: { [input.name]: next?.toLowerCase() !== "false" } };
@@ -108,19 +117,26 @@ function readFlag(word: string, next: string | undefined, inputs: Input[]): Flag
   const following = attached === undefined && next !== undefined && !isFlag(next) ? next : undefined;
   const length = following === undefined ? 1 : 2;
   const written = attached ?? following ?? "";
-  const text = unquote(input?.type === "string" ? written : withoutPunctuation(written));
-  const refuse = (needs: string) => ({ length, problem: `\`${input?.flag ?? `--${key}`}\` needs ${needs}.` });
+  const refuse = (needs = "") => ({ length, problem: `\`${input?.flag ?? `--${key}`}\` needs ${needs}.` });
 
   if (input) {
+    const text = unquote(input.type === "string" ? written : withoutPunctuation(written));
     const value = text === "" ? undefined : convert(input, text);
     return value === undefined ? refuse(expectation(input)) : { length, args: { [input.name]: value } };
   }
-  if (key === "model") {
-    const { data: model } = modelSchema.safeParse(text);
-    return model ? { length, options: { model } } : refuse("a model, written as `provider/model` or `automatic`");
+  const words = [written, ...later.slice(length - 1)];
+  for (let taken = Math.min(common?.mostWords ?? 1, words.length); written && taken > 0; taken--) {
+    const text = unquote(withoutPunctuation(words.slice(0, taken).join(" ")));
+    const options = common?.read(text, withoutPunctuation(words[taken] ?? ""));
+    if (options) return { length: length + taken - 1, options };
   }
-  const budget = Number(/^\$?(\d{0,9}\.?\d{1,9})\$?$/.exec(text)?.[1]);
-  return budget > 0 ? { length, options: { budget } } : refuse("an amount in dollars, such as `--budget 10`");
+  return { ...refuse(common?.needs), isTiming: key === "in" || key === "at" };
+}
+
+/** Any word can name a branch, so only the sentence tells "fix the --base option" from a flag. */
+function isTopic({ options, problem }: Flag, before = "", after = ""): boolean {
+  if (problem) return namesFlag.test(after) || (after === "" && leadsToTopic.test(before));
+  return options?.base !== undefined && (/^(an?|the|new)$/i.test(before) || namesFlag.test(after));
 }
 
 function readBare(word: string, inputs: Input[], args: Args): Args | undefined {

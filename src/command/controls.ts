@@ -1,7 +1,12 @@
 /** Words that act at once instead of being queued. No profile may take their names. */
 export const controls = [
   { name: "status", aliases: [], usage: "status", describe: "Say where the task stands." },
-  { name: "cancel", aliases: ["stop"], usage: "cancel", describe: "Stop the run and what is queued. Work is kept." },
+  {
+    name: "cancel",
+    aliases: ["stop"],
+    usage: "cancel",
+    describe: "Stop the run, and what is queued or put off. Work is kept.",
+  },
   {
     name: "retry",
     aliases: [],

@@ -1,18 +1,11 @@
 import { distance } from "fastest-levenshtein";
 import { canonicalCommand } from "../config/repo-config.ts";
 import { inlineCode } from "../github/safe-text.ts";
-import {
-  isFiller,
-  isFlag,
-  type ReadLine,
-  type RunOptions,
-  readArguments,
-  strayFlag,
-  withoutPunctuation,
-} from "./arguments.ts";
+import { isFiller, isFlag, type ReadLine, readArguments, strayFlag, withoutPunctuation } from "./arguments.ts";
 import { type ControlName, controlNamed, controls } from "./controls.ts";
 import { type Args, expectation, type Input, isTarget, type Target } from "./inputs.ts";
 import type { Mention } from "./mention.ts";
+import { commonFlags, type RunOptions } from "./options.ts";
 
 export interface Vocabulary {
   on: Target;
@@ -41,6 +34,9 @@ export type Meaning =
   | { kind: "suggestion"; typed: string; suggestion: string }
   | { kind: "thanks" }
   | ({ kind: "prose"; text: string } & RunOptions);
+
+/** A meaning that asks Kody to do something. */
+export type Order = Extract<Meaning, { kind: "control" | "command" | "prose" }>;
 
 /** A comment that opens with a word: the rest of that word's line, and the lines around it. */
 interface Sentence {
@@ -86,7 +82,9 @@ function asCommand(sentence: Sentence, vocabulary: Vocabulary): Meaning | undefi
   const control = controlNamed(word) ?? controlNamed(alias ?? "");
   if (control) return asControl(control, sentence);
 
-  const profile = profileNamed(canonicalCommand(alias ?? word), vocabulary);
+  // Work on another base starts from the task, wherever it was asked for.
+  const on = readArguments(sentence.line, []).options.base ? "issue" : vocabulary.on;
+  const profile = profileNamed(canonicalCommand(alias ?? word), { ...vocabulary, on });
   if (!profile && alias) {
     return invalid(`The config makes \`${word}\` an alias of ${inlineCode(alias)}, which is not a command here.`);
   }
@@ -117,11 +115,15 @@ function profileNamed(name: string, { on, profiles }: Vocabulary) {
 function refuse(name: string, read: ReadLine, inputs: readonly Input[], takesText: boolean): Meaning | undefined {
   const words = read.text.split(/\s+/);
   const [first = ""] = words;
+  if (read.fault) return invalid(read.fault);
   if (read.problem && (takesText || isFiller(read.text))) return invalid(read.problem);
   const stray = takesText ? strayFlag(read.text) : isFlag(first) && first;
   if (stray) {
-    const flags = [...inputs.filter((input) => !isTarget(input.name)).map(({ flag }) => flag), "--model", "--budget"];
-    const known = flags.map((flag) => `\`${flag}\``).join(", ");
+    const flags = [
+      ...inputs.filter((input) => !isTarget(input.name)).map(({ flag }) => flag),
+      ...[...commonFlags.keys()].map((key) => `--${key}`),
+    ];
+    const known = [...new Set(flags)].map((flag) => `\`${flag}\``).join(", ");
     const ifText = takesText ? " If it is part of your text, put it in backticks." : "";
     return invalid(`\`${name}\` has no flag ${inlineCode(stray.slice(0, 60))}. It takes ${known}.${ifText}`);
   }
@@ -139,6 +141,7 @@ function asControl(name: ControlName, sentence: Sentence): Meaning | undefined {
     : readArguments(sentence.line, inputs);
   const refusal = !isVerbatim && refuse(name, read, inputs, name === "resume" || name === "deny");
   if (refusal) return refusal;
+  if (read.options.base && isFiller(read.text)) return invalid(`\`${name}\` takes no \`--base\`.`);
 
   const said = join("\n", isFiller(read.text) ? "" : read.text, sentence.later);
   const text = join("\n\n", sentence.before, said);

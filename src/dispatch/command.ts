@@ -1,4 +1,4 @@
-import { interpret, type Meaning } from "../command/interpret.ts";
+import { interpret, type Meaning, type Order } from "../command/interpret.ts";
 import { findMention, type Mention } from "../command/mention.ts";
 import { parseRepoConfig, type RepoConfig } from "../config/repo-config.ts";
 import { within } from "../deadline.ts";
@@ -13,9 +13,11 @@ import type { WorkerServices } from "../services/services.ts";
 import { settleLostRun } from "../thread/lost-run.ts";
 import { idOf, openTask } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
+import { delayWords } from "../thread/wording/delays.ts";
 import { sections } from "../thread/wording/markdown.ts";
 import { control } from "./control-words.ts";
 import { wasCarriedOut } from "./controls.ts";
+import { checkStillMeant, putOff } from "./delays.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 import { type Command, react, refuse, reply } from "./replies.ts";
 import { fetchConfigText, loadCatalog } from "./repositories.ts";
@@ -42,17 +44,21 @@ export async function dispatchCommand(
   const comments = lazy<Comment[]>(() => listComments(api, event.subject.number));
   if (likelyWrites(event.association)) for (const read of [tip, comments]) read().catch(() => {});
   const isBot = sender.type === "Bot";
-  if (!isBot && !(await canWrite(api, sender.login))) return refuse(heard);
+  // A command that was put off has been accepted in sight, so it must not end unseen.
+  const turnDown = () =>
+    event.due ? reply(heard, delayWords.mayNoLonger(sender.login, event.due.name)) : refuse(heard);
+  if (!isBot && !(await canWrite(api, sender.login))) return turnDown();
 
+  const isNew = !event.late && !event.due;
   let allowed = !isBot;
   let reaction: Promise<void> | undefined;
   try {
     const loading = tip().then((commit) => loadCatalog(services, api, commit));
-    const isSlow = allowed && !event.late && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late";
+    const isSlow = allowed && isNew && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late";
     if (isSlow && (await looksAccepted(api, event, mention, await tip()))) reaction = react(heard, "eyes");
     const catalog = await loading;
     allowed = await mayCommand(api, catalog.config, sender, event.association);
-    if (!allowed) return isBot ? undefined : await refuse(heard);
+    if (!allowed) return isBot && !event.due ? undefined : await turnDown();
 
     await startSchedules(services, repo, catalog);
 
@@ -62,7 +68,7 @@ export async function dispatchCommand(
     if (meaning.kind === "suggestion") {
       return await reply(heard, commandWords.didYouMean(meaning.typed, meaning.suggestion));
     }
-    if (!event.late) reaction ??= react(heard, "eyes");
+    if (isNew) reaction ??= react(heard, "eyes");
     const task = await settleLostRun(services, api, await openTask(services, api, event.subject, comments));
     const live = await services.store.runs.liveOfTask(idOf(task));
     if (await wasCarriedOut(services, idOf(task), live, event.id)) await services.scheduler.advance(idOf(task));
@@ -106,7 +112,10 @@ function meaningOf(mention: Mention, { subject }: CommandEvent, { profiles, brok
   });
 }
 
-function act(command: Command, meaning: Extract<Meaning, { kind: "control" | "command" | "prose" }>): Promise<void> {
+async function act(command: Command, meaning: Order): Promise<void> {
+  const { due, late } = command.event;
+  if (due) checkStillMeant(command, meaning);
+  else if (meaning.delay && !late) return putOff(command, meaning, meaning.delay);
   if (meaning.kind === "control") return control(command, meaning);
   return meaning.kind === "command" ? queueCommand(command, meaning, "command") : hearProse(command, meaning);
 }

@@ -6,9 +6,12 @@ import { whenReported } from "../thread/report.ts";
 import { viewTask } from "../thread/sync.ts";
 import { currentRun, idOf, updateTask } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
+import { delayWords } from "../thread/wording/delays.ts";
 import { helpText } from "../thread/wording/help.ts";
+import { sections } from "../thread/wording/markdown.ts";
 import { describeTask } from "../thread/wording/state-comment.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "./controls.ts";
+import { delayedOf, dropDelayed } from "./delays.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 import { type Command, reply, writeNowOrLater } from "./replies.ts";
 
@@ -33,7 +36,8 @@ export async function control(command: Command, meaning: Control): Promise<void>
           epoch: view.run.epoch,
         });
       const last = task.state.core.lastOutcome?.type;
-      return reply(command, view ? describeTask(view) : commandWords.nothingRunning(last));
+      const delayed = delayWords.list(await delayedOf(services, idOf(task)));
+      return reply(command, sections(view ? describeTask(view) : commandWords.nothingRunning(last), delayed));
     }
     case "cancel": {
       await updateTask(services, { repo: event.repo, task: task.number }, (now) => ({
@@ -42,7 +46,8 @@ export async function control(command: Command, meaning: Control): Promise<void>
       }));
       // A webhook can be late, and a cancel is not meant for what was asked for after it.
       const meant = live.filter(({ request }) => (request.askedAt ?? 0) <= Date.parse(event.at));
-      if (meant.length === 0) return reply(command, commandWords.nothingToCancel);
+      const dropped = await dropDelayed(services, event, task.number, Date.parse(event.at));
+      if (meant.length + dropped === 0) return reply(command, commandWords.nothingToCancel);
       return cancelRuns(services, meant, actor, `\`${actor.by}\` cancelled it.`);
     }
     case "takeover": {

@@ -11,25 +11,23 @@ import { commandWords } from "../thread/wording/commands.ts";
 import { requestBaseline } from "../work/baseline/background.ts";
 import { detectProject } from "../workspace/index.ts";
 import { cancelRuns } from "./controls.ts";
+import { delayedOf, dropDelayed } from "./delays.ts";
 import { installationKind, isInUse, loadCatalog, noteUse } from "./repositories.ts";
 import { dropSchedules } from "./schedules.ts";
 
 /** Events that start no run. */
 
-export async function cancelOnClose(
-  services: WorkerServices,
-  { repo, subject, sender, id }: EventOf<"closed">,
-): Promise<void> {
+export async function cancelOnClose(services: WorkerServices, event: EventOf<"closed">): Promise<void> {
+  const { repo, subject, sender, id } = event;
   const api = services.github.forRepo(repo);
-  const live = await services.store.runs.liveOfTask({
-    repoId: repo.id,
-    number: await taskNumberOf(services, api, subject),
-  });
+  const task = { repoId: repo.id, number: await taskNumberOf(services, api, subject) };
+  const [live, delayed] = await Promise.all([services.store.runs.liveOfTask(task), delayedOf(services, task)]);
   // Kody closes both when it merges, and that run must live to report it.
-  if (live.length === 0 || (await api.isKody(sender))) return;
+  if (live.length + delayed.length === 0 || (await api.isKody(sender))) return;
   // An event can be late, so what counts is whether it is closed now.
   if ((await api.get(`issues/${subject.number}`, issueSchema)).state === "open") return;
   const reason = `\`${sender.login}\` closed the ${subject.type === "pr" ? "pull request" : "issue"}.`;
+  await dropDelayed(services, event, task.number);
   await cancelRuns(services, live, { id, by: sender.login }, reason);
 }
 

@@ -6,6 +6,7 @@ import type { WorkerServices } from "../services/services.ts";
 import { DAY_MS, parseStored } from "../store/keys.ts";
 import { dropStaleRepairs, hearCi, wakeWaitsOnPulls } from "./ci-events.ts";
 import { dispatchCommand } from "./command.ts";
+import { asItStandsNow } from "./delays.ts";
 import { hearOfPulls } from "./follow-pulls.ts";
 import {
   cancelOnClose,
@@ -78,9 +79,11 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
   await hearOfPulls(services, event);
   if (event.kind === "reviewed" || event.kind === "pull-updated") await wakeWaitsOnPulls(services, event);
   switch (event.kind) {
-    case "command":
-      await Promise.all([noteUse(services, event.repo), dispatchCommand(services, event, isLastTry)]);
+    case "command": {
+      const command = event.due ? await asItStandsNow(services, event) : event;
+      if (command) await Promise.all([noteUse(services, event.repo), dispatchCommand(services, command, isLastTry)]);
       return;
+    }
     case "write-due":
       return carryOut(services, event);
     case "reviewed":

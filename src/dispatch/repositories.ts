@@ -31,3 +31,18 @@ export async function fetchConfigText(api: RepoApi, ref?: string): Promise<strin
   const file = await api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() }), ref ? { ref } : {});
   return file && Buffer.from(file.content, "base64").toString();
 }
+
+const repositorySchema = z.object({
+  name: z.string(),
+  owner: z.object({ login: z.string() }),
+  default_branch: z.string(),
+  private: z.boolean(),
+  archived: z.boolean().default(false),
+});
+
+/** For what starts long after the last webhook: the name, the default branch or the visibility may be new. Undefined if it is archived. */
+export async function repositoryNow({ github }: WorkerServices, repo: RepoRef): Promise<RepoRef | undefined> {
+  const now = await github.forRepo(repo).get("", repositorySchema);
+  if (now.archived) return undefined;
+  return { ...repo, owner: now.owner.login, name: now.name, defaultBranch: now.default_branch, private: now.private };
+}

@@ -10,18 +10,10 @@ import type { Profile } from "../profile/types.ts";
 import { startRun } from "../runner/start.ts";
 import type { EventOf } from "../services/events.ts";
 import type { Services, WorkerServices } from "../services/services.ts";
-import { isInUse, loadCatalog, noteUse } from "./repositories.ts";
+import { isInUse, loadCatalog, noteUse, repositoryNow } from "./repositories.ts";
 
 /** The task that all of a repository's scheduled runs share. */
 const NO_TASK = 0;
-
-const repositorySchema = z.object({
-  name: z.string(),
-  owner: z.object({ login: z.string() }),
-  default_branch: z.string(),
-  private: z.boolean(),
-  archived: z.boolean().default(false),
-});
 
 /** A repository that merely gets pushes is never cloned. */
 export async function followDefaultBranch(services: WorkerServices, repo: RepoRef): Promise<void> {
@@ -43,15 +35,8 @@ function syncWithTip(services: WorkerServices, repo: RepoRef): Promise<Catalog> 
 export async function startScheduledRun(services: WorkerServices, tick: EventOf<"tick">): Promise<void> {
   const { command } = tick;
   if (!(await isInUse(services, tick.repo))) return;
-  const now = await services.github.forRepo(tick.repo).get("", repositorySchema);
-  if (now.archived) return;
-  const repo = {
-    ...tick.repo,
-    owner: now.owner.login,
-    name: now.name,
-    defaultBranch: now.default_branch,
-    private: now.private,
-  };
+  const repo = await repositoryNow(services, tick.repo);
+  if (!repo) return;
   const catalog = await syncWithTip(services, repo);
   const profile = catalog.profiles.get(command);
   const cron = profile && cronOf(profile, catalog);

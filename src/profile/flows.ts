@@ -2,7 +2,7 @@ import { InvalidFile } from "../config/jsonc.ts";
 import { canonicalCommand } from "../config/repo-config.ts";
 import { type Catalog, type Contents, profileFrom } from "./catalog.ts";
 import { hasTrait } from "./plan.ts";
-import type { Profile } from "./types.ts";
+import type { Profile, Trait } from "./types.ts";
 
 /** A profile alone cannot tell whether the commands that it names fit. These checks see a repository's whole set. */
 
@@ -21,13 +21,17 @@ function queuedBy({ steps }: Profile): { key: string; name: string }[] {
   );
 }
 
-/** Whether a command can come to a merge: by itself, or through what it contains or queues. */
-export function canMerge(profile: Profile, { profiles }: Contents): boolean {
+export function canMerge(profile: Profile, contents: Contents): boolean {
+  return canReach(profile, contents, "merges");
+}
+
+/** Whether a command can come to a step with this trait: by itself, or through what it contains or queues. */
+export function canReach(profile: Profile, { profiles }: Contents, trait: Trait): boolean {
   const reached = new Set([profile]);
   for (const one of reached) {
     for (const next of namedBy(one).flatMap((name) => profiles.get(name) ?? [])) reached.add(next);
   }
-  return [...reached].some((one) => hasTrait(one, "merges"));
+  return [...reached].some((one) => hasTrait(one, trait));
 }
 
 function namedBy(profile: Profile): string[] {

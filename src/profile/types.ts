@@ -25,6 +25,8 @@ export type Trait =
   | "merges"
   /** A command with it is refused on a closed issue. */
   | "opensBranch"
+  /** A command with it takes `--base`. */
+  | "startsFromBase"
   | "pushes"
   /** The run's workspace opens with no install, no build and no gates, which may be what is broken. */
   | "installsNothing"

@@ -17,6 +17,7 @@ export const intakeJobSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("dispatch"), thread: z.string() }),
   z.object({ type: z.literal("wake"), run: z.string(), epoch: z.number() }),
   z.object({ type: z.literal("sweep") }),
+  z.object({ type: z.literal("release"), dueAt: z.number() }),
   tickSchema,
 ]);
 export const runJobSchema = z.object({ run: z.string(), epoch: z.number() });
@@ -73,6 +74,11 @@ export function openQueues(store: Store, log: Logger, now = Date.now) {
     },
 
     setSchedules: (repoId, schedules) => setSchedules(intake, store, repoId, schedules),
+
+    async releaseAt(dueAt) {
+      const delay = Math.max(0, dueAt - now());
+      await intake.add("delayed commands", { type: "release", dueAt }, { delay, removeOnComplete: true });
+    },
 
     async wakeLater({ id, epoch, wait, request }) {
       if (!wait) return;

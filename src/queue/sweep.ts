@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Queue } from "bullmq";
+import { releaseDue } from "../dispatch/delays.ts";
 import { lookAtDuePulls } from "../dispatch/follow-pulls.ts";
 import { toFailure } from "../errors.ts";
 import { report } from "../runner/follow-up.ts";
@@ -28,6 +29,7 @@ export async function sweep(services: Services, queues: Queues, receiveMissed: (
       for (const task of tasks.values()) await scheduler.advance(task);
       for (const run of live) await scheduler.wakeLater(run);
     },
+    "delayed commands": () => releaseDue(services),
     schedules: () => restoreSchedules(queues.intake, store),
     "pull requests": () => lookAtDuePulls(services),
     "scheduled runs": () => reportScheduledRuns(services),

@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import { DelayedError, type Job, UnrecoverableError, Worker } from "bullmq";
 import type { z } from "zod";
+import { releaseDue } from "../dispatch/delays.ts";
 import { drainThread } from "../dispatch/index.ts";
 import { performRun } from "../runner/perform.ts";
 import { wake } from "../runner/start.ts";
@@ -35,6 +36,7 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
   const intakeWork: Work = async (data, jobId) => {
     const job = parseJob(intakeJobSchema, data);
     if (job.type === "dispatch") return drainThread(services, job.thread);
+    if (job.type === "release") return releaseDue(services, job.dueAt);
     if (job.type === "wake") await wake(services, job.run, job.epoch);
     else if (job.type === "tick") await services.scheduler.accept(tickEvent(job, jobId));
     else await sweep(services, queues, receiveMissed);

@@ -28,6 +28,14 @@ const sourceSchema = z.discriminatedUnion("type", [
 
 const pullUpdatedSchema = inRepo.extend({ kind: z.literal("pull-updated"), subject: subjectSchema, head: z.string() });
 
+const dueSchema = z.object({
+  at: z.number(),
+  /** The command or control word that the comment meant when it was written. */
+  name: z.string(),
+  /** The pull request as the person saw it, if the command can merge. */
+  seen: z.object({ head: z.string(), base: z.string() }).optional(),
+});
+
 const commandEventSchema = inRepo.extend({
   kind: z.literal("command"),
   /** The issue or pull request, as it stood when the command was given. */
@@ -39,7 +47,13 @@ const commandEventSchema = inRepo.extend({
   source: sourceSchema,
   /** Prose that came too late for the run it was meant for. */
   late: z.boolean().optional(),
+  /** Set on a command that was put off. */
+  due: dueSchema.optional(),
 });
+
+export const delayedCommandSchema = commandEventSchema.extend({ due: dueSchema });
+
+export type DelayedCommand = z.infer<typeof delayedCommandSchema>;
 
 /** What dispatch has to write to GitHub. */
 const writeSchema = z.discriminatedUnion("type", [

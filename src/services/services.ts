@@ -20,6 +20,8 @@ export interface Scheduler {
   advance(task: TaskId): Promise<void>;
   /** Sets a parked run's timer. */
   wakeLater(run: RunRecord): Promise<void>;
+  /** Has the commands that were put off looked at when this time comes. */
+  releaseAt(dueAt: number): Promise<void>;
   /** Makes these the repository's only schedules: cron fields by command. */
   setSchedules(repoId: number, schedules: { repo: RepoRef; command: string; cron: string }[]): Promise<void>;
 }

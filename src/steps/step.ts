@@ -125,4 +125,5 @@ export function nothingToDo(run: StepContext, headline: string, more: Partial<En
 }
 
 /** The branch that new work starts from, and that releases are made of. */
-export const baseName = ({ config, request }: StepContext) => config.git.defaultBranch ?? request.repo.defaultBranch;
+export const baseName = ({ config, request }: StepContext) =>
+  request.base ?? config.git.defaultBranch ?? request.repo.defaultBranch;

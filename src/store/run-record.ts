@@ -26,6 +26,10 @@ export const runRequestSchema = z.object({
   text: z.string(),
   model: z.string().optional(),
   budget: z.number().optional(),
+  /** The branch that the task's work starts from and goes into, if `--base` has named one. */
+  base: z.string().optional(),
+  /** The merged pull request whose change is to be brought to that branch. */
+  portOf: z.number().optional(),
   by: z.string(),
   trigger: z.enum(["command", "prose", "label", "automatic", "schedule"]),
   /** Where the command was given, and so where it is answered. */
@@ -34,6 +38,8 @@ export const runRequestSchema = z.object({
   commit: z.string(),
   /** When a person gave the command, by GitHub's clock. */
   askedAt: z.number().optional(),
+  /** The time that `--in` or `--at` put it off to. */
+  dueAt: z.number().optional(),
   delivery: z.string().optional(),
   /** Set when another run queued this one. */
   flow: z
@@ -197,9 +203,9 @@ export function isLive(run: RunRecord): boolean {
   return liveStatuses.some((status) => status === run.status);
 }
 
-/** When its command was given. That can be long before Kody heard of it. */
+/** When its command was given, or was due. That can be long before Kody heard of it. */
 export function askedAt({ request, createdAt }: RunRecord): number {
-  return Math.min(request.askedAt ?? createdAt, createdAt);
+  return Math.min(request.dueAt ?? request.askedAt ?? createdAt, createdAt);
 }
 
 export interface TaskId {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { isRecord } from "../config/lenient.ts";
+import { isRefName } from "../git/names.ts";
 import { phases } from "../store/run-record.ts";
 
 /** Version 1 was written under two sets of names. Both are read, and the first is written. */
@@ -50,6 +51,13 @@ const coreSchema = alsoNamed(
     runUrl: z.string().optional(),
     /** Remembered, so that renaming the issue does not start a second branch. */
     branch: z.string().optional(),
+    /** The branch that `--base` last named. Anyone with write access can edit this, so it is checked like the flag. */
+    base: z
+      .string()
+      .refine((name) => isRefName(`refs/heads/${name}`), "is not a branch's name")
+      .optional(),
+    /** The merged pull request whose change the task brings to that branch. */
+    portOf: z.int().positive().optional(),
   }),
 );
 

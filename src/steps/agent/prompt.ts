@@ -7,6 +7,7 @@ import { bullets, sections } from "../../thread/wording/markdown.ts";
 import { issueFact, promptFact } from "../facts.ts";
 import { baseName, defineStep } from "../step.ts";
 import { targetPullFact } from "../target-pull.ts";
+import { describePort } from "../upkeep/port.ts";
 
 export const composePrompt = defineStep({
   name: "composePrompt",
@@ -50,6 +51,7 @@ export const composePrompt = defineStep({
     return {
       prompt: sections(
         prompt,
+        await describePort(run),
         hosts.length > 0 && `Besides package registries, your sandbox reaches ${hosts.join(", ")}.`,
         !isShown(blocks.memoryBlock) && blocks.memoryBlock,
         !isShown(request.text) && blocks.requestBlock,

@@ -7,7 +7,7 @@ import { createTrust } from "../../thread/discussion.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { issueFact } from "../facts.ts";
-import { baseBranch, branchName, chooseBranch } from "../implement/branch.ts";
+import { startingPoint } from "../implement/branch.ts";
 import { defineStep, type StepContext } from "../step.ts";
 import { checkOutToRead, loadPull, targetPullFact } from "../target-pull.ts";
 
@@ -21,6 +21,7 @@ const checkOutToStudy = defineStep({
   name: "checkOutToStudy",
   describe:
     "Checks out the pull request, else the task's branch, else the base, so that nothing can be pushed. Gives `checkoutBlock`.",
+  traits: ["startsFromBase"],
   needs: { issue: issueFact },
   gives: { where: defineFact("checkoutBlock", z.string()), pr: targetPullFact, outsideText: outsideTextFact },
   async run(run, { issue }) {
@@ -39,10 +40,7 @@ const checkOutToStudy = defineStep({
       return { where, pr, outsideText: pr.isFork || !pr.discussion.trusted };
     }
     // This is the code that `implement` would start from.
-    const [base, own] = await Promise.all([
-      baseBranch(run),
-      chooseBranch(run, branchName(subject.number, subject.title)),
-    ]);
+    const { base, ...own } = await startingPoint(run, subject);
     work.checkout.open(
       own.tip ? { branch: own.name, commit: own.tip, base } : { branch: base.name, commit: base.tip, base },
     );

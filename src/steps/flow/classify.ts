@@ -68,6 +68,7 @@ const recordClassification = defineStep({
 const dispatchClassified = defineStep({
   name: "dispatchClassified",
   describe: "Queues the flow that was chosen. Inside another flow it leaves that to the routes.",
+  traits: ["startsFromBase"],
   uses: { choice: choiceFact, outcome: outcomeFact },
   gives: { outcome: outcomeFact },
   async run(run, { choice, outcome }) {

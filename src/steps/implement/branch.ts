@@ -1,5 +1,7 @@
 import { branchTip } from "../../github/lookups.ts";
 import { getPull } from "../../github/pulls.ts";
+import type { Subject } from "../../github/schemas.ts";
+import { baseWords } from "../../thread/wording/base.ts";
 import { deliveryWords } from "../../thread/wording/delivery.ts";
 import { branchFact, freeBranchName } from "../../work/branch.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
@@ -7,7 +9,7 @@ import { targetNumber } from "../agent/context.ts";
 import { issueFact } from "../facts.ts";
 import { baseName, defineStep, type StepContext } from "../step.ts";
 
-export function branchName(issue: number, title: string): string {
+function branchName(issue: number, title: string): string {
   const slug = title
     .toLowerCase()
     .replace(/[^a-z0-9\s-]/g, "")
@@ -19,17 +21,16 @@ export function branchName(issue: number, title: string): string {
 }
 
 /** The branch that new work starts from, and its tip. */
-export async function baseBranch(run: StepContext): Promise<{ name: string; tip: string }> {
+async function baseBranch(run: StepContext, name = baseName(run)): Promise<{ name: string; tip: string }> {
   const { request, catalog, github, durable } = run;
-  const name = baseName(run);
   // A child of a flow may start long after the run's commit was pinned.
   const tip = name === request.repo.defaultBranch && !durable.isChild ? catalog.commit : await branchTip(github, name);
   if (tip) return { name, tip };
-  throw deliveryWords.noBaseBranch(name);
+  throw name === request.base ? baseWords.noSuchBranch(name) : deliveryWords.noBaseBranch(name);
 }
 
 /** The task's own branch while its pull request is open. Once that is closed or merged, new work gets a new one. */
-export async function chooseBranch(run: StepContext, fresh: string) {
+async function chooseBranch(run: StepContext, fresh: string) {
   const task = await run.thread.task();
   const remembered = task.state.core.branch ?? fresh;
   const [pull, tip] = await Promise.all([
@@ -37,22 +38,34 @@ export async function chooseBranch(run: StepContext, fresh: string) {
     branchTip(run.github, remembered),
   ]);
   if (pull?.state === "open") return { name: remembered, tip, pull };
-  if (pull?.head.ref !== remembered || !tip) return { name: remembered, tip, pull: undefined };
+  // A task forgets its branch when it gets another base, and the name may be that of its earlier work.
+  const isSpent = task.state.core.branch
+    ? pull?.head.ref === remembered
+    : task.state.core.base || pull?.head.ref === fresh;
+  if (!isSpent || !tip) return { name: remembered, tip, pull: undefined };
   return { name: await freeBranchName(run.github, fresh), tip: undefined, pull: undefined };
+}
+
+/** The branch for an issue's work, and its base. A person may have given its pull request another one. */
+export async function startingPoint(run: StepContext, { number, title }: Subject) {
+  const { base } = run.request;
+  const fresh = base
+    ? `${branchName(number, title)}-${base.replace(/[^\w-]+/g, "-").slice(0, 50)}`
+    : branchName(number, title);
+  const [usual, own] = await Promise.all([baseBranch(run), chooseBranch(run, fresh)]);
+  const name = own.pull?.base.ref ?? usual.name;
+  return { ...own, base: name === usual.name ? usual : await baseBranch(run, name) };
 }
 
 export const checkOutIssue = defineStep({
   name: "checkOutIssue",
   describe: "Loads the issue and checks out its branch, which is made from the base if it is new.",
-  traits: ["opensBranch"],
+  traits: ["opensBranch", "startsFromBase"],
   gives: { issue: issueFact, outsideText: outsideTextFact, branch: branchFact },
   async run(run) {
     const { work, thread } = run;
     const issue = await run.thread.read(targetNumber(run));
-    const [base, { name, tip, pull }] = await Promise.all([
-      baseBranch(run),
-      chooseBranch(run, branchName(issue.subject.number, issue.subject.title)),
-    ]);
+    const { base, name, tip, pull } = await startingPoint(run, issue.subject);
     const commit = tip ?? base.tip;
     await Promise.all([work.mirror.ensure(commit), work.mirror.ensure(base.tip)]);
     const baseCommit = (tip && (await work.mirror.mergeBase(tip, base.tip))) ?? base.tip;

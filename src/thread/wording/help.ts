@@ -39,7 +39,7 @@ export function controlTable(): string {
 export function helpText({ profiles, broken, config, configError }: Catalog): string {
   const aliases = Object.entries(config.aliases).map(([alias, name]) => `\`${alias}\` for \`${name}\``);
   return sections(
-    "Write `@kody` and a command. Any command takes `--model <provider/model>` and `--budget <dollars>`.",
+    "Write `@kody` and a command. Any command takes `--model <provider/model>` and `--budget <dollars>`, and `--in 2h` or `--at 17:00` puts it off. Work on an issue takes `--base <branch>`.",
     commandTable(profiles.values()),
     "These act at once:",
     controlTable(),
