@@ -62,11 +62,15 @@ function mainFile(listing: string): string {
   return largest.path;
 }
 
-/** As one commit with the last tag, from which many builds take their version. Gives the file to edit. */
+/** As one commit with its date and the last tag, from which many builds take their version. Gives the file to edit. */
 async function upload(source: string, repo: Repository): Promise<string> {
   const from = async (...args: string[]) => (await execa("git", ["-C", source, ...args])).stdout;
   const objects = resolve(source, await from("rev-parse", "--git-path", "objects"));
-  const env = { GIT_DIR: await mkdtemp(join(rig.folder, "git-")), GIT_ALTERNATE_OBJECT_DIRECTORIES: objects };
+  const env = {
+    GIT_DIR: await mkdtemp(join(rig.folder, "git-")),
+    GIT_ALTERNATE_OBJECT_DIRECTORIES: objects,
+    GIT_COMMITTER_DATE: await from("log", "-1", "--format=%cI"),
+  };
   const git = async (...args: string[]) =>
     (await execa("git", ["-c", "user.name=Ada", "-c", "user.email=ada@localhost", ...args], { env })).stdout;
   await git("init", "--quiet", "--bare");

@@ -25,7 +25,12 @@ export async function describeCheckout(directory: string): Promise<string> {
     return found?.isFile() ? readFile(join(directory, path), "utf8") : undefined;
   });
   const { config } = parseRepoConfig(await files.read(repoConfigFile));
-  const project = await projectOf(files, { ...config, hasSecrets: false });
+  const lastCommit = async () =>
+    new Date(
+      (await execa("git", ["-C", directory, "log", "-1", "--no-show-signature", "--format=%cI"], { reject: false }))
+        .stdout,
+    );
+  const project = await projectOf(files, { ...config, hasSecrets: false }, lastCommit);
   const none = `No gates were found, so pull requests will be drafts. Name the checks under "gates" in ${repoConfigFile}.`;
   const hasCode = files.paths.some((path) => !/^\.?kody\b/.test(path));
   const lacksGates = hasCode && project.gates.length === 0 && !project.gatesAreOff;

@@ -115,8 +115,8 @@ export async function readDevContainer(files: Files): Promise<Findings> {
   }
   found.tools.push(...toolOfImage(data.image, origin));
   const variables = Object.entries({ ...data.containerEnv, ...data.remoteEnv });
-  // The others are filled in from the developer's own machine.
-  found.env = variablesFrom(Object.fromEntries(variables.filter(([, value]) => !value.includes("${"))), origin);
+  // The others are filled in from the developer's own machine, or name the container's folders.
+  found.env = variablesFrom(Object.fromEntries(variables.filter(([, value]) => !/^\/|\$\{/.test(value))), origin);
   for (const name of data.dockerComposeFile) {
     addFindings(found, await readCompose(files, joinPath(posix.dirname(file), name)));
   }

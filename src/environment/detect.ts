@@ -48,7 +48,8 @@ export function detectProject(
   const key = JSON.stringify([git.objectsPath, trustedCommit, tree, relevant]);
   const read = async () => {
     const trusted = await filesAt(git, trustedCommit);
-    return projectOf(tree ? withWorkflowsOf(trusted, await filesAt(git, tree)) : trusted, relevant);
+    const lastCommit = async () => new Date((await git.run(["log", "-1", "--format=%cI", trustedCommit])).trim());
+    return projectOf(tree ? withWorkflowsOf(trusted, await filesAt(git, tree)) : trusted, relevant, lastCommit);
   };
   const reading = readings.get(key) ?? read();
   readings.set(key, reading);
@@ -62,8 +63,12 @@ function withWorkflowsOf(trusted: Files, files: Files): Files {
   return filesOf(paths, (path) => (isCi(path) ? trusted : files).read(path));
 }
 
-export async function projectOf(files: Files, config: EnvironmentConfig): Promise<Project> {
-  const environment = await readEnvironment(files, config);
+export async function projectOf(
+  files: Files,
+  config: EnvironmentConfig,
+  lastCommit?: () => Promise<Date>,
+): Promise<Project> {
+  const environment = await readEnvironment(files, config, lastCommit);
   const { install, build, gates } = environment;
   const named = await Promise.all(
     [...install, { command: build ?? "" }, ...gates].map((step) => filesNamedBy(step, files)),

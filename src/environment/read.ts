@@ -1,14 +1,16 @@
 import { limitToProjects } from "./affected.ts";
 import { type CiFindings, readCi } from "./ci/index.ts";
 import { composeFiles, readCompose, readDevContainer } from "./containers.ts";
-import { findSubprojects } from "./conventions/index.ts";
+import { findSubprojects, type Subproject } from "./conventions/index.ts";
 import { gateNames } from "./conventions/stack.ts";
 import { detectSubmodules } from "./conventions/submodules.ts";
+import { asOfDay, holdPip, lastActiveDay, usesPip } from "./dormant.ts";
 import type { Files } from "./files.ts";
 import { addFindings, type Findings, noFindings } from "./findings.ts";
 import { type EnvironmentConfig, qualityCommands, readConfig } from "./from-config.ts";
 import { fillIn } from "./from-conventions.ts";
 import { GLOBAL_PREFIX, globalInstallVariables, PYTHON_PREFIX } from "./script.ts";
+import { findTestedDatabases } from "./tested-databases.ts";
 import type { Command, Environment, Gate, Install, Needs, Omission, Origin } from "./types.ts";
 import { type Pin, readVersionFiles } from "./version-files.ts";
 import { intersect } from "./versions.ts";
@@ -29,6 +31,7 @@ interface Sources {
 export async function readEnvironment(
   files: Files,
   config: EnvironmentConfig,
+  lastCommit?: () => Promise<Date>,
 ): Promise<Environment & { build: string | undefined }> {
   const [own, fullCi, subprojects] = await Promise.all([
     readConfig(config, files),
@@ -37,7 +40,10 @@ export async function readEnvironment(
   ]);
   const ci = { ...fullCi, ...(config.hasSecrets && withoutInstall(fullCi)) };
   const folders = [...new Set(["", ...subprojects.projects.map(({ dir }) => dir)])];
-  const [pins, containers] = await Promise.all([readVersionFiles(files, folders), readContainers(files, ci)]);
+  const [pins, containers] = await Promise.all([
+    readVersionFiles(files, folders),
+    readContainers(files, ci, subprojects.projects, own),
+  ]);
   // A command in the config may count on the folder that the install by convention makes.
   const usesVenv = own.gates.some(({ command }) => command.includes(".venv/"));
   const usual = fillIn(ci, subprojects, usesVenv);
@@ -47,9 +53,16 @@ export async function readEnvironment(
   const reserved = (config.build ?? rootBuild) ? ["setup", "build"] : ["setup"];
   const gates = nameGates(await chooseGates(sources, files, folders), reserved);
   addFindings(usual, preCommitNeeds(gates, files, config));
-  const needs = chooseNeeds(sources);
   const runner = asOnRunner(sources, gates);
-  const install = [...runner.install, ...(await chooseInstall(sources, files))];
+  let install = [...runner.install, ...(await chooseInstall(sources, files))];
+  const hasVenv = config.setup === undefined && install.some(({ command }) => command.includes("python3 -m venv "));
+  const withPip = hasVenv && install.find(({ command, origin }) => origin && usesPip(command));
+  const day = withPip && lastActiveDay(await lastCommit?.());
+  if (day && withPip.origin) {
+    addFindings(usual, asOfDay(day, withPip.origin));
+    install = install.map((step) => ({ ...step, command: holdPip(step.command, day) }));
+  }
+  const needs = chooseNeeds(sources);
 
   const skipsScripts = install.some(({ command }) => command.includes("--ignore-scripts"));
   const isRootInstalled = ci.parts.length === 0 || [...ci.parts, ...usual.gates].some(({ dir }) => !dir);
@@ -73,12 +86,16 @@ export async function readEnvironment(
 }
 
 /** A developer's databases and variables count only where CI does not show what the tests need. */
-async function readContainers(files: Files, ci: CiFindings): Promise<Findings> {
+async function readContainers(files: Files, ci: CiFindings, projects: Subproject[], own: Findings): Promise<Findings> {
   const found = await readDevContainer(files);
   if (ci.services.length > 0 || ci.parts.some(({ role }) => role === "test"))
     return { ...noFindings(), tools: found.tools };
   const compose = composeFiles.find(files.has);
-  return compose ? addFindings(found, await readCompose(files, compose)) : found;
+  if (compose) addFindings(found, await readCompose(files, compose));
+  if (found.services.length > 0) return found;
+  const manifests = projects.map(({ origin }) => origin.file);
+  const off = own.services.filter(({ version }) => version === "").map(({ kind }) => kind);
+  return addFindings(found, await findTestedDatabases(files, manifests, off));
 }
 
 async function chooseGates({ config, own, ci, usual }: Sources, files: Files, folders: string[]): Promise<Gate[]> {

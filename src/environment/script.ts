@@ -3,7 +3,7 @@ import { quote } from "../shell.ts";
 import type { Command, Gate, Install } from "./types.ts";
 
 /** In the part of the home folder that an install's snapshot keeps. */
-const KEPT = `${HOME_PATH}/.cache/kody`;
+export const KEPT = `${HOME_PATH}/.cache/kody`;
 export const RUNNER_TEMP = `${KEPT}/runner`;
 
 /** A runner's Python can be installed into, and a sandbox's cannot. This lies outside the tree, where no linter looks. */

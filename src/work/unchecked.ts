@@ -5,6 +5,7 @@ import { describeOrigin } from "../environment/describe.ts";
 import type { Gate } from "../environment/types.ts";
 import { type NotChecked, uncheckedWords } from "../thread/wording/unchecked.ts";
 import type { GateResult, Project } from "../workspace/types.ts";
+import { readReport } from "./baseline/reports/index.ts";
 
 /** How programs say that another is missing, or that the sandbox turned them away from a host. */
 const cannotRun =
@@ -12,12 +13,25 @@ const cannotRun =
 
 export function obstacleIn(result: GateResult | undefined): string | undefined {
   if (!result || result.passed || result.timedOut) return undefined;
-  const lines = stripVTControlCharacters(result.output).split("\n").slice(-60);
+  return lineOf(result, cannotRun);
+}
+
+function lineOf({ output }: GateResult, pattern: RegExp): string | undefined {
+  const lines = stripVTControlCharacters(output).split("\n").slice(-60);
   return lines
     .map((line) => line.trim().slice(0, 400))
-    .find((line) => cannotRun.test(line))
+    .find((line) => pattern.test(line))
     ?.replaceAll("`", "'")
     .slice(0, 160);
+}
+
+const crash =
+  /^(\w*(Error|Exception)\b.*: |Oops! |panic: |(error|fatal)\b.*\b(config\w*|unknown|unexpected argument|invalid)\b)/i;
+
+/** What a linter says that dies before it has a finding, as one does whose config today's version refuses. */
+function crashIn(result: GateResult | undefined): string | undefined {
+  if (!result || result.passed || result.timedOut || readReport(result.output)) return undefined;
+  return lineOf(result, crash);
 }
 
 /** What the repository checks for a change like this one, and Kody does not reproduce. */
@@ -35,7 +49,9 @@ export function setAside(gates: Gate[], results: GateResult[], onBase: GateResul
   const resultOf = (some: GateResult[], gate: Gate) => some.find(({ name }) => name === gate.name);
   const notChecked: NotChecked[] = [];
   const names = gates.flatMap((gate, index) => {
-    const obstacle = obstacleIn(resultOf(results, gate)) && obstacleIn(resultOf(onBase, gate));
+    const [own, base] = [resultOf(results, gate), resultOf(onBase, gate)];
+    const diesAlike = /^(lint|format|typecheck)$/.test(gate.kind ?? "") && crashIn(own) === crashIn(base);
+    const obstacle = (obstacleIn(own) && obstacleIn(base)) || (diesAlike && crashIn(base));
     const waiting = gates.slice(index + 1).filter((later) => later.job === gate.job && !resultOf(results, later));
     const isEssential = ({ kind, origin }: Gate) => kind === "test" || origin?.file === repoConfigFile;
     if (!obstacle || [gate, ...waiting].some(isEssential)) return [];

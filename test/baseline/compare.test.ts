@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { commandAfterFailure } from "../../src/work/baseline/commands.ts";
 import { compare } from "../../src/work/baseline/compare.ts";
 import { readReport } from "../../src/work/baseline/reports/index.ts";
 
@@ -27,7 +26,6 @@ test.each([
   ["a suite that mostly fails", { base: tests([old], []), change: tests([old], []) }, "most"],
   ["a run that stopped early", { change: tests([old], ["a", "b", "c"], { isWhole: false }) }, "incomparable"],
   ["output that no parser knows", { change: undefined }, "incomparable"],
-  ["a command that never ran", { neverRan: "eslint ." }, "stopped"],
   ["a task that names the file", { task: "See net.test.js" }, "task"],
   ["a task with the test's words", { task: "Dropped connections get no retries" }, "task"],
   ["a task to mend the tests", { task: "The tests are failing on main" }, "task"],
@@ -41,12 +39,4 @@ test("findings are compared by file and message, wherever they have moved", () =
   expect(judge("a.py:9:1: F401 'os' imported but unused\nspelling.....Failed\n")).toBe("incomparable");
   expect(judge("Would reformat: b.py\n")).toBe("old");
   expect(judge("Would reformat: b.py\n", ["b.py"])).toBe("incomparable");
-});
-
-test("a failure hides the commands after it, and none before it", () => {
-  expect(commandAfterFailure(["jest", "eslint ."], tests([old]))).toBe("eslint .");
-  expect(commandAfterFailure(["eslint .", "jest"], tests([old]))).toBeUndefined();
-  for (const hiding of ["make test", "CI=1 ./scripts/check", "uv run tox -e py", "bash ci.sh"])
-    expect(commandAfterFailure([hiding], tests([old]))).toBe(`the rest of ${hiding}`);
-  expect(commandAfterFailure(["./mvnw verify"], tests([old]))).toBeUndefined();
 });

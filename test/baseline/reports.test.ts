@@ -20,6 +20,7 @@ test.each([
   ["go-listed", 1, 3, "example.com/m/a > TestOld/x_y", "example.com/m/b > TestOk"],
   ["cargo-listed", 1, 3, "m src/lib.rs > old", "it tests/it.rs > ok"],
   ["eslint", 3, 0, "l.js: error 'foo' is not defined no-undef"],
+  ["biome", 4, 0, "l.js: lint/suspicious/noDebugger"],
   ["prettier", 1, 0, "l.js: is not formatted"],
   ["ruff", 4, 0, "l.py: F821 Undefined name `y`"],
   ["ruff-github", 4, 0, "l.py: F821 Undefined name `y`"],

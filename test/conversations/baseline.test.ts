@@ -43,6 +43,15 @@ test("a test that has gone missing is sent back for repair, and leaves a draft",
   expect(await thread.pull()).toMatchObject({ draft: true, body: expect.stringContaining(why) });
 });
 
+test("what comes after an old failure is run too, and decides", async () => {
+  const config = gate("node --test test/all.js && test ! -e stray.txt");
+  const ready = await world.issue({ ...redBase, config, turns: [fixBug, done] });
+  const turns = [write("stray.txt", ""), done, submit({ summary: "No.", blocked: true })];
+  const broken = await world.issue({ ...redBase, config, turns });
+  await Promise.all([ready.run(), broken.run()]);
+  expect([(await ready.pull()).draft, (await broken.pull()).draft]).toEqual([false, true]);
+});
+
 test("tests that cannot run bring a suggestion before the first turn", async () => {
   const blocked = submit({ summary: "No.", blocked: true });
   const thread = await world.issue({ config: gate("absent-runner"), turns: [blocked] });

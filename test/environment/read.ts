@@ -5,9 +5,13 @@ import { filesOf } from "../../src/environment/files.ts";
 import { commandLine } from "../../src/environment/script.ts";
 
 /** Reads a repository that is given as a map of paths to text. */
-export async function read(texts, { hasSecrets = false } = {}) {
+export async function read(texts, { hasSecrets = false, lastCommit = new Date() } = {}) {
   const files = filesOf(Object.keys(texts), async (path) => texts[path]);
-  const project = await projectOf(files, { ...parseRepoConfig(texts["kody.config.json"]).config, hasSecrets });
+  const project = await projectOf(
+    files,
+    { ...parseRepoConfig(texts["kody.config.json"]).config, hasSecrets },
+    async () => lastCommit,
+  );
   return {
     ...project,
     commands: Object.fromEntries(project.gates.map((gate) => [gate.name, commandLine(gate)])),

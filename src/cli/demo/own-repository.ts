@@ -13,6 +13,8 @@ const isEnvFile = (path: string) => basename(path).startsWith(".env");
 
 export interface OwnRepository {
   root: string;
+  /** The date of its last commit, by which the environment is chosen. Empty if it has none. */
+  date: string;
   /** Tracked files, and untracked ones that git does not ignore. */
   paths: string[];
 }
@@ -44,7 +46,8 @@ export async function findRepository(
     if (stats?.isFile() || stats?.isSymbolicLink()) paths.push(name);
   }
   if (paths.length === 0) throw new KodyError("input", `${option}${path} has no files.`);
-  return { root, paths };
+  const last = await git(root, "log", "-1", "--no-show-signature", "--format=%cI").catch(() => ({ stdout: "" }));
+  return { root, paths, date: last.stdout };
 }
 
 /** Puts the files as they are now, as one commit, into a new repository on the simulated GitHub. */
@@ -68,6 +71,7 @@ export async function copyRepository(own: OwnRepository, owner: Person, gitDir: 
   });
   const base = await text(["commit-tree", await text(["write-tree"]), "-m", `Copy of ${name}`], {
     config: { "user.name": owner.login, "user.email": `${owner.login}@localhost` },
+    env: own.date ? { GIT_COMMITTER_DATE: own.date } : {},
   });
   await git(["push", "--quiet", repo.cloneUrl, `${base}:refs/heads/${defaultBranch}`]);
   return { repo, base, patchOf: (branch: string) => patchOf(git, repo, base, branch) };

@@ -125,6 +125,19 @@ const standIns: [RegExp, (inputs: Inputs, ref: string) => StandIn][] = [
       run: `${pip("black", version)}\nblack ${options} ${src}`,
     }),
   ],
+  [
+    /^golangci\/golangci-lint-action$/,
+    ({ version = "", args = "", ...inputs }, ref) => ({
+      // Its two major versions refuse each other's config, and the action's own version says which it runs.
+      tools: [
+        {
+          tool: "golangci-lint",
+          version: /^v?(\d+(\.\d+)?)/.exec(version)?.[1] ?? (/^v[1-6]\b/.test(ref) ? "1" : "2"),
+        },
+      ],
+      run: inputs["install-only"] === "true" ? undefined : `golangci-lint run ${args}`.trim(),
+    }),
+  ],
   [/^nick-(fields|invision)\/retry$/, ({ command }) => ({ run: command })],
   [
     /\/redis-github-action$|\/actions-setup-redis$/,

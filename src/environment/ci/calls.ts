@@ -18,17 +18,17 @@ const words = (list: string) => `(?:${list.trim().split(/\s+/).join("|")})`;
 const starts = (...patterns: string[]) => new RegExp(`^(?:${patterns.join("|")})(?![\\w./-])`);
 
 const cargoBuiltIns =
-  "b build c check clippy doc fetch fmt metadata package publish r run rustc rustdoc t test tree xtask";
+  "b build c check clippy doc fetch fmt generate-lockfile metadata package publish r run rustc rustdoc t test tree xtask";
 
 const purposes: [RegExp, Purpose][] = [
-  [starts(String.raw`test|\[|grep|xargs|(cargo|go) run`), { role: "unknown" }],
+  [starts(String.raw`test|\[|grep|xargs|(cargo|go) run|node -(e|p|pe)`), { role: "unknown" }],
   [starts(words("cd pushd popd export source \\. set unset shopt ulimit umask trap eval")), { role: "state" }],
   [
     starts(
       words("echo printf ls pwd cat env printenv which type uname whoami nproc df du free date tree tee true : lscpu"),
       words("head tail sleep id hostname locale lsb_release sort wc cut tr awk dirname basename uniq exit"),
       String.raw`\S+ (--?version|version|-V|-VV|--info)$`,
-      "(node|npm|yarn|pnpm|ruby|php|rustc|mvn) -v[vV]?$",
+      "(node|npm|yarn|pnpm|ruby|php|rustc|mvn) -v[vV]?$|npm run$",
       String.raw`(uv )?pip (list|freeze|show|cache|debug)|go env(?! -w)|(npm|yarn|pnpm) (-\w+ )*(ls|list|cache|config (get|list))`,
       "pnpm store|uv (cache|tree)|poetry (show|env info)|composer (show|config cache)|cargo tree|git (log|status|show)",
       String.raw`pip install( -\S+)* pip( -\S+)*$`,
@@ -82,7 +82,7 @@ const purposes: [RegExp, Purpose][] = [
     ),
     refuse("builds the documentation"),
   ],
-  [starts("git (fetch|pull)|commitlint"), refuse("needs the pull request's history")],
+  [starts("git (fetch|pull)|commitlint|towncrier check|changeset status"), refuse("needs the pull request's history")],
   [
     starts(String.raw`cargo bench|(npm|pnpm|yarn|make)( run)? (test:)?(bench\w*|perf|stryker)|stryker|mutmut`),
     refuse("measures"),
@@ -114,7 +114,7 @@ const purposes: [RegExp, Purpose][] = [
   [
     starts(
       words("mkdir cp mv rm ln touch chmod sed tar unzip patch"),
-      "(npm|yarn|pnpm) config|go env -w|cargo (clean|update)",
+      "(npm|yarn|pnpm) config|go env -w|cargo (clean|update|generate-lockfile)",
     ),
     { role: "prepare" },
   ],

@@ -118,6 +118,9 @@ export class JobReader {
       this.parts.length = 0;
       this.isBlocked = true;
       this.omit("CodeQL", "runs only on GitHub", origin);
+    } else if (/^autofix-ci\/action@/.test(uses)) {
+      // Such a job rewrites the code, and checks nothing.
+      this.parts.length = 0;
     } else if (/\/download-artifact@/.test(uses)) {
       this.downloads = true;
     } else if (/^[.$]\//.test(uses)) {

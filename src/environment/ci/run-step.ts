@@ -1,6 +1,7 @@
 import { parseManifest } from "../conventions/node.ts";
 import { type Files, joinPath } from "../files.ts";
 import { addFindings, type Findings } from "../findings.ts";
+import { makeCommands } from "../recipes.ts";
 import type { Command, GateKind, Origin } from "../types.ts";
 import { kindOfText, type Purpose, plainCall, purposeOf, toolsOf } from "./calls.ts";
 import { joinStatements, type Statement, splitScript } from "./shell.ts";
@@ -130,9 +131,20 @@ function guessRole(statement: string, stepName: string): Purpose["role"] & (Gate
   return kind ?? (/^make( -\S+)*$/.test(statement) ? "build" : "check");
 }
 
+/** A target's name may say nothing, or hide the tests, as in `make setup ci`. */
+function purposeOfTargets(byName: Purpose, commands: string[] = []): Purpose {
+  const calls = commands.flatMap((command) => splitScript(command) ?? []).flatMap(({ calls }) => calls);
+  const decisive = weightiest(calls.map(({ words }) => purposeOf(words)).filter(({ role }) => role !== "refused"));
+  if (byName.role === "install") return decisive?.role === "test" ? decisive : byName;
+  return byName.role === "unknown" && decisive && /^(test|typecheck|lint|format)$/.test(decisive.role)
+    ? decisive
+    : byName;
+}
+
 /** A package's script is judged by its name, and by its text where that has what cannot run or the name says nothing. */
 async function purposeWithScripts(call: string[], dir: string, files: Files): Promise<Purpose> {
   const purpose = purposeOf(call);
+  if (call[0] === "make") return purposeOfTargets(purpose, await makeCommands(files, dir, call.slice(1)));
   const [, name] = /^(?:npm|pnpm|yarn|bun) (?:run(?:-script)? )?([\w:.-]+)/.exec(plainCall(call)) ?? [];
   if (!name || purpose.role === "install") return purpose;
   const { scripts } = parseManifest(await files.read(joinPath(dir, "package.json")));

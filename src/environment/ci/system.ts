@@ -10,7 +10,7 @@ import { toRange } from "../versions.ts";
 const notNeeded =
   /^(sudo|apt-\S+|software-properties-common|ca-certificates|gnupg2?|lsb-release|git|curl|wget|tzdata)$/;
 const nothingToDo =
-  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm alias|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gem (update --system|install bundler))/;
+  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm (alias|install --alias)|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gem (update --system|install bundler))/;
 
 const valuesOf = (words: string[], option: RegExp) =>
   words.flatMap((word, at) => (option.test(words[at - 1] ?? "") ? [word] : []));

@@ -165,13 +165,20 @@ function chooseEntry(entries: JobReading[]): JobReading | undefined {
     const key = JSON.stringify([entry.parts, entry.tools.map(({ tool }) => tool)]);
     groups.set(key, [...(groups.get(key) ?? []), entry]);
   }
+  // What most entries run, but for its numbers, is the everyday check: `tox -e py38` and `py39`, not `py38-freeze`.
+  const shapeOf = ({ parts }: JobReading) => parts.map(({ command }) => command.replace(/[\d.]+/g, "")).join();
+  const shapes = entries.map(shapeOf);
   const worth = ([first, ...rest]: JobReading[]) => {
+    const own = first && shapeOf(first);
+    const alike = shapes.filter((shape) => shape === own).length;
     const roles = new Set(first?.parts.map(({ role }) => role));
     const checks = ["test", "test", "typecheck", "lint", "format"].filter((role) => roles.has(role as never));
     const isSettled = [first, ...rest].some((entry) =>
       entry?.tools.every(({ tool, range }) => !/^\d+\.\d+\.\d+$/.test(range) && intersect(range, settled[tool] ?? "*")),
     );
-    return checks.length * 1000 + rest.length + (isSettled ? 2.5 : 0) - (first?.unchecked.length ?? 0) * 100;
+    return (
+      checks.length * 1000 + (alike + rest.length) / 2 + (isSettled ? 2.5 : 0) - (first?.unchecked.length ?? 0) * 100
+    );
   };
   const [group = []] = [...groups.values()].sort((a, b) => worth(b) - worth(a));
   const [first] = group;

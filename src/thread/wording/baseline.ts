@@ -9,7 +9,8 @@ const LIST_LIMIT = 4000;
 /** How a gate that fails on a change compares with the base. Only `old` leaves the change ready. */
 export const comparisonSchema = z.object({
   gate: z.string(),
-  of: z.enum(["tests", "findings"]),
+  /** `failures` are some of each. */
+  of: z.enum(["tests", "findings", "failures"]),
   verdict: z.enum(["old", "new", "missing", "task", "most", "stopped", "incomparable"]),
   /** The first of the tests or findings that the verdict is about. */
   names: z.array(z.string()),
@@ -22,7 +23,8 @@ export type Comparison = z.infer<typeof comparisonSchema>;
 export const isCleared = (compared: Comparison[] | undefined, name: string) =>
   compared?.some(({ gate, verdict }) => gate === name && verdict === "old") ?? false;
 
-const amount = ({ of, count: total }: Comparison) => count(total, of === "tests" ? "failing test" : "finding");
+const amount = ({ of, count: total }: Comparison) =>
+  count(total, { tests: "failing test", findings: "finding", failures: "failure" }[of]);
 
 export const baselineWords = {
   narrowed: (gate: string) =>

@@ -1,37 +1,96 @@
+import picomatch from "picomatch";
+import { plainCall, purposeOf } from "../../environment/ci/calls.ts";
 import { parseManifest } from "../../environment/conventions/node.ts";
-import { joinPath } from "../../environment/files.ts";
+import { type Files, joinPath } from "../../environment/files.ts";
+import { makeCommands, toxCommands } from "../../environment/recipes.ts";
 import type { Gate } from "../../environment/types.ts";
-import type { GitReader } from "../../git/types.ts";
 import { mayHaveWritten } from "./reports/index.ts";
 import type { Report } from "./reports/report.ts";
 
 const MAX_DEPTH = 5;
-const checksNothing = /^(#|(echo|cd|popd|fi|done|exit|rm|cat|coverage (xml|html|combine))\b)/;
-/** Programs that run a list of commands which Kody does not read, and stop at the first that fails. */
-const runsUnseenCommands =
-  /^(\w+=\S* )*((uvx?|poetry|run|python3?|-m|bundle|exec) )*(g?make|just|task|rake|tox|nox|(ba)?sh|\S+\.sh|(\.\/)?scripts?\/\S+)( |$)/;
+const MAX_COMMANDS = 500;
+const checksNothing = /^(#|(echo|cd|popd|else|fi|done|exit|rm|cat)\b)/;
+/** Programs that run a list of commands, and stop at the first that fails. */
+const runsCommands =
+  /^(g?make|just|task|rake|tox|nox|turbo|nx|lerna|run-[sp]|npm-run-all|pnpm.* (-r|--recursive)|(ba)?sh|\S+\.sh|(\.\/)?scripts?\/\S+)( |$)/;
+const loop = /(^|[;\s])(for|while) .*\bdo\b|^\s*do\b|\bxargs\b/m;
 
-/** A gate's commands in order, with those of the package's scripts in place of their names. */
-export async function commandsOf(git: GitReader, tree: string, { command, dir = "" }: Gate): Promise<string[]> {
-  const { scripts } = parseManifest((await git.readFile(tree, joinPath(dir, "package.json"))) ?? "");
-  const expand = (script: string, depth: number): string[] =>
-    script
+const wordsOf = (command: string) => command.replace(/^(\w+=\S* +)+/, "").split(/\s+/);
+const callOf = (command: string) => plainCall(wordsOf(command));
+
+/** The commands that one stands for. Undefined if it is a plain one, or they cannot be told. */
+type Reader = (command: string) => Promise<string[] | undefined>;
+
+async function unfold(script: string, read: Reader): Promise<string[]> {
+  let count = 0;
+  async function expand(text: string, depth: number): Promise<string[]> {
+    const lines = text
       .replaceAll("\\\n", " ")
       .split(/&&|\n/)
       .map((line) => line.trim())
-      .filter((line) => line && !checksNothing.test(line))
-      .flatMap((line) => {
-        const [, name = ""] =
-          /^(?:npm|pnpm|yarn|bun)(?: -\S+)*(?: run(?:-script)?)?(?: -\S+)* ([\w:.-]+)/.exec(line) ?? [];
-        if (!Object.hasOwn(scripts, name) || depth === MAX_DEPTH) return [line];
-        return [`pre${name}`, name, `post${name}`].flatMap((each) => expand(scripts[each] ?? "", depth + 1));
-      });
-  return expand(command, 0);
+      .filter((line) => line && !checksNothing.test(line) && purposeOf(wordsOf(line)).role !== "report");
+    const commands: string[] = [];
+    for (const line of lines) {
+      const inner = depth < MAX_DEPTH && ++count < MAX_COMMANDS ? await read(line) : undefined;
+      commands.push(...(inner ? await expand(inner.join("\n"), depth + 1) : [line]));
+    }
+    return commands;
+  }
+  return expand(script, 0);
 }
 
-/** In `jest && eslint .`, an old failure of the first would hide a new one of the second. */
-export function commandAfterFailure(commands: string[], report: Report): string | undefined {
-  const writers = commands.flatMap((command, index) => (mayHaveWritten(command, report) ? [index] : []));
-  const [failed = "", next] = commands.slice(writers[0] ?? 0);
-  return next ?? (runsUnseenCommands.test(failed) ? `the rest of ${failed}` : undefined);
+async function packageScripts(files: Files, dir: string): Promise<Reader> {
+  const { scripts } = parseManifest(await files.read(joinPath(dir, "package.json")));
+  return async (command) => {
+    const [program = "", ...patterns] = wordsOf(command.replace(/["']/g, ""));
+    if (/^(run-[sp]|npm-run-all)$/.test(program)) {
+      // Its patterns are globs, with a colon where a path has a slash.
+      const asPath = (name: string) => name.replaceAll(":", "/");
+      const named = (pattern: string) =>
+        Object.keys(scripts).filter((name) => picomatch.isMatch(asPath(name), asPath(pattern)));
+      return patterns
+        .filter((word) => /^[\w*]/.test(word))
+        .flatMap(named)
+        .map((name) => `npm run ${name}`);
+    }
+    const [, name = ""] =
+      /^(?:npm|pnpm|yarn|bun)(?: -\S+)*(?: run(?:-script)?)?(?: -\S+)* ([\w:.-]+)/.exec(command) ?? [];
+    if (!Object.hasOwn(scripts, name) || runsCommands.test(command)) return undefined;
+    return [`pre${name}`, name, `post${name}`].map((each) => scripts[each] ?? "");
+  };
+}
+
+/** A gate's commands in order, with those of the package's scripts in place of their names. */
+export async function commandsOf(files: Files, { command, dir = "" }: Gate): Promise<string[]> {
+  return unfold(command, await packageScripts(files, dir));
+}
+
+/** The same, down through Makefiles, tox and shell scripts. */
+export async function chainOf(files: Files, { command, dir = "" }: Gate): Promise<string[]> {
+  const readPackage = await packageScripts(files, dir);
+  return unfold(command, async (line) => {
+    const [program = "", ...words] = callOf(line).split(" ");
+    const script = await files.read(joinPath(dir, /^(ba)?sh$/.test(program) ? (words[0] ?? "") : program));
+    const commands = /^g?make$/.test(program)
+      ? await makeCommands(files, dir, words)
+      : program === "tox"
+        ? await toxCommands(files, dir, words)
+        : /^#!.*sh\b/.test(script)
+          ? [script]
+          : await readPackage(line);
+    // The last command of a loop is not the last to run, and after a `cd` the files are other ones.
+    return commands?.some((each) => loop.test(each) || /\bcd .*\b(make|tox)\b/.test(each)) ? undefined : commands;
+  });
+}
+
+/**
+ * In `jest && eslint .`, an old failure of the first would hide a new one of the second. Gives the command that failed,
+ * which is empty if that cannot be told, and the first that it may have kept from running.
+ */
+export function findStop(commands: string[], report: Report): { failed: string; next: string } | undefined {
+  const writer = commands.findIndex((command) => mayHaveWritten(command, report));
+  const [failed = "", next] = commands.slice(Math.max(0, writer));
+  if (runsCommands.test(callOf(failed))) return { failed: "", next: next ?? `the rest of ${failed}` };
+  const isSure = writer >= 0 && commands.lastIndexOf(failed) === writer;
+  return next ? { failed: isSure ? failed : "", next } : undefined;
 }

@@ -26,15 +26,13 @@ interface Sides {
   changedPaths: string[];
   /** Test files from which the diff removes a test, or in which it skips one. */
   weakenedFiles: string[];
-  /** A command of the gate that its failure kept from running. */
-  neverRan?: string | undefined;
   /** The words of the task, or true if it is to mend whatever fails. */
   task: string | true;
 }
 
 /** Judges a gate that fails on a change by what it does on the base. */
 export function compare(sides: Sides): Comparison {
-  const { gate, change, base, flaky = [], changedPaths, neverRan, task } = sides;
+  const { gate, change, base, flaky = [], changedPaths, task } = sides;
   const verdict = (kind: Comparison["verdict"], names: string[] = [], count = names.length): Comparison => ({
     gate,
     of: change?.of ?? "tests",
@@ -64,7 +62,6 @@ export function compare(sides: Sides): Comparison {
     }
     if (change.failed.length >= change.passedCount) return verdict("most", change.failed);
   }
-  if (neverRan) return verdict("stopped", [neverRan]);
   const wanted = task === true ? change.failed : askedFor(change, task);
   return wanted.length > 0 ? verdict("task", wanted) : verdict("old", change.failed);
 }

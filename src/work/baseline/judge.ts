@@ -1,17 +1,21 @@
 import { z } from "zod";
 import { withPreparation } from "../../environment/affected.ts";
+import { filesAt } from "../../environment/files.ts";
 import type { Gate } from "../../environment/types.ts";
 import { issueSchema } from "../../github/schemas.ts";
 import type { Comparison } from "../../thread/wording/baseline.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
 import type { Work } from "../work.ts";
-import { commandAfterFailure, commandsOf } from "./commands.ts";
+import { chainOf, findStop } from "./commands.ts";
 import { beyond, compare, namesAll } from "./compare.ts";
+import { goPast, wentPast } from "./go-past.ts";
 import { type Observation, observationSchema, observe } from "./observe.ts";
 import { baselineAt } from "./store.ts";
 
 /** More new failures than this are no flake, and a slower gate is not worth running again and again. */
 const FLAKES = { most: 3, slowestMs: 3 * 60_000, triesOnBase: 4 };
+/** Each command with old failures costs another run of its gate, and one of the base. */
+const MAX_STOPS = 3;
 
 interface Change {
   tree: string;
@@ -73,15 +77,17 @@ class Judge {
   constructor(
     private readonly work: Work,
     private readonly change: Change,
+    /** Commands with old failures, which its runs go past. */
+    private readonly past: string[] = [],
   ) {}
 
   async runOnBase(names: string[], round = 0): Promise<Observation[]> {
     const { work, change } = this;
     const { journal, progress } = work.attempt;
-    const at = { scope: "", step: "gates", key: `listed ${change.base} ${names} ${round}` };
+    const at = { scope: "", step: "gates", key: `listed ${change.base} ${names} ${[round, ...this.past]}` };
     return journal.once(at, z.array(observationSchema), async () => {
       progress.activity("Checking whether the base fails too");
-      return this.list({ tree: await work.mirror.treeOf(change.base), parents: [change.base] }, names);
+      return this.observe({ tree: await work.mirror.treeOf(change.base), parents: [change.base] }, names);
     });
   }
 
@@ -98,13 +104,40 @@ class Judge {
       report = listed && { ...listed, failed: [...listed.failed, ...once] };
     }
     const tests = await changedTests(store, change.base, change.tree);
+    const chain = await chainOf(await filesAt(store, change.tree), gate);
+    const stop =
+      report &&
+      findStop(
+        chain.filter((command) => !this.past.includes(command)),
+        report,
+      );
     const sides = {
       ...{ gate: gate.name, change: report, base: base.report, flaky, changedPaths: change.changedPaths },
       weakenedFiles: tests.filter(({ how }) => how !== "changed").map(({ path }) => path),
-      neverRan: report && commandAfterFailure(await commandsOf(store, change.tree, gate), report),
     };
-    const comparison = compare({ ...sides, task: "" });
-    return comparison.verdict === "old" ? compare({ ...sides, task: await this.task() }) : comparison;
+    let comparison = compare({ ...sides, task: "" });
+    if (comparison.verdict === "old") comparison = compare({ ...sides, task: await this.task() });
+    if (comparison.verdict !== "old" || !stop) return comparison;
+    const rest = await this.compareRest(gate, stop.failed);
+    if (rest === "passes") return comparison;
+    if (rest?.verdict !== "old") return rest ?? { ...comparison, verdict: "stopped", names: [stop.next], count: 1 };
+    // Where the wrong command was taken for the one that failed, the same failures have come again.
+    const more = beyond(rest.names, comparison.names);
+    if (more.length === 0) return comparison;
+    const of = rest.of === comparison.of ? rest.of : "failures";
+    return { ...comparison, of, names: [...comparison.names, ...more], count: comparison.count + rest.count };
+  }
+
+  /** What the commands after an old failure come to, once that one no longer stops them. Undefined if it still does. */
+  private async compareRest(gate: Gate, failed: string): Promise<Comparison | "passes" | undefined> {
+    if (!failed || this.past.length === MAX_STOPS) return undefined;
+    const judge = new Judge(this.work, this.change, [...this.past, failed]);
+    const { tree, parents } = this.change;
+    const [run] = (await judge.observe({ tree, parents }, [gate.name], false)).filter(({ name }) => name === gate.name);
+    if (run?.passed) return "passes";
+    if (!run?.output.includes(wentPast(judge.past.length))) return undefined;
+    const base = (await judge.runOnBase([gate.name])).find(({ name }) => name === gate.name);
+    return base && !base.passed ? judge.compare(gate, run, base) : undefined;
   }
 
   /** The new failures, if each passes at a second try and also fails now and then on the base. Otherwise none. */
@@ -129,15 +162,21 @@ class Judge {
     const { tree, parents } = this.change;
     const listed =
       this.listings.get(name) ??
-      this.list({ tree, parents }, [name]).then((all) => all.find((each) => each.name === name));
+      this.observe({ tree, parents }, [name]).then((all) => all.find((each) => each.name === name));
     this.listings.set(name, listed);
     return listed;
   }
 
-  private async list(position: { tree: string; parents: string[] }, names: string[]): Promise<Observation[]> {
+  private async observe(
+    position: { tree: string; parents: string[] },
+    names: string[],
+    lists = true,
+  ): Promise<Observation[]> {
     const isWanted = ({ name }: Gate) => names.includes(name);
-    const gates = withPreparation(this.change.gates, isWanted);
-    return observe(await this.work.clones(), position, gates, isWanted);
+    const gates = withPreparation(this.change.gates, isWanted).map((gate) =>
+      isWanted(gate) && this.past.length > 0 ? goPast(gate, this.past) : gate,
+    );
+    return observe(await this.work.clones(), position, gates, (gate) => lists && isWanted(gate));
   }
 
   private async task(): Promise<string | true> {

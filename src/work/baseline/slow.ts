@@ -1,3 +1,4 @@
+import { filesAt } from "../../environment/files.ts";
 import type { Gate } from "../../environment/types.ts";
 import type { Work } from "../work.ts";
 import { commandsOf } from "./commands.ts";
@@ -20,11 +21,11 @@ export async function narrowSlowGates(
       (await kept.get(gate))?.timedOut ??
       overview?.gates.some(({ name, result }) => name === gate.name && result === "times out");
     if (!isSlow) continue;
-    const [commands, entries] = await Promise.all([commandsOf(store, change.tree, gate), store.entries(change.tree)]);
-    const narrowed = narrow(gate, commands, {
+    const files = await filesAt(store, change.tree);
+    const narrowed = narrow(gate, await commandsOf(files, gate), {
       base: change.base,
       changed: change.changedPaths,
-      paths: [...entries.keys()],
+      paths: [...files.paths],
     });
     if (narrowed) narrower.set(gate.name, narrowed);
   }

@@ -7,7 +7,7 @@ export const UNFORMATTED = "is not formatted";
 export const CLIPPY_MARK = "kody: every lint, as a warning";
 
 export const linters =
-  /\b(eslint|xo|standard|(vue-)?tsc|prettier|ruff|flake8|pylint|mypy|pyright|black|clippy|go vet|staticcheck|golangci-lint)\b/;
+  /\b(eslint|xo|standard|biome|oxlint|tsd|(vue-)?tsc|prettier|ruff|flake8|pylint|mypy|pyright|black|clippy|go vet|staticcheck|golangci-lint)\b/;
 
 const FILE = String.raw`(?<file>[^\s:(]+\.\w+)`;
 
@@ -15,12 +15,13 @@ const oneLine = [
   String.raw`^${FILE}\(\d+,\d+\): (?<message>error .+)`,
   String.raw`^\s*${FILE}:\d+(?::\d+)?(?::| -) (?!note: )(?<message>.+)`,
   String.raw`^::(?:error|warning) .*?file=(?<file>[^,]+),.*?::(?:\S+:\d+:\d+: )?(?<message>.+)`,
+  String.raw`^${FILE}(?::\d+:\d+)? (?:format|(?<message>[\w/]+))(?: +FIXABLE)? +━+$`,
   String.raw`^(?:\[warn\]|[Ww]ould reformat:?) ${FILE}$`,
 ].map((pattern) => new RegExp(pattern));
 
 /** The tool gave up before it had seen everything, or kept findings back. */
 const stoppedEarly =
-  /errors prevented further checking|error TS(1\d{3}|[56]0\d\d|2688|18003):|^error\[E\d+\]|\(typecheck\)$|^vet: |Traceback \(most/m;
+  /errors prevented further checking|^Diagnostics not shown: | parse ━|error TS(1\d{3}|[56]0\d\d|2688|18003):|^error\[E\d+\]|\(typecheck\)$|^vet: |Traceback \(most/m;
 
 /** Linters' and type checkers' findings, each as its file and message. Line numbers move with every edit. */
 export function parseFindings(whole: string): Report | undefined {

@@ -3,7 +3,7 @@ import { compiledRunners } from "./compiled.ts";
 import { linters, parseFindings } from "./findings.ts";
 import { javascriptRunners } from "./javascript.ts";
 import { pythonRunners } from "./python.ts";
-import type { Report } from "./report.ts";
+import { all, type Report } from "./report.ts";
 
 const runners = [...javascriptRunners, ...pythonRunners, ...compiledRunners];
 
@@ -32,7 +32,9 @@ export function readReport(raw: string): Report | undefined {
           passedCount: parts.reduce((sum, { passedCount }) => sum + passedCount, 0),
           isWhole: parts.every(({ isWhole }) => isWhole),
         };
-  return report && { ...report, isWhole: report.isWhole && !failsBesides.test(output) };
+  // tox goes on to its next environment, whose failure may be in words that no parser knows.
+  const hasOneCause = all(output, /^(?: {2}(\S+): FAIL code|ERROR: {3}(\S+): )/gm).length <= 1;
+  return report && { ...report, isWhole: report.isWhole && hasOneCause && !failsBesides.test(output) };
 }
 
 /** Whether this command starts a tool that could have written the report. */

@@ -1,0 +1,95 @@
+import { type Files, joinPath } from "./files.ts";
+
+/** What `make` and `tox` run, as far as their files tell without being run. */
+
+const MAX_LINES = 200;
+const MAX_DEPTH = 10;
+
+/** Makefiles whose rules may come from elsewhere, or count only under a condition. */
+const unreadable = /^(-?s?include |\$\((eval|call|foreach) |\.ONESHELL)/m;
+const variable = /\$(?:\((\w+)\)|\{(\w+)\})/g;
+
+/** The commands of `make WORDS`, with those of the prerequisites first. Undefined if the Makefile does not tell them all. */
+export async function makeCommands(files: Files, dir: string, words: string[]): Promise<string[] | undefined> {
+  const file = ["GNUmakefile", "makefile", "Makefile"].map((name) => joinPath(dir, name)).find(files.has);
+  if (!file || words.some((word) => /^-(?!(s|k|j\d*|-silent)$)/.test(word))) return undefined;
+  const text = (await files.read(file)).replaceAll("\r\n", "\n").replace(/\\\n[ \t]*/g, " ");
+  if (unreadable.test(text)) return undefined;
+
+  const assigned = [
+    ...text.matchAll(/^(?:export )?([\w.]+)[ \t]*[:?]{0,2}=[ \t]*(.*)$/gm),
+    ...words.flatMap((word) => [...word.matchAll(/^(\w+)=(.*)$/g)]),
+  ];
+  const values = new Map([["MAKE", "make"], ...assigned.map(([, name = "", value = ""]) => [name, value] as const)]);
+  const fill = (line: string, depth = 0): string =>
+    depth > 3 || line.length > 2000
+      ? line
+      : line.replace(variable, (whole, a, b) =>
+          values.has(a ?? b) ? fill(values.get(a ?? b) ?? "", depth + 1) : whole,
+        );
+
+  const rules = new Map<string, { needs: string[]; recipe: string[] }>();
+  // A recipe goes on past comments and conditions. Both sides of a condition are taken to run.
+  const rule = /^([^\s#:=][^#:=\n]*)::?(?![=:])([^#\n]*).*((?:\n(?:\t.*|#.*|(?:ifn?eq|ifn?def|else|endif)\b.*|$))*)/gm;
+  for (const [, targets = "", rest = "", body = ""] of text.matchAll(rule)) {
+    const [needs = "", ...inline] = rest.split(";");
+    const recipe = [inline.join(";"), ...body.split("\n").filter((line) => line.startsWith("\t"))];
+    for (const target of fill(targets).trim().split(/\s+/)) {
+      const known = rules.get(target) ?? { needs: [], recipe: [] };
+      if (!needs.includes("=")) known.needs.push(...(fill(needs).match(/[^\s|]+/g) ?? []));
+      known.recipe.push(...recipe.map((line) => line.trim().replace(/^[@+]+ */, "")).filter(Boolean));
+      rules.set(target, known);
+    }
+  }
+
+  const named = words.filter((word) => !/^-|=/.test(word));
+  const usual = values.get(".DEFAULT_GOAL") ?? [...rules.keys()].find((name) => !/^\.|%/.test(name)) ?? "";
+  const goals = named.length > 0 ? named : [usual.trim()];
+  const done = new Set<string>();
+  const commandsOf = (target: string, depth: number): string[] => {
+    const found = done.has(target) || depth > MAX_DEPTH ? undefined : rules.get(target);
+    done.add(target);
+    return found ? [...found.needs.flatMap((need) => commandsOf(need, depth + 1)), ...found.recipe] : [];
+  };
+  const commands = goals.flatMap((goal) => commandsOf(goal, 0));
+  const isKnown = goals.every((goal) => rules.has(goal)) && commands.length <= MAX_LINES;
+  return isKnown ? commands.map((line) => fill(line).trim()) : undefined;
+}
+
+/**
+ * The commands that `tox WORDS` runs in an environment: its own section's, or else the common ones. A command for some
+ * factors alone counts unless the one environment that is named lacks them.
+ */
+export async function toxCommands(files: Files, dir: string, words: string[]): Promise<string[] | undefined> {
+  const [ini = "", ...tomls] = await Promise.all(
+    ["tox.ini", "tox.toml", "pyproject.toml"].map((name) => files.read(joinPath(dir, name))),
+  );
+  const name = /(?:^| )-e ?([\w.-]+)(?: |$)/.exec(words.join(" "))?.[1];
+  const text = [ini, ...tomls].find((each) => /^\[(testenv|(tool\.tox\.)?env_run_base)\]/m.test(each)) ?? "";
+  const sections = text.replaceAll("\r\n", "\n").split(/^(?=\[[^[\n]+\][ \t]*$)/m);
+  const setting = (key: string) => {
+    const heads = [`[testenv:${name}]`, `env.${name}]`, "[testenv]", "env_run_base]"];
+    const own = heads.flatMap((head) => sections.filter((each) => each.split("\n")[0]?.trim().endsWith(head)));
+    const pattern = new RegExp(String.raw`^${key}[ \t]*=(.*(?:\n(?:[ \t\]#].*|$))*)`, "m");
+    return own.map((section) => pattern.exec(section)?.[1]).find((value) => value !== undefined);
+  };
+  const commands = setting("commands");
+  if (commands === undefined || /\{\[|replace *= *"ref"/.test(commands)) return undefined;
+  const all = `${commands}\n${setting("commands_post") ?? ""}`;
+  // In TOML, each command is a list of words.
+  if (/^\s*\[/.test(commands)) {
+    return all
+      .split(/\],?\s*(?:#.*\s*)*\[/)
+      .map((list) => [...list.matchAll(/"([^"]*)"/g)].map(([, word]) => word).join(" "));
+  }
+  const factors = name?.split("-");
+  return all
+    .replace(/\\\n\s*/g, " ")
+    .split("\n")
+    .flatMap((line) => {
+      const [, condition, command = ""] = /^\s*(?:([\w!,.-]+): )?\s*(.*)$/.exec(line) ?? [];
+      const holds = (factor: string) => factors?.includes(factor.replace("!", "")) !== factor.startsWith("!");
+      const applies = !condition || !factors || condition.split(",").some((all) => all.split("-").every(holds));
+      return applies && command && !command.startsWith("#") ? [command] : [];
+    });
+}
