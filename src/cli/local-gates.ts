@@ -6,7 +6,7 @@ import { serverConfigSchema } from "../config/server-config.ts";
 import { createMirrors } from "../git/index.ts";
 import { createSandboxHost } from "../sandbox/index.ts";
 import { createWorkspaces, detectProject } from "../workspace/index.ts";
-import type { GateResult } from "../workspace/types.ts";
+import type { Gate, GateResult } from "../workspace/types.ts";
 
 interface Options {
   repo: Repository;
@@ -17,8 +17,20 @@ interface Options {
   onNews?(text: string): void;
 }
 
-/** Installs a commit of a simulated repository and runs all its gates, as a worker would. It leaves nothing in `dataDir`. */
-export async function runGatesLocally(options: Options): Promise<GateResult[]> {
+export interface LocalGates {
+  /** The project's own. */
+  all: Gate[];
+  /** On a fresh clone of any commit of the repository. */
+  run(commit: string, gates: Gate[]): Promise<GateResult[]>;
+}
+
+/** Installs a commit of a simulated repository and runs all its gates, as a worker would. */
+export function runGatesLocally(options: Options): Promise<GateResult[]> {
+  return withLocalGates(options, ({ all, run }) => run(options.commit, all));
+}
+
+/** Lends the environment that `options.commit` describes. It leaves nothing in `dataDir`. */
+export async function withLocalGates<T>(options: Options, use: (gates: LocalGates) => Promise<T>): Promise<T> {
   const { repo, commit, dataDir, environment, signal, onNews = () => {} } = options;
   const log = pino({ level: "silent" });
   const limits = serverConfigSchema.parse({}).sandbox;
@@ -30,17 +42,20 @@ export async function runGatesLocally(options: Options): Promise<GateResult[]> {
     const mirror = createMirrors({ dataDir, environment }).open(1, remote);
     await mirror.ensure(commit);
     const { config } = parseRepoConfig(await mirror.readFile(commit, repoConfigFile));
+    const project = await detectProject(mirror, { trustedCommit: commit, config, secrets: {} });
     const clones = workspaces.open({
       ...{ runId: "base", repoId: 1, defaultBranch: repo.defaultBranch, trustedCommit: commit, mirror, config, signal },
       ...{ hosts: [], mounts: [], secrets: {}, onActivity: onNews },
       onRefusedHost: (host) =>
         onNews(`The sandbox may not reach ${host}. Allow it under network.hosts in ${repoConfigFile}.`),
       store: await mirror.openStore("base"),
-      project: await detectProject(mirror, { trustedCommit: commit, config, secrets: {} }),
+      project,
     });
-    return await clones
-      .runGates({ tree: await mirror.treeOf(commit), parents: [commit] })
-      .finally(() => clones.close());
+    const run: LocalGates["run"] = async (head, gates) => {
+      await mirror.ensure(head);
+      return clones.runGates({ tree: await mirror.treeOf(head), parents: [head] }, gates);
+    };
+    return await use({ all: project.gates, run }).finally(() => clones.close());
   } finally {
     await workspaces.close();
     await sandboxHost.remove(dataDir);
