@@ -100,6 +100,8 @@ class FaultList<F extends Frequency> {
 export class Faults {
   /** Added to each of the App's requests. */
   latencyMs = 0;
+  /** False plays an Enterprise Server without web commit signing. */
+  signsCommits = true;
   readonly #requests = new FaultList<RequestFault>();
   readonly #deliveries = new FaultList<DeliveryFault>();
   readonly #pushes = new FaultList<PushFault>();
@@ -123,6 +125,7 @@ export class Faults {
 
   clear(): void {
     this.latencyMs = 0;
+    this.signsCommits = true;
     for (const list of [this.#requests, this.#deliveries, this.#pushes, this.#lags]) list.clear();
   }
 

@@ -2,6 +2,7 @@ import picomatch from "picomatch";
 import type { Actor } from "./auth.ts";
 import { commitsBetween } from "./git/history.ts";
 import { noSha } from "./git/objects.ts";
+import { isVerified } from "./git/signatures.ts";
 import { branches } from "./git/storage.ts";
 import type { Repo, Ruleset } from "./model.ts";
 
@@ -25,7 +26,7 @@ function fits({ parameters }: Ruleset["rules"][number], text: string): boolean {
   return (plain[operator] ?? new RegExp(pattern).test(text)) !== negate;
 }
 
-/** The rule that a push breaks, in GitHub's words. No commit here is signed. */
+/** The rule that a push breaks, in GitHub's words. */
 export function violatedRule(repo: Repo, actor: Actor, ref: string, sha: string): string | undefined {
   const branch = ref.slice("refs/heads/".length);
   const rules = rulesetsFor(repo, branch)
@@ -44,7 +45,8 @@ export function violatedRule(repo: Repo, actor: Actor, ref: string, sha: string)
     const [subject, texts = []] = patterned[rule.type] ?? [];
     if (!texts.every((text) => fits(rule, text)))
       return `${subject} must match a given pattern: ${rule.parameters?.pattern}`;
-    if (rule.type === "required_signatures" && commits.length > 0) return "Commits must have verified signatures.";
+    if (rule.type === "required_signatures" && !commits.every(isVerified))
+      return "Commits must have verified signatures.";
     if (rule.type === "creation" && !repo.refs.has(ref)) return "Cannot create ref due to creations being restricted.";
     if (rule.type === "update" && repo.refs.has(ref)) return "Cannot update this protected ref.";
   }

@@ -259,10 +259,11 @@ export const repoConfigSchema = z
       staleDays: count.default(7).describe("Days without activity after which a pull request is idle."),
       reportIssueNumber: z.int().positive().optional().describe("The issue that gets the report."),
     }),
-    git: section("Branches.", {
+    git: section("Branches and commits.", {
       defaultBranch: blankAsAbsent(text).describe(
         "The base for branches, pull requests and releases. Absent: the repository's default branch.",
       ),
+      signOff: z.boolean().default(false).describe("Ends each commit with the App's `Signed-off-by` line."),
     }),
     github: section("Accepted, though Kody takes the repository's identity from GitHub.", {
       owner: blankAsAbsent(text).describe("Not needed: the owner comes from GitHub."),

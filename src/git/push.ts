@@ -3,7 +3,7 @@ import { packFiles } from "./bare.ts";
 import { checkId, checkRef } from "./names.ts";
 import type { Git } from "./process.ts";
 import { overWorkflows, transfer, transferFailure } from "./transport.ts";
-import type { GitReader, Mirror, Remote, RunStore } from "./types.ts";
+import type { GitReader, Mirror, Remote } from "./types.ts";
 
 /**
  * Git sends the whole history if every branch on the remote has moved to a commit that it lacks. Above this size,
@@ -27,11 +27,22 @@ export class WorkflowsRefused extends KodyError {
   }
 }
 
-export async function pushBranch(
-  { git, store, mirror, remote }: { git: Git; store: GitReader; mirror: Mirror; remote: Remote },
-  { branch, commit, expected }: Parameters<RunStore["push"]>[0],
+interface Ends {
+  git: Git;
+  store: GitReader;
+  mirror: Mirror;
+  remote: Remote;
+}
+
+const nameOf = (ref: string) => checkRef(ref).replace(/^refs\/heads\//, "");
+
+export async function pushRef(
+  { git, store, mirror, remote }: Ends,
+  ref: string,
+  commit: string,
+  expected: string | null,
 ): Promise<void> {
-  const ref = checkRef(`refs/heads/${branch}`);
+  const branch = nameOf(ref);
   // The lease below would let git rewrite history, so this check is what makes the push a fast-forward.
   if (expected !== null && !(await store.isAncestor(expected, commit))) {
     throw new KodyError("branch-moved", `Kody's commit does not build on ${short(expected)}, the tip of ${branch}.`);
@@ -72,11 +83,8 @@ export async function pushBranch(
   });
 }
 
-export async function deleteBranch(
-  { git, mirror, remote }: { git: Git; mirror: Mirror; remote: Remote },
-  { branch, expected }: Parameters<RunStore["deleteBranch"]>[0],
-): Promise<void> {
-  const ref = checkRef(`refs/heads/${branch}`);
+export async function deleteRef({ git, mirror, remote }: Ends, ref: string, expected: string): Promise<void> {
+  const branch = nameOf(ref);
   const lease = `--force-with-lease=${ref}:${checkId(expected)}`;
   const result = await transfer(git, remote, ["push", lease, "--", remote.url, `:${ref}`]);
   if (result.exitCode === 0) return;

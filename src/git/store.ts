@@ -4,12 +4,13 @@ import type { Environment } from "../config/environment.ts";
 import { KodyError } from "../errors.ts";
 import { createBareRepository } from "./bare.ts";
 import type { Remember } from "./cache.ts";
+import { parseCommit, readBlobs, treeEdits } from "./commits.ts";
 import { removeFolder, uniqueName } from "./folders.ts";
 import { checkId } from "./names.ts";
 import { type Git, type GitOptions, gitFailure, gitIn, megabytes, soundsDamaged } from "./process.ts";
-import { deleteBranch, pushBranch } from "./push.ts";
+import { deleteRef, pushRef } from "./push.ts";
 import { createReader } from "./reader.ts";
-import type { Mirror, Remote, RunStore } from "./types.ts";
+import type { Commit, Mirror, Remote, RunStore } from "./types.ts";
 
 export const MAX_PACK_BYTES = 50 * 2 ** 20;
 /** A pack's header and checksum, with no object between them. */
@@ -36,6 +37,15 @@ export async function createStore({ folder, mirror, remote, environment, remembe
   });
   const reader = createReader(git, join(folder, "objects"), remember);
   const line = async (args: string[], options?: GitOptions) => (await git(args, options)).stdout.toString().trim();
+
+  const ends = { git, store: reader, mirror, remote };
+
+  /** What was just written need not be asked of git again. */
+  function noted(commit: string, { tree, parents }: Omit<Commit, "message">): string {
+    void remember(`tree ${commit}`, async () => tree);
+    for (const parent of parents) void remember(`ancestor ${parent} ${commit}`, async () => true);
+    return commit;
+  }
 
   /** `rows` are in the format of `git update-index -z --index-info`. */
   async function editTree(treeish: string, rows: Buffer): Promise<string> {
@@ -97,11 +107,15 @@ export async function createStore({ folder, mirror, remote, environment, remembe
         env: { ...env, TZ: "UTC" },
         input: `${message.replaceAll("\0", "").trimEnd()}\n`,
       });
-      // What was just written need not be asked of git again.
-      void remember(`tree ${commit}`, async () => tree);
-      for (const parent of parents) void remember(`ancestor ${parent} ${commit}`, async () => true);
-      return commit;
+      return noted(commit, { tree, parents });
     },
+
+    writeCommit: async (object) =>
+      noted(await line(["hash-object", "-t", "commit", "-w", "--stdin"], { input: object }), parseCommit(object)),
+
+    treeEdits: (from, to, { recursive }) => treeEdits(git, from, to, recursive),
+
+    readBlobs: (ids, maxBytes) => readBlobs(git, ids, maxBytes),
 
     async writeFiles(treeish, files) {
       const entries = await reader.entries(treeish);
@@ -131,9 +145,15 @@ export async function createStore({ folder, mirror, remote, environment, remembe
       return { tree: checkId(tree), isClean: exitCode === 0, conflicted };
     },
 
-    push: (push) => pushBranch({ git, store: reader, mirror, remote }, push),
+    push: ({ branch, commit, expected }) => pushRef(ends, `refs/heads/${branch}`, commit, expected),
 
-    deleteBranch: (deletion) => deleteBranch({ git, mirror, remote }, deletion),
+    async stage(commit) {
+      const ref = `refs/kody/${checkId(commit)}`;
+      await pushRef(ends, ref, commit, null);
+      return () => deleteRef(ends, ref, commit);
+    },
+
+    deleteBranch: ({ branch, expected }) => deleteRef(ends, `refs/heads/${branch}`, expected),
 
     close: () => removeFolder(folder),
   };

@@ -26,6 +26,19 @@ export interface TreeEntry {
   id: string;
 }
 
+/** Sets a path in a tree, or with no `id` deletes it. A folder's mode is `040000`. */
+export interface TreeEdit {
+  path: string;
+  mode: string;
+  id: string | null;
+}
+
+export interface Commit {
+  tree: string;
+  parents: string[];
+  message: string;
+}
+
 /** Reading from a bare repository on the host. Revisions are full object ids. */
 export interface GitReader {
   /** Where its objects lie on the host, for a sandbox to borrow read-only. */
@@ -77,6 +90,12 @@ export interface RunStore extends GitReader {
   isValidGitFile(name: ".gitmodules" | ".gitattributes", file: TreeEntry): Promise<boolean>;
   /** The same input gives the same commit id, so a repeated step makes no second commit. */
   commit(commit: { tree: string; parents: string[]; message: string; author: Identity; date: string }): Promise<string>;
+  /** Takes in a commit object that was made elsewhere, and gives its id. */
+  writeCommit(object: string): Promise<string>;
+  /** What turns one tree into another. Unless `recursive`, a changed folder is one edit. */
+  treeEdits(from: string, to: string, options: { recursive: boolean }): Promise<TreeEdit[]>;
+  /** In the order of `ids`. Fails with `limit` past `maxBytes`. */
+  readBlobs(ids: string[], maxBytes: number): Promise<Buffer[]>;
   /** A tree like `treeish`, with these files' text replaced or added. */
   writeFiles(treeish: string, files: Record<string, string>): Promise<string>;
   /** A tree like `treeish`, with these paths as `source` has them, or gone if it has none. */
@@ -90,6 +109,8 @@ export interface RunStore extends GitReader {
    * the commit, also if it already had. Fails with `branch-moved`, `permission` or `push-rejected`.
    */
   push(push: { branch: string; commit: string; expected: string | null }): Promise<void>;
+  /** Uploads a commit under a ref that is no branch, so that it starts no CI. Gives what deletes that ref. */
+  stage(commit: string): Promise<() => Promise<void>>;
   /** Deletes a branch, and only while its tip is `expected`. One that is gone is no error. */
   deleteBranch(deletion: { branch: string; expected: string }): Promise<void>;
   /** Removes the store's files. */

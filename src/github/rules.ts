@@ -59,7 +59,10 @@ export async function requiredChecks(api: RepoApi, branch: string): Promise<stri
 export interface Intent {
   branch: string;
   isNew: boolean;
+  /** The author's. */
   email: string;
+  /** The committer's address, which is GitHub's own where it signs. */
+  committer: string;
   message?: string;
 }
 
@@ -85,25 +88,26 @@ export function breaks({ parameters: { operator, pattern, negate } }: Rule, text
   }
 }
 
-const ofEmail = (rule: Rule, { email }: Intent) =>
+const ofEmail = (rule: Rule, email: string) =>
   breaks(rule, email) && `A commit's e-mail address ${describePattern(rule)}, and Kody's is ${inlineCode(email)}.`;
 
 const objections: Record<string, (rule: Rule, intent: Intent) => string | false> = {
-  required_signatures: () => "Commits must be signed, and Kody's are not.",
+  // Only GitHub can say whether it will sign.
+  required_signatures: () => false,
   creation: (_rule, { isNew }) => isNew && "Only those who may bypass the rules can create it.",
   update: (_rule, { isNew }) => !isNew && "Only those who may bypass the rules can push to it.",
   pull_request: (_rule, { isNew }) => !isNew && "It takes changes only through a pull request.",
   branch_name_pattern: (rule, { branch, isNew }) =>
     isNew && breaks(rule, branch) && `Its name ${describePattern(rule)}.`,
-  commit_author_email_pattern: ofEmail,
-  committer_email_pattern: ofEmail,
+  commit_author_email_pattern: (rule, { email }) => ofEmail(rule, email),
+  committer_email_pattern: (rule, { committer }) => ofEmail(rule, committer),
   commit_message_pattern: (rule, { message }) =>
     message !== undefined && breaks(rule, message) && `A commit message ${describePattern(rule)}.`,
 };
 
-/** The rules that can refuse a push of the App's to this branch. */
-export async function pushRules(api: RepoApi, branch: string): Promise<Rule[]> {
-  const rules = (await rulesOf(api, branch)).filter(({ type }) => type in objections);
+/** The rules that can refuse a push of the App's to this branch, or those of them that `matter`. */
+export async function pushRules(api: RepoApi, branch: string, matter = (_rule: Rule) => true): Promise<Rule[]> {
+  const rules = (await rulesOf(api, branch)).filter((rule) => rule.type in objections && matter(rule));
   const bypassed = new Set<number | undefined>();
   for (const id of new Set(rules.map(({ ruleset_id }) => ruleset_id))) {
     const schema = z.object({ current_user_can_bypass: z.string().optional() });

@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { hasCode } from "../errors.ts";
 import { WorkflowsRefused } from "../git/push.ts";
+import type { Commit } from "../git/types.ts";
+import { pushRules } from "../github/rules.ts";
 import { defuseCommitMessage } from "../github/safe-text.ts";
 import { issueSchema } from "../github/schemas.ts";
 import type { Attempt } from "../runner/attempt.ts";
@@ -11,9 +13,11 @@ import { createTrust } from "../thread/discussion.ts";
 import { snapshotOf } from "../thread/snapshot.ts";
 import { updateTask, withBranch } from "../thread/tasks.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
+import { ruleWords } from "../thread/wording/rules.ts";
 import type { Candidate } from "../workspace/types.ts";
 import { type Branch, followWorkflows, lookAgain } from "./branch.ts";
-import { firstAllowed } from "./branch-rules.ts";
+import { firstAllowed, knownRules, needsSignatures, signOffBy } from "./branch-rules.ts";
+import { CannotSign, signCommit } from "./sign.ts";
 import type { Work } from "./work.ts";
 
 /** How often Kody takes in what others push while it tries to push. */
@@ -35,20 +39,21 @@ export function hasNewWork({ changes, parents }: Candidate): boolean {
   return changes.length > 0 || parents.length > 1;
 }
 
-interface NewCommit {
-  tree: string;
-  parents: string[];
-  message: string;
-}
-
 /** Makes the commit on the host. Its date is journalled, so a second attempt makes the very same one. */
-export async function commitTree(work: Work, durable: Durable, { tree, parents, message }: NewCommit): Promise<string> {
-  const { github } = work.attempt;
+export async function commitTree(work: Work, durable: Durable, { tree, parents, message }: Commit): Promise<string> {
+  const { github, catalog } = work.attempt;
   const date = await durable.once(`date ${tree}`, z.string(), () => new Date().toISOString());
   const [store, author] = await Promise.all([work.store(), github.commitAuthor()]);
+  const whole = catalog.config.git.signOff ? withTrailer(message, signOffBy(author)) : message;
   // The type that `commitMessage` adds must not break a rule that the message kept.
-  const allowed = firstAllowed(work, message, message.replace(/^chore: /, ""));
+  const allowed = firstAllowed(work, whole, whole.replace(/^chore: /, ""));
   return store.commit({ tree, parents, message: github.redact(allowed), author, date });
+}
+
+/** Git reads trailers from the last paragraph alone, so one that is already made of them is continued. */
+function withTrailer(message: string, trailer: string): string {
+  const text = message.trimEnd();
+  return `${text}${/\n(\n[\w-]+: .+)+$/.test(text) ? "\n" : "\n\n"}${trailer}`;
 }
 
 interface Delivery {
@@ -56,13 +61,16 @@ interface Delivery {
   /** Where Kody last saw the branch, or null if it is new. */
   tip: string | null;
   /** What the branch is to get: a commit to make, or one that exists. Undefined gives up. */
-  propose(): Promise<NewCommit | string | undefined>;
+  propose(): Promise<Commit | string | undefined>;
   beforePush?(commit: string): Promise<void>;
   /** Someone pushed first, so `commit` was not pushed. `propose` is asked again after this. */
   takeIn(commit: string, tip: string): Promise<void>;
 }
 
-/** The one way onto a branch: commits, fast-forwards, and takes in what others pushed meanwhile. Gives the new tip. */
+/**
+ * The one way onto a branch: commits, has GitHub sign, fast-forwards, and takes in what others pushed meanwhile. Gives
+ * the new tip, whose id is not that of the proposed commit if it is signed.
+ */
 export async function deliver(work: Work, durable: Durable, delivery: Delivery): Promise<string | undefined> {
   const { branch } = delivery;
   const store = await work.store();
@@ -71,18 +79,40 @@ export async function deliver(work: Work, durable: Durable, delivery: Delivery):
     const commit = typeof proposed === "object" ? await commitTree(work, durable, proposed) : proposed;
     if (commit === undefined || commit === tip) return commit;
     await delivery.beforePush?.(commit);
+    const signed = await signIfPossible(work, durable, { branch, tip }, commit);
     await durable.beforeWrite();
     try {
-      await store.push({ branch, commit, expected: tip });
-      return commit;
+      await store.push({ branch, commit: signed, expected: tip });
+      return signed;
     } catch (error) {
       if (!hasCode(error, "branch-moved")) throw error;
     }
     tip = await tipAfterOthers(work, branch, tip);
     // An earlier attempt's push may have arrived, and been built on since.
-    if (await store.isAncestor(commit, tip)) return commit;
+    for (const pushed of new Set([signed, commit])) if (await store.isAncestor(pushed, tip)) return pushed;
     if (moves === MOST_MOVES) throw deliveryWords.keepsMoving(branch);
     await delivery.takeIn(commit, tip);
+  }
+}
+
+/** Gives the commit itself where GitHub cannot sign and no rule asks for it. */
+async function signIfPossible(
+  work: Work,
+  durable: Durable,
+  { branch, tip }: Pick<Delivery, "branch" | "tip">,
+  commit: string,
+): Promise<string> {
+  const { github, catalog, request, progress } = work.attempt;
+  const { start, base } = work.checkout.state ?? {};
+  try {
+    const rules = knownRules(work) ?? (await pushRules(github, branch));
+    return await signCommit({ work, durable, rules, published: [tip, start, catalog.commit] }, commit);
+  } catch (error) {
+    if (!(error instanceof CannotSign)) throw error;
+    const target = base?.name ?? catalog.config.git.defaultBranch ?? request.repo.defaultBranch;
+    if (await needsSignatures(work, [branch, target])) throw ruleWords.mustBeSigned(error.message);
+    progress.notice(ruleWords.unsigned(error.message));
+    return commit;
   }
 }
 

@@ -14,8 +14,10 @@ const branch = "1-totals-are-wrong";
 const patchOf = async ({ runId }) => (await world.admin(`/api/runs/${runId}/patch`)).text();
 const statusOf = async (runId) => (await (await world.admin(`/api/runs/${runId}`)).json()).run.status;
 
-test("a short run costs one comment, at most 8 writes and at most 16 requests", async () => {
+test("a short run costs one comment, at most 12 writes and at most 22 requests", async () => {
   const { repo } = await world.issue({ turns }).then(async (first) => (await first.run()) && first);
+  // A rule for signatures makes it the dearest such run.
+  await repo.addRuleset([{ type: "required_signatures" }]);
   const thread = await world.issue({ repo, turns });
   const before = world.github.requests.length;
   await thread.run();
@@ -24,8 +26,8 @@ test("a short run costs one comment, at most 8 writes and at most 16 requests", 
   const requests = world.github.requests.slice(before).filter(({ path }) => path.includes(repo.fullName));
   const edits = requests.filter(({ method, path }) => method === "PATCH" && path.includes("/comments/"));
   const writes = requests.filter(({ method }) => method !== "GET");
-  expect(writes.length - edits.length + 1).toBeLessThanOrEqual(8);
-  expect(requests.length - edits.length + 1).toBeLessThanOrEqual(16);
+  expect(writes.length - edits.length + 1).toBeLessThanOrEqual(12);
+  expect(requests.length - edits.length + 1).toBeLessThanOrEqual(22);
   expect(await thread.replies()).toEqual([]);
 });
 

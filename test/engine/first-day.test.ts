@@ -12,13 +12,10 @@ test("a rule that would refuse the push is told before the model is paid, to a m
   const thread = await world.issue({ turns: [fixBug, done], org: "acme", config });
   world.github.addMember("acme", "ana", "concealed");
   await thread.repo.addCollaborator("ana");
-  await thread.repo.addRuleset([
-    { type: "required_signatures" },
-    pattern("branch_name_pattern", "starts_with", "fix/"),
-  ]);
+  await thread.repo.addRuleset([{ type: "creation" }, pattern("branch_name_pattern", "starts_with", "fix/")]);
   await thread.comment("@kody implement", "ana");
   expect((await thread.ended()).core.status).toBe("failed");
-  expect((await thread.replies()).at(-1)).toMatch(/must be signed.*must start with `fix\/`.*bypass list/s);
+  expect((await thread.replies()).at(-1)).toMatch(/can create it.*must start with `fix\/`.*bypass list/s);
   expect(thread.modelRequests).toEqual([]);
 });
 

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { deflateSync, inflateSync } from "node:zlib";
+import { splitSignature, withSignature } from "./signatures.ts";
 
 export const noSha = "0".repeat(40);
 export const treeMode = "40000";
@@ -19,6 +20,8 @@ export interface Commit {
   author: Signature;
   committer: Signature;
   message: string;
+  /** Present if it is signed, whether or not the signature holds. */
+  signed?: { payload: string; signature: string } | undefined;
 }
 
 export interface Tag {
@@ -102,15 +105,19 @@ export class ObjectStore {
       author: parseSignature(values("author")[0]),
       committer: parseSignature(values("committer")[0]),
       message: message.trimEnd(),
+      signed: splitSignature(this.read(sha).data.toString()),
     };
     this.#commits.set(sha, commit);
     return commit;
   }
 
-  writeCommit({ tree, parents, author, committer, message }: Omit<Commit, "sha">): string {
+  /** With `sign`, it is GitHub that commits, and it ends the message with no newline. */
+  writeCommit({ tree, parents, author, message, ...given }: Omit<Commit, "sha">, { sign = false } = {}): string {
+    const committer = sign ? { ...given.committer, name: "GitHub", email: "noreply@github.com" } : given.committer;
     const people = [`author ${formatSignature(author)}`, `committer ${formatSignature(committer)}`];
-    const lines = [`tree ${tree}`, ...parents.map((parent) => `parent ${parent}`), ...people, "", message, ""];
-    return this.write("commit", Buffer.from(lines.join("\n")));
+    const lines = [`tree ${tree}`, ...parents.map((parent) => `parent ${parent}`), ...people, "", message];
+    const payload = lines.join("\n");
+    return this.write("commit", Buffer.from(sign ? withSignature(payload) : `${payload}\n`));
   }
 
   tag(sha: string): Tag {

@@ -87,7 +87,7 @@ export async function moveRef(hub: Hub, repo: Repo, by: Account, ref: string, af
   const push = pushView(hub, repo, by, ref, before, after);
   writeRef(repo, ref, after);
   repo.pushedAt = hub.now();
-  emit(hub, repo, by, "push", push);
+  if (branch || ref.startsWith("refs/tags/")) emit(hub, repo, by, "push", push);
   // GitHub opens a suite for each App that may write checks, whether or not it ever fills it.
   if (branch && after !== noSha && hub.installationOf(repo)?.permissions.checks === "write") {
     ensureSuite(hub, repo, hub.app, after);

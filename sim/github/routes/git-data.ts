@@ -24,6 +24,7 @@ const treeSchema = z.object({
     z.object({
       path: filePath,
       mode: z.enum(["100644", "100755", "040000", "160000", "120000"]),
+      type: z.enum(["blob", "tree", "commit"]).optional(),
       sha: z.string().nullish(),
       content: z.string().optional(),
     }),
@@ -134,8 +135,8 @@ export const gitDataRoutes = [
   repoRoute("POST /git/trees", "contents:write", "write", (call) => {
     const { objects } = call.repo;
     const { base_tree, tree } = input(call, treeSchema);
-    const edits = tree.map(({ path, mode, sha, content }): [string, Entry | null] => {
-      const given = sha && (mode === "160000" ? sha : existing(call, sha));
+    const edits = tree.map(({ path, mode, type, sha, content }): [string, Entry | null] => {
+      const given = sha && (mode === "160000" ? sha : existing(call, sha, type));
       const object = content === undefined ? given : objects.write("blob", Buffer.from(content));
       return [path, object ? { mode: mode.replace(/^0/, ""), sha: object } : null];
     });
@@ -153,13 +154,15 @@ export const gitDataRoutes = [
       call,
       z.object({ message: z.string(), tree: z.string(), parents: z.array(z.string()).default([]), ...people }),
     );
-    const sha = repo.objects.writeCommit({
+    const commit = {
       message: given.message,
       tree: existing(call, given.tree, "tree"),
       parents: given.parents.map((parent) => existing(call, parent, "commit")),
       author: signature(call, given.author),
       committer: signature(call, given.committer ?? given.author),
-    });
+    };
+    const isAppsOwn = call.actor.kind === "installation" && !given.author && !given.committer;
+    const sha = repo.objects.writeCommit(commit, { sign: isAppsOwn && hub.faults.signsCommits });
     return created(gitCommitView(hub, repo, repo.objects.commit(sha)));
   }),
   repoRoute("GET /git/commits/{commit_sha}", "contents:read", "read", (call) =>

@@ -1,6 +1,7 @@
 import type { FileDiff } from "../git/diff.ts";
 import { commitsBetween, contains } from "../git/history.ts";
 import { type Commit, noSha, type Signature } from "../git/objects.ts";
+import { isVerified } from "../git/signatures.ts";
 import { branches } from "../git/storage.ts";
 import { changes } from "../git/trees.ts";
 import { type Hub, timestamp } from "../hub.ts";
@@ -27,8 +28,14 @@ export function gitCommitView(hub: Hub, repo: Repo, commit: Commit) {
     message: commit.message,
     tree: { sha: commit.tree, url: `${apiUrl(hub, repo)}/git/trees/${commit.tree}` },
     parents: commit.parents.map((parent) => commitLink(hub, repo, parent)),
-    verification: unsigned,
+    verification: verificationView(commit),
   };
+}
+
+function verificationView(commit: Commit) {
+  if (!commit.signed) return unsigned;
+  if (!isVerified(commit)) return { ...unsigned, ...commit.signed, reason: "unknown_key" };
+  return { ...commit.signed, verified: true, reason: "valid", verified_at: timestamp(commit.committer.ms) };
 }
 
 /** GitHub ties a commit to an account by its email address. */

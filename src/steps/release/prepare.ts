@@ -6,6 +6,7 @@ import type { Pull } from "../../github/schemas.ts";
 import { defineFact } from "../../runner/step.ts";
 import { releaseWords } from "../../thread/wording/release.ts";
 import { commitTree, deliver } from "../../work/deliver.ts";
+import { pushedAs } from "../../work/sign.ts";
 import type { StepContext } from "../step.ts";
 import { draftFact, draftFiles } from "./plan.ts";
 import { lookForPull, markIssue, NOTES_LIMIT, withChangelog, withTrackingLine } from "./pulls.ts";
@@ -17,11 +18,13 @@ export const releasePullFact = defineFact("releasePull", z.object({ number: z.nu
   releasePrUrl: ({ url }) => url,
 });
 
-/** A commit that a person amended or rebased keeps its author, so its committer counts too. */
+/** A commit that a person amended or rebased keeps its author, so its committer counts too. GitHub commits what it signs. */
 async function expectOnlyKodysCommits(run: StepContext, { version, base }: Release, tip: string): Promise<void> {
   const [{ email }, baseTip] = await Promise.all([run.github.commitAuthor(), tipOf(run, base)]);
   const log = await run.work.mirror.run(["log", "--format=%H %ae %ce", tip, `^${baseTip}`]);
-  const theirs = log.split("\n").find((row) => row && row.slice(41) !== `${email} ${email}`);
+  const isKodys = ([, author, committer = ""]: string[]) =>
+    author === email && (committer === email || committer.startsWith("noreply@"));
+  const theirs = log.split("\n").find((row) => row && !isKodys(row.split(" ")));
   if (!theirs) return;
   throw releaseWords.notKodysBranch(releaseBranchOf(version), theirs);
 }
@@ -34,7 +37,7 @@ async function settleBranch(run: StepContext, release: Release, commit: string, 
   const branchExists = () => releaseWords.branchExists(branch, open?.number);
   if (tip) {
     await work.mirror.ensure(tip);
-    if (await store.isAncestor(commit, tip)) return undefined;
+    if (await store.isAncestor(await pushedAs(work, run.durable, commit), tip)) return undefined;
     if (args.prefer === "theirs") return tip;
     if (args.prefer !== "ours") throw branchExists();
     await expectOnlyKodysCommits(run, release, tip);

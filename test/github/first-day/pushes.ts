@@ -67,7 +67,6 @@ test("a release is made although main's workflows have changed since its tag, an
 const pattern = (type, operator, text, negate = false) => ({ type, parameters: { operator, pattern: text, negate } });
 
 test.each([
-  [{ type: "required_signatures" }, "signed"],
   [{ type: "creation" }, "create"],
   [pattern("branch_name_pattern", "starts_with", "feature/"), "feature/"],
   [pattern("branch_name_pattern", "contains", "op", true), "not contain"],
@@ -79,7 +78,7 @@ test.each([
   const world = await scene();
   await world.repo.addRuleset([rule]);
   const { email } = await world.api.commitAuthor();
-  const intent = { branch: "topic", isNew: true, email, message: "feat: b" };
+  const intent = { branch: "topic", isNew: true, email, committer: email, message: "feat: b" };
   const objections = objectionsTo(intent, await pushRules(world.api, "topic"));
   expect(objections).toEqual(objection ? [expect.stringContaining(objection)] : []);
   const outcome = await (await cloned(world))().then(
