@@ -20,7 +20,7 @@ export interface Objection {
 }
 
 export function signatureOf(hub: Hub, { id, login }: Account): Signature {
-  return { name: login, email: `${id}+${login}@users.noreply.github.com`, ms: hub.nowMs() };
+  return { name: login, email: `${id}+${login}@users.noreply.${new URL(hub.url).hostname}`, ms: hub.nowMs() };
 }
 
 /** Why GitHub would not let this account move the ref, if it would not. */
