@@ -21,26 +21,12 @@ const commands = {
   keepNames: true,
 };
 
-// The suite starts Kody a hundred times, and finding the libraries' thousands of files is half of a start. So the
-// conversations run a copy with the installed libraries linked in. test/cli starts Kody as it is shipped.
-const forTests = process.argv.includes("--for-tests") && {
-  ...commands,
-  outdir: ".test-build",
-  // Its default build requires its parts in a way that no bundler can follow.
-  alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
-  // The clouds' SDKs import their own parts late, which breaks in a bundle.
-  external: ["@anthropic-ai/*-sdk", "@aws-sdk/*", "@azure/*", "@smithy/*", "google-auth-library"],
-  banner: {
-    js: `import { createRequire as kodyCreateRequire } from "node:module";
-const require = kodyCreateRequire(import.meta.url);
-const __dirname = import.meta.dirname;`,
-  },
-};
+const forTests = process.argv.includes("--for-tests") && (await import("../test/support/quick-start.mjs"));
 
 const results = await Promise.all([
   // Libraries stay outside, so that what runs is what npm installs, audits and updates.
   build({ ...commands, outdir: "dist", packages: "external" }),
-  ...(forTests ? [build(forTests)] : []),
+  ...(forTests ? [forTests.buildQuickStart(forNode)] : []),
   // One file with its libraries inside: it is all of Kody that a sandbox sees.
   build({ ...forNode, entryPoints: ["src/sandbox/guest/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
   build({
@@ -62,7 +48,7 @@ for (const { path, contents } of outputs) {
   await mkdir(dirname(path), { recursive: true });
   await writeFile(path, contents, { mode: path.endsWith("/dist/main.js") ? 0o755 : 0o644 });
 }
-for (const folder of ["dist", ...(forTests ? [forTests.outdir] : [])]) {
+for (const folder of ["dist", ...(forTests ? [forTests.FOLDER] : [])]) {
   for (const name of await readdir(folder, { recursive: true })) {
     if (!outputs.some(({ path }) => path.startsWith(resolve(folder, name))))
       await rm(`${folder}/${name}`, { recursive: true, force: true });

@@ -14,7 +14,7 @@ import { Thread } from "./thread.ts";
 
 const inherited = ["HOME", "LANG", "TMPDIR"];
 
-/** A copy of the built Kody that starts in half the time. script/build.mjs says how. */
+/** A copy of the built Kody that starts in half the time. quick-start.mjs says how. */
 export const quickMain = packagePath(".test-build/main.js");
 
 interface Options {
