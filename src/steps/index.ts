@@ -38,6 +38,7 @@ import { approval, takeover, waitForSignal } from "./flow/people.ts";
 import { tableSteps } from "./flow/table.ts";
 import { checkOutIssue } from "./implement/branch.ts";
 import { loadHouseStyle } from "./implement/house-style.ts";
+import { askIfTaken } from "./implement/open-pulls.ts";
 import { ensurePr } from "./implement/pull-request.ts";
 import { commitAndPush, commitAndPushFix } from "./implement/push.ts";
 import { reportChange } from "./implement/report.ts";
@@ -61,6 +62,7 @@ const context = [
   loadCoverageRules,
   loadTaskState,
   setLifecycleLabel,
+  askIfTaken,
   checkOutIssue,
   loadHouseStyle,
 ];

@@ -196,6 +196,8 @@ const taskRecordSchema = z.object({
   pr: z.number().optional(),
   /** The commit that Kody last pushed for it. */
   pushed: z.string().optional(),
+  /** Other people's pull requests that close the issue, and that Kody has pointed out. */
+  otherPulls: z.array(z.string()).optional(),
   /** The results already in `state`, so that a repeated report counts none twice. */
   recorded: z.array(z.string()).default([]),
   /** The dollars that each of its runs has cost. */

@@ -3,6 +3,7 @@ import { affectedGates, isProse } from "../environment/affected.ts";
 import { describeOrigin } from "../environment/describe.ts";
 import type { Gate } from "../environment/types.ts";
 import { baselineWords, comparisonSchema, isCleared } from "../thread/wording/baseline.ts";
+import { proofSchema } from "../thread/wording/proof.ts";
 import { notCheckedSchema } from "../thread/wording/unchecked.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
@@ -142,6 +143,8 @@ export const checksSchema = z.object({
   notChecked: z.array(notCheckedSchema).optional(),
   /** No gate ran, though the change needs one. */
   isUnchecked: z.boolean().optional(),
+  /** The new and changed tests, as they do on the base. */
+  proofs: z.array(proofSchema).optional(),
 });
 
 export type Checks = z.infer<typeof checksSchema>;

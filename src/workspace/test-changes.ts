@@ -15,7 +15,7 @@ const MAX_LINE_LENGTH = 1000;
 const testName =
   /[._-](test|spec|cy)s?(-d)?\.\w+$|(^|\/)(tests?|test[_-][^/]+)\.\w+$|(Tests?|IT|Spec|TestCase)\.\w+$|\.(bats|feature)$/;
 /** Files that tests are made of: those above, and their helpers, fixtures and snapshots. */
-const testSupport =
+export const testSupport =
   /(^|\/)([Tt]ests?|specs?|e2e|__(tests|snapshots|mocks|fixtures)__|testdata|[^/]+\.Tests?)\/|(^|\/)conftest\.py$|\.(snap|golden)$/;
 const hasInlineTests = /\.(rs|zig)$/;
 const prose = /(^|\/)(README[^/]*|\.gitignore|\.gitkeep)$/;
@@ -40,6 +40,8 @@ const imports = /^(import\b|from \S+ import\b|use |using [\w.]+;|require\b|(cons
 interface Suite {
   /** Each test's lines. */
   tests: string[][];
+  /** For each test, the lines that open the groups around it. */
+  groups: string[][];
   /** The lines around the tests, with no layout: groups, set-up, helpers and tables of cases. */
   rest: string[];
   /** How many lines skip tests, without those in a test itself. */
@@ -47,10 +49,11 @@ interface Suite {
   skippedTests: number;
 }
 
+export const isTestFile = (path: string) => (testName.test(path) || testSupport.test(path)) && !prose.test(path);
+export const holdsTests = (path: string) => isTestFile(path) || hasInlineTests.test(path);
+
 /** Compares the tests of two trees. A test that was only moved, reformatted or commented on is the same test. */
 export async function changedTests(git: GitReader, base: string, tree: string): Promise<TestChange[]> {
-  const isTestFile = (path: string) => (testName.test(path) || testSupport.test(path)) && !prose.test(path);
-  const holdsTests = (path: string) => isTestFile(path) || hasInlineTests.test(path);
   const changes = (await git.changes(base, tree)).filter(({ path, from }) => holdsTests(from ?? path));
   if (changes.every(({ status }) => status === "added")) return [];
 
@@ -87,7 +90,7 @@ export async function changedTests(git: GitReader, base: string, tree: string): 
   });
 }
 
-const textOf = (test: string[]) => test.map(normalize).join("");
+export const textOf = (test: string[]) => test.map(normalize).join("");
 
 /** Whether a test has only gained lines that take nothing from the old ones, such as assertions or rows of cases. */
 function onlyAddsTo(old: string[], now: string[]): boolean {
@@ -102,25 +105,30 @@ function onlyAddsTo(old: string[], now: string[]): boolean {
 }
 
 /** Finds tests by their first lines and their indentation, which works alike in most languages. */
-function parseSuite(text: string): Suite {
+export function parseSuite(text: string): Suite {
   const lines = codeLines(text);
   const suite: Suite = {
     tests: [],
+    groups: [],
     rest: [],
     skipsAround: lines.filter(({ code }) => focuses.test(code)).length,
     skippedTests: 0,
   };
+  const open: Line[] = [];
   for (let start = 0; start < lines.length; ) {
     const end = endOfStatement(lines, start);
     const { indent = 0, code = "" } = lines[start] ?? {};
     const block = lines.slice(start, end);
+    while ((open.at(-1)?.indent ?? -1) >= indent) open.pop();
     if (block.some((line) => line.indent === indent && opensTest.test(line.code))) {
       suite.tests.push(block.map((line) => line.code));
+      suite.groups.push(open.map((line) => line.code));
       if (block.some((line) => isSkip(line.code))) suite.skippedTests++;
       start = end;
     } else if (imports.test(code)) {
       start = end;
     } else {
+      open.push({ indent, code });
       suite.rest.push(normalize(code));
       if (isSkip(code)) suite.skipsAround++;
       start++;

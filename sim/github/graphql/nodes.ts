@@ -105,6 +105,13 @@ export function issueNode(call: Call, issue: Issue) {
         (createdAt) => ({ __typename: "RenamedTitleEvent", createdAt }),
         paging,
       ),
+    // A keyword links only from a pull request into the default branch. One that was merged is listed in any case.
+    closedByPullRequestsReferences: (args: Paging & { includeClosedPrs: boolean }): object => {
+      const linked = issue.repo.issues
+        .flatMap(({ pull, closed }) => (pull && (!closed || pull.merged || args.includeClosedPrs) ? pull : []))
+        .filter((pull) => pull.base.ref === issue.repo.defaultBranch && closedBy(pull).includes(issue));
+      return connection(linked, (pull) => pullNode(call, pull), args);
+    },
     labels: (paging: Paging) => connection(issue.labels, (label) => label, paging),
   };
 }

@@ -74,7 +74,9 @@ export const typeDefinitions = `
     pullRequest(number: Int!): PullRequest
     issueOrPullRequest(number: Int!): IssueOrPullRequest
   }
-  type Issue implements Node & Reactable & Comment { ${thread}, ${timeline("Issue")}, state: IssueState! }
+  type Issue implements Node & Reactable & Comment { ${thread}, ${timeline("Issue")}, state: IssueState!
+    closedByPullRequestsReferences(${paging}, includeClosedPrs: Boolean = false): PullRequestConnection
+  }
   type IssueComment implements Node & Reactable & Comment { ${post}, isMinimized: Boolean! }
   type PullRequest implements Node & Reactable & Comment {
     ${thread}, ${timeline("PullRequest")}
@@ -99,7 +101,7 @@ export const typeDefinitions = `
     id: ID!, ${placed}, diffSide: DiffSide!, isResolved: Boolean!, isOutdated: Boolean!, resolvedBy: User
     comments(${paging}): PullRequestReviewCommentConnection!
   }
-  ${["Issue", "IssueComment", "Label", "PullRequestReview", "PullRequestReviewComment", "PullRequestReviewThread"].map(connection).join("")}
+  ${["Issue", "IssueComment", "Label", "PullRequest", "PullRequestReview", "PullRequestReviewComment", "PullRequestReviewThread"].map(connection).join("")}
 
   type Query { node(id: ID!): Node, repository(owner: String!, name: String!): Repository }
   type Mutation

@@ -10,6 +10,7 @@ import { sections } from "../../thread/wording/markdown.ts";
 import { describeFailures, describeGates, describeRisks, whyNotReady } from "../../thread/wording/pull-request.ts";
 import type { Branch } from "../../work/branch.ts";
 import type { Checks } from "../../work/gates.ts";
+import { findScratch } from "../../work/scratch.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
 import type { pushedFact, resultSchema } from "../facts.ts";
 import type { StepContext } from "../step.ts";
@@ -148,7 +149,7 @@ export async function bodyFor(
         "## Gates",
         checks?.gates.length && `Run by Kody on a clean checkout of ${pushed.commit}.`,
         describeGates(checks),
-        describeRisks(changes, tests, project.steersGates),
+        describeRisks(changes, tests, project.steersGates, await findScratch(store, branch.baseCommit, changes)),
       ),
       `Closes #${request.task}`,
     ),

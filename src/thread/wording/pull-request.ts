@@ -4,6 +4,7 @@ import { cut, defuseCommitMessage, fenced, inlineCode } from "../../github/safe-
 import type { TestChange } from "../../workspace/test-changes.ts";
 import { baselineWords, type Comparison, isCleared } from "./baseline.ts";
 import { bullets, collapsed, listNames, sections } from "./markdown.ts";
+import { type Proof, proofWords } from "./proof.ts";
 import { type NotChecked, uncheckedWords } from "./unchecked.ts";
 
 /** GitHub takes 256 characters, and a draft's mark needs some. */
@@ -29,6 +30,7 @@ export interface GateReport {
   compared?: Comparison[] | undefined;
   notChecked?: NotChecked[] | undefined;
   isUnchecked?: boolean | undefined;
+  proofs?: Proof[] | undefined;
 }
 
 /** It becomes the subject of a squash commit, so it may mention nobody and close nothing. */
@@ -77,6 +79,7 @@ export function describeGates(report: GateReport | undefined): string {
     lines.length > 0 && report.notChecked?.length && "**Checked:**",
     bullets([...lines, ...rewrites]),
     ...(report.compared ?? []).filter(({ verdict }) => verdict === "old").map(baselineWords.oldFailures),
+    proofWords.tests(report.proofs),
   );
 }
 
@@ -93,7 +96,12 @@ export function describeFailures(report: GateReport | undefined): string {
 }
 
 /** Green gates prove less when the change also touched what they run, so a reviewer is told. */
-export function describeRisks(changes: Change[], tests: TestChange[], steersGates: (path: string) => boolean): string {
+export function describeRisks(
+  changes: Change[],
+  tests: TestChange[],
+  steersGates: (path: string) => boolean,
+  scratch: string[] = [],
+): string {
   const list = (found: Change[]) => listPaths(found.map(({ from, path }) => from ?? path));
   const marks = { changed: "", lost: " (tests are gone)", skipped: " (tests are skipped)" };
   const testFiles = tests.slice(0, 20).map(({ path, how }) => inlineCode(path) + marks[how]);
@@ -102,6 +110,7 @@ export function describeRisks(changes: Change[], tests: TestChange[], steersGate
   return bullets([
     tests.length > 0 && `⚠️ Changes existing tests: ${testFiles.join(", ")}${more}`,
     scripts.length > 0 && `⚠️ Changes the gates' own scripts or settings: ${list(scripts)}`,
+    scratch.length > 0 && proofWords.scratch(scratch),
   ]);
 }
 

@@ -7,6 +7,7 @@ import { givesFact } from "../../profile/plan.ts";
 import type { Profile } from "../../profile/types.ts";
 import type { Invocation } from "../../runner/durable.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
+import { formatWork } from "../format.ts";
 import { describeForAgent, gatesFor, runGates } from "../gates.ts";
 import { copyProfileFiles, profileFolder, provideCliTools } from "../profile-files.ts";
 import type { Work } from "../work.ts";
@@ -77,11 +78,14 @@ function verifyTool(work: Work): Tool {
     input: z.object({}),
     readOnly: false,
     async run() {
-      const candidate = await work.checkout.candidate();
+      const { candidate, formatted } = await formatWork(work);
       const { wanted } = await gatesFor(work, candidate, work.checkout.state?.start ?? work.attempt.catalog.commit);
       const gates = await runGates(work, candidate, wanted);
       const heldBack = candidate.heldBack.map(({ path, reason }) => `Left out of the commit: ${path} (${reason})`);
-      const report = [gates.length > 0 ? describeForAgent(gates) : "No gates found.", ...heldBack].join("\n");
+      const rewritten = formatted.map((path) => `Formatted for you: ${path}`);
+      const report = [gates.length > 0 ? describeForAgent(gates) : "No gates found.", ...heldBack, ...rewritten].join(
+        "\n",
+      );
       if (gates.some((gate) => !gate.passed)) throw new Error(report);
       return report;
     },
