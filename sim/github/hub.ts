@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { Attachments } from "./attachments.ts";
 import { Faults } from "./faults.ts";
 import { RateLimits } from "./limits.ts";
 import type { Account, App, Entity, Installation, Permissions, Post, Repo, Token } from "./model.ts";
@@ -52,6 +53,7 @@ export class Hub {
   readonly observers = new Set<(traffic: Traffic) => void>();
   /** Called after each write and each request of the App's. */
   readonly watchers = new Set<() => void>();
+  readonly attachments = new Attachments(this);
   readonly faults = new Faults();
   readonly limits = new RateLimits(() => this.nowMs());
   readonly webhooks = new Webhooks(this);

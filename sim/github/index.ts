@@ -86,6 +86,8 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
     advanceClock(ms: number) {
       hub.clockOffsetMs += ms;
     },
+    /** Uploads a file as a person does in a post's editor, and gives its address. */
+    attach: hub.attachments.add.bind(hub.attachments),
     withNextId: hub.withNextId.bind(hub),
     /** Resolves when no webhook is in flight. */
     delivered: () => hub.webhooks.idle(),

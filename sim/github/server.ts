@@ -36,6 +36,7 @@ export function requestListener(hub: Hub, routes: Route[]) {
     const content = headers["content-encoding"] === "gzip" ? gunzipSync(raw) : raw;
     const incoming = { method, url, path, headers, content, credential: credentialOf(headers.authorization) };
     const reply =
+      hub.attachments.serve(url, headers.authorization !== undefined) ??
       redirectIfMoved(hub, incoming) ??
       (gitPath.test(path) ? await answerGit(hub, incoming) : await answerApi(hub, ordered, incoming));
     response.writeHead(reply.status, reply.headers).end(reply.body);
@@ -86,7 +87,9 @@ async function answerApi(hub: Hub, routes: Route[], incoming: Incoming): Promise
     }
     const params = { ...route?.pattern.exec(path)?.groups };
     const result = await found(route).handle({ hub, actor, url, headers, params, body });
-    return result instanceof Reply ? result : new Reply(200, result);
+    const reply = result instanceof Reply ? result : new Reply(200, result);
+    if (!headers.accept?.includes(".full+json")) return reply;
+    return new Reply(reply.status, hub.attachments.withHtml(reply.body), reply.headers);
   });
 
   const isJson = typeof reply.body === "object" && !Buffer.isBuffer(reply.body);

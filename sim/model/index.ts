@@ -3,6 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { json } from "node:stream/consumers";
 import { z } from "zod";
 import { chat } from "./chat.ts";
+import { readImages } from "./images.ts";
 import { messages } from "./messages.ts";
 import { responses } from "./responses.ts";
 import { type Framing, routeOf } from "./routes.ts";
@@ -15,6 +16,8 @@ export * from "./script.ts";
 export interface ModelLimits {
   contextWindow?: number;
   maxOutput?: number;
+  /** What it answers to a request with an image, if it takes none. */
+  refusesImages?: { status: number; message: string };
 }
 
 /** Wherever a model is named, `provider/model` and the bare model both work. */
@@ -121,11 +124,13 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
     const opening = firstReply < 0 ? history : history.slice(0, firstReply);
     const latest = history.findLast(({ role }) => role !== "user");
     Object.assign(request, conversation, {
+      images: readImages(request.protocol, body),
       prompt: opening.map((message) => (message.role === "user" ? message.text : "")).join("\n"),
       turn: history.filter(({ role }) => role === "assistant").length,
       results: latest?.role === "tool" ? latest.results : [],
     });
-    const { contextWindow, maxOutput = Infinity } = limitsOf(request);
+    const { contextWindow, maxOutput = Infinity, refusesImages } = limitsOf(request);
+    if (refusesImages && request.images.length > 0) throw new Refusal(refusesImages.message, refusesImages.status);
     const cap = conversation.cap ?? 0;
     demand(
       cap <= maxOutput,
@@ -156,7 +161,16 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
     try {
       const body = bodySchema.parse(Object.assign({}, await json(incoming), route.fields));
       if (route.countsTokens) return sendJson(response, 200, { input_tokens: countTokens(body) });
-      const unread = { system: "", tools: [], messages: [], cap: undefined, prompt: "", turn: 0, results: [] };
+      const unread = {
+        system: "",
+        tools: [],
+        messages: [],
+        images: [],
+        cap: undefined,
+        prompt: "",
+        turn: 0,
+        results: [],
+      };
       request = { ...unread, provider, protocol, model: body.model, url, body, headers: incoming.headers, time };
       if (record) requests.push(request);
       admit(request, wire);

@@ -109,7 +109,7 @@ function checkMessages(body: Body, model: string): void {
           signature === sign(model, thinking, before[index]),
           `${at}: The block is bound to a different conversation`,
         );
-      } else demand(type === "tool_result", `${at}: unknown block type '${type}'`);
+      } else demand(type === "tool_result" || type === "image", `${at}: unknown block type '${type}'`);
     }
   }
 }
@@ -138,7 +138,7 @@ export const messages: Wire = {
       for (const block of role === "user" ? content : []) {
         if (block.type === "tool_result")
           addResult(seen, { id: block.tool_use_id, output: block.content, isError: block.is_error });
-        else seen.push({ role: "user", text: block.text ?? "" });
+        else if (block.type !== "image") seen.push({ role: "user", text: block.text ?? "" });
       }
     }
     checkCalls(seen, /^[\w-]{1,64}$/);

@@ -50,6 +50,11 @@ export type SeenMessage =
   | { role: "assistant"; text: string; calls: { id: string; name: string; arguments: Record<string, unknown> }[] }
   | { role: "tool"; results: SeenResult[] };
 
+export interface SeenImage {
+  type: string;
+  bytes: Buffer;
+}
+
 /** A request, the same whichever protocol carried it. */
 export interface Conversation {
   system: string;
@@ -68,6 +73,8 @@ export interface SeenRequest extends Conversation {
   prompt: string;
   /** How many assistant turns the history holds. */
   turn: number;
+  /** Those of the whole history, in order. */
+  images: SeenImage[];
   /** The results of the latest calls. */
   results: SeenResult[];
   url: string;

@@ -2,10 +2,12 @@ import { unlessAborted } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
 import type { ToolCall, ToolResult } from "../models/types.ts";
 import { clip, describeCall } from "./text.ts";
+import { asShown } from "./tools/define-tool.ts";
 import type { AgentTask, Tool } from "./types.ts";
 
 export const INTERRUPTED = "interrupted, outcome unknown";
 const MIN_OUTPUT = 300;
+const MOST_IMAGES_IN_TURN = 10;
 
 export function failed({ id }: ToolCall, output: string): ToolResult {
   return { id, output, isError: true };
@@ -49,8 +51,8 @@ export async function runCalls(calls: ToolCall[], { task, toolNames, signal, max
       if (stopped()) return failed(call, "Not run: the run was stopped first.");
       outcome.touchedFiles ||= !tool.readOnly;
       host.activity(describeCall(call));
-      const output = await unlessAborted(tool.run(call.arguments, signal, evenShare), signal);
-      return { id: call.id, output: output || "(no output)", isError: false };
+      const { text, images } = asShown(await unlessAborted(tool.run(call.arguments, signal, evenShare), signal));
+      return { id: call.id, output: text || "(no output)", ...(images.length > 0 && { images }), isError: false };
     } catch (error) {
       if (signal.aborted) return failed(call, `${INTERRUPTED}. The run was stopped during this call.`);
       if (error instanceof KodyError && error.code !== "input") outcome.failure ??= error;
@@ -72,11 +74,23 @@ export async function runCalls(calls: ToolCall[], { task, toolNames, signal, max
   }
   await Promise.all(reading);
   fitOutputs([...outcome.results.values()], maxOutput);
+  fitImages(calls.flatMap((call) => outcome.results.get(call) ?? []));
   return outcome;
 }
 
 export function brokenCallAdvice(why: string): string {
   return `Not run: ${clip(why, MIN_OUTPUT)}\nSend the call again with complete JSON arguments. Split long content over several calls.`;
+}
+
+function fitImages(results: ToolResult[]): void {
+  let room = MOST_IMAGES_IN_TURN;
+  for (const result of results) {
+    if (!result.images) continue;
+    if (result.images.length > room)
+      result.output += `\n[Images left out: a turn shows at most ${MOST_IMAGES_IN_TURN}.]`;
+    result.images = result.images.slice(0, room);
+    room -= result.images.length;
+  }
 }
 
 /** Short outputs stay whole, and the long ones share what those leave. */

@@ -1,5 +1,6 @@
 import { unlessAborted } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
+import { imagesOf, imageTokens } from "../models/images.ts";
 import type { ModelRequest, ToolSpec } from "../models/types.ts";
 import type { Conversation } from "./conversation.ts";
 import { askForSummary, digest, showCall, showResult, summaryInPlace, summaryOfTranscript } from "./summary.ts";
@@ -16,6 +17,9 @@ const MIN_LIKELY_WINDOW = 8000;
 const MIN_CARRIED = 600;
 const MAX_CARRIED = 16_000;
 const MIN_SAVING = 100;
+
+/** With one more turn's on top, they stay within the 32 MB that a request to Claude may have. */
+const MOST_IMAGES = 28;
 
 type Restart = EntryOf<"restarted">;
 
@@ -46,7 +50,8 @@ export class ContextWindow {
   }
 
   request(): ModelRequest {
-    return { system: this.#task.system, tools: this.#tools, messages: this.#conversation.messages };
+    const { system, host } = this.#task;
+    return { system, tools: this.#tools, messages: this.#conversation.messages, loadImage: host.loadImage };
   }
 
   /** In bytes, for all the results of one turn. */
@@ -55,6 +60,7 @@ export class ContextWindow {
   }
 
   isNearlyFull(): boolean {
+    if (this.#conversation.messages.flatMap(imagesOf).length > MOST_IMAGES) return true;
     const window = this.#window();
     if (window === undefined || this.#conversation.turnsSinceRestart === 0 || this.#used() < window * FULL) {
       return false;
@@ -75,7 +81,7 @@ export class ContextWindow {
     const window = Math.min(this.#window() ?? used, Math.floor(used * 0.9));
     const restart = await this.#restart("The context overflowed.", { window, historyFits: false });
     if ("kind" in restart) return restart;
-    const saving = used - this.#overhead - estimateTokens(restart.text);
+    const saving = used - this.#overhead - estimateTokens(restart.text) - imageTokens(this.#conversation.carried);
     if (turns === 0 || (turnsSinceRestart === 0 && saving < MIN_SAVING)) {
       const message = `The task does not fit the model's context window, and nothing more can be left out: ${oneLine(detail, 300)}`;
       throw new KodyError("model", message, { hint: "Choose a model with a larger window, or shorten the task." });
@@ -110,8 +116,9 @@ export class ContextWindow {
 
   /** The tokens that no restart can free. */
   #kept(): number {
-    const { said, unanswered } = this.#conversation;
-    return this.#overhead + estimateTokens([...said, ...unanswered.map(({ text }) => text)].join("\n\n"));
+    const { said, unanswered, carried } = this.#conversation;
+    const texts = [...said, ...unanswered.map(({ text }) => text)];
+    return this.#overhead + estimateTokens(texts.join("\n\n")) + imageTokens(carried);
   }
 
   async #restart(reason: string, { window, historyFits }: Fit): Promise<Restart | Held> {

@@ -1,8 +1,10 @@
-import type { Message, ToolCall, ToolResult } from "../models/types.ts";
+import { imageTokens } from "../models/images.ts";
+import type { Image, Message, ToolCall, ToolResult } from "../models/types.ts";
 import { estimateTokens } from "./text.ts";
 import type { AgentEntry, EntryOf } from "./types.ts";
 
 const RECENT_CALLS = 6;
+const MOST_IMAGES_CARRIED = 10;
 const TOKENS_PER_MESSAGE = 8;
 
 /** The fold of a run's entries. A live run and a resumed one both get here through `apply`, so they cannot differ. */
@@ -17,6 +19,8 @@ export class Conversation {
   latest: { reply: EntryOf<"replied">; results?: ToolResult[] } | undefined;
   /** The task, what people said and the questions that they answered, as far as the model has replied to them. */
   readonly said: string[] = [];
+  /** The images in what people said. */
+  readonly attached: Image[] = [];
   /** Told since the last reply. */
   unanswered: EntryOf<"told">[] = [];
   recentCalls: { call: ToolCall; result: ToolResult }[] = [];
@@ -40,6 +44,11 @@ export class Conversation {
     return (this.#reportedTokens ?? overhead) + this.#tokensSinceReport;
   }
 
+  /** The images that outlast a restart: the task's first ones, and the latest. */
+  get carried(): Image[] {
+    return this.attached.toSpliced(MOST_IMAGES_CARRIED / 2, Math.max(0, this.attached.length - MOST_IMAGES_CARRIED));
+  }
+
   apply(entry: AgentEntry): void {
     if (entry.type === "told") this.#told(entry);
     else if (entry.type === "replied") this.#replied(entry);
@@ -51,8 +60,8 @@ export class Conversation {
     this.#toldKeys.add(entry.key);
     this.unanswered.push(entry);
     this.latest = undefined;
-    this.messages.push({ role: "user", text: entry.text });
-    this.#count(entry.text);
+    this.attached.push(...(entry.images ?? []));
+    this.#addUser(entry.text, entry.images);
   }
 
   #replied(reply: EntryOf<"replied">): void {
@@ -78,7 +87,7 @@ export class Conversation {
     this.latest.results = results;
     this.messages.push({ role: "tool", results });
     for (const [index, result] of results.entries()) {
-      this.#count(result.output);
+      this.#count(result.output, result.images);
       const call = this.latest.reply.message.calls[index];
       if (!call) continue;
       this.recentCalls.push({ call, result });
@@ -93,13 +102,18 @@ export class Conversation {
     this.latest = undefined;
     this.summary = summary ?? "";
     this.learnedWindow = window ?? this.learnedWindow;
-    this.messages = [{ role: "user", text }];
+    this.messages = [];
     this.#reportedTokens = undefined;
     this.#tokensSinceReport = 0;
-    this.#count(text);
+    this.#addUser(text, this.carried);
   }
 
-  #count(text: string): void {
-    this.#tokensSinceReport += estimateTokens(text) + TOKENS_PER_MESSAGE;
+  #addUser(text: string, images: Image[] = []): void {
+    this.messages.push({ role: "user", text, ...(images.length > 0 && { images }) });
+    this.#count(text, images);
+  }
+
+  #count(text: string, images?: Image[]): void {
+    this.#tokensSinceReport += estimateTokens(text) + imageTokens(images) + TOKENS_PER_MESSAGE;
   }
 }

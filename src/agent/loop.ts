@@ -128,6 +128,7 @@ class Loop {
   }
 
   async #takeTurn(): Promise<AgentEnd | undefined> {
+    await this.#showImages();
     if (this.#context.isNearlyFull()) return this.#restart(await this.#context.compact());
     this.#task.host.activity("Waiting for the model");
     const completion = await this.#task.models.complete(this.#context.request(), this.#limits.signal);
@@ -137,6 +138,17 @@ class Loop {
     return this.#restart(
       await (kind === "overflow" ? this.#context.afterOverflow(detail) : this.#context.afterRejection(detail)),
     );
+  }
+
+  /** Whatever the model has been told since its last turn is followed by the images that it links to. */
+  async #showImages(): Promise<void> {
+    const conversation = this.#conversation;
+    for (const told of conversation.unanswered.filter(({ aside, images }) => !aside && !images)) {
+      const key = `images:${told.key}`;
+      if (conversation.hasTold(key)) continue;
+      const shown = await this.#task.host.imagesIn?.(told.text, conversation.attached, this.#limits.signal);
+      if (shown) this.#record({ type: "told", key, ...shown });
+    }
   }
 
   #restart(restart: EntryOf<"restarted"> | Held): AgentEnd | undefined {

@@ -2,6 +2,8 @@ import { z } from "zod";
 import {
   assistantMessageSchema,
   type Completion,
+  type Image,
+  imageSchema,
   type Models,
   type ToolCall,
   type ToolSpec,
@@ -17,6 +19,8 @@ export const agentEntrySchema = z.discriminatedUnion("type", [
     type: z.literal("told"),
     key: z.string(),
     text: z.string(),
+    /** Only in the message that follows a text with links to images. */
+    images: z.array(imageSchema).optional(),
     /** The loop's own nudges and warnings, which a fresh conversation can do without. */
     aside: z.boolean().optional(),
   }),
@@ -44,6 +48,11 @@ export type AgentEntry = z.infer<typeof agentEntrySchema>;
 
 export type EntryOf<Type extends AgentEntry["type"]> = Extract<AgentEntry, { type: Type }>;
 
+export interface Shown {
+  text: string;
+  images: Image[];
+}
+
 export interface Tool {
   spec: ToolSpec;
   /** Read-only calls of one turn run together, and need no checkpoint. */
@@ -52,7 +61,7 @@ export interface Tool {
    * A rejection goes back to the model as an error, but a `KodyError` ends the run unless its code is "input".
    * Output beyond `maxOutput` characters may lose its middle, so a tool that can cut more wisely should.
    */
-  run(input: Record<string, unknown>, signal: AbortSignal, maxOutput?: number): Promise<string>;
+  run(input: Record<string, unknown>, signal: AbortSignal, maxOutput?: number): Promise<string | Shown>;
 }
 
 /** What the run around the agent does for it. */
@@ -63,6 +72,9 @@ export interface AgentHost {
   recorded(call: string): Promise<void>;
   /** What people said to the run. Those already told, by key, are ignored. */
   messages(): { key: string; text: string }[];
+  /** The images that a message links to, less those already `seen`. */
+  imagesIn?(text: string, seen: Image[], signal: AbortSignal): Promise<Shown | undefined>;
+  loadImage?: ((id: string) => Promise<Buffer | undefined>) | undefined;
   /** Whether to stop between calls, as for a takeover. */
   shouldPause(): boolean;
   charge(usage: Usage, model: string): void;

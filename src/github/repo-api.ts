@@ -38,6 +38,7 @@ interface Connection {
   commitEmail(api: RepoApi): Promise<string>;
   beforeWrite?(): Promise<void>;
   neverWaits?: true;
+  withHtml?: true;
 }
 
 /** GitHub's API for one repository. A path is relative to the repository, unless it starts with a slash. */
@@ -55,6 +56,11 @@ export class RepoApi {
   /** The same client, but a write that would have to wait for the allowance, however briefly, fails at once. */
   withoutWaiting(): RepoApi {
     return new RepoApi(this.repo, { ...this.connection, neverWaits: true });
+  }
+
+  /** The same client, but each post comes with `body_html`. Its links expire, so no answer is kept. */
+  withHtml(): RepoApi {
+    return new RepoApi(this.repo, { ...this.connection, withHtml: true });
   }
 
   get webUrl(): string {
@@ -177,6 +183,10 @@ export class RepoApi {
 
   /** Conditional, since an answer of 304 costs nothing of the rate limit and is never stale. */
   private async read(path: string, query?: Query): Promise<Answer> {
+    if (this.connection.withHtml) {
+      const headers = { accept: "application/vnd.github.full+json" };
+      return withRetries(() => this.call({ method: "GET", path, query, headers }));
+    }
     const key = `${this.repo.id} ${path} ${JSON.stringify(query)}`;
     const known = this.connection.answers.get(key);
     const headers = known?.etag ? { "if-none-match": known.etag } : undefined;

@@ -9,6 +9,7 @@ import { messages } from "./adapters/messages.ts";
 import { responses } from "./adapters/responses.ts";
 import { classify, type Fault, ProviderError, whyCallIsUnparsable } from "./classify.ts";
 import type { Client } from "./clients/client.ts";
+import { imagesOf, imageTokens, Sight } from "./images.ts";
 import { priceUsage, type Window, windowOf } from "./prices.ts";
 import type { Target } from "./targets.ts";
 import { Truncation } from "./truncation.ts";
@@ -27,6 +28,7 @@ const OPENING_EVENTS = 3;
 const LEAST_RESERVED_INPUT = 128_000;
 
 const estimate = (value: unknown) => Math.ceil(JSON.stringify(value).length / 4);
+const estimateInput = (request: ModelRequest) => estimate(request) + imageTokens(request.messages.flatMap(imagesOf));
 
 export interface CallerOptions extends Pick<ModelEvents, "onNotice" | "onUnfinished"> {
   target: Target;
@@ -40,6 +42,7 @@ export interface CallerOptions extends Pick<ModelEvents, "onNotice" | "onUnfinis
 export class Caller {
   readonly target: Target;
   private readonly tuning: Tuning;
+  private readonly sight: Sight;
   private readonly truncation: Truncation | undefined;
   private servedBy: string | undefined;
   /** The size of the last request, if the provider caches, which the next one extends. */
@@ -49,6 +52,9 @@ export class Caller {
     const { target, prices, reasoning, onNotice } = options;
     this.target = target;
     this.tuning = new Tuning(target, windowOf(target, prices), reasoning, onNotice);
+    this.sight = new Sight((refusal) =>
+      onNotice(`${target.spec} refused the images, so it works without them (${this.tidy(refusal)}).`),
+    );
     this.truncation = target.endpoint.dialect?.cutsSilently && new Truncation();
   }
 
@@ -59,7 +65,7 @@ export class Caller {
   /** The most that a request can cost: a token for each of its bytes, all written to the cache, and the longest reply. */
   mostUsd(request: ModelRequest): number {
     const { cap, traits } = this.tuning.settingsFor(request);
-    const bytes = Buffer.byteLength(JSON.stringify(request));
+    const bytes = Buffer.byteLength(JSON.stringify(request)) + imageTokens(request.messages.flatMap(imagesOf));
     const input = Math.min(Math.max(bytes, LEAST_RESERVED_INPUT), this.window.tokens);
     const cacheWrittenForHour = traits.family === "claude" ? input : 0;
     const tokens = { input, cached: 0, cacheWritten: input, cacheWrittenForHour, output: cap };
@@ -70,14 +76,18 @@ export class Caller {
   async call(request: ModelRequest, signal: AbortSignal, billed: Usage[] = []): Promise<Reply | Fault> {
     const cacheKey = hash("sha256", JSON.stringify([request.system, request.messages[0]])).slice(0, 32);
     for (;;) {
-      const attempt = { target: this.target, request, cacheKey, ...this.tuning.settingsFor(request) };
+      const visible = await this.sight.prepare(request);
+      const hasImages = visible.imageData.size > 0;
+      const attempt = { target: this.target, ...visible, cacheKey, ...this.tuning.settingsFor(request) };
       const outcome = await this.send(attempt, signal, billed);
       if ("finish" in outcome) {
-        const reply = this.toReply(request, outcome);
+        this.sight.answered(hasImages);
+        const reply = this.toReply(attempt.request, outcome);
         billed.push(reply.usage);
         return reply;
       }
-      if (!this.tuning.adjust(outcome, attempt)) return { ...outcome, detail: this.tidy(outcome.detail) };
+      if (!this.tuning.adjust(outcome, attempt) && !this.sight.refused(outcome, hasImages))
+        return { ...outcome, detail: this.tidy(outcome.detail) };
     }
   }
 
@@ -136,7 +146,7 @@ export class Caller {
 
   private estimated(request: ModelRequest, output: number) {
     return {
-      input: Math.max(estimate(request), this.likelyCached),
+      input: Math.max(estimateInput(request), this.likelyCached),
       cached: this.likelyCached,
       cacheWritten: 0,
       output,
@@ -165,7 +175,7 @@ export class Caller {
     }
     if (finish === "length") this.tuning.raiseCap();
     // A server that reports no usage, or half of it, must not look free.
-    const reported = tokens ?? { input: estimate(request), cached: 0, cacheWritten: 0, output: 0 };
+    const reported = tokens ?? { input: estimateInput(request), cached: 0, cacheWritten: 0, output: 0 };
     const counted = { ...reported, output: reported.output || estimate([text, calls, native]) };
     this.likelyCached = counted.cached + counted.cacheWritten > 0 ? counted.input : 0;
     return {

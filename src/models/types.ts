@@ -8,7 +8,21 @@ export const toolCallSchema = z.object({
   broken: z.string().optional(),
 });
 
-export const toolResultSchema = z.object({ id: z.string(), output: z.string(), isError: z.boolean() });
+/** An image without its bytes, which only a request on the wire has. `name` tells the model where it is from. */
+export const imageSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  type: z.enum(["image/png", "image/jpeg"]),
+  width: z.number(),
+  height: z.number(),
+});
+
+export const toolResultSchema = z.object({
+  id: z.string(),
+  output: z.string(),
+  images: z.array(imageSchema).optional(),
+  isError: z.boolean(),
+});
 
 export const assistantMessageSchema = z.object({
   role: z.literal("assistant"),
@@ -20,7 +34,7 @@ export const assistantMessageSchema = z.object({
 
 /** History in a form that belongs to no provider, so that a run can change models at any turn. */
 export const messageSchema = z.discriminatedUnion("role", [
-  z.object({ role: z.literal("user"), text: z.string() }),
+  z.object({ role: z.literal("user"), text: z.string(), images: z.array(imageSchema).optional() }),
   assistantMessageSchema,
   z.object({ role: z.literal("tool"), results: z.array(toolResultSchema) }),
 ]);
@@ -36,6 +50,7 @@ export const usageSchema = z.object({
   assumed: z.boolean().optional(),
 });
 
+export type Image = z.infer<typeof imageSchema>;
 export type ToolCall = z.infer<typeof toolCallSchema>;
 export type ToolResult = z.infer<typeof toolResultSchema>;
 export type AssistantMessage = z.infer<typeof assistantMessageSchema>;
@@ -53,6 +68,8 @@ export interface ModelRequest {
   system: string;
   tools: ToolSpec[];
   messages: Message[];
+  /** Gives the bytes of an image in `messages`. */
+  loadImage?: ((id: string) => Promise<Buffer | undefined>) | undefined;
 }
 
 export interface Reply {

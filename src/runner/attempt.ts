@@ -30,6 +30,8 @@ export interface Attempt {
   /** Stores the journal so far and checks the lease. It comes before anything that the outside world can see. */
   beforeWrite(): Promise<void>;
   savePatch(patch: string): Promise<void>;
+  /** False if it would crowd Redis. */
+  saveImage(id: string, bytes: Buffer): Promise<boolean>;
   replacePacks(packs: Buffer[]): Promise<void>;
   /** While this says yes, work in flight is cut off. */
   interruptWhen(wanted: () => boolean): void;
@@ -101,6 +103,7 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
     ...{ mirror, catalog, journal, mailbox, progress },
     github: plainApi.guardedBy(beforeWrite),
     savePatch: (patch) => lease.savePatch(patch),
+    saveImage: (id, bytes) => lease.saveImage(id, bytes),
     replacePacks: (packs) => lease.replacePacks(packs),
   };
 }

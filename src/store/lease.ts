@@ -66,6 +66,13 @@ export class Lease {
     return this.write(scripts.savePatch, patch);
   }
 
+  /** False if it would crowd Redis. */
+  async saveImage(id: string, bytes: Buffer): Promise<boolean> {
+    const answer = await evaluate(this.redis, scripts.saveImage, 0, this.run.id, this.token, id, bytes);
+    if (answer === 0) throw leaseLost();
+    return answer === 1;
+  }
+
   release(how: Release, progress: Progress): Promise<void> {
     const write = (status: string, record: unknown, mailSeen: number, flag: boolean) =>
       this.write(scripts.release, JSON.stringify(progress), status, JSON.stringify(record), mailSeen, Number(flag));

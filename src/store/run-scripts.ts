@@ -17,7 +17,7 @@ const prelude = `
   local status, task, repo = unpack(redis.call('HMGET', run, 'status', 'task', 'repo'))
   local now = redis.call('TIME')
   now = now[1] * 1000 + math.floor(now[2] / 1000)
-  local kept = { run .. ':journal', run .. ':packs', run .. ':patch', run .. ':mail', run .. ':discussion' }
+  local kept = { run .. ':journal', run .. ':packs', run .. ':patch', run .. ':mail', run .. ':discussion', run .. ':images' }
   ${decoding}
   ${indexing}
   ${tallying}
@@ -145,6 +145,14 @@ export const savePatch = `${prelude}
   redis.call('SET', run .. ':patch', ARGV[3])
   redis.call('HINCRBY', run, 'patchVersion', 1)
   redis.call('PUBLISH', 'kody:changed', id)
+  return 1`;
+
+/** token, the image's id, its bytes. Gives -1 if it would crowd Redis. */
+export const saveImage = `${prelude}
+  if not holdsLease(ARGV[2]) then return 0 end
+  local used, limit = memory()
+  if limit > 0 and used + #ARGV[4] > limit * ${MOST_OF_MEMORY} then return -1 end
+  if redis.call('HSETNX', run .. ':images', ARGV[3], ARGV[4]) == 1 then redis.call('HINCRBY', run, 'bytes', #ARGV[4]) end
   return 1`;
 
 /** token, progress, next status, the end or the wait, mail seen, a flag: keeps its task (parked) or is no strike (queued) */

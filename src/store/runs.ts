@@ -164,6 +164,14 @@ export class Runs {
     return this.redis.lrangeBuffer(key("run", id, "packs"), 0, -1);
   }
 
+  async image(id: string, imageId: string): Promise<Buffer | undefined> {
+    return (await this.redis.hgetBuffer(key("run", id, "images"), imageId)) ?? undefined;
+  }
+
+  countImages(id: string): Promise<number> {
+    return this.redis.hlen(key("run", id, "images"));
+  }
+
   async patch(id: string): Promise<string | undefined> {
     return (await this.redis.get(key("run", id, "patch"))) || undefined;
   }

@@ -16,6 +16,7 @@ import type { Clones } from "../workspace/index.ts";
 import type { Project, RunOptions } from "../workspace/types.ts";
 import { Checkout } from "./checkout.ts";
 import { Compactor } from "./compact.ts";
+import { RunImages } from "./images/index.ts";
 
 const MAX_ROWS_SHOWN = 100;
 const SAVE_PATCH_EVERY_MS = 2000;
@@ -30,6 +31,7 @@ export class Work {
   readonly mirror: Mirror;
   readonly grants: Grants;
   readonly checkout: Checkout;
+  readonly images: RunImages;
   /** What the journal held when this attempt began. */
   private readonly earlier: JournalEntry[];
   private readonly opened: {
@@ -47,6 +49,7 @@ export class Work {
     this.mirror = attempt.mirror;
     this.grants = grantsFor(services.settings.serverConfig, fullName(request.repo));
     this.earlier = journal.all("checkout", "checkout-closed", "checkpoint", "agent", "fetched", "pushed");
+    this.images = new RunImages(attempt);
     this.compactor = new Compactor(attempt, () => this.store());
     this.checkout = new Checkout(this, this.earlier, () =>
       progress.later("patch", SAVE_PATCH_EVERY_MS, async () => {

@@ -96,18 +96,22 @@ describe("MCP servers", () => {
       if (method === "tools/list" && params.cursor) answer({ tools: ["fail", "crash", "a.b"].map(tool) });
       if (method !== "tools/call") return;
       if (params.name === "crash") process.exit(1);
+      if (params.arguments.shot) return answer({ content: [{ type: "image", mimeType: "image/png", data: btoa("bytes") }] });
       answer(text([params.name, process.env.WORD, params.arguments.n, process.cwd()].join(" "), params.name === "fail"));
     });`;
   const server = { name: "demo", command: "node", args: ["-e", script], env: { WORD: "in" } };
 
   test("allowed tools run inside the sandbox, and a server that died is started again", async () => {
-    const tools = await mcpTools(sandbox, [server], (name) => name !== "mcp__demo__hidden");
+    const addImage = async (name, bytes) => ({ id: `${bytes}`, name, type: "image/png", width: 1, height: 1 });
+    const tools = await mcpTools(sandbox, [server], (name) => name !== "mcp__demo__hidden", addImage);
     const [dotted, ...plain] = tools.map(({ spec }) => spec.name);
     expect(dotted).toMatch(/^mcp__demo__a_b_\w{6}$/);
     expect(plain).toEqual(["mcp__demo__crash", "mcp__demo__fail", "mcp__demo__where"]);
     const calls = [dotted, ...plain].map((name, n) => call(name, { n }));
     const expected = [ok("a.b in 0"), error("closed"), error("fail in 2"), ok("where in 3 /workspace")];
     expect(await resultsOf(calls, { tools })).toEqual(expected);
+    const shown = await tools[3].run({ shot: true }, new AbortController().signal);
+    expect(shown).toMatchObject({ text: "where #1 is an image.", images: [{ id: "bytes" }] });
   });
 
   test.each(["no-such-program", "false"])("%s as a server is the profile's failure", async (command) => {

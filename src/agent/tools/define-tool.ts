@@ -1,14 +1,14 @@
 import { z } from "zod";
 import { describeIssues } from "../../errors.ts";
 import { parseArguments } from "../arguments.ts";
-import type { Tool } from "../types.ts";
+import type { Shown, Tool } from "../types.ts";
 
 interface ToolDefinition<Input> {
   name: string;
   description: string;
   input: z.ZodType<Input>;
   readOnly: boolean;
-  run(input: Input, signal: AbortSignal, maxOutput?: number): Promise<string>;
+  run(input: Input, signal: AbortSignal, maxOutput?: number): Promise<string | Shown>;
 }
 
 export function defineTool<Input>({ name, description, input, readOnly, run }: ToolDefinition<Input>): Tool {
@@ -21,6 +21,11 @@ export function defineTool<Input>({ name, description, input, readOnly, run }: T
       return run(parsed.data, signal, maxOutput);
     },
   };
+}
+
+/** A tool's output in its longer form. */
+export function asShown(output: string | Shown): Shown {
+  return typeof output === "string" ? { text: output, images: [] } : output;
 }
 
 /** The JSON Schema that the model sees. It is sent with every request, so bounds are left to the error messages. */

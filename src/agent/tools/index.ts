@@ -1,4 +1,4 @@
-export { defineTool } from "./define-tool.ts";
+export { asShown, defineTool } from "./define-tool.ts";
 export { mcpTools } from "./mcp-tools.ts";
 export { sandboxTools } from "./sandbox-tools.ts";
 export { describeSkills, skillTool } from "./skill-tool.ts";

@@ -63,7 +63,7 @@ export class McpConnection {
     }
   }
 
-  async call(name: string, input: Record<string, unknown>, signal: AbortSignal): Promise<string> {
+  async call(name: string, input: Record<string, unknown>, signal: AbortSignal) {
     const client = await this.#connected().catch((cause) => {
       throw new Error(`The MCP server "${this.#server.name}" is down: ${toFailure(cause).message}`, { cause });
     });
@@ -72,7 +72,7 @@ export class McpConnection {
     const params = { name, arguments: input };
     const result = await client.request({ method: "tools/call", params }, CallToolResultSchema, options);
     if (result.isError) throw new Error(toText(result));
-    return toText(result);
+    return { text: toText(result), images: result.content.flatMap((part) => imageIn(part) ?? []) };
   }
 
   #connected(): Promise<Client> {
@@ -100,13 +100,20 @@ export class McpConnection {
   }
 }
 
+function imageIn(part: CallToolResult["content"][number]): Buffer | undefined {
+  if (part.type === "image") return Buffer.from(part.data, "base64");
+  if (part.type !== "resource" || !("blob" in part.resource)) return undefined;
+  return part.resource.mimeType?.startsWith("image/") ? Buffer.from(part.resource.blob, "base64") : undefined;
+}
+
 function toText({ content, structuredContent }: CallToolResult): string {
   if (content.length === 0 && structuredContent) return JSON.stringify(structuredContent);
-  const parts = content.map((part) => {
+  const parts = content.flatMap((part) => {
+    if (imageIn(part)) return [];
     if (part.type === "text") return part.text;
     if (part.type === "resource_link") return part.uri;
     if (part.type === "resource" && "text" in part.resource) return part.resource.text;
-    return `[${part.type} left out: only text can be shown]`;
+    return `[${part.type} left out: only text and images can be shown]`;
   });
   return parts.join("\n");
 }

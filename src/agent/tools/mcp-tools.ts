@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
 import type { Sandbox } from "../../sandbox/types.ts";
 import type { Tool } from "../types.ts";
+import { type AddImage, showImage } from "./images.ts";
 import type { McpServer } from "./mcp-connection.ts";
 
+const MOST_IMAGES_IN_RESULT = 5;
 /** The longest tool name that every provider takes. */
 const MAX_NAME_LENGTH = 64;
 
@@ -14,6 +16,7 @@ export async function mcpTools(
   sandbox: Pick<Sandbox, "connect">,
   servers: readonly McpServer[],
   allow: (name: string) => boolean,
+  addImage: AddImage,
 ): Promise<Tool[]> {
   if (servers.length === 0) return [];
   // The SDK is slow to load, and most runs never need it.
@@ -27,7 +30,19 @@ export async function mcpTools(
       const tool: Tool = {
         spec: { name: portable(fullName), description, parameters: { properties: {}, ...parameters } },
         readOnly: annotations?.readOnlyHint === true,
-        run: (input, signal) => connection.call(name, input, signal),
+        async run(input, signal) {
+          const { text, images } = await connection.call(name, input, signal);
+          if (images.length === 0) return text;
+          const wanted = images.slice(0, MOST_IMAGES_IN_RESULT);
+          const shown = await Promise.all(
+            wanted.map((bytes, at) => showImage(addImage, `${name} #${at + 1}`, bytes, signal)),
+          );
+          const rest = images.length > shown.length ? [`[${images.length - shown.length} more left out]`] : [];
+          return {
+            text: [text, ...shown.map((it) => it.text), ...rest].filter(Boolean).join("\n"),
+            images: shown.flatMap((it) => it.images),
+          };
+        },
       };
       return allow(fullName) ? [tool] : [];
     });

@@ -64,6 +64,7 @@ function nestedHost(host: AgentHost, name: string): AgentHost {
     recorded: async () => {},
     messages: () => [],
     diff: async () => "",
+    loadImage: host.loadImage,
     shouldPause: () => host.shouldPause(),
     charge: (usage, model) => host.charge(usage, model),
     budget: () => host.budget(),

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Target } from "../targets.ts";
 import type { Effort, Traits } from "../traits.ts";
-import type { ModelRequest, Reply, ToolCall } from "../types.ts";
+import type { Image, ModelRequest, Reply, ToolCall } from "../types.ts";
 
 export interface Reasoning {
   effort: Effort;
@@ -23,6 +23,8 @@ export type Extra =
 export interface Attempt {
   target: Target;
   request: ModelRequest;
+  /** The base64 of each image in the request, by its id. */
+  imageData: ReadonlyMap<string, string>;
   /** The most tokens that the reply may have. */
   cap: number;
   reasoning: Reasoning | undefined;
@@ -79,6 +81,19 @@ export function cacheMark({ traits, refused }: Attempt): { cache_control?: { typ
 
 export function promptCacheKey({ target, refused, cacheKey }: Attempt): string | undefined {
   return target.endpoint.takesCacheKey && !refused.has("prompt_cache_key") ? cacheKey : undefined;
+}
+
+/** Each image as the two parts that go out: a line that names it, and its bytes. */
+export function imageParts(images: Image[] | undefined, { imageData }: Attempt) {
+  return (images ?? []).map(({ id, name, type, width, height }) => {
+    const data = imageData.get(id);
+    return {
+      label: `[Image, ${width}x${height}: ${name}]`.toWellFormed(),
+      type,
+      data,
+      url: `data:${type};base64,${data}`,
+    };
+  });
 }
 
 export function cutOff(): Error {

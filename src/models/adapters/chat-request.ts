@@ -1,6 +1,7 @@
 import { z } from "zod";
-import type { AssistantMessage } from "../types.ts";
-import { type Attempt, cacheMark, promptCacheKey } from "./adapter.ts";
+import { imagesOf } from "../images.ts";
+import type { AssistantMessage, Message } from "../types.ts";
+import { type Attempt, cacheMark, imageParts, promptCacheKey } from "./adapter.ts";
 import { historyFor, nativeOf } from "./history.ts";
 
 export const detailSchema = z.record(z.string(), z.unknown());
@@ -47,29 +48,40 @@ function writeAssistant(message: AssistantMessage, { target, refused }: Attempt)
   };
 }
 
+function writeUser({ text, images }: Extract<Message, { role: "user" }>, attempt: Attempt) {
+  const shown = imageParts(images, attempt).flatMap(({ label, url }) => [
+    { type: "text", text: label },
+    { type: "image_url", image_url: { url } },
+  ]);
+  return { role: "user", content: shown.length > 0 ? [{ type: "text", text }, ...shown] : text };
+}
+
+/** In this protocol only a user's message can hold an image. */
+function withImagesAfter(message: Message): Message[] {
+  const images = message.role === "tool" ? imagesOf(message) : [];
+  return images.length > 0 ? [message, { role: "user", text: "The images in those results:", images }] : [message];
+}
+
 function writeMessages(attempt: Attempt) {
   const { target, request, traits } = attempt;
-  const history = historyFor(target.name, request.messages);
+  const history = historyFor(target.name, request.messages).flatMap(withImagesAfter);
   const turns = history.flatMap((message, index): { role: string; content: unknown }[] => {
     if (message.role === "assistant") return [writeAssistant(message, attempt)];
     if (message.role === "tool")
       return message.results.map((it) => ({ role: "tool", tool_call_id: it.id, content: it.output }));
     const needsBridge = target.endpoint.dialect?.noUserAfterTool && history[index - 1]?.role === "tool";
-    return [
-      ...(needsBridge ? [{ role: "assistant", content: "Noted." }] : []),
-      { role: "user", content: message.text },
-    ];
+    return [...(needsBridge ? [{ role: "assistant", content: "Noted." }] : []), writeUser(message, attempt)];
   });
   const messages = [{ role: "system", content: request.system }, ...turns];
   const mark = cacheMark(attempt);
   if (traits.family !== "claude" || !mark.cache_control) return messages;
   // Claude caches only up to a mark: the system prompt, the end of the previous request, and the end of this one.
   const marked = [0, messages.findLastIndex(({ role }) => role === "assistant") - 1, messages.length - 1];
-  return messages.map((message, index) =>
-    message.role === "assistant"
-      ? message
-      : { ...message, content: [{ type: "text", text: message.content, ...(marked.includes(index) && mark) }] },
-  );
+  return messages.map((message, index) => {
+    if (message.role === "assistant") return message;
+    const parts = Array.isArray(message.content) ? message.content : [{ type: "text", text: message.content }];
+    return { ...message, content: parts.with(-1, { ...parts.at(-1), ...(marked.includes(index) && mark) }) };
+  });
 }
 
 export function writeRequest(attempt: Attempt) {

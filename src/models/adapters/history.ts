@@ -13,7 +13,7 @@ const portableId = (message: number, call: number) =>
 export function historyFor(model: string, messages: Message[]): Message[] {
   let renamed = new Map<string, string>();
   return messages.map((message, position): Message => {
-    if (message.role === "user") return { role: "user", text: sendable(message.text) };
+    if (message.role === "user") return { ...message, text: sendable(message.text) };
     if (message.role === "tool") {
       const results = message.results.map((it) => ({
         ...it,

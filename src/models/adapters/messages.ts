@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { ProviderError } from "../classify.ts";
-import type { AssistantMessage, Message } from "../types.ts";
-import { type Adapter, type Answer, type Attempt, cacheMark, cutOff, modelName } from "./adapter.ts";
+import type { AssistantMessage, Image, Message } from "../types.ts";
+import { type Adapter, type Answer, type Attempt, cacheMark, cutOff, imageParts, modelName } from "./adapter.ts";
 import { DONE } from "./events.ts";
 import { historyFor, nativeOf, readCalls } from "./history.ts";
 
@@ -71,28 +71,36 @@ function writeAssistant(message: AssistantMessage): object[] {
   return blocks.flatMap((block): object | object[] => (block.type === "tool_use" ? calls.splice(0, 1) : block));
 }
 
-function writeContent(message: Message): object[] {
+function writeParts(text: string, images: Image[] | undefined, attempt: Attempt): object[] {
+  const shown = imageParts(images, attempt).flatMap(({ label, type, data }) => [
+    { type: "text", text: label },
+    { type: "image", source: { type: "base64", media_type: type, data } },
+  ]);
+  return [{ type: "text", text }, ...shown];
+}
+
+function writeContent(message: Message, attempt: Attempt): object[] {
   if (message.role === "assistant") return writeAssistant(message);
-  if (message.role === "user") return [{ type: "text", text: message.text }];
+  if (message.role === "user") return writeParts(message.text, message.images, attempt);
   return message.results.map((it) => ({
     type: "tool_result",
     tool_use_id: it.id,
-    content: it.output,
+    content: it.images?.length ? writeParts(it.output, it.images, attempt) : it.output,
     is_error: it.isError,
   }));
 }
 
-function writeMessages(history: Message[], mark: object) {
+function writeMessages(history: Message[], attempt: Attempt) {
   const turns: { role: "user" | "assistant"; content: object[] }[] = [];
   for (const message of history) {
     const role = message.role === "assistant" ? "assistant" : "user";
     const last = turns.at(-1);
-    if (last?.role === role) last.content.push(...writeContent(message));
-    else turns.push({ role, content: writeContent(message) });
+    if (last?.role === role) last.content.push(...writeContent(message, attempt));
+    else turns.push({ role, content: writeContent(message, attempt) });
   }
   // The last mark writes the cache. The one before reads the previous turn's, however many blocks lie between.
   for (const { content } of turns.filter(({ role }) => role === "user").slice(-2)) {
-    content.push({ ...content.pop(), ...mark });
+    content.push({ ...content.pop(), ...cacheMark(attempt) });
   }
   return turns;
 }
@@ -104,7 +112,7 @@ function writeRequest(attempt: Attempt) {
     tools: request.tools.map(({ name, description, parameters }) => ({ name, description, input_schema: parameters })),
     // This mark lets runs of one profile share the tools and the system prompt.
     system: request.system.trim() ? [{ type: "text", text: request.system, ...cacheMark(attempt) }] : undefined,
-    messages: writeMessages(historyFor(target.name, request.messages), cacheMark(attempt)),
+    messages: writeMessages(historyFor(target.name, request.messages), attempt),
     max_tokens: cap,
     ...writeThinking(attempt),
     stream: true,

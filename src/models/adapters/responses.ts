@@ -1,7 +1,16 @@
 import { z } from "zod";
 import { ProviderError } from "../classify.ts";
-import type { AssistantMessage, ToolCall } from "../types.ts";
-import { type Adapter, type Answer, type Attempt, count, cutOff, modelName, promptCacheKey } from "./adapter.ts";
+import type { AssistantMessage, Image, ToolCall } from "../types.ts";
+import {
+  type Adapter,
+  type Answer,
+  type Attempt,
+  count,
+  cutOff,
+  imageParts,
+  modelName,
+  promptCacheKey,
+} from "./adapter.ts";
 import { DONE } from "./events.ts";
 import { historyFor, nativeOf, readCalls } from "./history.ts";
 
@@ -47,12 +56,25 @@ function writeAssistant(message: AssistantMessage): object[] {
   return items.map((item) => (item.type === "function_call" ? { id: item.id, ...calls.shift() } : item));
 }
 
+function writeContent(text: string, images: Image[] | undefined, attempt: Attempt) {
+  const shown = imageParts(images, attempt).flatMap(({ label, url }) => [
+    { type: "input_text", text: label },
+    { type: "input_image", image_url: url, detail: "auto" },
+  ]);
+  return shown.length > 0 ? [{ type: "input_text", text }, ...shown] : text;
+}
+
 function writeRequest(attempt: Attempt) {
   const { target, request, cap, reasoning, traits, refused } = attempt;
   const input = historyFor(target.name, request.messages).flatMap((message): object[] => {
-    if (message.role === "user") return [{ role: "user", content: message.text }];
+    if (message.role === "user")
+      return [{ role: "user", content: writeContent(message.text, message.images, attempt) }];
     if (message.role === "assistant") return writeAssistant(message);
-    return message.results.map(({ id, output }) => ({ type: "function_call_output", call_id: id, output }));
+    return message.results.map(({ id, output, images }) => ({
+      type: "function_call_output",
+      call_id: id,
+      output: writeContent(output, images, attempt),
+    }));
   });
   const reasons = !traits.neverReasons;
   return {

@@ -41,7 +41,7 @@ const trim = `${counting}
     if not isOver and tonumber(endedAt) > tonumber(ARGV[2]) then break end
     uncount(id)
     local run = 'kody:run:' .. id
-    if redis.call('UNLINK', run .. ':journal', run .. ':packs', run .. ':patch', run .. ':discussion') > 0 then
+    if redis.call('UNLINK', run .. ':journal', run .. ':packs', run .. ':patch', run .. ':discussion', run .. ':images') > 0 then
       redis.call('HSET', run, 'trimmed', 1)
       trimmed = trimmed + 1
     end
@@ -49,7 +49,7 @@ const trim = `${counting}
   return trimmed`;
 
 /**
- * Removes the journals, checkpoints and patches of the runs that ended first, until the rest fit in `mostBytes` and in
+ * Removes the journals, checkpoints, images and patches of the runs that ended first, until the rest fit in `mostBytes` and in
  * a third of Redis's `maxmemory`. Their records stay. Gives how many runs that took.
  */
 export async function trimHistory(redis: Redis, mostBytes: number): Promise<number> {

@@ -4,6 +4,7 @@ import type { AgentHost } from "../../agent/types.ts";
 import type { ToolCall } from "../../models/types.ts";
 import { type Attempt, pendingTakeover } from "../../runner/attempt.ts";
 import { reasons } from "../../workspace/policy.ts";
+import { attachedImages, threadsOf } from "../images/attached.ts";
 import type { Work } from "../work.ts";
 import type { Meter } from "./meter.ts";
 
@@ -64,6 +65,8 @@ export function createAgentHost(work: Work, meter: Meter, scope: string, convers
       const isWorking = latestCalls().length > 0 && !latestCalls().some(({ name }) => name === "submit");
       return [...unheardMessages(attempt), ...(isWorking ? exclusionNews(work) : [])];
     },
+    imagesIn: (text, seen, signal) => attachedImages(work, { text, seen, threads: threadsOf(attempt) }, signal),
+    loadImage: (id) => work.images.load(id),
     shouldPause: () => pendingTakeover(attempt) !== undefined,
     charge: (usage, model) => meter.chargeTurn(usage, model),
     budget: () => meter.status(),

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import picomatch from "picomatch";
+import { asShown } from "../../agent/tools/index.ts";
 import type { Tool } from "../../agent/types.ts";
 import { hasCode } from "../../errors.ts";
 import type { GitReader } from "../../git/types.ts";
@@ -112,7 +113,9 @@ export function withScopedRules(tools: Tool[], rules: Rule[]): Tool[] {
       const named = words.map((word) => posix.relative(WORKSPACE_PATH, posix.resolve(WORKSPACE_PATH, word)));
       const due = [...untold].filter(([, matches]) => named.some((path) => matches(path))).map(([rule]) => rule);
       for (const rule of due) untold.delete(rule);
-      return due.length > 0 ? sections(output, "These rules hold for those files.", ...due.map(show)) : output;
+      if (due.length === 0) return output;
+      const { text, images } = asShown(output);
+      return { text: sections(text, "These rules hold for those files.", ...due.map(show)), images };
     },
   }));
 }

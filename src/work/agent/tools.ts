@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { readingImages } from "../../agent/tools/images.ts";
 import { defineTool, mcpTools, sandboxTools, skillTool, subagentTool } from "../../agent/tools/index.ts";
 import { describeSkills } from "../../agent/tools/skill-tool.ts";
 import type { AgentHost, Tool } from "../../agent/types.ts";
@@ -34,12 +35,13 @@ export async function agentTools(
   if (runsOwnFiles) await copyProfileFiles(await sandbox(), profile);
   const heedsRules = profile.steps.some(({ step }) => givesFact(step, "conventionsBlock"));
   const rules = heedsRules ? (await readHouseRules(work.mirror, work.attempt.catalog.commit)).scoped : [];
+  const basics = sandboxTools(sandbox, names, work.attempt.progress.print);
   const tools = [
-    ...withScopedRules(sandboxTools(sandbox, names, work.attempt.progress.print), rules),
+    ...withScopedRules(readingImages(basics, sandbox, work.images.add), rules),
     ...(names.includes("verify") ? [verifyTool(work)] : []),
     ...(names.includes("github") ? [githubTool(work.attempt)] : []),
     ...(skills.length > 0 ? [skillTool(skillsOf(profile))] : []),
-    ...(mcpServers.length > 0 ? await serverTools(await sandbox(), profile) : []),
+    ...(mcpServers.length > 0 ? await serverTools(work, await sandbox(), profile) : []),
   ];
   return subagents.length > 0 ? [...tools, subagentTool({ subagents, tools, ...loop })] : tools;
 }
@@ -56,16 +58,17 @@ function skillsOf({ agent, files }: Profile) {
   });
 }
 
-async function serverTools(sandbox: Sandbox, profile: Profile): Promise<Tool[]> {
+async function serverTools(work: Work, sandbox: Sandbox, profile: Profile): Promise<Tool[]> {
   const folder = profileFolder(profile);
   const expand = (text: string) => text.replace(/\$(KODY_PROFILE_DIR\b|\{KODY_PROFILE_DIR\})/g, folder);
   const byServer = profile.agent.mcpServers.map(({ name, command, args, env, tools, disallowedTools }) => {
     const variables = Object.entries(env).map(([key, value]) => [key, expand(value)]);
     const server = { name, command: expand(command), args: args.map(expand), env: Object.fromEntries(variables) };
-    return mcpTools(sandbox, [server], (fullName) => {
+    const allow = (fullName: string) => {
       const tool = fullName.slice(`mcp__${name}__`.length);
       return (tools?.includes(tool) ?? true) && !disallowedTools.includes(tool);
-    });
+    };
+    return mcpTools(sandbox, [server], allow, work.images.add);
   });
   return (await Promise.all(byServer)).flat();
 }
