@@ -36,7 +36,7 @@ export type FileCall = {
 export type Call =
   | FileCall
   | { type: "start"; env: Record<string, string>; cwd: string; proxy: boolean }
-  | ({ type: "exec"; maxOutput: number; sendsTail: boolean } & Command & Reach)
+  | ({ type: "exec"; maxOutput: number; tidy: boolean; sendsTail: boolean } & Command & Reach)
   | ({ type: "capture" } & Command)
   | ({ type: "connect"; argv: string[] } & Reach);
 

@@ -54,6 +54,7 @@ export class GuestSandbox implements Sandbox {
         command,
         ...reach,
         maxOutput,
+        tidy: !!options.tidy,
         timeoutMs: options.timeoutMs,
         sendsTail: !!options.onTail,
       } as const;

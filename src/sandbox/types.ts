@@ -19,6 +19,8 @@ export interface ExecOptions {
   stdin?: string | Uint8Array;
   /** Beyond this many characters the output keeps its head and tail. */
   maxOutput?: number;
+  /** Leaves out what a terminal would have overwritten, and folds repeated lines. */
+  tidy?: boolean;
   /** Is told the last few kilobytes of the output, a few times a second while they change. */
   onTail?: ((tail: string) => void) | undefined;
   /** Kills the command; the call then rejects with the signal's reason. */

@@ -30,6 +30,17 @@ describe("exec", () => {
     expect(await output(String.raw`printf '\e[1;31mFAIL\e[0m [2m'`, { maxOutput: 10 })).toBe("FAIL [2m");
   });
 
+  test("for a reader, shows a progress bar's last state and a repeated line once, and keeps all in a file", async () => {
+    const noisy = String.raw`for i in {1..300}; do printf '\e[2K%s%%\r' $i; done; echo; yes warning | head -n 99; printf 'a\r\na\r\n'`;
+    const shown = await output(noisy, { tidy: true, maxOutput: 200 });
+    const [, text, file] = /^(.*)\n\[Tidied. The full output is in (\S+)\]$/s.exec(shown);
+    expect(text).toBe("300%\r\nwarning\n[That line 98 more times.]\na\r\na\r\n");
+    expect(await output(`grep -c warning ${file}`)).toBe("99\n");
+    expect(await output("seq 9999", { tidy: true, maxOutput: 15 })).toMatch(
+      /^1\n2\n\[\d+ characters left out.*\n9999\n$/,
+    );
+  });
+
   test("starts in the workspace, with the given variables and input", async () => {
     const options = { env: { NAME: "wörld" }, stdin: "typed" };
     expect(await output('echo "$PWD $HOME $GREETING $NAME"; cat /dev/stdin', options)).toBe(

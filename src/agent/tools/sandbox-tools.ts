@@ -5,7 +5,8 @@ import { defineTool } from "./define-tool.ts";
 
 const DEFAULT_TIMEOUT_SECONDS = 120;
 const MAX_TIMEOUT_SECONDS = 1800;
-const MAX_COMMAND_OUTPUT = 30_000;
+/** Every later request pays for it again, and the rest is in a file. */
+const MAX_COMMAND_OUTPUT = 10_000;
 /** Left free for the exit code and for the line that says where the rest of the output is. */
 const NOTES_LENGTH = 250;
 
@@ -116,6 +117,7 @@ async function bash(
   const { exitCode, timedOut, output } = await sandbox.exec(command, {
     timeoutMs: Math.ceil(seconds * 1000),
     maxOutput: Math.max(Math.min(maxOutput, MAX_COMMAND_OUTPUT) - NOTES_LENGTH, NOTES_LENGTH),
+    tidy: true,
     ...options,
   });
   if (timedOut) {

@@ -54,7 +54,7 @@ async function serve(request: Request, body: Buffer) {
       return { text: await glob(shell, request.input) };
     case "exec": {
       relay.forward(request.forward);
-      const transcript = new Transcript(request.maxOutput);
+      const transcript = new Transcript(request.maxOutput, request.tidy);
       const stopSending = request.sendsTail ? transcript.watch((tail) => streams.stdout(Buffer.from(tail))) : undefined;
       const program = shell.run(request, body, { stdout: (chunk) => transcript.add(chunk) });
       const end = await follow(id, program).finally(stopSending);

@@ -1,10 +1,15 @@
 import { appendFileSync, mkdtempSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { TAIL_LENGTH } from "../protocol.ts";
+import { tidied } from "./tidy.ts";
 
 const TAIL_EVERY_MS = 300;
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 const MAX_LINE_LENGTH = 2000;
+/** Progress bars can be most of an output, so this many times the limit is kept until it has been tidied. */
+const TIDIED_FROM = 30;
+/** When tidying takes less than this, the line that names the file would cost more. */
+const WORTH_A_FILE = 200;
 /** Many tools write colours under `CI`, and those would take half of the room. `NO_COLOR` would fail tests of colours. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour code starts with the escape character
 const COLOURS = /\x1b\[[\d;]*m/g;
@@ -12,6 +17,9 @@ const COLOURS = /\x1b\[[\d;]*m/g;
 /** A command's output, of which only the head and the tail stay in memory. All of a long one goes to a file. */
 export class Transcript {
   readonly #limit: number;
+  /** How much of each end is kept. */
+  readonly #room: number;
+  readonly #tidy: boolean;
   readonly #decoder = new StringDecoder();
   #head = "";
   #tail = "";
@@ -22,8 +30,10 @@ export class Transcript {
   #path: string | undefined;
   #isComplete = true;
 
-  constructor(limit: number) {
+  constructor(limit: number, tidy = false) {
     this.#limit = limit;
+    this.#room = tidy ? limit * TIDIED_FROM : limit;
+    this.#tidy = tidy;
   }
 
   add(chunk: Buffer): void {
@@ -51,21 +61,32 @@ export class Transcript {
 
   finish(): string {
     this.#addText(this.#decoder.end());
-    if (this.#length <= this.#limit) return this.#head;
+    const shape = this.#tidy ? tidied : (text: string) => text;
+    const start = shape(this.#head);
+    const isWhole = this.#length <= this.#room;
+    if (isWhole && start.length <= this.#limit) {
+      return this.#length - start.length < WORTH_A_FILE ? start : `${start}\n[Tidied.${this.#where()}]`;
+    }
     // Errors and totals come last, so the tail gets the larger part. Both cuts prefer the end of a line.
     const headLength = Math.floor(this.#limit / 3);
-    const head = this.#head.slice(0, headLength).replace(/\n[^\n]{0,200}$|[\ud800-\udbff]$/, "");
-    const tail = this.#tail.slice(headLength - this.#limit).replace(/^[^\n]{0,200}\n(?!$)|^[\udc00-\udfff]/, "");
+    const head = start.slice(0, headLength).replace(/\n[^\n]{0,200}$|[\ud800-\udbff]$/, "");
+    const tail = (isWhole ? start : shape(this.#tail))
+      .slice(headLength - this.#limit)
+      .replace(/^[^\n]{0,200}\n(?!$)|^[\udc00-\udfff]/, "");
+    return `${head}\n[${this.#length - head.length - tail.length} characters left out.${this.#where()}]\n${tail}`;
+  }
+
+  #where(): string {
+    if (this.#unsaved.length > 0) this.#save(Buffer.alloc(0));
     const kept = this.#isComplete ? "The full output is" : `Its first ${this.#savedBytes} bytes are`;
-    const where = this.#savedBytes > 0 ? ` ${kept} in ${this.#path}` : "";
-    return `${head}\n[${this.#length - head.length - tail.length} characters left out.${where}]\n${tail}`;
+    return this.#savedBytes > 0 ? ` ${kept} in ${this.#path}` : "";
   }
 
   #addText(text: string): void {
     this.#length += text.length;
-    this.#head += text.slice(0, this.#limit - this.#head.length);
+    this.#head += text.slice(0, this.#room - this.#head.length);
     this.#tail += text;
-    if (this.#tail.length > 2 * this.#limit) this.#tail = this.#tail.slice(-this.#limit);
+    if (this.#tail.length > 2 * this.#room) this.#tail = this.#tail.slice(-this.#room);
   }
 
   #save(chunk: Buffer): void {
