@@ -127,6 +127,18 @@ describe("install caches", () => {
     expect(await (await shop.work()).bash(`git status -s; cat ${stamps}`)).toBe(before);
   });
 
+  test("start with the last one's downloads, and with nothing that it or a run made", async () => {
+    const setup = `mkdir -p ~/.npm/_cacache ~/.local/bin ~/.m2/repository/{own,theirs}/$(cat yarn.lock); cd ~
+      touch {.npm/_cacache,.local/bin}/$(cat /workspace/yarn.lock); [ -d .m2/repository/own/2 ] || touch .m2/repository/own/maven-metadata-local.xml`;
+    const shop = await createShop(files, { setup });
+    await (await shop.work()).bash("touch ~/.npm/_cacache/run");
+    const later = await shop.startRun({ trustedCommit: await shop.commit({ "yarn.lock": "2\n" }) });
+    const found = await later.open().bash("cd; echo .npm/_cacache/* .local/bin/* .m2/repository/*/*");
+    expect(found.replaceAll(".m2/repository/", "")).toBe(
+      ".npm/_cacache/1 .npm/_cacache/2 .local/bin/2 own/2 theirs/1 theirs/2",
+    );
+  });
+
   test("let a folder be renamed and a dependency be upgraded", async () => {
     const shop = await createShop(files, { setup: install, quality: { testUnit: "grep 2 node_modules/dep/version" } });
     const { bash, gates, changed } = await shop.work();

@@ -32,6 +32,15 @@ export const installSchema = z.object({
 
 type Install = z.infer<typeof installSchema>;
 
+interface BuildOptions {
+  command: string;
+  provision: Provision;
+  signal: AbortSignal;
+  onTail(tail: string): void;
+  /** The folder of the repository's last cache. */
+  earlier: string | undefined;
+}
+
 /** All that is kept of set-up's home folder. */
 const packageCaches = [
   ...[".cache", ".npm/_cacache", ".local/share/pnpm/store", ".yarn/berry", ".bun/install/cache"],
@@ -41,6 +50,14 @@ const packageCaches = [
   ...[".local/bin", ".local/lib", ".local/share/uv/tools", ".local/share/pipx", "go/bin", ".cargo/bin"],
 ];
 
+/** Of those, what holds only downloads, by version or by checksum. A new install starts with the last one's. */
+const downloads = [
+  ...[".npm/_cacache", ".local/share/pnpm/store", ".yarn/berry/cache", ".cache/yarn", ".bun/install/cache"],
+  ...[".cache/pip", ".cache/uv", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts", ".cache/composer"],
+  ...["go/pkg/mod/cache/download", ".cargo/registry/cache", ".gradle/caches/modules-2", ".m2/repository"],
+];
+
+const EARLIER = "/kody/earlier";
 const DRAFT = "/kody/draft";
 const SEAL_OPTIONS = { timeoutMs: 30 * 60_000, maxBytes: 2 ** 20 };
 /** A nested output with more files than this costs too much to copy into each clone. */
@@ -57,12 +74,7 @@ export async function buildInstallCache(
   host: SandboxHost,
   folder: string,
   source: Repository,
-  {
-    command,
-    provision,
-    signal,
-    onTail,
-  }: { command: string; provision: Provision; signal: AbortSignal; onTail(tail: string): void },
+  { command, provision, signal, onTail, earlier }: BuildOptions,
 ): Promise<Install> {
   const { mirror, trustedCommit, secrets } = source;
   // Many builds take their version from the nearest tag.
@@ -74,6 +86,7 @@ export async function buildInstallCache(
   const position = { branch: source.defaultBranch, parents: [trustedCommit], tree };
   const hosts: string[] = [];
   await host.makeDirectory(folder);
+  if (earlier) await copyDownloads(host, earlier, join(folder, "home"), signal);
   // The repository alone: the cache is shared, so nothing of the run that asked for it may get in.
   const clone = new Clone({ host, provision, folder, source: { ...source, store: undefined, branches: undefined } });
   const network = await host.openNetwork({
@@ -114,6 +127,24 @@ export async function buildInstallCache(
   } finally {
     await sandbox.close();
   }
+}
+
+/** Half of a copy could mislead a package manager, so one that fails leaves nothing. */
+async function copyDownloads(host: SandboxHost, cacheFolder: string, home: string, signal: AbortSignal): Promise<void> {
+  await host.makeDirectory(home);
+  const sandbox = await host.open({
+    mounts: [
+      { mode: "read", source: layerPath(cacheFolder, "caches"), target: EARLIER },
+      { mode: "write", source: home, target: DRAFT },
+    ],
+  });
+  // Maven keeps what `mvn install` made of the old sources among its downloads, and marks it.
+  const script = `set -e; cd ${EARLIER}
+    for path in ${downloads.join(" ")}; do [ ! -d $path ] || cp -a --reflink=auto --parents $path ${DRAFT}; done
+    cd ${DRAFT}; chmod -R u+rwX .
+    if [ -d .m2 ]; then find .m2 -name maven-metadata-local.xml -printf '%h\\0' | xargs -0 rm -rf; fi`;
+  const { exitCode } = await sandbox.capture(script, { ...SEAL_OPTIONS, signal }).finally(() => sandbox.close());
+  if (exitCode !== 0) await host.remove(home);
 }
 
 async function sortIntoLayers(sandbox: Sandbox, dependencies: string[], built: string[]): Promise<boolean> {

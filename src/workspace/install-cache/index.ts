@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import { mkdir, readFile, rename, rm, utimes, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { z } from "zod";
 import { withBuildLock } from "../../environment/build-lock.ts";
@@ -17,8 +17,13 @@ const MANIFEST = "manifest.json";
 /** A submodule's server may have been down, so an install without it is not kept for long. */
 const INCOMPLETE_FOR_MS = 60 * 60_000;
 
+/** Handed on for longer, downloads would pile up with every version that the repository ever had. */
+const DOWNLOADS_KEPT_MS = 30 * 24 * 60 * 60_000;
+
 const manifestSchema = installSchema.extend({
   builtAt: z.number(),
+  /** When the oldest of its downloads was made, if an earlier install made it. */
+  downloadedAt: z.number().optional(),
   files: z.number(),
   bytes: z.number(),
   kilobytes: z.number(),
@@ -53,13 +58,20 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
     const onTail = (tail: string) => void tails.emit(id, tail);
     const draft = `${folder}.draft`;
     try {
+      const earlier = await latestWithDownloads(dirname(folder));
       const install = await buildInstallCache(host, layerPath(draft, ""), repository, {
         command,
         provision,
         signal,
         onTail,
+        earlier: earlier?.folder,
       });
-      const manifest = { ...install, builtAt: Date.now(), ...(await measure(draft)) };
+      const manifest = {
+        ...install,
+        builtAt: Date.now(),
+        downloadedAt: earlier && oldestDownload(earlier),
+        ...(await measure(draft)),
+      };
       await writeFile(join(draft, MANIFEST), JSON.stringify(manifest), { flush: true });
       await rename(draft, folder);
       return { ...manifest, folder };
@@ -119,6 +131,15 @@ export async function readInstallCache(folder: string): Promise<InstallCache | u
   const text = await readFile(join(folder, MANIFEST), "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
   const manifest = manifestSchema.safeParse(parseOrNothing(JSON.parse, text ?? "")).data;
   return manifest && { ...manifest, folder };
+}
+
+const oldestDownload = ({ downloadedAt, builtAt }: InstallCache) => downloadedAt ?? builtAt;
+
+async function latestWithDownloads(installs: string): Promise<InstallCache | undefined> {
+  const names = (await namesIn(installs)).filter((name) => !name.includes("."));
+  const caches = await Promise.all(names.map((name) => readInstallCache(join(installs, name))));
+  const [latest] = caches.filter((cache) => cache !== undefined).sort((a, b) => b.builtAt - a.builtAt);
+  return latest && Date.now() - oldestDownload(latest) < DOWNLOADS_KEPT_MS && (await use(latest)) ? latest : undefined;
 }
 
 /** Marks a cache as used, which keeps the quota from taking it. One that is no longer whole is given up instead. */
