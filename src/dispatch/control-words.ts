@@ -10,6 +10,7 @@ import { delayWords } from "../thread/wording/delays.ts";
 import { helpText } from "../thread/wording/help.ts";
 import { sections } from "../thread/wording/markdown.ts";
 import { describeTask } from "../thread/wording/state-comment.ts";
+import { passesOf } from "../work/passes.ts";
 import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun } from "./controls.ts";
 import { delayedOf, dropDelayed } from "./delays.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
@@ -106,6 +107,8 @@ async function retry(
   const actor = { id: event.id, by: event.sender.login };
   const run = await currentRun(services, idOf(task));
   if (fresh && from) throw commandWords.freshWithFrom();
+  // Whoever says `retry` may doubt a pass too.
+  await passesOf(services.store, idOf(task)).forget();
   if (run && (isLive(run) || (!fresh && canResume(run, from)))) {
     const note = text ? { text, event: JSON.stringify(event) } : undefined;
     return resumeRun(services, run, actor, { from, model, budget }, note);

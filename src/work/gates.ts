@@ -8,13 +8,10 @@ import { notCheckedSchema } from "../thread/wording/unchecked.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
 import { judgeByBase } from "./baseline/judge.ts";
-import { type Observation, observe, resultOf } from "./baseline/observe.ts";
+import { resultOf } from "./baseline/observe.ts";
 import { narrowSlowGates } from "./baseline/slow.ts";
 import { omittedFor, setAside } from "./unchecked.ts";
 import type { Work } from "./work.ts";
-
-/** Gate results belong to a tree and its parents, not to the step that asked for them. */
-const BY_TREE = { scope: "", step: "gates" };
 
 const failed = (gates: GateResult[]) => gates.filter((gate) => !gate.passed);
 const rewritten = (gates: GateResult[]) => [...new Set(gates.flatMap(({ rewrote = [] }) => rewrote))];
@@ -32,23 +29,6 @@ export async function gatesFor(work: Work, { tree }: Candidate, base: string) {
   };
 }
 
-/** Runs the gates in a fresh clone of the candidate. One that has passed in this run is not checked twice. */
-export async function runGates(work: Work, { tree, parents }: Candidate, wanted: Gate[]): Promise<Observation[]> {
-  const { journal, progress } = work.attempt;
-  const at = {
-    ...BY_TREE,
-    key: `passed ${tree} ${parents} ${work.attempt.catalog.commit} ${wanted.map(({ name }) => name)}`,
-  };
-  const passed = journal.memo(at);
-  const gates = passed
-    ? z.array(gateResultSchema).parse(passed.value)
-    : await observe(await work.clones(), { tree, parents }, wanted);
-  if (!passed && failed(gates).length === 0) journal.append({ type: "memo", ...at, value: gates });
-  progress.current.gates = gates.map(resultOf);
-  progress.changed();
-  return gates;
-}
-
 /** Everything that stands between a candidate and a pull request that is ready. */
 export async function checkCandidate(work: Work, candidate: Candidate, baseCommit: string): Promise<Checks> {
   const { tree, parents, conflicted } = candidate;
@@ -58,7 +38,7 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   const change = { tree, parents, base: baseCommit, changedPaths: changed };
   async function judge(narrower: Map<string, Gate>) {
     const wanted = whole.map((gate) => narrower.get(gate.name) ?? gate);
-    const results = await runGates(work, candidate, wanted);
+    const results = await work.gates.run(candidate, wanted);
     return { narrower, wanted, results, ...(await judgeByBase(work, { ...change, gates: wanted }, results)) };
   }
   let judged = await judge(await narrowSlowGates(work, whole, change));

@@ -16,6 +16,7 @@ import type { Clones } from "../workspace/index.ts";
 import type { Project, RunOptions } from "../workspace/types.ts";
 import { Checkout } from "./checkout.ts";
 import { Compactor } from "./compact.ts";
+import { GateRuns } from "./gate-runs.ts";
 import { RunImages } from "./images/index.ts";
 
 const MAX_ROWS_SHOWN = 100;
@@ -31,6 +32,7 @@ export class Work {
   readonly mirror: Mirror;
   readonly grants: Grants;
   readonly checkout: Checkout;
+  readonly gates = new GateRuns(this);
   readonly images: RunImages;
   /** What the journal held when this attempt began. */
   private readonly earlier: JournalEntry[];

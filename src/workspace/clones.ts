@@ -8,21 +8,26 @@ import type { NetworkOptions, Sandbox, SandboxHost } from "../sandbox/types.ts";
 import { type Access, Clone } from "./clone.ts";
 import type { Position } from "./clone-git.ts";
 import { preparationFailure, runCommand } from "./commands.ts";
-import { byJob, commitToCheck } from "./gates.ts";
+import { byJob, commitToCheck, quickestFirst } from "./gates.ts";
 import { type Housekeeping, USES_INSTALL_CACHE } from "./housekeeping.ts";
 import { copyFromCache, type InstallPlan, installAndBuild, layersFor, planInstall } from "./install.ts";
 import type { InstallCache, InstallCaches } from "./install-cache/index.ts";
+import type { Lanes } from "./lanes.ts";
 import type { Gate, GateResult, RunOptions, Watcher } from "./types.ts";
 import { type Start, Workspace } from "./workspace.ts";
 
 /** A sandbox takes memory, so the one that was started ahead for the gates ends if they are not asked for soon. */
 const SPARE_IDLE_MS = 1000;
+/** Results that are this near are worth the wait, as the agent would spend a turn to get them. */
+const GRACE_MS = 3000;
+const ENOUGH = new Error("The other jobs' results are not needed.");
 
 interface Services {
   host: SandboxHost;
   provision: Promise<Provision>;
   installCaches: InstallCaches;
   housekeeping: Housekeeping;
+  lanes: Lanes;
 }
 
 type Plan = InstallPlan & { provision: Provision };
@@ -81,32 +86,48 @@ export class Clones {
 
   /**
    * Runs gates (the project's, unless others are given) on a commit of `tree`, each job in a fresh clone that is
-   * installed and built first. An install or build that fails is the last result.
+   * installed and built first. An install or build that fails is the last result, and ends the other jobs. After a
+   * result that `isUrgent` they get a moment more, and a gate that has not ended by then has no result.
    */
-  async runGates(work: { tree: string; parents: string[] }, gates = this.options.project.gates): Promise<GateResult[]> {
+  async runGates(
+    work: { tree: string; parents: string[] },
+    gates = this.options.project.gates,
+    isUrgent: (result: GateResult) => boolean = () => false,
+  ): Promise<GateResult[]> {
     const { project, store } = this.options;
     if (gates.length === 0 && !project.setup && !project.build) return [];
     const [plan, commit] = await Promise.all([this.plan(work.tree), commitToCheck(store, work)]);
     const position = { branch: this.branch, parents: [commit], tree: work.tree };
-    const results: GateResult[] = [];
-    for (const job of byJob(gates)) {
+    const over = new AbortController();
+    const signal = AbortSignal.any([this.signal, over.signal]);
+    const results = new Map<Gate, GateResult>();
+    // Every job installs and builds in the same way, so that is reported once.
+    let prepared: GateResult[] = [];
+
+    const runJob = async (job: Gate[]) => {
+      signal.throwIfAborted();
       const clone = (plan.isLikeDefaultBranch && (await this.takeSpare())) || this.create(plan);
       try {
-        const prepared = await this.prepare(clone, plan, position, "registries");
-        if (prepared.some(({ passed }) => !passed)) return [...results, ...prepared];
-        // Every job installs and builds in the same way, so that is reported once.
-        if (results.length === 0) results.push(...prepared);
+        const own = await this.prepare(clone, plan, position, "registries", signal);
+        signal.throwIfAborted();
+        prepared = own;
+        if (own.some(({ passed }) => !passed)) return over.abort(ENOUGH);
         for (const gate of job) {
-          const result = await this.run(clone, "registries", gate);
-          results.push(result);
-          if (!result.passed && (gate.kind === "prepare" || gate.kind === "build")) break;
+          const result = await this.run(clone, "registries", gate, signal);
+          results.set(gate, result);
+          if (isUrgent(result)) setTimeout(() => over.abort(ENOUGH), GRACE_MS).unref();
+          if (!result.passed && (gate.kind === "prepare" || gate.kind === "build")) return;
         }
       } finally {
         // The results need not wait for this. Closing the run's clones does, and tries again.
         clone.remove().catch(() => {});
       }
-    }
-    return results;
+    };
+    const jobs = byJob(gates);
+    await this.services.lanes.runAll(quickestFirst(jobs), (job) => runJob(job).catch((error) => over.abort(error)));
+    if (over.signal.aborted && over.signal.reason !== ENOUGH) throw over.signal.reason;
+    const ran = jobs.flat().flatMap((gate) => results.get(gate) ?? []);
+    return prepared.every(({ passed }) => passed) ? [...prepared, ...ran] : [...ran, ...prepared];
   }
 
   /** Lends a fresh, installed clone of a commit that no agent has touched. Only `trusted` ones get the secrets. */
@@ -170,22 +191,28 @@ export class Clones {
   }
 
   /** Checks a tree out in a clone in which nothing has run yet, and leaves it as an install and a build would. */
-  private async prepare(clone: Clone, plan: InstallPlan, position: Position, reach: Reach): Promise<GateResult[]> {
+  private async prepare(
+    clone: Clone,
+    plan: InstallPlan,
+    position: Position,
+    reach: Reach,
+    signal = this.signal,
+  ): Promise<GateResult[]> {
     await clone.enter(await this.access(reach));
     await clone.checkOut(position, { before: copyFromCache(plan, { built: position.tree === plan.cache?.tree }) });
     return installAndBuild(clone, plan, this.options.project, (step) =>
-      this.run(clone, step.name === "setup" && reach !== "trusted" ? "install" : reach, step),
+      this.run(clone, step.name === "setup" && reach !== "trusted" ? "install" : reach, step, signal),
     );
   }
 
   /** Runs an install, a build or a gate. Its untracked output stays, and tracked files are put back after it. */
-  private async run(clone: Clone, reach: Reach, step: Gate): Promise<GateResult> {
+  private async run(clone: Clone, reach: Reach, step: Gate, signal = this.signal): Promise<GateResult> {
     const activities: Record<string, string> = { setup: "Installing dependencies", build: "Building" };
     const preparing = activities[step.name];
     const watcher = this.watch(preparing ? "install" : "gate", preparing ?? `Running the ${step.name} gate`);
     let result: GateResult | undefined;
     try {
-      result = await runCommand(await clone.enter(await this.access(reach)), step, this.signal, watcher.print);
+      result = await runCommand(await clone.enter(await this.access(reach)), step, signal, watcher.print);
     } finally {
       watcher.end(result?.passed ?? false);
     }

@@ -8,6 +8,13 @@ export function byJob(gates: Gate[]): Gate[][] {
   return jobs.size > 0 ? [...jobs.values()] : [[]];
 }
 
+/** Tests usually take longest, so that a slip in the style or the types is known first. */
+export function quickestFirst(jobs: Gate[][]): Gate[][] {
+  const weights = { format: 1, lint: 2, typecheck: 3, prepare: 3, build: 5, check: 5, test: 10 };
+  const weightOf = (job: Gate[]) => job.reduce((sum, { kind = "check" }) => sum + weights[kind], 0);
+  return jobs.toSorted((a, b) => weightOf(a) - weightOf(b));
+}
+
 /** The gates' HEAD. It has the tree and the parents of the commit that is pushed, whose message is not known yet. */
 export async function commitToCheck(store: RunStore, work: { tree: string; parents: string[] }): Promise<string> {
   const [parent = "", merged] = work.parents;

@@ -9,6 +9,7 @@ import type { SandboxHost } from "../sandbox/types.ts";
 import { Clones } from "./clones.ts";
 import { createHousekeeping } from "./housekeeping.ts";
 import { createInstallCaches } from "./install-cache/index.ts";
+import { Lanes } from "./lanes.ts";
 import type { Repository, RunOptions } from "./types.ts";
 
 export { detectProject } from "../environment/detect.ts";
@@ -24,6 +25,8 @@ export interface Workspaces {
   open(options: RunOptions, provision?: Promise<Provision>): Clones;
   /** Fetches new tags, and builds the install cache if there is none. A failure is logged, and the next run reports it. */
   warm(repository: Repository): Promise<void>;
+  /** Changes when one of this machine's own toolchains does. */
+  fingerprint(): Promise<string>;
   removeRepository(repoId: number): Promise<void>;
   /** Removes what dead runs and interrupted installs left behind. */
   sweep(isLive: (runId: string) => Promise<boolean>): Promise<void>;
@@ -46,6 +49,7 @@ export function createWorkspaces({
 }): Workspaces {
   const housekeeping = createHousekeeping(dataDir, host, log);
   const installCaches = createInstallCaches(dataDir, host);
+  const lanes = new Lanes();
   const provisioner = createProvisioner({ dataDir, host, condaChannel });
   const provide: Workspaces["provide"] = (project, onActivity) => provisioner.provide(needsOf(project), onActivity);
   return {
@@ -55,7 +59,7 @@ export function createWorkspaces({
       // Whoever makes the first clone is told.
       provision.catch(() => {});
       const folder = join(repositoryFolders(dataDir, options.repoId).runs, openingName(options.runId));
-      return new Clones({ host, provision, installCaches, housekeeping }, options, folder);
+      return new Clones({ host, provision, installCaches, housekeeping, lanes }, options, folder);
     },
 
     async warm(repository) {
@@ -70,6 +74,7 @@ export function createWorkspaces({
       await housekeeping.idle();
     },
 
+    fingerprint: host.toolchains.fingerprint,
     sweep: housekeeping.sweep,
     enforceQuota: housekeeping.enforceQuota,
 

@@ -89,8 +89,12 @@ class Engine extends World {
     this.#skippedMs = 0;
   }
 
+  get store() {
+    return this.#wiring.services.store;
+  }
+
   get redis() {
-    return this.#wiring.services.store.redis;
+    return this.store.redis;
   }
 
   get #queues() {

@@ -14,6 +14,7 @@ import { defaultBranchTip } from "../../profile/catalog.ts";
 import { runIdFor } from "../../runner/start.ts";
 import type { Services } from "../../services/services.ts";
 import { isLive, type RunRecord, taskOf, type Wait } from "../../store/run-record.ts";
+import { passesOf } from "../../work/passes.ts";
 import { requireCommander } from "../auth/commander.ts";
 import { refusal } from "../http.ts";
 import { canRetry, requestedRun, waitIdOf } from "./run-view.ts";
@@ -79,6 +80,7 @@ export function runActionRoutes(server: FastifyInstance, services: Services): vo
       const rule = "Only a task's latest run can be retried, within 14 days of failing or being cancelled.";
       throw refusal(409, `${rule} \`@kody retry --fresh\` in the thread starts anew.`);
     }
+    await passesOf(services.store, taskOf(run.request)).forget();
     if (!fresh && canResume(run, from)) {
       await resumeRun(services, run, actor, { from }, text ? { text } : undefined);
       return { id: run.id };

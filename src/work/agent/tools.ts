@@ -9,7 +9,7 @@ import type { Profile } from "../../profile/types.ts";
 import type { Invocation } from "../../runner/durable.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
 import { formatWork } from "../format.ts";
-import { describeForAgent, gatesFor, runGates } from "../gates.ts";
+import { describeForAgent, gatesFor } from "../gates.ts";
 import { copyProfileFiles, profileFolder, provideCliTools } from "../profile-files.ts";
 import type { Work } from "../work.ts";
 import { githubTool } from "./github-tool.ts";
@@ -83,12 +83,18 @@ function verifyTool(work: Work): Tool {
     async run() {
       const { candidate, formatted } = await formatWork(work);
       const { wanted } = await gatesFor(work, candidate, work.checkout.state?.start ?? work.attempt.catalog.commit);
-      const gates = await runGates(work, candidate, wanted);
+      const gates = await work.gates.run(candidate, wanted, { isAwaited: true });
+      const unfinished = wanted.filter(({ name }) => !gates.some((gate) => gate.name === name)).map(({ name }) => name);
+      const stopped =
+        unfinished.length > 0 ? [`Not run to the end, after that failure: ${unfinished.join(", ")}.`] : [];
       const heldBack = candidate.heldBack.map(({ path, reason }) => `Left out of the commit: ${path} (${reason})`);
       const rewritten = formatted.map((path) => `Formatted for you: ${path}`);
-      const report = [gates.length > 0 ? describeForAgent(gates) : "No gates found.", ...heldBack, ...rewritten].join(
-        "\n",
-      );
+      const report = [
+        gates.length > 0 ? describeForAgent(gates) : "No gates found.",
+        ...stopped,
+        ...heldBack,
+        ...rewritten,
+      ].join("\n");
       if (gates.some((gate) => !gate.passed)) throw new Error(report);
       return report;
     },

@@ -28,9 +28,10 @@ export async function observe(
   position: { tree: string; parents: string[] },
   gates: Gate[],
   lists: (gate: Gate) => boolean = () => false,
+  isUrgent?: (result: GateResult) => boolean,
 ): Promise<Observation[]> {
   const run = gates.map((gate) => ({ ...(lists(gate) ? listing(gate) : gate), maxOutput: OUTPUT_READ }));
-  return (await clones.runGates(position, run)).map((result) => {
+  return (await clones.runGates(position, run, isUrgent)).map((result) => {
     const gate = gates.find(({ name }) => name === result.name);
     if (!gate) return result;
     const report = !result.timedOut && (!result.passed || lists(gate)) ? readReport(result.output) : undefined;

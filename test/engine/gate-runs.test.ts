@@ -1,0 +1,43 @@
+import { expect, test } from "vitest";
+import { call } from "../../sim/model/index.ts";
+import { useEngine } from "../support/engine.ts";
+import { done, fixBug, TEST_COMMAND, write } from "../support/project.ts";
+
+const engine = useEngine();
+
+/** Each time that this gate runs, it prints another stamp. */
+const config = { quality: { testUnit: `echo stamp $(cat /proc/sys/kernel/random/uuid); ${TEST_COMMAND}` } };
+const verify = call("verify", {});
+const stampsIn = (value) => [...new Set(JSON.stringify(value).match(/stamp [\da-f-]{36}/g))];
+
+test("a tree that has passed is not checked again by a later command, until someone says retry", async () => {
+  const thread = await engine.issue({ config, turns: [fixBug, verify, done] });
+  const stamps = async ({ runId }) => stampsIn((await engine.store.runs.get(runId)).progress.gates);
+  const first = await stamps(await thread.run());
+  expect(first).toHaveLength(1);
+  thread.script([verify, done]);
+  expect(await stamps(await thread.run("@kody fix look again"))).toEqual(first);
+  const again = await stamps(await thread.run("@kody retry --fresh"));
+  expect(again).toHaveLength(1);
+  expect(again).not.toEqual(first);
+});
+
+test("a tree that fails is run once more, and then its failure is repeated", async () => {
+  const thread = await engine.issue({ config, turns: [write("a.js"), verify, verify, verify, fixBug, done] });
+  expect((await thread.run()).core.status).toBe("succeeded");
+  expect(stampsIn(thread.modelRequests.at(-1))).toHaveLength(2);
+});
+
+test("the agent hears of a failure without waiting for a slow job", async () => {
+  const job = (run) => ({ "runs-on": "ubuntu-latest", steps: [{ run }] });
+  const jobs = { test: job("sh test.sh"), lint: job("sh lint.sh") };
+  const files = {
+    ".github/workflows/ci.yml": JSON.stringify({ on: "pull_request", jobs }),
+    "package.json": null,
+    "test.sh": "[ -f mended ] || sleep 600",
+    "lint.sh": "[ -f mended ]",
+  };
+  const thread = await engine.issue({ files, turns: [write("a.js"), verify, write("mended"), done] });
+  expect((await thread.run()).core.status).toBe("succeeded");
+  expect(JSON.stringify(thread.modelRequests[2])).toMatch(/lint failed.*Not run to the end, after that failure: test/);
+});
