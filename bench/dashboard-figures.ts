@@ -1,9 +1,10 @@
 import { deepStrictEqual } from "node:assert";
-import type { Overview, Results, RunList } from "../src/server/api-types.ts";
+import type { MonthSpend, Overview, Results, RunList } from "../src/server/api-types.ts";
 import type { PullRecord } from "../src/store/history/pulls.ts";
 import type { Store } from "../src/store/index.ts";
 import { DAY_MS } from "../src/store/keys.ts";
 import type { RunRecord } from "../src/store/run-record.ts";
+import { monthOf } from "../src/store/spend/index.ts";
 import type { Visitor } from "../test/support/visitor.ts";
 
 /** A run as its own hash has it, with what the benchmark did to its pull request. */
@@ -77,6 +78,35 @@ export async function checkFigures(visitor: Visitor, runs: RawRun[]): Promise<nu
     ];
     pairs[`each ${row.name}`] = [Math.abs((usdPerMerged ?? 0) - (kept && costOf(opened) / kept)) < 1e-6, true];
     pairs[`findings ${row.name}`] = [findings.fixed, sum(opened.map(({ pull }) => pull?.findings?.fixed ?? 0))];
+  }
+
+  for (const name of (await visitor.get<MonthSpend>("/api/spend")).months) {
+    const spend = await visitor.get<MonthSpend>(`/api/spend?month=${name}`);
+    const paid = runs.filter(({ endedAt }) => endedAt && monthOf(endedAt) === name);
+    const centsBy = (keyOf: (run: RawRun) => unknown) => {
+      const totals: Record<string, number> = {};
+      for (const run of paid) totals[String(keyOf(run))] = (totals[String(keyOf(run))] ?? 0) + cents(costOf([run]));
+      return totals;
+    };
+    const counted = {
+      byRepo: centsBy(repoOf),
+      byPerson: centsBy(({ request }) => request.by),
+      byModel: centsBy(({ progress }) => progress.models[0]),
+      byCommand: centsBy(({ request }) => request.command),
+    };
+    for (const list of ["byRepo", "byPerson", "byModel", "byCommand"] as const) {
+      pairs[`${name} ${list}`] = [spend[list].length, Object.keys(counted[list]).length];
+      for (const row of spend[list]) pairs[`${name} ${list} ${row.name}`] = [cents(row.usd), counted[list][row.name]];
+    }
+    const byDay = centsBy(({ endedAt = 0 }) => endedAt - (endedAt % DAY_MS));
+    for (const { start, usd } of spend.days) pairs[`${name} ${start}`] = [cents(usd), byDay[start] ?? 0];
+    for (const cap of spend.caps) {
+      const all = { installation: cents(costOf(paid)), repository: counted.byRepo[cap.name] };
+      pairs[`cap ${cap.name}`] = [cents(cap.usd), cap.scope === "person" ? counted.byPerson[cap.name] : all[cap.scope]];
+    }
+    const lines = (await (await visitor.fetch(`/api/spend.csv?month=${name}`)).text()).trim().split("\r\n").slice(1);
+    const exported = sum(lines.map((line) => Number(line.split(",")[6])));
+    pairs[`${name} in all`] = [[spend.usd, exported].map((usd) => cents(usd)), Array(2).fill(cents(costOf(paid)))];
   }
 
   const searches: Record<string, (run: RawRun) => boolean> = {

@@ -1,5 +1,5 @@
 // How quickly the dashboard answers over a large history: script/bench dashboard [RUNS]
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { cpus, loadavg, tmpdir } from "node:os";
 import { join } from "node:path";
 import { startGitHub } from "../sim/github/index.ts";
@@ -11,6 +11,7 @@ import type { RepoRef } from "../src/github/schemas.ts";
 import type { RunList } from "../src/server/api-types.ts";
 import type { PullRecord } from "../src/store/history/pulls.ts";
 import { DAY_MS } from "../src/store/keys.ts";
+import { monthOf } from "../src/store/spend/index.ts";
 import { launchBrowser } from "../test/support/chromium.ts";
 import { Visitor } from "../test/support/visitor.ts";
 import { checkFigures, readRawRuns } from "./dashboard-figures.ts";
@@ -22,6 +23,8 @@ const commands = ["implement", "implement", "implement", "fix", "review", "plan"
 const statuses = [...Array(14).fill("succeeded"), ...Array(4).fill("failed"), "cancelled", "superseded"];
 const models = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.1-sol", "groq/llama-3.3-70b-versatile"];
 const usage = { input: 300_000, cached: 250_000, output: 6000, usd: 0.4 };
+
+const lastMonth = monthOf(new Date().setUTCDate(0));
 
 const fates = ["merged", "merged", "merged", "merged", "amended", "amended", "closed", "open"] as const;
 const titleParts = [
@@ -163,6 +166,10 @@ async function timeApi(who: string, visitor: Visitor) {
     "open-pulls",
     "results",
     "results?days=90",
+    "spend",
+    `spend?month=${lastMonth}`,
+    `spend?month=${lastMonth}&by=person-7`,
+    `spend.csv?month=${lastMonth}`,
     `runs/${"r".padEnd(15, "0")}1`,
   ];
   for (const path of [...lists.map((query) => `runs?limit=25${query}`), ...others].map((end) => `/api/${end}`)) {
@@ -170,7 +177,7 @@ async function timeApi(who: string, visitor: Visitor) {
     await time(`${who} ${path}`, SAMPLES, async () => {
       const response = await visitor.fetch(path);
       if (!response.ok) throw new Error(await response.text());
-      await response.json();
+      await response.text();
     });
   }
 }
@@ -194,7 +201,9 @@ async function timePage(url: string, operator: Visitor, id: string) {
 const folder = await mkdtemp(join(tmpdir(), "kody-bench-"));
 const [redis, github] = await Promise.all([startRedis(folder), startGitHub()]);
 const env = { ...github.env, PATH: process.env.PATH, REDIS_URL: redis.url, KODY_DATA_DIR: join(folder, "data") };
-const kody = await startKody({ env, cwd: folder, role: "web" });
+const KODY_SERVER_CONFIG = join(folder, "server.json");
+await writeFile(KODY_SERVER_CONFIG, JSON.stringify({ budgets: { month: 100, person: 100, installation: 20_000 } }));
+const kody = await startKody({ env: { ...env, KODY_SERVER_CONFIG }, cwd: folder, role: "web" });
 const history = openHistory(redis.url);
 try {
   const repos = await makeRepos();

@@ -14,7 +14,7 @@ export function duration(ms: number): string {
 }
 
 export function dollars(usd: number): string {
-  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2).replace(/\B(?=(\d{3})+\.)/g, ",")}`;
 }
 
 /** What a run has cost. Version 0.1 assumed no price for a model that has none, and then knew only a part of the sum. */

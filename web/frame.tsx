@@ -7,6 +7,7 @@ import { navigate } from "./lib/router.ts";
 import { switchTheme } from "./lib/theme.ts";
 import { pages } from "./pages.tsx";
 import { OutageContext, Problem } from "./parts/notes.tsx";
+import { Inline } from "./parts/prose.tsx";
 
 /** A field can go while someone types in it. Until they pause for this long, their keys are not shortcuts. */
 const TYPING_PAUSE_MS = 2000;
@@ -88,6 +89,11 @@ export function Frame({ path, children }: { path: string; children: ComponentChi
         {status.data?.alerts.map(({ part, text }) => (
           <Problem key={part} text={text} />
         ))}
+        {status.data?.capWarning && (
+          <p class="notice warn" role="note">
+            <Inline text={status.data.capWarning} /> {path !== "/spend" && <a href="/spend">See the spend</a>}
+          </p>
+        )}
         <OutageContext value={status.problem}>{children}</OutageContext>
       </main>
     </>

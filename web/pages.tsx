@@ -4,6 +4,7 @@ import { OverviewPage } from "./overview/page.tsx";
 import { ResultsPage } from "./results-page.tsx";
 import { RunPage } from "./run/page.tsx";
 import { RunsPage } from "./runs-page.tsx";
+import { SpendPage } from "./spend-page.tsx";
 import { WaitingPage } from "./waiting-page.tsx";
 
 export interface Page {
@@ -20,4 +21,5 @@ export const pages: Record<PagePath, Page> = {
   "/runs": { link: { label: "Runs", key: "r" }, show: (query) => <RunsPage query={query} /> },
   "/runs/:id": { show: (query, { id = "" }) => <RunPage key={id} id={id} tab={query.get("tab")} /> },
   "/results": { link: { label: "Results" }, show: (query) => <ResultsPage query={query} /> },
+  "/spend": { link: { label: "Spend" }, show: (query) => <SpendPage query={query} /> },
 };

@@ -52,6 +52,8 @@ export interface Status {
   alerts: Alert[];
   /** How many runs wait for a person. */
   waiting: number;
+  /** The monthly caps that are nearly or wholly spent, in Markdown. */
+  capWarning: string | undefined;
 }
 
 export interface RunList {
@@ -90,6 +92,35 @@ export interface Spender {
   usd: number | undefined;
 }
 
+/** A monthly cap in dollars, and what is spent of it. */
+export interface Cap {
+  scope: "installation" | "repository" | "person";
+  name: string;
+  usd: number;
+  cap: number;
+  /** At 80% or more. */
+  isNear: boolean;
+}
+
+export interface MonthSpend {
+  /** As `2027-01`. */
+  month: string;
+  /** Those that can be asked for, newest first. */
+  months: string[];
+  usd: number;
+  /** The part of `usd` that rests on an assumed price. */
+  assumedUsd: number;
+  tokens: number;
+  days: Pick<Day, "start" | "usd">[];
+  /** Each most first. A name that version 0.1 did not record is "". */
+  byRepo: Spender[];
+  byPerson: Spender[];
+  byModel: Spender[];
+  byCommand: Spender[];
+  /** Only for the current month, and whatever the filters. */
+  caps: Cap[];
+}
+
 export interface ModelHealth {
   name: string;
   lastReplyAt: number | undefined;
@@ -97,7 +128,7 @@ export interface ModelHealth {
   cooldown: { until: number; reason: string; needsFix: boolean } | undefined;
 }
 
-export interface Overview extends Status {
+export interface Overview extends Omit<Status, "capWarning"> {
   hasRuns: boolean;
   running: RunGroup;
   queued: RunGroup;

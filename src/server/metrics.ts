@@ -27,9 +27,10 @@ function metric(type: "counter" | "gauge" | "histogram", name: string, help: str
   return { type, name: `kody_${name}`, help, values, aggregator: "sum" };
 }
 
-async function readGauges({ store, models }: Services, queues: Queues) {
+async function readGauges({ store, models, settings }: Services, queues: Queues) {
   const installations = [...new Set((await store.runIndex.repos()).map((repo) => repo.installationId))];
-  const [jobs, live, workers, cooldowns, writes] = await Promise.all([
+  const [month, jobs, live, workers, cooldowns, writes] = await Promise.all([
+    store.spend.thisMonth(),
     Promise.all([queues.intake, queues.runs].map(countJobs)),
     Promise.all(
       liveStatuses.map(async (status) => ({ labels: { status }, value: await store.statistics.countLive(status) })),
@@ -52,6 +53,8 @@ async function readGauges({ store, models }: Services, queues: Queues) {
     metric("gauge", "workers", "Workers that are alive.", only(workers.length)),
     metric("gauge", "worker_slots", "Runs that the workers can hold at once.", only(slots)),
     metric("gauge", "model_cooldown_seconds", "Time until a model is tried again.", cooling),
+    metric("gauge", "month_spend_dollars", "Spend on models in this calendar month.", only(month.usd)),
+    metric("gauge", "month_cap_dollars", "The installation's cap.", only(settings.serverConfig.budgets.installation)),
     metric("gauge", "github_writes_used", "Writes to GitHub within the last hour.", writes),
     metric("gauge", "github_writes_limit", "Writes allowed an hour; 0 is no limit.", only(store.writeBudget.perHour)),
   ];

@@ -71,6 +71,12 @@ describe.each(readdirSync(folder))("what %s stored", (file) => {
     const [after] = (await get("overview")).spend.byModel;
     expect(after.name).toBe(before.name);
     expect(after.tokens).toBeGreaterThan(before.tokens);
+
+    // The fixture's day may be the last of a month.
+    const months = await Promise.all((await get("spend")).months.slice(0, 2).map((name) => get(`spend?month=${name}`)));
+    const earlier = months.flatMap(({ byPerson }) => byPerson).find(({ name }) => name === "");
+    expect(earlier).toEqual({ name: "", tokens: before.tokens, usd: expect.closeTo(before.usd, 8) });
+    expect(months[0].usd + months[1].usd).toBeCloseTo(after.usd, 8);
   });
 
   describe("with Redis lost", () => {

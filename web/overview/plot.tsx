@@ -1,22 +1,21 @@
 import { useState } from "preact/hooks";
-import type { Day } from "../../src/server/api-types.ts";
 import { dayName } from "../lib/format.ts";
 
 const HEIGHT = 100;
 
-interface Props {
+interface Props<Day> {
   title: string;
   /** The whole period's figure, and what it is. */
   figure: string;
   note: string;
   days: Day[];
   /** Several are stacked. A day without a value is a gap, not a zero. */
-  series: { tone: string; value(day: Day): number | undefined }[];
+  series: { tone: string; value(day: NoInfer<Day>): number | undefined }[];
   shape: "bars" | "line";
   /** The value at the top of the plot, from the largest one. */
   top?(largest: number): number;
   format(value: number): string;
-  describe(day: Day): string;
+  describe(day: NoInfer<Day>): string;
 }
 
 /** The next round number: 1, 2, 3, 4, 5, 6 or 8 times a power of ten. */
@@ -27,7 +26,8 @@ export function roundUp(value: number): number {
 }
 
 /** A figure for each day. Pointing at a day, or the arrow keys, read it out. */
-export function Plot({ title, figure, note, days, series, shape, top = roundUp, format, describe }: Props) {
+export function Plot<Day extends { start: number }>(props: Props<Day>) {
+  const { title, figure, note, days, series, shape, top = roundUp, format, describe } = props;
   const [picked, setPicked] = useState<number>();
   const totals = days.map((day) => series.reduce((sum, { value }) => sum + (value(day) ?? 0), 0));
   const most = top(Math.max(...totals));
@@ -81,7 +81,7 @@ export function Plot({ title, figure, note, days, series, shape, top = roundUp, 
   );
 }
 
-function bars(days: Day[], series: Props["series"], heightOf: (value: number) => number) {
+function bars<Day>(days: Day[], series: Props<Day>["series"], heightOf: (value: number) => number) {
   return days.flatMap((day, at) => {
     let y = HEIGHT;
     return series.map(({ tone, value }) => {
@@ -92,7 +92,7 @@ function bars(days: Day[], series: Props["series"], heightOf: (value: number) =>
   });
 }
 
-function lines(days: Day[], series: Props["series"], heightOf: (value: number) => number) {
+function lines<Day>(days: Day[], series: Props<Day>["series"], heightOf: (value: number) => number) {
   return series.map(({ tone, value }) => {
     const points = days.map(value).map((found, at) => found !== undefined && `${at + 0.5} ${HEIGHT - heightOf(found)}`);
     const draw = (part: (point: string, at: number) => string) =>

@@ -1,10 +1,9 @@
-import { dollars, duration, tokens } from "../../src/figures.ts";
-import type { Day, Overview, Spender } from "../../src/server/api-types.ts";
+import { dollars, duration } from "../../src/figures.ts";
+import type { Day, Overview } from "../../src/server/api-types.ts";
 import { counted, percent, whole } from "../lib/format.ts";
 import { Periods } from "../parts/pager.tsx";
+import { Ranking } from "../parts/ranking.tsx";
 import { Plot, roundUp } from "./plot.tsx";
-
-const MOST_RANKED = 6;
 
 const share = (rate: number | undefined) => percent(rate ?? 0, rate === undefined ? 0 : 1);
 const time = (ms: number | undefined) => (ms === undefined ? "–" : duration(ms));
@@ -91,31 +90,5 @@ export function Trends({ overview, days: period }: { overview: Overview; days: n
         <Ranking title="Spend by model" spenders={spend.byModel} />
       </div>
     </>
-  );
-}
-
-function Ranking({ title, spenders }: { title: string; spenders: Spender[] }) {
-  const rest = spenders.slice(MOST_RANKED);
-  const most = spenders[0]?.usd || 1;
-  return (
-    <section class="card ranking">
-      <h3 class="muted">{title}</h3>
-      {spenders.length === 0 && <p class="muted">No model was used in these days.</p>}
-      {spenders.slice(0, MOST_RANKED).map(({ name, usd, tokens: used }, at) => (
-        <div key={at} class="rank">
-          <span class="clipped">{name}</span>
-          <span class="muted">{tokens(used)} tokens</span>
-          <span>{usd === undefined ? "no price" : dollars(usd)}</span>
-          <span class="track">
-            <span style={{ width: `${((usd ?? 0) / most) * 100}%` }} />
-          </span>
-        </div>
-      ))}
-      {rest.length > 0 && (
-        <p class="muted">
-          And {dollars(rest.reduce((total, { usd = 0 }) => total + usd, 0))} across {whole(rest.length)} more.
-        </p>
-      )}
-    </section>
   );
 }

@@ -10,6 +10,7 @@ import { resultRoutes } from "./results.ts";
 import { runActionRoutes } from "./run-actions.ts";
 import { runEventRoutes } from "./run-events.ts";
 import { runRoutes } from "./runs.ts";
+import { spendRoutes } from "./spend.ts";
 
 /** The pages and their API, for someone who is signed in. */
 export async function dashboardRoutes(server: FastifyInstance, services: Services, queues: Queues, viewers: Viewers) {
@@ -19,6 +20,7 @@ export async function dashboardRoutes(server: FastifyInstance, services: Service
   overviewRoutes(server, services, queues);
   runRoutes(server, services, queues);
   resultRoutes(server, services);
+  spendRoutes(server, services);
   runEventRoutes(server, services, queues, viewers);
   runActionRoutes(server, services);
 }

@@ -8,6 +8,7 @@ import { sharedCooldowns } from "../../store/cooldowns.ts";
 import { DAYS_KEPT } from "../../store/history/tally-scripts.ts";
 import type { ModelHealth, Overview, RunGroup, Status } from "../api-types.ts";
 import { admin, maySee, type Viewer } from "../auth/viewers.ts";
+import { capWarning } from "./caps.ts";
 import { presentable } from "./presentable.ts";
 import { wholeNumber } from "./query.ts";
 import { readAlerts, readPending, readSituation } from "./situation.ts";
@@ -22,10 +23,11 @@ export function overviewRoutes(server: FastifyInstance, services: Services, queu
   );
 
   server.get("/api/status", async ({ viewer }): Promise<Status> => {
-    const situation = await readSituation(services, queues);
+    const [situation, warning] = await Promise.all([readSituation(services, queues), capWarning(services, viewer)]);
     return {
       alerts: await readAlerts(services, viewer, situation),
       waiting: situation.groupsFor(viewer).waiting.length,
+      capWarning: warning,
     };
   });
 

@@ -8,7 +8,7 @@ export interface Use {
   /** Undefined where no price is known. */
   usd?: number | undefined;
   /** The time of the last reply. */
-  at: number;
+  at?: number | undefined;
 }
 
 /** The overview's figures, in one pass, since they cover a month of every repository. */
@@ -34,11 +34,11 @@ export function sumUp(daily: { day: number; records: Figures[] }[], ends: Partia
   return { days, medianMsToPull: median(times), byRepo, byModel };
 }
 
-function addUse<Key>(totals: Map<Key, Use>, key: Key, { tokens, usd, at }: Use): void {
+export function addUse<Key>(totals: Map<Key, Use>, key: Key, { tokens, usd, at }: Use): void {
   const total = totals.get(key);
   if (!total) return void totals.set(key, { tokens, usd, at });
   total.tokens += tokens;
-  total.at = Math.max(total.at, at);
+  if (at) total.at = Math.max(total.at ?? 0, at);
   if (usd !== undefined) total.usd = (total.usd ?? 0) + usd;
 }
 

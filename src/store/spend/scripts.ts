@@ -16,7 +16,7 @@ export const ADOPTED = `${SPEND}:adopted`;
 
 /** The share of a budget from which people are warned. */
 export const WARN_AT = 0.8;
-const MONTHS_KEPT = 13;
+export const MONTHS_KEPT = 13;
 const KEPT_MS = MONTHS_KEPT * 31 * DAY_MS;
 /** A command that is sent again after a lost connection comes well within this. */
 const REPEAT_MS = 3_600_000;

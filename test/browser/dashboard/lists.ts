@@ -1,6 +1,8 @@
+import { readFile } from "node:fs/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { repoRef } from "../../../bench/history.ts";
 import { DAY_MS } from "../../../src/store/keys.ts";
+import { OWN_BUDGETS } from "../../../src/store/spend/scripts.ts";
 import { command, gate } from "../../server/support.ts";
 import { done, write } from "../../support/project.ts";
 import { api, asMember, asOperator, backstage, eventually, follow, runOf, sees, world } from "./setup.ts";
@@ -140,6 +142,54 @@ test("each pull request's fate is counted, with what the merged ones cost", asyn
   const page = await asMember(repo.owner, "/results");
   await sees(page, "2 of the 5 that are no longer open");
   expect(await page.getByRole("rowheader").allTextContents()).toEqual([repo.fullName, world.env.KODY_MODEL]);
+});
+
+test("a month's spend is shown by repository, person, model and command, with its caps, and exports as text", async () => {
+  const { repo, open } = await ownRepo("/");
+  const { add, store } = backstage.history;
+  const paid = (usd, model = "acme/dear") => ({ models: [model], usage: { input: 900, cached: 0, output: 100, usd } });
+  const formula = '=HYPERLINK("x",1)/a';
+  const lastMonth = new Date().setUTCDate(0);
+  await add({ repo, by: "ana", progress: paid(6) });
+  await add({ repo, by: "bo", command: "review", progress: paid(2.5, formula) });
+  await add({ repo, by: "ana", at: lastMonth, progress: paid(40) });
+  await add({ repo: repoRef(77, "other/vault"), by: "eve", progress: paid(1) });
+  const asked = await store.spend.reserve({ repoId: repo.id, by: "ana" }, { usd: 0, limits: {}, ownBudget: 10 });
+  await asked.settle([]);
+  onTestFinished(() => store.redis.del(OWN_BUDGETS));
+
+  const page = await open();
+  await sees(page, `${repo.owner}/shop has spent 85% of this month's cap of $10.00.`);
+  await follow(page, "See the spend");
+  const list = (name) => page.getByLabel(name, { exact: true }).locator(".rank").allTextContents();
+  await sees(page, "By command");
+  expect(await Promise.all(["Monthly caps", "By repository", "By person", "By model", "By command"].map(list))).toEqual(
+    [
+      [`${repo.owner}/shop$8.50 of $10.0085%`],
+      [`${repo.owner}/shop2K tokens$8.50`],
+      ["ana1K tokens$6.00", "bo1K tokens$2.50"],
+      ["acme/dear1K tokens$6.00", `${formula}1K tokens$2.50`],
+      ["implement1K tokens$6.00", "review1K tokens$2.50"],
+    ],
+  );
+
+  await page.getByRole("link", { name: "bo", exact: true }).click();
+  await sees(page, "Only the person bo");
+  const [download] = await Promise.all([page.waitForEvent("download"), follow(page, "Export CSV")]);
+  expect((await readFile(await download.path(), "utf8")).split("\r\n")).toEqual([
+    "date,repository,person,model,command,tokens,usd,usd_at_assumed_price",
+    `${new Date().toISOString().slice(0, 10)},${repo.owner}/shop,bo,"'=HYPERLINK(""x"",1)/a",review,1000,2.5,0`,
+    "",
+  ]);
+  await follow(page, "Clear filters");
+  await page.getByLabel("Month", { exact: true }).selectOption({ index: 1 });
+  await sees(page, "$40.00");
+  await page.getByLabel("Month", { exact: true }).selectOption({ index: 12 });
+  await sees(page, "Nothing spent in");
+  expect((await api("/api/spend?month=2020-01")).error).toBe(
+    "month: must be one of the last 13 months, written as YYYY-MM.",
+  );
+  expect((await api("/api/spend")).caps[0]).toMatchObject({ scope: "installation", cap: 500 });
 });
 
 test("the sweep mends what was done on the queues' board, whose jobs name their issue and lead to their run", async () => {
