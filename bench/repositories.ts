@@ -1,8 +1,9 @@
 import { once } from "node:events";
-import { mkdtemp, readdir, writeFile } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { extname, join, resolve } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
 import { person, type Repository } from "../sim/github/person.ts";
@@ -16,7 +17,9 @@ import { startRig } from "./rig.ts";
  * Takes each git repository in a folder through the real service, with no config and a scripted model. A harmless
  * edit must give a ready pull request, cold and warm, and a breaking edit must not.
  *
- * script/bench repositories FOLDER [NAME...] [--hosts a,b] [--runs cold,warm,breaking] [--details FOLDER]
+ * script/bench repositories FOLDER [NAME...] [--hosts a,b] [--runs cold,warm,breaking] [--baseline] [--details FOLDER]
+ *
+ * The run `fix` applies FOLDER/NAME.patch for the issue in FOLDER/NAME.md, and must be ready too.
  */
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
@@ -24,6 +27,8 @@ const { values: options, positionals } = parseArgs({
     /** The only hosts that installs may reach. Absent: all. */
     hosts: { type: "string" },
     runs: { type: "string", default: "cold,warm,breaking" },
+    /** Waits for each repository's baseline in the background, before its first run. */
+    baseline: { type: "boolean", default: false },
     /** Gets each run's record and pull request. */
     details: { type: "string" },
   },
@@ -86,11 +91,34 @@ async function upload(source: string, repo: Repository): Promise<string> {
   return mainFile(await from("ls-tree", "-r", "--long", "HEAD"));
 }
 
-async function runEdit(repo: Repository, label: string, file: string, text: string) {
-  const command = `printf %s ${quote(text)} >>${quote(file)}`;
+/** What the scripted model does in a run, and for which issue. */
+async function workFor(label: string, name: string, file: string): Promise<{ command: string; issue?: string }> {
+  if (label === "fix") {
+    const read = (extension: string) => readFile(join(folder, name + extension), "utf8");
+    return { command: `printf %s ${quote(await read(".patch"))} | git apply`, issue: await read(".md") };
+  }
+  const { comment = "", breaking = "" } = edits[extname(file)] ?? {};
+  const text = label === "breaking" ? breaking : comment.replace("NOTE", `Checked on a ${label} worker.`);
+  return { command: `printf %s ${quote(text)} >>${quote(file)}` };
+}
+
+/** Gives the seconds that it took. */
+async function baselineOf(repo: Repository): Promise<number> {
+  const [startedAt, seen] = [now(), new Set(rig.kody.log)];
+  const isEnd = (line: string) => !seen.has(line) && /took a baseline|take a baseline|cannot be installed/.test(line);
+  while (!rig.kody.log.some(isEnd)) await setTimeout(500);
+  if (!rig.kody.log.find(isEnd)?.includes("took")) console.error(`${repo.name}: ${rig.kody.log.find(isEnd)}`);
+  return Math.round((now() - startedAt) / 1000);
+}
+
+async function runEdit(repo: Repository, label: string, { command, issue }: { command: string; issue?: string }) {
   const turns = [call("bash", { command }), submit({ summary: "Edited the code." })];
   // Asked for a repair, it gives up, so that the gates run twice and not four times.
   const task = await rig.task(repo, [...turns, submit({ summary: "It stays as it is.", blocked: true })]);
+  if (issue) {
+    const { body } = await repo.request<{ body: string }>("GET", `/issues/${task.number}`);
+    await repo.request("PATCH", `/issues/${task.number}`, { body: `${issue}\n\n${body}` });
+  }
   const { runId, startedAt, end } = await task.start();
   await end.catch(() => {});
   const seconds = Math.round((now() - startedAt) / 1000);
@@ -99,7 +127,7 @@ async function runEdit(repo: Repository, label: string, file: string, text: stri
   const pull = pulls.find(({ head }) => head.ref.startsWith(`${task.number}-`));
   const firstResult = ((task.requests[1]?.time ?? Number.NaN) - startedAt) / 1000;
   if (options.details) {
-    const details = { file, pull: pull?.body, run, firstResult, firstRequest: task.requests[0] };
+    const details = { command, pull: pull?.body, run, firstResult, firstRequest: task.requests[0] };
     await writeFile(join(options.details, `${repo.name}.${label}.json`), JSON.stringify(details, null, 2));
   }
   const outcome = pull ? (pull.draft ? "draft" : "ready") : "failed";
@@ -123,13 +151,14 @@ const machine = Object.entries(process.env).filter(([name]) =>
 );
 const rig = await startRig({
   ...(Object.fromEntries(machine) as Record<string, string>),
+  KODY_BASELINE: options.baseline ? "on" : "off",
   ...(options.hosts && { HTTPS_PROXY: proxy, HTTP_PROXY: proxy, NO_PROXY: `${options.hosts},127.0.0.1,localhost` }),
 });
 
 try {
   const labels = options.runs.split(",");
   const times: number[] = [];
-  const all = names.length > 0 ? names : await readdir(folder);
+  const all = names.length > 0 ? names : (await readdir(folder)).filter((name) => !/\.(patch|md)$/.test(name));
   let right = 0;
   console.log(`| Repository | ${labels.join(" | ")} | Notes |\n|${"---|".repeat(labels.length + 2)}`);
   for (const name of all) {
@@ -137,11 +166,10 @@ try {
     const owner = person(rig.github, "ada");
     const repo = await owner.createRepo({ name: name.replace(/[^\w.-]/g, "-"), files: {}, private: true });
     const file = await upload(join(folder, name), repo);
-    const { comment = "", breaking = "" } = edits[extname(file)] ?? {};
+    const baseline = options.baseline && `Its baseline took ${await baselineOf(repo)} s.`;
     const results = [];
     for (const label of labels) {
-      const text = label === "breaking" ? breaking : comment.replace("NOTE", `Checked on a ${label} worker.`);
-      const result = await runEdit(repo, label, file, text);
+      const result = await runEdit(repo, label, await workFor(label, name, file));
       results.push({ ...result, isRight: result.outcome === (label === "breaking" ? "draft" : "ready") });
       if (label === "cold") times.push(result.seconds);
       if (!results.at(-1)?.isRight) break;
@@ -153,12 +181,13 @@ try {
       .map((each) => (each ? `${each.outcome}, ${each.seconds} s` : ""));
     const notes = [
       wrong && `**Wrong.** ${wrong.note}`,
+      baseline,
       refused.size > 0 && `Could not reach ${[...refused].join(", ")}.`,
     ];
     console.log(`| ${name} | ${cells.join(" | ")} | ${notes.filter(Boolean).join(" ").replace(/\s+/g, " ")} |`);
   }
   const median = times.sort((a, b) => a - b)[Math.floor(times.length / 2)];
-  console.log(`\n${right} of ${all.length} came out right. The median cold run took ${median} s.`);
+  console.log(`\n${right} of ${all.length} came out right.${median ? ` The median cold run took ${median} s.` : ""}`);
 } finally {
   outside.close();
   await rig.close();

@@ -15,6 +15,7 @@ const narrowed = (command, changed, commands = [command]) =>
 
 test("a slow suite is cut down to the tests of what changed", () => {
   expect(narrowed("pytest --cov pkg -q tests/", "pkg/sum.py")).toBe("pytest --cov pkg -q ./tests/test_sum.py");
+  expect(narrowed("tox -e py", "pkg/sum.py", ["pytest {posargs}"])).toBe("tox -e py -- ./tests/test_sum.py");
   expect(narrowed("go test -race ./...", "a/a.go")).toBe("go test -race ./a");
   expect(narrowed("npm test", "src/a.js", ["jest --ci"])).toBe("npm test -- --findRelatedTests ./src/a.js");
   expect(narrowed("pnpm test", "src/a.js", ["vitest run"])).toBe("pnpm test --changed abc");

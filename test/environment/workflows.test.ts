@@ -200,7 +200,11 @@ test("a bare tox is split, so that its documentation and linters cannot hide wha
     "tox.ini": "[tox]\nenvlist =\n  py{39,312}, docs\n  flake8\n[testenv]",
   });
   expect(found.commands).toEqual({ test: "TOX_SKIP_ENV='^(docs|flake8)$' tox", lint: "tox -e flake8" });
-  expect(found.omissions).toEqual([`\`tox -e docs\` builds the documentation (${CI}:6)`]);
+  expect(found.gates[0].env).toMatchObject({ TOX_SKIP_MISSING_INTERPRETERS: "true" });
+  expect(found.omissions).toEqual([
+    `\`tox\` with any other Python is left to CI (${CI}:6)`,
+    `\`tox -e docs\` builds the documentation (${CI}:6)`,
+  ]);
 });
 
 test("uv is kept from downloading a Python, and the sandbox gets the one that the matrix names", async () => {

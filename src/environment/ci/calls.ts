@@ -129,7 +129,7 @@ const kinds: [GateKind, RegExp][] = [
   ["format", /\b(prettier|black|isort|(go|rust|ox)?fmt|gofumpt|dprint|spotless\w*|format(ting)?|php-cs-fixer)\b/],
   [
     "lint",
-    /\b(\w*lint(ing|ers?)?|flake8|ruff|clippy|rubocop|staticcheck|pre-commit|prek|phpcs|biome|checkstyle|(code)?style|xo|knip)\b/,
+    /\b(\w*lint(ing|ers?)?|flake8|ruff|clippy|rubocop|staticcheck|pre-commit|prek|phpcs|biome|checkstyle|(py)?(code|doc)?style|xo|knip)\b/,
   ],
   [
     "test",

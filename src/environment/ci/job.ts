@@ -10,7 +10,7 @@ import { type StandIn, setsUp, standInFor } from "./actions.ts";
 import { expand, expandKnown, expandLoosely, holds, type Scope, Unknowable } from "./expressions.ts";
 import { type Part, readScript } from "./run-step.ts";
 import { compositeSchema, type JobDefinition, type Step, stepSchema, type Workflow } from "./schema.ts";
-import { splitTox } from "./tox.ts";
+import { isBareTox, ONLY_PRESENT_PYTHONS, splitTox } from "./tox.ts";
 
 const MAX_ACTION_DEPTH = 5;
 const MAX_STEPS = 300;
@@ -184,10 +184,12 @@ export class JobReader {
       if (usesSecret && part.role !== "install") throw new Unknowable("uses a secret");
       if (part.dir.startsWith("..")) throw new Unknowable("runs outside the repository");
       const env = usableVariables({ ...this.env, ...own });
-      const tox =
-        part.role !== "test" || env.TOXENV || env.TOX_ENV
-          ? undefined
-          : await splitTox(part.command, part.dir, this.place.files);
+      const runsAll = part.role === "test" && !env.TOXENV && !env.TOX_ENV && isBareTox(part.command);
+      const tox = runsAll ? await splitTox(part.command, part.dir, this.place.files) : undefined;
+      if (runsAll) {
+        Object.assign(env, ONLY_PRESENT_PYTHONS);
+        this.omit("`tox` with any other Python", "is left to CI", origin);
+      }
       for (const name of tox?.docs ?? []) this.omit(`\`tox -e ${name}\``, "builds the documentation", origin);
       for (const check of tox?.checks ?? [{}])
         this.parts.push({

@@ -6,12 +6,16 @@ import { kindOfText } from "./calls.ts";
 const runsEveryEnvironment = /^(?:\S+ )*?tox(?: r| run)?(?: (?:-[vq]+|--skip-missing-interpreters\S*|--colored\S*))*$/;
 const environmentList = /^env_?list *=(.*(?:\r?\n[ \t\]].*)*)/m;
 
+/** A bare `tox` asks for every Python of its list, and a sandbox has one or two. */
+export const ONLY_PRESENT_PYTHONS = { TOX_SKIP_MISSING_INTERPRETERS: "true", UV_PYTHON_DOWNLOADS: "never" };
+
+export const isBareTox = (command: string) => command.length <= 200 && runsEveryEnvironment.test(command);
+
 /**
  * A bare `tox` runs linters and builds documentation along with the tests. As one gate, any of those that cannot run
  * here would take the tests' verdict with it, so each becomes its own.
  */
 export async function splitTox(command: string, dir: string, files: Files) {
-  if (command.length > 200 || !runsEveryEnvironment.test(command)) return undefined;
   const configs = await Promise.all(
     ["tox.ini", "tox.toml", "setup.cfg", "pyproject.toml"].map((name) => files.read(joinPath(dir, name))),
   );

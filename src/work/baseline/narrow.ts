@@ -46,8 +46,13 @@ function narrowed(line: string, runner: string, { base, changed, paths }: Change
     const packages = new Set(changed.filter((path) => path.endsWith(".go")).map(posix.dirname));
     return packages.size > 0 && line.replace(" ./...", () => ` ${list([...packages])}`);
   }
+  const tests = testsOf(/^(?:test_(.+)|(.+)_test)\.py$/);
+  if (/\btox\b/.test(line)) {
+    return (
+      /\bpytest\b.*posargs/.test(runner) && !/ --( |$)/.test(line) && tests.length > 0 && `${line} -- ${list(tests)}`
+    );
+  }
   if (/\bpytest\b/.test(line)) {
-    const tests = testsOf(/^(?:test_(.+)|(.+)_test)\.py$/);
     const isPath = (word: string) =>
       word === "." || paths.some((path) => `${path}/`.startsWith(`${word.replace(/^\.\/|\/$/g, "")}/`));
     const words = line.split(/ +/);

@@ -1,7 +1,7 @@
 import { filesAt } from "../../environment/files.ts";
 import type { Gate } from "../../environment/types.ts";
 import type { Work } from "../work.ts";
-import { commandsOf } from "./commands.ts";
+import { chainOf, commandsOf } from "./commands.ts";
 import { narrow } from "./narrow.ts";
 import { knownBaseline } from "./overview.ts";
 import { baselineAt } from "./store.ts";
@@ -22,7 +22,7 @@ export async function narrowSlowGates(
       overview?.gates.some(({ name, result }) => name === gate.name && result === "times out");
     if (!isSlow) continue;
     const files = await filesAt(store, change.tree);
-    const narrowed = narrow(gate, await commandsOf(files, gate), {
+    const narrowed = narrow(gate, await (/\btox\b/.test(gate.command) ? chainOf : commandsOf)(files, gate), {
       base: change.base,
       changed: change.changedPaths,
       paths: [...files.paths],
