@@ -61,6 +61,8 @@ export async function limitToProjects(gates: Gate[], files: Files, folders: stri
         };
       }),
   );
+  const hasGoWorkspace = files.paths.some((path) => posix.basename(path) === "go.work");
+  const literal = (folder: string) => folder.replace(/[^\w/.-]/g, "\\$&");
   return gates.map((gate) => {
     const { dir, paths, command } = gate;
     if (!dir || paths || /(?<!\.)\.\.(?!\.)/.test(command)) return gate;
@@ -70,8 +72,19 @@ export async function limitToProjects(gates: Gate[], files: Files, folders: stri
       for (const other of projects) if (other.names.some((name) => text.includes(name))) used.add(other);
     }
     const apart = projects.filter((project) => ![...used].some((own) => isWithin(own.dir, project.dir)));
-    const literal = (folder: string) => folder.replace(/[^\w/.-]/g, "\\$&");
-    return apart.length > 0 ? { ...gate, paths: apart.map((project) => `!${literal(project.dir)}/**`) } : gate;
+    const others = apart.map((project) => `!${literal(project.dir)}/**`);
+    // A Go module takes its neighbours from the registry, unless it is told to take their folders.
+    const own = projects.find((project) => project.dir === dir)?.text ?? "";
+    if (
+      /^go (vet|test) /.test(command) &&
+      /^module /m.test(own) &&
+      !/=>\s*\./.test(own) &&
+      !hasGoWorkspace &&
+      !gate.shell
+    ) {
+      return { ...gate, paths: ["**", ...others, "!**/{*.go,go.mod,go.sum}", `${literal(dir)}/**`] };
+    }
+    return others.length > 0 ? { ...gate, paths: others } : gate;
   });
 }
 

@@ -66,7 +66,7 @@ function withWorkflowsOf(trusted: Files, files: Files): Files {
 export async function projectOf(
   files: Files,
   config: EnvironmentConfig,
-  lastCommit?: () => Promise<Date>,
+  lastCommit: () => Promise<Date>,
 ): Promise<Project> {
   const environment = await readEnvironment(files, config, lastCommit);
   const { install, build, gates } = environment;

@@ -4,7 +4,7 @@ import { composeFiles, readCompose, readDevContainer } from "./containers.ts";
 import { findSubprojects, type Subproject } from "./conventions/index.ts";
 import { gateNames } from "./conventions/stack.ts";
 import { detectSubmodules } from "./conventions/submodules.ts";
-import { asOfDay, holdPip, lastActiveDay, usesPip } from "./dormant.ts";
+import { asOfLastCommit } from "./dormant.ts";
 import type { Files } from "./files.ts";
 import { addFindings, type Findings, noFindings } from "./findings.ts";
 import { type EnvironmentConfig, qualityCommands, readConfig } from "./from-config.ts";
@@ -31,7 +31,7 @@ interface Sources {
 export async function readEnvironment(
   files: Files,
   config: EnvironmentConfig,
-  lastCommit?: () => Promise<Date>,
+  lastCommit: () => Promise<Date>,
 ): Promise<Environment & { build: string | undefined }> {
   const [own, fullCi, subprojects] = await Promise.all([
     readConfig(config, files),
@@ -54,14 +54,10 @@ export async function readEnvironment(
   const gates = nameGates(await chooseGates(sources, files, folders), reserved);
   addFindings(usual, preCommitNeeds(gates, files, config));
   const runner = asOnRunner(sources, gates);
-  let install = [...runner.install, ...(await chooseInstall(sources, files))];
-  const hasVenv = config.setup === undefined && install.some(({ command }) => command.includes("python3 -m venv "));
-  const withPip = hasVenv && install.find(({ command, origin }) => origin && usesPip(command));
-  const day = withPip && lastActiveDay(await lastCommit?.());
-  if (day && withPip.origin) {
-    addFindings(usual, asOfDay(day, withPip.origin));
-    install = install.map((step) => ({ ...step, command: holdPip(step.command, day) }));
-  }
+  const asWritten = [...runner.install, ...(await chooseInstall(sources, files))];
+  const dormant = config.setup === undefined ? await asOfLastCommit(asWritten, files, lastCommit) : undefined;
+  const { install = asWritten, ...dormantNeeds } = dormant ?? {};
+  addFindings(usual, dormantNeeds);
   const needs = chooseNeeds(sources);
 
   const skipsScripts = install.some(({ command }) => command.includes("--ignore-scripts"));

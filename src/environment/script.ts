@@ -66,12 +66,14 @@ const LABEL = "#: ";
 /** All of an install as one script, whose first line names it for people. Undefined if there is nothing to do. */
 export function installScript(install: Install[]): string | undefined {
   const [first, ...rest] = install;
-  if (!first || (rest.length === 0 && !first.optional && !first.shell)) return first && scriptOf(first);
+  if (!first || (rest.length === 0 && !first.optional && !first.shell && !first.firstTry))
+    return first && scriptOf(first);
   const lines = install.filter(({ origin }) => origin).map((step) => commandLine(step).replaceAll("\n", "; "));
   // In a shell of its own, since `set -e` does nothing in a subshell whose status is tested.
   const steps = install.map((step) => {
     const orElse = step.optional ? `printf 'bash -c %q\\n' "$step" >>${retryFile(step.dir)}` : "exit";
-    return `step=${quote(scriptOf(step))}\nbash -c "$step" || ${orElse}`;
+    const firstTry = step.firstTry ? `(${exportsOf(step.firstTry).join("; ")}; bash -c "$step") || ` : "";
+    return `step=${quote(scriptOf(step))}\n${firstTry}bash -c "$step" || ${orElse}`;
   });
   return [LABEL + lines.join(" && ").slice(0, 300), `rm -rf ${RETRIES}; mkdir -p ${RETRIES}`, ...steps].join("\n");
 }

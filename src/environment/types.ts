@@ -51,6 +51,8 @@ export interface Command {
 export interface Install extends Command {
   /** Whether the rest goes on if it fails. One project that cannot be installed must not stop work on the others. */
   optional?: boolean | undefined;
+  /** Variables to try it with first. If that fails, it runs without them. */
+  firstTry?: Record<string, string> | undefined;
 }
 
 /** After a `prepare` or a `build` that fails, the rest of its job does not run. A `prepare` checks nothing. */

@@ -1,4 +1,3 @@
-import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import { z } from "zod";
 import { parseManifest } from "./conventions/node.ts";
@@ -58,6 +57,8 @@ const readers: Record<string, Reader> = {
   ".mise.toml": mise,
   ".config/mise.toml": mise,
   ".sdkmanrc": only("java", match(/^java=(\d+)/m)),
+  // The wrapper is not run, but plugins ask for the Maven that it names.
+  ".mvn/wrapper/maven-wrapper.properties": only("maven", match(/apache-maven-(3\.\d+)/, "^")),
   "global.json": only("dotnet", match(/"version"\s*:\s*"([^"]+)/)),
   "package.json": (text) => {
     const { volta, engines, packageManager } = parseManifest(text);
@@ -87,7 +88,7 @@ const readers: Record<string, Reader> = {
 
 /** What one file says. One that Kody does not know by its name holds just a version of `tool`. */
 export async function readVersionFile(files: Files, file: string, tool?: string): Promise<Pin[]> {
-  const known = Object.keys(readers).find((name) => name === file || name === posix.basename(file));
+  const known = Object.keys(readers).find((name) => name === file || file.endsWith(`/${name}`));
   const reader = known ? readers[known] : tool && only(tool, firstLine);
   if (!reader || !files.has(file)) return [];
   return reader(await files.read(file)).flatMap(([written, version]) => {

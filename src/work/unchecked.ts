@@ -9,7 +9,7 @@ import { readReport } from "./baseline/reports/index.ts";
 
 /** How programs say that another is missing, or that the sandbox turned them away from a host. */
 const cannotRun =
-  /: (command )?not found$|No such file or directory \(os error 2\)|^make.*: \S+: No such file or directory$|no such command: |sandbox may not reach|could not resolve host|ENOTFOUND|EAI_AGAIN|name or service not known|failure in name resolution|no such host|dns error|UnknownHostException|tunnel.*\b(403|502)\b|\b(403|502)\b.*(tunnel|proxy|CONNECT)|proxy.*\b(403|502)\b|Get "https:.*(Forbidden|Bad Gateway)/i;
+  /: (command )?not found$|No such file or directory \(os error 2\)|^make.*: \S+: No such file or directory$|no such command: |connect to the Docker daemon|find a (working container runtime|valid Docker environment)|sandbox may not reach|could not resolve host|ENOTFOUND|EAI_AGAIN|name or service not known|failure in name resolution|no such host|dns error|UnknownHostException|tunnel.*\b(403|502)\b|\b(403|502)\b.*(tunnel|proxy|CONNECT)|proxy.*\b(403|502)\b|Get "https:.*(Forbidden|Bad Gateway)/i;
 
 export function obstacleIn(result: GateResult | undefined): string | undefined {
   if (!result || result.passed || result.timedOut) return undefined;
@@ -42,18 +42,21 @@ export function omittedFor({ unchecked }: Project, changed: readonly string[]): 
 }
 
 /**
- * Takes out the gates that could not run, on the change or on its base, and so say nothing of the change. Tests and the
- * config's own gates stay failures: without them there is too little to call a change ready.
+ * Takes out the gates that could not run, on the change or on its base, and so say nothing of the change. The config's own
+ * gates stay failures, and so do a project's tests unless others of them pass: there would be too little to call a change ready.
  */
 export function setAside(gates: Gate[], results: GateResult[], onBase: GateResult[]) {
   const resultOf = (some: GateResult[], gate: Gate) => some.find(({ name }) => name === gate.name);
+  const isSpare = (test: Gate) =>
+    !readReport(resultOf(results, test)?.output ?? "")?.passedCount &&
+    gates.some((other) => other.kind === "test" && other.dir === test.dir && resultOf(results, other)?.passed);
+  const isEssential = (gate: Gate) => (gate.kind === "test" && !isSpare(gate)) || gate.origin?.file === repoConfigFile;
   const notChecked: NotChecked[] = [];
   const names = gates.flatMap((gate, index) => {
     const [own, base] = [resultOf(results, gate), resultOf(onBase, gate)];
     const diesAlike = /^(lint|format|typecheck)$/.test(gate.kind ?? "") && crashIn(own) === crashIn(base);
     const obstacle = (obstacleIn(own) && obstacleIn(base)) || (diesAlike && crashIn(base));
     const waiting = gates.slice(index + 1).filter((later) => later.job === gate.job && !resultOf(results, later));
-    const isEssential = ({ kind, origin }: Gate) => kind === "test" || origin?.file === repoConfigFile;
     if (!obstacle || [gate, ...waiting].some(isEssential)) return [];
     const note = (text: string, { origin }: Gate) => notChecked.push({ text, source: describeOrigin(origin) });
     note(uncheckedWords.cannotRun(gate.name, obstacle), gate);

@@ -76,3 +76,15 @@ test("a linter that dies alike on the base is not checked, and one that the chan
     0, 1, 1, 1,
   ]);
 });
+
+test("tests that need Docker are not checked, as long as other tests of their project pass", () => {
+  const gates = ["unit", "containers"].map((name) => ({ name, kind: "test" }));
+  const stuck = {
+    name: "containers",
+    passed: false,
+    output: "Error: Could not find a working container runtime strategy",
+  };
+  const asideWhere = (passed) =>
+    setAside(gates, [{ name: "unit", passed, output: "" }, stuck], [stuck]).notChecked.length;
+  expect([asideWhere(true), asideWhere(false)]).toEqual([1, 0]);
+});

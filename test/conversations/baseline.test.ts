@@ -44,10 +44,12 @@ test("a test that has gone missing is sent back for repair, and leaves a draft",
 });
 
 test("what comes after an old failure is run too, and decides", async () => {
-  const config = gate("node --test test/all.js && test ! -e stray.txt");
-  const ready = await world.issue({ ...redBase, config, turns: [fixBug, done] });
+  const scripts = { test: "node --test test/all.js && test ! -e stray.txt" };
+  const files = { ...redBase.files, "package.json": JSON.stringify({ type: "module", scripts }) };
+  const config = gate("npm test");
+  const ready = await world.issue({ files, config, turns: [fixBug, done] });
   const turns = [write("stray.txt", ""), done, submit({ summary: "No.", blocked: true })];
-  const broken = await world.issue({ ...redBase, config, turns });
+  const broken = await world.issue({ files, config, turns });
   await Promise.all([ready.run(), broken.run()]);
   expect([(await ready.pull()).draft, (await broken.pull()).draft]).toEqual([false, true]);
 });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { affectedGates } from "../../src/environment/affected.ts";
 import { CI, job, read } from "./read.ts";
 
 describe("a database that only the tests speak of", () => {
@@ -28,10 +29,19 @@ test("a Python project that has lain still for a year gets the Python and the pa
   const project = { "setup.py": "", "test_a.py": "" };
   const old = await read(project, { lastCommit: new Date("2022-06-23T12:00Z") });
   expect(old.tools.python).toBe("<=3.10");
-  expect(old.setup).toContain("uploaded-prior-to = 2022-06-24");
+  expect(old.setup).toContain("PIP_UPLOADED_PRIOR_TO=2022-06-24");
   expect(old.omissions).toEqual([expect.stringContaining("released after 2022-06-24")]);
   expect((await read(project, { lastCommit: new Date("2014-01-01") })).tools.python).toBe("<=3.9");
-  expect((await read(project)).setup).not.toContain("uploaded-prior-to");
+  expect((await read(project)).setup).not.toContain("UPLOADED_PRIOR_TO");
+});
+
+test("such an install takes today's packages where the old ones will not do, and a lockfile is left to decide", async () => {
+  const lastCommit = new Date("2022-06-23");
+  const manifest = { "package.json": '{ "dependencies": { "a": "1" } }' };
+  expect((await read(manifest, { lastCommit })).setup).toMatch(
+    /before=2022-06-24.*bash -c "\$step"\) \|\| bash -c "\$step"/,
+  );
+  expect((await read({ ...manifest, "package-lock.json": "{}" }, { lastCommit })).setup).not.toContain("before");
 });
 
 test("a target of make is judged by what it runs", async () => {
@@ -52,4 +62,20 @@ test("golangci-lint runs at its action's version, and a job that fixes the code 
     ".github/workflows/fix.yml": job(["npm run lint:fix", { uses: "autofix-ci/action@v1" }]),
   });
   expect([tools["golangci-lint"], commands]).toEqual(["1", { lint: "golangci-lint run" }]);
+});
+
+test("a Go module is checked for its neighbour's changes only if it builds from that folder", async () => {
+  const { gates } = await read({
+    "go.mod": "module shop",
+    "apart/go.mod": "module apart\nrequire shop v1.0.0",
+    "linked/go.mod": "module linked\nreplace shop => ../",
+  });
+  const tests = affectedGates(gates, ["shop.go"]).filter(({ kind }) => kind === "test");
+  expect(tests.map(({ name }) => name)).toEqual(["test", "test (linked)"]);
+});
+
+test("C with no tests is at least compiled, and Maven is as new as its wrapper", async () => {
+  expect((await read({ Makefile: "all:\n\tcc a.c", "a.c": "" })).commands).toEqual({ typecheck: "make" });
+  const wrapper = { ".mvn/wrapper/maven-wrapper.properties": "distributionUrl=https://x/apache-maven-3.9.6-bin.zip" };
+  expect((await read({ "pom.xml": "", ...wrapper })).tools.maven).toBe("^3.9");
 });

@@ -4,7 +4,7 @@ import type { Origin } from "../types.ts";
 import { detectCargo, detectDotnet, detectGo, detectJava, detectNative } from "./compiled.ts";
 import { detectNode, parseManifest } from "./node.ts";
 import { detectPython } from "./python.ts";
-import { detectAutotools, detectPhp, detectRuby, detectTargets } from "./scripted.ts";
+import { detectAutotools, detectPhp, detectPlainMake, detectRuby, detectTargets } from "./scripted.ts";
 import type { Stack } from "./stack.ts";
 
 const MAX_DEPTH = 3;
@@ -93,7 +93,7 @@ async function stacksIn(files: Files, needsManifest: boolean): Promise<Stack[]> 
   // Beside a language's own manifest, these mostly build an extension or wrap its commands.
   if (!found.some((stack) => stack?.test)) {
     const [native, targets] = [await detectNative(files), await detectTargets(files)];
-    found.push(native?.test ? native : (targets ?? detectAutotools(files) ?? native));
+    found.push(native?.test ? native : (targets ?? detectAutotools(files) ?? native ?? detectPlainMake(files)));
   }
   return found.filter((stack) => stack !== undefined);
 }

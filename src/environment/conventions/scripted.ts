@@ -49,6 +49,14 @@ export async function detectTargets(files: Files): Promise<Stack | undefined> {
   return test ? { tools: compiles ? ["cc", runner] : [runner], test, lint: target("lint") } : undefined;
 }
 
+/** With no tests to run, it can still be seen whether the code compiles. */
+export function detectPlainMake(files: Files): Stack | undefined {
+  const compiles = files.paths.some((path) => /^(src\/)?[^/]+\.(c|cc|cpp|cxx)$/.test(path));
+  return compiles && ["GNUmakefile", "Makefile", "makefile"].some(files.has)
+    ? { tools: ["cc", "make"], typecheck: "make" }
+    : undefined;
+}
+
 export function detectAutotools(files: Files): Stack | undefined {
   if (!files.has("configure.ac") || !files.has("Makefile.am")) return undefined;
   const test =

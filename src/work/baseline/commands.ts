@@ -48,10 +48,10 @@ async function packageScripts(files: Files, dir: string): Promise<Reader> {
       const asPath = (name: string) => name.replaceAll(":", "/");
       const named = (pattern: string) =>
         Object.keys(scripts).filter((name) => picomatch.isMatch(asPath(name), asPath(pattern)));
-      return patterns
-        .filter((word) => /^[\w*]/.test(word))
-        .flatMap(named)
-        .map((name) => `npm run ${name}`);
+      const names = patterns.filter((word) => /^[\w*]/.test(word)).flatMap(named);
+      // Side by side, the failure of any ends the others.
+      const others = /^run-p| (-p|--parallel)\b/.test(command) ? [`the rest of ${program}`] : [];
+      return [...names.map((name) => `npm run ${name}`), ...others];
     }
     const [, name = ""] =
       /^(?:npm|pnpm|yarn|bun)(?: -\S+)*(?: run(?:-script)?)?(?: -\S+)* ([\w:.-]+)/.exec(command) ?? [];

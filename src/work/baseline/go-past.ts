@@ -14,7 +14,7 @@ export function goPast(gate: Gate, commands: string[]): Gate {
   const muted = new Map(
     commands.map((command, index) => [
       command,
-      ` { ( ${command} ) >/dev/null 2>&1 || true; echo ${quote(wentPast(index + 1))}; } `,
+      ` { echo ${quote(wentPast(index + 1))}; ( ${command} ) >/dev/null 2>&1 || true; } `,
     ]),
   );
   const shell = [

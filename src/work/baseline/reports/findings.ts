@@ -51,7 +51,8 @@ export function parseFindings(whole: string): Report | undefined {
   }
   if (failed.length === 0) return undefined;
   const isWhole = !stoppedEarly.test(output) && !/^error: could not compile/m.test(output) && !isCapped(failed);
-  return { of: "findings", tools: [], failed, passed: [], passedCount: 0, isWhole, otherTrouble: [...otherTrouble] };
+  const tools = failed.some((finding) => /: error TS\d+: /.test(finding)) ? ["tsc"] : [];
+  return { of: "findings", tools, failed, passed: [], passedCount: 0, isWhole, otherTrouble: [...otherTrouble] };
 }
 
 /** golangci-lint shows no more than three findings with one text, and fifty of one linter. */

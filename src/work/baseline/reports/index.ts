@@ -39,6 +39,6 @@ export function readReport(raw: string): Report | undefined {
 
 /** Whether this command starts a tool that could have written the report. */
 export function mayHaveWritten(command: string, report: Report): boolean {
-  if (report.of === "findings") return linters.test(command);
+  if (report.of === "findings") return (report.tools.includes("tsc") ? /\btsc\b/ : linters).test(command);
   return runners.some(({ name, program }) => report.tools.includes(name) && program.test(command));
 }
