@@ -144,6 +144,8 @@ export interface Pull {
   head: { repo: Repo; ref: string; sha: string };
   base: { ref: string; sha: string };
   draft: boolean;
+  /** "Allow edits by maintainers", which only a person's fork has. */
+  allowsEdits?: boolean;
   merged?: { at: string; by: Account; sha: string };
   /** The pair of commits whose mergeability has been asked for. GitHub answers only from the second time on. */
   mergeAskedFor?: string;

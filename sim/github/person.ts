@@ -209,7 +209,14 @@ export class Repository {
   }
 
   /** From a fork, `head` is `owner:branch`. */
-  openPull(pull: { head: string; base?: string; title?: string; body?: string; draft?: boolean }): Promise<Pull> {
+  openPull(pull: {
+    head: string;
+    base?: string;
+    title?: string;
+    body?: string;
+    draft?: boolean;
+    maintainer_can_modify?: boolean;
+  }): Promise<Pull> {
     return this.request("POST", "/pulls", { base: this.defaultBranch, title: `Merge ${pull.head}`, ...pull });
   }
 

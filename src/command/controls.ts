@@ -13,6 +13,7 @@ export const controls = [
     usage: "retry [--fresh] [--from <step>]",
     describe: "Go on from a failure or a limit, or start again with `--fresh`.",
   },
+  { name: "unwatch", aliases: [], usage: "unwatch", describe: "End the watch on the pull request, and nothing else." },
   { name: "takeover", aliases: [], usage: "takeover", describe: "Push the work so far and hand it to you." },
   {
     name: "resume",

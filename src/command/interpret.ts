@@ -16,7 +16,7 @@ export interface Vocabulary {
 /** `text` is all else that the person said. `original` is the comment as prose, for when the control has no use. */
 export type Control = { kind: "control"; text: string; original: string } & RunOptions &
   (
-    | { name: "cancel" | "status" | "help" | "takeover" | "approve" | "memory" }
+    | { name: "cancel" | "unwatch" | "status" | "help" | "takeover" | "approve" | "memory" }
     | { name: "retry"; fresh: boolean; from?: string }
     | { name: "resume"; note: string }
     | { name: "deny"; reason: string }

@@ -18,6 +18,7 @@ import { commandWords } from "../thread/wording/commands.ts";
 import { isTakenOver, poke, withdrawRuns } from "./controls.ts";
 import { writeNowOrLater } from "./replies.ts";
 import { loadCatalog } from "./repositories.ts";
+import { isWatched } from "./watches.ts";
 
 const MOST_REPAIRS = 3;
 
@@ -56,7 +57,7 @@ async function repair(services: WorkerServices, api: RepoApi, pull: Pull, event:
   const { store, github } = services;
   const cause = `ci-failed ${pull.number} ${sha}`;
   const id = runIdFor(repo.id, cause);
-  if (await store.runs.get(id)) return;
+  if ((await store.runs.get(id)) || (await isWatched(services, repo.id, pull.number))) return;
   const subject = toSubject(pull, true);
   const task = await openTask(services, api, subject);
   if (!isBranchOfTask(pull.head.ref, task.number)) return;
@@ -123,7 +124,7 @@ export async function hearCi(services: WorkerServices, event: EventOf<"ci">): Pr
   const watchers = await watchersOf(services, event.repo.id, event.sha);
   const ids = Object.keys(watchers).filter((id) => watchers[id] === "waiting");
   const waiting = (await services.store.runs.getMany(ids)).filter(isLive);
-  await poke(services, waiting, ["ci", "review"]);
+  await poke(services, waiting, ["ci", "review", "pull"]);
   if (!event.failed || waiting.length > 0 || Object.values(watchers).includes("saw-failure")) return;
   await startRepairs(services, event);
 }

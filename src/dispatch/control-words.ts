@@ -15,6 +15,7 @@ import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun }
 import { delayedOf, dropDelayed } from "./delays.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 import { type Command, reply, writeNowOrLater } from "./replies.ts";
+import { unwatch } from "./watches.ts";
 
 /** Control words act at once, whatever is running. */
 export async function control(command: Command, meaning: Control): Promise<void> {
@@ -47,10 +48,17 @@ export async function control(command: Command, meaning: Control): Promise<void>
       }));
       // A webhook can be late, and a cancel is not meant for what was asked for after it.
       const meant = live.filter(({ request }) => (request.askedAt ?? 0) <= Date.parse(event.at));
-      const dropped = await dropDelayed(services, event, task.number, Date.parse(event.at));
+      const dropped = await dropDelayed(
+        services,
+        event,
+        task.number,
+        ({ at }) => Date.parse(at) <= Date.parse(event.at),
+      );
       if (meant.length + dropped === 0) return reply(command, commandWords.nothingToCancel);
       return cancelRuns(services, meant, actor, `\`${actor.by}\` cancelled it.`);
     }
+    case "unwatch":
+      return unwatch(command);
     case "takeover": {
       const run = live.find(({ status }) => status === "running") ?? live.find(({ wait }) => wait?.kind !== "takeover");
       if (run && !waiting("takeover") && (await takeOverRun(services, run, actor))) return;

@@ -71,17 +71,15 @@ async function read(services: Services, task: string): Promise<DelayedCommand[]>
     .sort((a, b) => a.due.at - b.due.at || a.receivedAt - b.receivedAt);
 }
 
-/** Drops what was asked for up to a time, and says so. Gives how many that was. */
+/** Drops a task's delayed commands, and says so. Gives how many that was. */
 export async function dropDelayed(
   services: WorkerServices,
   cause: EventOf<"command" | "closed">,
   number: number,
-  askedUpTo = Number.POSITIVE_INFINITY,
+  isMeant: (command: DelayedCommand) => boolean = () => true,
 ): Promise<number> {
   const task = { repoId: cause.repo.id, number };
-  const meant = (await delayedOf(services, task)).filter(
-    ({ id, at }) => id !== cause.id && Date.parse(at) <= askedUpTo,
-  );
+  const meant = (await delayedOf(services, task)).filter((command) => command.id !== cause.id && isMeant(command));
   if (meant.length === 0) return 0;
   for (const { id } of meant) await delaysOf(services).remove(taskKey(task), id);
   const write = { type: "comment", key: `dropped ${cause.id}`, text: delayWords.dropped(meant) } as const;

@@ -14,6 +14,7 @@ import { cancelRuns } from "./controls.ts";
 import { delayedOf, dropDelayed } from "./delays.ts";
 import { installationKind, isInUse, loadCatalog, noteUse } from "./repositories.ts";
 import { dropSchedules } from "./schedules.ts";
+import { endsByItself } from "./watches.ts";
 
 /** Events that start no run. */
 
@@ -28,7 +29,13 @@ export async function cancelOnClose(services: WorkerServices, event: EventOf<"cl
   if ((await api.get(`issues/${subject.number}`, issueSchema)).state === "open") return;
   const reason = `\`${sender.login}\` closed the ${subject.type === "pr" ? "pull request" : "issue"}.`;
   await dropDelayed(services, event, task.number);
-  await cancelRuns(services, live, { id, by: sender.login }, reason);
+  const isSpared = await Promise.all(live.map((run) => endsByItself(services, run)));
+  await cancelRuns(
+    services,
+    live.filter((_, index) => !isSpared[index]),
+    { id, by: sender.login },
+    reason,
+  );
 }
 
 export function rebuildStateComment(

@@ -20,6 +20,7 @@ import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
 import { carryOut } from "./replies.ts";
 import { noteUse } from "./repositories.ts";
 import { followDefaultBranch, startScheduledRun } from "./schedules.ts";
+import { wakeWatches } from "./watches.ts";
 
 /** A command outlasts any outage shorter than this. */
 const TRY_FOR_MS = DAY_MS;
@@ -78,6 +79,8 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
   }
   await hearOfPulls(services, event);
   if (event.kind === "reviewed" || event.kind === "pull-updated") await wakeWaitsOnPulls(services, event);
+  if (event.kind === "reviewed" || event.kind === "pull-updated" || event.kind === "default-branch-moved")
+    await wakeWatches(services, event);
   switch (event.kind) {
     case "command": {
       const command = event.due ? await asItStandsNow(services, event) : event;
@@ -92,6 +95,7 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
       return hearCi(services, event);
     case "closed":
       await cancelOnClose(services, event);
+      await wakeWatches(services, event);
       // A release's pull request is not of the release's own task.
       return event.subject.type === "pr" ? wakeWaitsOnPulls(services, event) : undefined;
     case "state-touched":

@@ -21,6 +21,7 @@ import { mayCommand } from "./command.ts";
 import { isTakenOver, withdrawRuns } from "./controls.ts";
 import { writeNowOrLater } from "./replies.ts";
 import { fetchConfigText, loadCatalog, noteUse } from "./repositories.ts";
+import { isWatched } from "./watches.ts";
 
 /** Commands that start by themselves when a pull request is reviewed or pushed to. */
 
@@ -34,7 +35,7 @@ export async function fixOnReview(services: WorkerServices, event: EventOf<"revi
   const api = services.github.forRepo(repo);
   if (review.state !== "changes_requested" || !subject.open) return;
   if ((await taskNumberOf(services, api, subject)) === subject.number) return;
-  if (!(await mightCommand(api, sender))) return;
+  if ((await isWatched(services, repo.id, subject.number)) || !(await mightCommand(api, sender))) return;
   const catalog = await catalogOf(services, api);
   const { config, profiles } = catalog;
   if (!config.autoFix.reviews || !(await mayCommand(api, config, sender, event.association))) return;

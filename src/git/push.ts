@@ -32,12 +32,14 @@ interface Ends {
   store: GitReader;
   mirror: Mirror;
   remote: Remote;
+  /** The ref by which the mirror knows the branch, if `remote` is not the mirror's own. */
+  knownAs?: string;
 }
 
 const nameOf = (ref: string) => checkRef(ref).replace(/^refs\/heads\//, "");
 
 export async function pushRef(
-  { git, store, mirror, remote }: Ends,
+  { git, store, mirror, remote, knownAs }: Ends,
   ref: string,
   commit: string,
   expected: string | null,
@@ -74,7 +76,7 @@ export async function pushRef(
   const reason = [summary, ...remoteLines].join("\n");
   if (overWorkflows.test(reason)) throw new WorkflowsRefused(reason);
 
-  const tip = (await mirror.fetch([ref]))[ref];
+  const tip = (await mirror.fetch([knownAs ?? ref]))[knownAs ?? ref];
   // An earlier try got through, and someone has built on it since.
   if (tip !== undefined && (await store.isAncestor(commit, tip))) return;
   if ((tip ?? null) !== expected) throw new KodyError("branch-moved", describeMove(branch, expected, tip));

@@ -145,7 +145,10 @@ export async function createStore({ folder, mirror, remote, environment, remembe
       return { tree: checkId(tree), isClean: exitCode === 0, conflicted };
     },
 
-    push: ({ branch, commit, expected }) => pushRef(ends, `refs/heads/${branch}`, commit, expected),
+    push({ branch, commit, expected, fork }) {
+      const toFork = fork && { ...ends, remote: { ...remote, url: fork.url }, knownAs: `refs/pull/${fork.pull}/head` };
+      return pushRef(toFork ?? ends, `refs/heads/${fork?.branch ?? branch}`, commit, expected);
+    },
 
     async stage(commit) {
       const ref = `refs/kody/${checkId(commit)}`;

@@ -6,6 +6,13 @@ export interface Remote {
   settle?(): Promise<boolean>;
 }
 
+/** The branch that a pull request comes from, in a fork. */
+export interface ForkBranch {
+  url: string;
+  branch: string;
+  pull: number;
+}
+
 export interface Change {
   path: string;
   status: "added" | "modified" | "deleted" | "renamed";
@@ -106,9 +113,10 @@ export interface RunStore extends GitReader {
   exportPack(wanted: string[], known: string[]): Promise<Buffer>;
   /**
    * Fast-forwards a branch, and only from `expected` (null: the branch must not exist). Returns once the remote has
-   * the commit, also if it already had. Fails with `branch-moved`, `permission` or `push-rejected`.
+   * the commit, also if it already had. Fails with `branch-moved`, `permission` or `push-rejected`. `fork` takes the
+   * place of `branch`.
    */
-  push(push: { branch: string; commit: string; expected: string | null }): Promise<void>;
+  push(push: { branch: string; commit: string; expected: string | null; fork?: ForkBranch | undefined }): Promise<void>;
   /** Uploads a commit under a ref that is no branch, so that it starts no CI. Gives what deletes that ref. */
   stage(commit: string): Promise<() => Promise<void>>;
   /** Deletes a branch, and only while its tip is `expected`. One that is gone is no error. */

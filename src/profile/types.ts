@@ -27,6 +27,8 @@ export type Trait =
   | "opensBranch"
   /** A command with it takes `--base`. */
   | "startsFromBase"
+  /** `unwatch` ends a command with it, and the command sees for itself when its pull request is closed. */
+  | "watches"
   | "pushes"
   /** The run's workspace opens with no install, no build and no gates, which may be what is broken. */
   | "installsNothing"

@@ -58,6 +58,8 @@ const bodySchema = z.discriminatedUnion("type", [
     commit: z.string(),
     remote: z.string().nullable().optional(),
     base: z.object({ name: z.string(), tip: z.string() }).optional(),
+    /** Set if pushes are meant for this branch of a pull request's fork. `branch` is then only the checkout's name. */
+    fork: z.object({ pull: z.number(), branch: z.string() }).optional(),
     /** Where the work stood, if it has come along. The checkpoint then has it on `commit`. */
     rebased: z.object({ branch: z.string(), baseCommit: z.string() }).optional(),
     ...saving,
@@ -69,7 +71,13 @@ const bodySchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("checkout-closed") }),
   z.object({ type: z.literal("checkpoint"), ...saving }),
   /** The work now builds on this commit from the remote. `remote` says that it is the branch's tip. */
-  z.object({ type: z.literal("fetched"), commit: z.string(), remote: z.boolean() }),
+  z.object({
+    type: z.literal("fetched"),
+    commit: z.string(),
+    remote: z.boolean(),
+    /** Set if the commit is a fork's head, and has got this branch and pull request, where the work goes on. */
+    carriedTo: z.object({ branch: z.string(), pull: z.object({ number: z.number(), url: z.string() }) }).optional(),
+  }),
   z.object({ type: z.literal("pushed"), commit: z.string() }),
 ]);
 

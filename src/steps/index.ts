@@ -1,5 +1,6 @@
 import { profileFrom } from "../profile/catalog.ts";
 import { canMerge } from "../profile/flows.ts";
+import { hasTrait } from "../profile/plan.ts";
 import { type Attempt, pendingTakeover } from "../runner/attempt.ts";
 import type { Durable, Invocation } from "../runner/durable.ts";
 import { executeProfile } from "../runner/execute.ts";
@@ -55,6 +56,7 @@ import { resolveConflicts } from "./upkeep/resolve.ts";
 import { revertCommits } from "./upkeep/revert.ts";
 import { syncWithBase } from "./upkeep/sync.ts";
 import { reportUpkeep } from "./upkeep/upkeep.ts";
+import { watchPull } from "./watch/watch.ts";
 
 const context = [
   loadIssueContext,
@@ -92,7 +94,7 @@ export const steps: ReadonlyMap<string, Step<StepContext>> = new Map(
     ...reviewing,
     ...people,
     ...[waitForCi, loadFailedChecks, requireRepair, mergePullRequest],
-    ...[syncWithBase, resolveConflicts, revertCommits, reportUpkeep],
+    ...[syncWithBase, resolveConflicts, revertCommits, reportUpkeep, watchPull],
     ...releaseSteps,
     ...setupSteps,
     ...scripting,
@@ -114,8 +116,9 @@ export async function openWorkload(attempt: Attempt): Promise<Workload> {
   return {
     async run() {
       const profile = profileFrom(catalog, request.command);
-      // Its own merge closes the task, so a command that merges looks for itself.
-      if (!attempt.isFresh && !canMerge(profile, catalog)) await expectOpenTask(attempt);
+      // Its own merge closes the task, so a command that merges looks for itself. So does one that waits for that.
+      const looksForItself = canMerge(profile, catalog) || hasTrait(profile, "watches");
+      if (!attempt.isFresh && !looksForItself) await expectOpenTask(attempt);
       await followBaseOnRetry(work);
       await serveTakeover(work);
       attempt.interruptWhen(() => work.checkout.isWritable && pendingTakeover(attempt) !== undefined);

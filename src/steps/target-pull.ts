@@ -6,7 +6,8 @@ import { defineFact } from "../runner/step.ts";
 import { discussionSchema } from "../thread/discussion.ts";
 import { isBranchOfTask } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
-import type { Branch } from "../work/branch.ts";
+import { type Branch, nameOfForkCheckout } from "../work/branch.ts";
+import { CARRIED_MARKER } from "../work/forks.ts";
 import { discussionTokens } from "./facts.ts";
 import type { StepContext } from "./step.ts";
 
@@ -47,9 +48,9 @@ export async function pullNumber(run: StepContext): Promise<number> {
 }
 
 /** The command's pull request, which must be open. */
-export async function loadPull(run: StepContext): Promise<TargetPull> {
+export async function loadPull(run: StepContext, given?: number): Promise<TargetPull> {
   const { github, work } = run;
-  const number = await pullNumber(run);
+  const number = given ?? (await pullNumber(run));
   const [pull, discussion] = await Promise.all([getPull(github, number), run.thread.read(number)]);
   if (pull.state !== "open") {
     throw commandWords.pullIsOver(number, pull.merged_at !== null);
@@ -64,7 +65,7 @@ export async function loadPull(run: StepContext): Promise<TargetPull> {
   if (!head || !base || !mergeBase) {
     throw commandWords.branchesGone(number);
   }
-  const isOutside = isFork || !discussion.trusted;
+  const isOutside = isFork || !discussion.trusted || pull.body.includes(CARRIED_MARKER);
   if (isOutside) work.distrust();
   return {
     discussion,
@@ -85,7 +86,11 @@ const baseOf = ({ base }: TargetPull) => ({ name: base.ref, tip: base.sha });
 
 /** Checks out the pull request so that nothing can be pushed, whatever the model does. */
 export function checkOutToRead({ work }: StepContext, pr: TargetPull): void {
-  work.checkout.open({ branch: pr.isFork ? `pull/${pr.number}` : pr.head.ref, commit: pr.head.sha, base: baseOf(pr) });
+  work.checkout.open({
+    branch: pr.isFork ? nameOfForkCheckout(pr.number) : pr.head.ref,
+    commit: pr.head.sha,
+    base: baseOf(pr),
+  });
 }
 
 export function isLastingBranch({ request, config }: StepContext, name: string): boolean {
@@ -95,17 +100,16 @@ export function isLastingBranch({ request, config }: StepContext, name: string):
 /** Checks out the pull request's branch for work, and gives the `branch` fact. */
 export function checkOutToPush(run: StepContext, pr: TargetPull, earlier?: Branch): Branch {
   const { work } = run;
-  const { ref: name, sha: tip } = pr.head;
-  if (pr.isFork) {
-    throw commandWords.fromFork(pr.number);
-  }
+  const { ref, sha: tip } = pr.head;
+  const name = pr.isFork ? nameOfForkCheckout(pr.number) : ref;
+  const fork = pr.isFork ? { pull: pr.number, branch: ref } : undefined;
   if (isLastingBranch(run, name)) {
     throw commandWords.lastingBranch(name);
   }
   // An earlier step, such as `syncWithBase`, may have checked it out already.
   const place = work.checkout.state;
   const isOpen = place?.branch === name && place.remote === tip;
-  if (!isOpen) work.checkout.open({ branch: name, commit: tip, remote: tip, base: baseOf(pr) });
+  if (!isOpen) work.checkout.open({ branch: name, commit: tip, remote: tip, base: baseOf(pr), fork });
   const baseCommit = (isOpen && earlier?.baseCommit) || pr.mergeBase;
   const pull = { number: pr.number, url: pr.url, draft: pr.draft };
   return { name, tip, base: pr.base.ref, baseCommit, pull };

@@ -64,7 +64,7 @@ export const runRequestSchema = z.object({
 export type RunRequest = z.infer<typeof runRequestSchema>;
 
 export const waitSchema = z.object({
-  kind: z.enum(["answer", "approval", "takeover", "signal", "ci", "review", "cooldown"]),
+  kind: z.enum(["answer", "approval", "takeover", "signal", "ci", "review", "pull", "cooldown"]),
   /** Tells this wait from the run's others, so that an answer to one is never taken for another. */
   key: z.string(),
   /** Completes "Waiting for …". */

@@ -43,7 +43,7 @@ async function readAndJudge(work: Work, { branch, isNew, base }: Target): Promis
   const { github, catalog } = work.attempt;
   const folder = isNew && branch.match(/^.+(?=\/)/)?.[0];
   const [rules, ofBase, isFolderTaken] = await Promise.all([
-    pushRules(github, branch),
+    work.checkout.state?.fork ? [] : pushRules(github, branch),
     base ? pushRules(github, base, (rule) => isForSignatures(rule) || asksForSignOff(rule)) : [],
     folder && branchTip(github, folder),
   ]);

@@ -30,9 +30,18 @@ export const branchFact = defineFact(
 
 export type Branch = z.infer<typeof branchFact.schema>;
 
-/** The branch that a step gave, after any move of the work onto a newer base. */
+/** A fork's branch may have the same name as one of the repository's own. */
+export const nameOfForkCheckout = (pull: number) => `pull/${pull}`;
+
+/** The branch that a step gave, after any move of the work onto a newer base, or out of a fork. */
 export function currentBranch({ attempt }: Work, given: Branch): Branch {
-  return attempt.journal.all("checkout").reduce((branch, { rebased, branch: name, commit }) => {
+  return attempt.journal.all("checkout", "fetched").reduce((branch, entry): Branch => {
+    if (entry.type === "fetched") {
+      const to = branch.pull && branch.name === nameOfForkCheckout(branch.pull.number) && entry.carriedTo;
+      const { base, baseCommit } = branch;
+      return to ? { name: to.branch, tip: entry.commit, base, baseCommit, pull: { ...to.pull, draft: false } } : branch;
+    }
+    const { rebased, branch: name, commit } = entry;
     if (rebased?.branch !== branch.name || rebased.baseCommit !== branch.baseCommit) return branch;
     return { name, tip: null, base: branch.base, baseCommit: commit };
   }, given);

@@ -3,7 +3,7 @@ import { hasCode } from "../errors.ts";
 import type { Mirror, RunStore } from "../git/types.ts";
 import type { ToolCall } from "../models/types.ts";
 import type { Attempt } from "../runner/attempt.ts";
-import type { EntryBody } from "../runner/journal.ts";
+import type { EntryBody, EntryOf } from "../runner/journal.ts";
 import { runWords } from "../thread/wording/endings.ts";
 import type { Clones, Workspace } from "../workspace/index.ts";
 import { withoutSecrets } from "../workspace/policy.ts";
@@ -21,6 +21,8 @@ export interface CheckoutState {
   remote: string | null | undefined;
   /** The branch that the work is meant for. */
   base?: { name: string; tip: string } | undefined;
+  /** The fork that pushes are meant for. */
+  fork?: EntryOf<"checkout">["fork"];
   parents: string[];
   /** Undefined until a file changes. */
   tree: string | undefined;
@@ -34,12 +36,13 @@ export interface CheckoutState {
 /** A live run and a resumed one both follow the journal through this, so they cannot differ. */
 function stateAfter(state: CheckoutState | undefined, entry: EntryBody): CheckoutState | undefined {
   if (entry.type === "checkout") {
-    const { branch, commit, remote, base } = entry;
+    const { branch, commit, remote, base, fork } = entry;
     return {
       branch,
       start: commit,
       remote,
       base,
+      fork,
       parents: [commit],
       tree: entry.checkpoint?.tree,
       excluded: entry.checkpoint?.excluded,
@@ -48,6 +51,7 @@ function stateAfter(state: CheckoutState | undefined, entry: EntryBody): Checkou
   }
   if (entry.type === "checkout-closed" || !state) return undefined;
   if (entry.type === "pushed") return { ...state, remote: entry.commit, parents: [entry.commit] };
+  if (entry.type === "fetched" && entry.carriedTo) return { ...state, branch: entry.carriedTo.branch, fork: undefined };
   if (entry.type === "fetched" && entry.remote) return { ...state, remote: entry.commit };
   if (entry.type === "agent" && entry.edits) return { ...state, edits: [...state.edits, ...entry.edits] };
   if (!("saved" in entry && entry.saved)) return state;
@@ -108,7 +112,9 @@ export class Checkout {
   }
 
   /** Checks out a commit of the remote's. Only with `remote`, the branch's present tip, can the run push. */
-  open(checkout: { branch: string; commit: string; remote?: string | null; base?: CheckoutState["base"] }): void {
+  open(
+    checkout: { branch: string; commit: string; remote?: string | null } & Pick<CheckoutState, "base" | "fork">,
+  ): void {
     this.record({ type: "checkout", ...checkout });
     this.dropWorkspace();
   }
@@ -172,6 +178,11 @@ export class Checkout {
   /** The work now contains this newer tip of the branch, so a push may replace it. */
   sawTip(commit: string): void {
     this.record({ type: "fetched", commit, remote: true });
+  }
+
+  /** The fork's head is now a branch of the repository's own, which takes the fork's place. */
+  carryOn(commit: string, carriedTo: EntryOf<"fetched">["carriedTo"]): void {
+    this.record({ type: "fetched", commit, remote: true, carriedTo });
   }
 
   pushed(commit: string): void {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { hasCode } from "../errors.ts";
 import { WorkflowsRefused } from "../git/push.ts";
-import type { Commit } from "../git/types.ts";
+import type { Commit, ForkBranch } from "../git/types.ts";
 import { pushRules } from "../github/rules.ts";
 import { defuseCommitMessage } from "../github/safe-text.ts";
 import { issueSchema } from "../github/schemas.ts";
@@ -13,10 +13,12 @@ import { createTrust } from "../thread/discussion.ts";
 import { snapshotOf } from "../thread/snapshot.ts";
 import { updateTask, withBranch } from "../thread/tasks.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
+import { forkWords } from "../thread/wording/forks.ts";
 import { ruleWords } from "../thread/wording/rules.ts";
 import type { Candidate } from "../workspace/types.ts";
 import { type Branch, followWorkflows, lookAgain } from "./branch.ts";
 import { firstAllowed, knownRules, needsSignatures, signOffBy } from "./branch-rules.ts";
+import { carryOn, ForkRefused, isRefusal, settleFork } from "./forks.ts";
 import { CannotSign, signCommit } from "./sign.ts";
 import type { Work } from "./work.ts";
 
@@ -58,6 +60,8 @@ function withTrailer(message: string, trailer: string): string {
 
 interface Delivery {
   branch: string;
+  /** Where the push goes instead. */
+  fork?: ForkBranch | undefined;
   /** Where Kody last saw the branch, or null if it is new. */
   tip: string | null;
   /** What the branch is to get: a commit to make, or one that exists. Undefined gives up. */
@@ -72,7 +76,7 @@ interface Delivery {
  * the new tip, whose id is not that of the proposed commit if it is signed.
  */
 export async function deliver(work: Work, durable: Durable, delivery: Delivery): Promise<string | undefined> {
-  const { branch } = delivery;
+  const { branch, fork } = delivery;
   const store = await work.store();
   for (let { tip } = delivery, moves = 0; ; moves++) {
     const proposed = await delivery.propose();
@@ -82,12 +86,13 @@ export async function deliver(work: Work, durable: Durable, delivery: Delivery):
     const signed = await signIfPossible(work, durable, { branch, tip }, commit);
     await durable.beforeWrite();
     try {
-      await store.push({ branch, commit: signed, expected: tip });
+      await store.push({ branch, commit: signed, expected: tip, fork });
       return signed;
     } catch (error) {
+      if (fork && isRefusal(error)) throw new ForkRefused(error.message);
       if (!hasCode(error, "branch-moved")) throw error;
     }
-    tip = await tipAfterOthers(work, branch, tip);
+    tip = await tipAfterOthers(work, delivery, tip);
     // An earlier attempt's push may have arrived, and been built on since.
     for (const pushed of new Set([signed, commit])) if (await store.isAncestor(pushed, tip)) return pushed;
     if (moves === MOST_MOVES) throw deliveryWords.keepsMoving(branch);
@@ -117,8 +122,8 @@ async function signIfPossible(
 }
 
 /** New commits can be built on. A branch that lost commits, or is gone, is a person's decision, and Kody never undoes it. */
-async function tipAfterOthers({ mirror }: Work, branch: string, seen: string | null): Promise<string> {
-  const ref = `refs/heads/${branch}`;
+async function tipAfterOthers({ mirror }: Work, { branch, fork }: Delivery, seen: string | null): Promise<string> {
+  const ref = fork ? `refs/pull/${fork.pull}/head` : `refs/heads/${branch}`;
   const tip = (await mirror.fetch([ref]))[ref];
   if (tip && (!seen || (await mirror.isAncestor(seen, tip)))) return tip;
   throw deliveryWords.branchRewritten(branch, seen ?? "", tip);
@@ -139,7 +144,8 @@ export async function deliverCheckout(
     try {
       return await pushCheckout(work, durable, target, judge);
     } catch (error) {
-      if (!(error instanceof WorkflowsRefused) || moves === MOST_MOVES || !(await followWorkflows(work, target)))
+      if (error instanceof ForkRefused) await carryOn(work, durable, forkWords.refused(error.message));
+      else if (!(error instanceof WorkflowsRefused) || moves === MOST_MOVES || !(await followWorkflows(work, target)))
         throw error;
     }
   }
@@ -147,10 +153,12 @@ export async function deliverCheckout(
 
 async function pushCheckout(work: Work, durable: Durable, target: Branch, judge: Judge): Promise<string | undefined> {
   const { checkout, attempt } = work;
+  const fork = await settleFork(work, durable);
   const { name: branch } = await lookAgain(work, target);
   let shown = "";
   const tip = await deliver(work, durable, {
     branch,
+    fork,
     tip: checkout.state?.remote ?? null,
     async propose() {
       const judged = await judge(await checkout.candidate());
@@ -158,7 +166,7 @@ async function pushCheckout(work: Work, durable: Durable, target: Branch, judge:
       shown = judged.shown;
       const { tree, parents } = judged.candidate;
       const isTakingIn = parents[1] !== undefined && parents[1] === checkout.state?.remote;
-      const message = isTakingIn ? `chore: merge new commits on ${branch}` : judged.message;
+      const message = isTakingIn ? `chore: merge new commits on ${fork?.branch ?? branch}` : judged.message;
       return hasNewWork(judged.candidate) ? { tree, parents, message } : parents[0];
     },
     beforePush: (commit) => approveOutsideWork(work, durable, commit, shown),
@@ -174,9 +182,10 @@ async function pushCheckout(work: Work, durable: Durable, target: Branch, judge:
   const isNew = tip !== undefined && tip !== checkout.state?.remote;
   if (isNew) checkout.pushed(tip);
   if (tip && attempt.request.task > 0)
-    await updateTask(attempt.services, attempt.request, (task) =>
-      withBranch(isNew ? { ...task, pushed: tip } : task, branch),
-    );
+    await updateTask(attempt.services, attempt.request, (known) => {
+      const task = isNew ? { ...known, pushed: tip } : known;
+      return fork ? task : withBranch(task, branch);
+    });
   return tip;
 }
 

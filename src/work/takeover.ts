@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { branchTip } from "../github/lookups.ts";
+import { getPull } from "../github/pulls.ts";
 import { pendingTakeover } from "../runner/attempt.ts";
 import { Durable } from "../runner/durable.ts";
 import { DAY_MS } from "../store/keys.ts";
@@ -49,9 +50,10 @@ export async function handOver(work: Work, durable: Durable, key: string): Promi
 
   const { state } = checkout;
   if (!state || !checkout.isWritable) return;
-  const tip = await branchTip(github, state.branch);
+  const { branch, base, fork } = state;
+  const tip = fork ? (await getPull(github, fork.pull)).head.sha : await branchTip(github, branch);
   if (!tip && state.remote) throw deliveryWords.branchDeleted(state.branch);
-  if (tip) checkout.open({ branch: state.branch, commit: tip, remote: tip, base: state.base });
+  if (tip) checkout.open({ branch, commit: tip, remote: tip, base, fork });
 }
 
 /** Gives where the code stands, for the person who takes it. */
@@ -64,5 +66,6 @@ async function pushUnchecked(work: Work, durable: Durable): Promise<string> {
     return { candidate, message: "chore: hand over work in progress", shown: deliveryWords.unchecked };
   });
   if (!commit) return deliveryWords.handedOverInConflict(await checkout.patch());
-  return deliveryWords.handedOverAt(checkout.state?.branch ?? "", commit, heldBackPatch);
+  const { branch = "", fork } = checkout.state ?? {};
+  return deliveryWords.handedOverAt(fork?.branch ?? branch, commit, heldBackPatch, fork?.pull);
 }

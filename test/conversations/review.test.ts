@@ -149,21 +149,15 @@ test("findings that GitHub refuses to anchor go into the body", async () => {
   expect(await kodyReviews(thread)).toMatchObject([{ body: expect.stringContaining("`src/cart.js:13`") }]);
 });
 
-test("a fork whose branch is named like the base is reviewed as an outsider's text, and never pushed to", async () => {
+test("a fork whose branch is named like the base is reviewed as an outsider's text", async () => {
   const thread = await openPull(world, {
     forkedBy: "bo",
     branch: "main",
     turns: [bash("sed -n 13p src/cart.js"), found()],
   });
-  const base = await thread.repo.tip();
   expect(await review(thread)).toBe("REVIEW_PASS");
   expect(thread.modelRequests[1].results[0].output).toContain("// new 13");
   expect(lastPrompt(thread)).toMatch(/<untrusted author="bo">\ndiff --git/);
-
-  expect(await review(thread, "@kody fix the name")).toBe("FIX_FAILED");
-  expect(await thread.nextReply()).toContain("comes from a fork");
-  expect(await thread.repo.tip()).toBe(base);
-  expect(thread.modelRequests).toHaveLength(2);
 });
 
 test("a large pull request is cut to fit, and the review names what was left out", async () => {

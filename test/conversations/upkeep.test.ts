@@ -71,15 +71,6 @@ describe("sync", () => {
     expect(await repo.tip("work")).toBe(head);
   });
 
-  test("refuses a fork", async () => {
-    const repo = await world.repo();
-    await (await repo.as("visitor").fork()).push("work", { "a.txt": "a" });
-    const { number } = await repo.as("visitor").openPull({ head: "visitor:work" });
-    const thread = (await world.issue({ repo })).at(number);
-    await thread.run("@kody sync");
-    expect(await thread.nextReply()).toContain("comes from a fork");
-  });
-
   test("on an issue goes to Kody's pull request, whose body then lists only its own changes", async () => {
     const thread = await world.issue({ turns: [fixBug, done] });
     await thread.run();

@@ -3,7 +3,6 @@ import { httpError, submit } from "../../sim/model/index.ts";
 import { useEngine } from "../support/engine.ts";
 import { masked } from "../support/masked.ts";
 import { done, fixBug, green, held, write } from "../support/project.ts";
-import { openPull } from "../support/pull.ts";
 
 const engine = useEngine();
 
@@ -179,17 +178,6 @@ describe("Kody refuses, before any spend,", () => {
       "⚠️ This issue is closed.
 
       Reopen it, then repeat the command."
-    `);
-  });
-
-  test("to push to a fork", async () => {
-    const thread = await openPull(engine, { forkedBy: "stranger" });
-    expect(await refusal("@kody fix the name", thread)).toMatchInlineSnapshot(`
-      "⚠️ **\`fix\` failed.** Pull request #1 comes from a fork, which Kody cannot push to.
-
-      \`@kody review\` works on forks, and suggests changes that the author can accept.
-
-      <sub>no model used</sub>"
     `);
   });
 

@@ -8,14 +8,19 @@ export const numbered = (length, changed = {}) =>
 
 /** A person's pull request whose one hunk is lines 10 to 20 of src/cart.js. With `forkedBy`, it comes from a fork. */
 export async function openPull(world, options = {}) {
-  const { turns, branch = "cart", forkedBy, draft, files, changes, ...rest } = options;
+  const { turns, branch = "cart", forkedBy, allowsEdits = false, draft, files, changes, ...rest } = options;
   const repo = await world.repo({ files: { ...green, "src/cart.js": numbered(150), ...files }, ...rest });
   const source = forkedBy ? await repo.as(forkedBy).fork() : repo;
   await source.push(branch, changes ?? { "src/cart.js": cart() });
   const tag = `pull-${randomUUID()}`;
   if (turns) world.model.script(tag, turns);
   const head = forkedBy ? `${forkedBy}:${branch}` : branch;
-  const pull = await (forkedBy ? repo.as(forkedBy) : repo).openPull({ head, draft, body: `My own words. ${tag}` });
+  const pull = await (forkedBy ? repo.as(forkedBy) : repo).openPull({
+    head,
+    draft,
+    maintainer_can_modify: allowsEdits,
+    body: `My own words. ${tag}`,
+  });
   return new Thread(world, repo, pull.number, tag);
 }
 

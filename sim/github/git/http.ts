@@ -1,11 +1,12 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { type Actor, authorize, userOf } from "../auth.ts";
 import type { Hub } from "../hub.ts";
-import { type Account, fullName, type Repo } from "../model.ts";
+import { type Account, fullName, pullsOf, type Repo } from "../model.ts";
 import { Refusal, Reply } from "../reply.ts";
 import { noSha } from "./objects.ts";
-import { moveRef, type Objection, objectionTo } from "./refs.ts";
+import { moveRef, type Objection, objectionTo, workflowRefusal } from "./refs.ts";
 import { gitOutput } from "./run.ts";
+import { workflowsChanged } from "./workflows.ts";
 
 export const gitPath = /^\/([^/]+)\/([^/]+?)(?:\.git)?\/(info\/refs|git-upload-pack|git-receive-pack)$/;
 
@@ -38,6 +39,8 @@ export async function serveGit(hub: Hub, actor: Actor, url: URL, headers: Incomi
 function admit(actor: Actor, repo: Repo | undefined, pushing: boolean): Repo {
   try {
     if (!repo) throw new Refusal(404, "Not Found");
+    // Who may write to the parent gets as far as the push, where each ref is judged.
+    if (pushing && repo.parent && !repo.private && mayPush(actor, repo.parent)) return repo;
     authorize(actor, repo, pushing ? "contents:write" : "contents:read", pushing ? "write" : "read");
     return repo;
   } catch (error) {
@@ -47,6 +50,27 @@ function admit(actor: Actor, repo: Repo | undefined, pushing: boolean): Repo {
       throw new Refusal(404, "Repository not found.");
     throw new Refusal(403, `Permission to ${fullName(repo)}.git denied to ${user.login}.`);
   }
+}
+
+function mayPush(actor: Actor, repo: Repo): boolean {
+  try {
+    authorize(actor, repo, "contents:write", "write");
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** A maintainer of the parent may move the branch of a pull request that allows it. An App never changes a fork's workflows. */
+function overFork(actor: Actor, fork: Repo, ref: string, before: string, after: string): Objection | undefined {
+  if (!fork.parent || mayPush(actor, fork)) return undefined;
+  const isOpenToEdits = pullsOf(fork.parent).some(
+    ({ issue, head, allowsEdits }) =>
+      allowsEdits && !issue.closed && head.repo === fork && `refs/heads/${head.ref}` === ref,
+  );
+  if (!isOpenToEdits || after === noSha) return { reason: "permission denied" };
+  const [workflow] = actor.kind === "installation" ? workflowsChanged(fork, before, after) : [];
+  return workflow ? workflowRefusal(workflow) : undefined;
 }
 
 function advertiseRefs(repo: Repo): string {
@@ -89,7 +113,7 @@ async function receive(
     if (current !== before) return { reason: `cannot lock ref '${ref}': is at ${current} but expected ${before}` };
     const fault = by === hub.bot && hub.faults.forPush(ref);
     if (fault) return { reason: fault.reason ?? "pre-receive hook declined", detail: fault.message };
-    return objectionTo(repo, actor, ref, after);
+    return overFork(actor, repo, ref, before, after) ?? objectionTo(repo, actor, ref, after);
   });
   const atomicFailure = capabilities.includes("atomic") && objections.some(Boolean);
   const results = commands.map(async ({ ref, after }, index) => {

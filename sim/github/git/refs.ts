@@ -49,7 +49,10 @@ const violation = (ref: string, rule: string): Objection => ({
 function overWorkflow(repo: Repo, actor: Actor, ref: string, sha: string): Objection | undefined {
   const commit = sha !== noSha && !mayEditWorkflows(actor) && repo.objects.peel(sha);
   const workflow = commit && repo.objects.typeOf(commit) === "commit" && workflowBroughtIn(repo, ref, commit);
-  if (!workflow) return undefined;
+  return workflow ? workflowRefusal(workflow) : undefined;
+}
+
+export function workflowRefusal(workflow: string): Objection {
   return {
     reason: `refusing to allow a GitHub App to create or update workflow \`${workflow}\` without \`workflows\` permission`,
   };

@@ -12,7 +12,12 @@ import { userView } from "../views/accounts.ts";
 import { commitView, fileView } from "../views/commits.ts";
 import { briefPullView, pullView } from "../views/pulls.ts";
 
-const pullFields = z.object({ title: z.string(), body: z.string().nullish(), base: z.string() });
+const pullFields = z.object({
+  title: z.string(),
+  body: z.string().nullish(),
+  base: z.string(),
+  maintainer_can_modify: z.boolean().optional(),
+});
 const reviewersSchema = z.object({ reviewers: z.array(z.string()).default([]) });
 
 export function pullOf(call: RepoCall): Pull {
@@ -54,6 +59,7 @@ async function createPull(call: RepoCall) {
     ...{ kind: "PullRequest", id: hub.nextId(), issue, base, head: { repo: source, ref, sha }, draft: given.draft },
     ...{ reviewers: new Set(), reviews: [], comments: [] },
   });
+  pull.allowsEdits = source !== repo && source.owner.type === "User" && given.maintainer_can_modify !== false;
   issue.pull = pull;
   writeRef(repo, `refs/pull/${issue.number}/head`, sha);
   await emitChange(hub, issue, issue.user, { action: "opened" });
@@ -98,7 +104,13 @@ export const pullRoutes = [
   repoRoute("PATCH /pulls/{pull_number}", "pull_requests:write", "read", async (call) => {
     const pull = pullOf(call);
     requireAuthorOr(call, pull.issue, "write");
-    const { base, state, ...text } = input(call, pullFields.extend({ state: z.enum(["open", "closed"]) }).partial());
+    const {
+      base,
+      state,
+      maintainer_can_modify: allowsEdits,
+      ...text
+    } = input(call, pullFields.extend({ state: z.enum(["open", "closed"]) }).partial());
+    if (allowsEdits !== undefined && sender(call) === pull.head.repo.owner) pull.allowsEdits = allowsEdits;
     if (base) pull.base = baseOf(call.repo, base);
     await editThread(call.hub, pull.issue, sender(call), text);
     if (state) await setState(call.hub, pull.issue, sender(call), state);

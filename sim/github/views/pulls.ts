@@ -61,7 +61,7 @@ export async function pullView(hub: Hub, pull: Pull) {
     mergeable: null,
     rebaseable: null,
     mergeable_state: "unknown",
-    maintainer_can_modify: false,
+    maintainer_can_modify: !pull.issue.closed && pull.allowsEdits === true,
     comments: pull.issue.comments.length,
     review_comments: pull.comments.length,
     commits: commitsBetween(pull.issue.repo.objects, [pull.base.sha], pull.head.sha).length,

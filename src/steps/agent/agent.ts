@@ -9,6 +9,7 @@ import { setupWords } from "../../thread/wording/setup.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { knownBaseline } from "../../work/baseline/overview.ts";
 import { checkBranchRules } from "../../work/branch-rules.ts";
+import { settleFork } from "../../work/forks.ts";
 import { promptFact, resultFact, resultSchema, skipAgentFact } from "../facts.ts";
 import { actionType, completed, defineStep, failed, type StepContext, SUMMARY_IN_STATE } from "../step.ts";
 
@@ -29,6 +30,7 @@ export const agent = defineStep({
   async run({ agent, durable, work, thread, request }, { prompt, isSkipped }) {
     if (isSkipped) return { skipped: true };
     if (prompt === undefined) throw agentWords.noPrompt();
+    await settleFork(work, durable);
     const rules = await checkBranchRules(work, durable);
     const broken = work.checkout.isWritable && request.place && (await knownBaseline(work))?.broken;
     if (broken) await thread.say("broken environment", setupWords.suggestion(broken));

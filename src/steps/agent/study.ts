@@ -37,7 +37,7 @@ const checkOutToStudy = defineStep({
         `It touches ${count(changes.length, "file")}${changes.length > files.length ? `, the first ${FILES_LISTED} being` : ""}:`,
         bullets(files),
       );
-      return { where, pr, outsideText: pr.isFork || !pr.discussion.trusted };
+      return { where, pr, outsideText: pr.isOutside };
     }
     // This is the code that `implement` would start from.
     const { base, ...own } = await startingPoint(run, subject);

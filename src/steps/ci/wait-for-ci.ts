@@ -79,7 +79,7 @@ const watchersKind = { name: "ci-watchers", schema: watchersSchema, keptMs: rete
 
 type Watchers = z.infer<typeof watchersSchema>;
 
-async function watchCommit({ services, request, durable }: StepContext, sha: string, state: Watchers[string]) {
+export async function watchCommit({ services, request, durable }: StepContext, sha: string, state: Watchers[string]) {
   await services.store
     .records(watchersKind)
     .update(`${request.repo.id}:${sha}`, (known) => ({ ...known, [durable.runId]: state }));

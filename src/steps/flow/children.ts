@@ -83,11 +83,7 @@ function visit(run: Container, visits: Visit[], child: Child): Promise<End | und
     await showChecklist(run, visits, child);
     if (!durable.isChild && !request.flow?.table)
       await recordFlow(run, { id: durable.runId, step: child.exec, hops: visits.length + 1 });
-    if (!hasBegun) {
-      // The patch is otherwise stored only now and then, and the next child may have no changes to take it from.
-      await run.work.keepPatch().catch((err) => run.services.log.warn({ err }, "could not store a flow's patch"));
-      run.work.checkout.leave();
-    }
+    if (!hasBegun) await leaveWork(run);
 
     const profile = profileFrom(run.catalog, child.exec);
     const inherited = await argsFor(run, profile, child.target);
@@ -99,10 +95,20 @@ function visit(run: Container, visits: Visit[], child: Child): Promise<End | und
     const end: End = inherited
       ? await execute(profile, bindInputs(profile.inputs, { ...inherited, ...Object.fromEntries(given) }))
       : { status: "failed", type: NOT_RUN, payload: { reason }, headline: reason };
-    await durable.beforeWrite();
-    await recordResult(run.services, request, { key: `${durable.runId}:${durable.key(id)}`, command: child.exec, end });
+    await recordChild(run, id, child.exec, end);
     return end;
   });
+}
+
+/** The patch is otherwise stored only now and then, and the next child may have no changes to take it from. */
+export async function leaveWork({ work, services }: StepContext): Promise<void> {
+  await work.keepPatch().catch((err) => services.log.warn({ err }, "could not store a flow's patch"));
+  work.checkout.leave();
+}
+
+export async function recordChild({ durable, services, request }: StepContext, id: string, command: string, end: End) {
+  await durable.beforeWrite();
+  await recordResult(services, request, { key: `${durable.runId}:${durable.key(id)}`, command, end });
 }
 
 /** What a child's `runWhen` and `with` see: the task as it is now, and the last child's action as `data.action`. */

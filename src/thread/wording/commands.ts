@@ -62,12 +62,6 @@ export const commandWords = {
     failure("input", `\`${command}\` works on a pull request, and this task has none.`, "`@kody implement` opens one."),
   branchesGone: (number: number) =>
     failure("input", `The branches of pull request #${number} are gone, or share no history.`),
-  fromFork: (pull: number) =>
-    failure(
-      "input",
-      `Pull request #${pull} comes from a fork, which Kody cannot push to.`,
-      "`@kody review` works on forks, and suggests changes that the author can accept.",
-    ),
   lastingBranch: (name: string) =>
     failure(
       "input",

@@ -108,11 +108,11 @@ export const deliveryWords = {
 
   handedOverInConflict: (patch: string) =>
     sections("A merge with conflicts was under way, so nothing was pushed.", showPatch("The work so far", patch)),
-  handedOverAt(branch: string, commit: string, heldBackPatch: string) {
+  handedOverAt(branch: string, commit: string, heldBackPatch: string, forkPull?: number) {
     const quoted = /^[\w./-]+$/.test(branch) ? branch : quote(branch);
     return sections(
       `The work so far is on ${inlineCode(branch)}, at ${shortSha(commit)}. No gates were run on it.`,
-      fenced(`git fetch origin ${quoted}\ngit switch ${quoted}`, "sh"),
+      fenced(forkPull ? `gh pr checkout ${forkPull}` : `git fetch origin ${quoted}\ngit switch ${quoted}`, "sh"),
       heldBackPatch && showPatch("Held back by the path policy, and not pushed", heldBackPatch),
     );
   },

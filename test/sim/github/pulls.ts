@@ -225,7 +225,7 @@ test("a conflict, a disallowed method and a ruleset each stop a merge", async ()
   expect(await kody.merge(1)).toBe(await repo.tip());
 });
 
-test("a fork's pull request can be read, but the App cannot push to it", async () => {
+test("a fork's pull request can be read, but the App cannot write to the fork through the API", async () => {
   const { repo, kody, token } = await sim.scene();
   const fork = await repo.as("bo").fork();
   const base = await repo.tip();

@@ -1,0 +1,62 @@
+import { getPull } from "../github/pulls.ts";
+import { hasTrait } from "../profile/plan.ts";
+import type { EventOf } from "../services/events.ts";
+import type { WorkerServices } from "../services/services.ts";
+import { notePusher, watchedBy, watchesOf } from "../steps/watch/watchers.ts";
+import type { RunRecord } from "../store/run-record.ts";
+import { watchWords } from "../thread/wording/watch.ts";
+import { cancelRuns, poke } from "./controls.ts";
+import { dropDelayed } from "./delays.ts";
+import { type Command, reply } from "./replies.ts";
+
+// What events mean for the runs that watch a pull request.
+
+const idleKinds = ["pull", "ci"] as const;
+
+export async function wakeWatches(
+  services: WorkerServices,
+  event: EventOf<"reviewed" | "pull-updated" | "closed" | "default-branch-moved">,
+): Promise<void> {
+  const repoId = event.repo.id;
+  const watches = await watchesOf(services, repoId, "subject" in event ? event.subject.number : undefined);
+  const isPush = event.kind === "pull-updated";
+  if (isPush && watches.length > 0)
+    await notePusher(services, { repoId, pull: event.subject.number, head: event.head }, event.sender);
+  // A writer's push ends a pause.
+  await poke(services, watches, isPush ? [...idleKinds, "approval"] : [...idleKinds]);
+}
+
+/** A watch repairs and fixes by itself, on its own budget, so nothing else starts for the same event. */
+export async function isWatched(services: WorkerServices, repoId: number, pull: number): Promise<boolean> {
+  return (await watchesOf(services, repoId, pull)).length > 0;
+}
+
+/** The end of its pull request is no mishap to a watch that has nothing in hand, so it says so in its own words. */
+export async function endsByItself(services: WorkerServices, { id, request, wait }: RunRecord): Promise<boolean> {
+  const pull = idleKinds.some((kind) => kind === wait?.kind) && (await watchedBy(services, request.repo.id))[id];
+  if (!pull) return false;
+  return (await getPull(services.github.forRepo(request.repo), pull)).state !== "open";
+}
+
+/** Ends the task's watch, also one that is queued or put off, and leaves its other runs alone. */
+export async function unwatch(command: Command): Promise<void> {
+  const { services, event, catalog, task, live } = command;
+  const watches = (name: string) => {
+    const profile = catalog.profiles.get(name);
+    return profile !== undefined && hasTrait(profile, "watches");
+  };
+  const upTo = Date.parse(event.at);
+  const active = (await watchesOf(services, event.repo.id)).map(({ id }) => id);
+  const runs = live.filter(
+    ({ id, request }) => (active.includes(id) || watches(request.command)) && (request.askedAt ?? 0) <= upTo,
+  );
+  const dropped = await dropDelayed(
+    services,
+    event,
+    task.number,
+    ({ due, at }) => watches(due.name) && Date.parse(at) <= upTo,
+  );
+  if (runs.length + dropped === 0) return reply(command, watchWords.nothingWatched);
+  const by = event.sender.login;
+  await cancelRuns(services, runs, { id: event.id, by }, watchWords.ended(by));
+}

@@ -1,0 +1,54 @@
+import { z } from "zod";
+import { type User, userSchema } from "../../github/schemas.ts";
+import type { Services } from "../../services/services.ts";
+import { retention } from "../../store/keys.ts";
+import { isLive, type RunRecord } from "../../store/run-record.ts";
+import type { StepContext } from "../step.ts";
+
+// What dispatch and a watch know of each other: which runs an event should wake, and who pushed a commit.
+
+/** For each repository: the pull request that each run watches. */
+const watchesKind = { name: "watches:1", schema: z.record(z.string(), z.number()), keptMs: 0 };
+const pusherKind = { name: "pusher:1", schema: userSchema, keptMs: retention.journal };
+
+/** By run id. It may hold runs that have ended. */
+export async function watchedBy({ store }: Services, repoId: number): Promise<Record<string, number>> {
+  return (await store.records(watchesKind).get(repoId)) ?? {};
+}
+
+/** The live runs that watch this pull request, or with no number any of the repository's. */
+export async function watchesOf(services: Services, repoId: number, pull?: number): Promise<RunRecord[]> {
+  const known = Object.entries(await watchedBy(services, repoId));
+  const ids = known.flatMap(([id, number]) => (pull === undefined || number === pull ? id : []));
+  return (await services.store.runs.getMany(ids)).filter(isLive);
+}
+
+/** It also takes the runs that have ended off the list, since one that is cancelled cannot. */
+export async function signUp({ services: { store }, request, durable }: StepContext, pull: number): Promise<void> {
+  const watches = store.records(watchesKind);
+  const known = (await watches.get(request.repo.id)) ?? {};
+  if (known[durable.runId] === pull) return;
+  const live = (await store.runs.getMany(Object.keys(known))).filter(isLive).map(({ id }) => id);
+  const ended = Object.keys(known).filter((id) => !live.includes(id));
+  await watches.update(request.repo.id, (now) => ({ ...without(now, ended), [durable.runId]: pull }));
+}
+
+/** A flow goes on after its watch. */
+export async function signOff({ services: { store }, request, durable }: StepContext): Promise<void> {
+  await store.records(watchesKind).update(request.repo.id, (now) => without(now, [durable.runId]));
+}
+
+function without(watches: Record<string, number> = {}, ids: string[]): Record<string, number> {
+  return Object.fromEntries(Object.entries(watches).filter(([id]) => !ids.includes(id)));
+}
+
+type Push = { repoId: number; pull: number; head: string };
+
+/** Only the webhook says who pushed. A commit's author is whatever its maker wrote. */
+export function notePusher({ store }: Services, { repoId, pull, head }: Push, sender: User): Promise<void> {
+  return store.records(pusherKind).set(`${repoId}#${pull}:${head}`, sender);
+}
+
+export function pusherOf({ store }: Services, { repoId, pull, head }: Push): Promise<User | undefined> {
+  return store.records(pusherKind).get(`${repoId}#${pull}:${head}`);
+}
