@@ -31,6 +31,22 @@ export const modelSchema = z
 export const reasoningEffortSchema = oneOf(["off", "low", "medium", "high", "xhigh", "max"]);
 export type ReasoningEffort = z.output<typeof reasoningEffortSchema>;
 
+/** A step of `agent.escalate`. */
+export interface Rung {
+  model?: string | undefined;
+  effort?: ReasoningEffort | undefined;
+}
+
+const rungSchema = z.string().transform((written, context): Rung => {
+  const words = written.trim().split(/\s+/);
+  const { data: effort } = reasoningEffortSchema.safeParse(words.at(-1));
+  const named = (effort ? words.slice(0, -1) : words).join(" ");
+  const { data: model } = modelSchema.safeParse(named);
+  if (model || (effort && !named)) return { model, effort };
+  context.addIssue('is no model and no effort; write "provider/model", an effort such as "high", or both with a space');
+  return z.NEVER;
+});
+
 const text = z.string().trim().min(1);
 const shell = z.string().trim().optional();
 const count = z.number().min(1).overwrite(Math.floor);
@@ -70,6 +86,11 @@ const agent = z
     ),
     automaticModels: z.array(automaticModel).max(50).default([]).describe("What `automatic` tries, in order."),
     reasoningEffort: blankAsAbsent(reasoningEffortSchema).describe("How much the model thinks before it acts."),
+    escalate: z
+      .array(rungSchema)
+      .max(5)
+      .default([])
+      .describe("Models or efforts, cheapest first, to climb when the gates stay red or the agent gives up or loops."),
     perImplementation: modelsByCommand
       .prefault({})
       .describe("A model for each command named here. A flow's commands go by their own names."),

@@ -1,4 +1,4 @@
-import type { ReasoningEffort, RepoConfig } from "../config/repo-config.ts";
+import type { ReasoningEffort, RepoConfig, Rung } from "../config/repo-config.ts";
 import { type FailureCode, KodyError } from "../errors.ts";
 import type { Reasoning } from "./adapters/adapter.ts";
 import { type ModelSpec, parseSpec } from "./providers.ts";
@@ -9,6 +9,8 @@ export interface Selection {
   profile: { name: string; model?: string; reasoningEffort?: ReasoningEffort; maxThinkingTokens?: number };
   /** The command's `--model`. */
   flag?: string;
+  /** Where the run stands on its ladder. */
+  rung?: Rung;
 }
 
 /** A text that names models, with where it was written. */
@@ -37,9 +39,10 @@ function forProfile<T>(values: Record<string, T>, name: string): T | undefined {
   return Object.hasOwn(values, name) ? values[name] : undefined;
 }
 
-function firstChoice({ agent, profile, flag }: Selection): Choice | undefined {
+export function firstChoice({ agent, profile, flag, rung }: Selection): Choice | undefined {
   const inOrder: [string | undefined, string, FailureCode][] = [
     [flag, "--model", "input"],
+    [rung?.model, "agent.escalate", "config"],
     [forProfile(agent.perImplementation, profile.name), `agent.perImplementation.${profile.name}`, "config"],
     [profile.model, `The model of the profile ${profile.name}`, "profile"],
     [agent.model, "agent.model", "config"],
@@ -93,8 +96,9 @@ export function selectTargets(selection: Selection, operator: Operator): { targe
   return { targets, notices: problems };
 }
 
-export function selectReasoning({ agent, profile }: Selection): Reasoning | undefined {
-  const own = forProfile(agent.perImplementationReasoningEffort, profile.name) ?? profile.reasoningEffort;
+export function selectReasoning({ agent, profile, rung }: Selection): Reasoning | undefined {
+  const own =
+    rung?.effort ?? forProfile(agent.perImplementationReasoningEffort, profile.name) ?? profile.reasoningEffort;
   const budget = profile.maxThinkingTokens ?? 0;
   if (!own && budget > 0) return { effort: budget <= 4096 ? "low" : budget <= 16_384 ? "medium" : "high", budget };
   const effort = own ?? agent.reasoningEffort;

@@ -81,9 +81,10 @@ function commandsIn(config: RepoConfig): Use[] {
 }
 
 function providersIn(config: RepoConfig): Use[] {
-  const { model, perImplementation, automaticModels } = config.agent;
+  const { model, escalate, perImplementation, automaticModels } = config.agent;
   return [
     ...providersOf("agent.model", model, config),
+    ...escalate.flatMap((rung, index) => providersOf(`agent.escalate[${index}]`, rung.model, config)),
     ...Object.entries(perImplementation).flatMap(([name, text]) =>
       providersOf(`agent.perImplementation.${name}`, text, config),
     ),

@@ -79,14 +79,19 @@ export async function checkAndRepair(
     // The agent's next repair must not be undone.
     if (found.formatterDisagrees) formats = false;
     const news = Object.entries(remarks).filter(([kind]) => mayRemark && !told.has(kind));
-    const allowed = checks && onlyBaseIsRed(checks) ? Math.min(rounds, 1) : rounds;
+    const isOwnFault = !(checks && onlyBaseIsRed(checks));
+    // Every rung of a ladder gets its try, and the first and the last get two.
+    const allowed = isOwnFault && rounds > 1 ? Math.max(rounds, agent.escalation.height + 1) : Math.min(rounds, 1);
     const isOver = repair ? repairs++ >= allowed : news.length === 0;
     if (isOver || !agent.hasBegun || reply?.blocked) return { checks, reply };
 
     for (const [kind] of news) told.add(kind);
     const name = `${key} repair ${round}`;
     const text = sections(...news.map(([, remark]) => remark), repair || SUBMIT_AGAIN);
-    const ask = () => agent.converse(durable, { key: durable.key(name), text });
+    const ask = () => {
+      if (repair && isOwnFault) agent.escalation.beforeRepair(durable.key(name), repairs - 1);
+      return agent.converse(durable, { key: durable.key(name), text });
+    };
     const answer = await durable.once(name, replyFact.schema.nullable(), repair ? ask : () => ask().catch(doWithout));
     if (answer && (repair || !answer.blocked)) reply = answer;
   }

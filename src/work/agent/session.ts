@@ -3,6 +3,8 @@ import { INTERRUPTED } from "../../agent/calls.ts";
 import { Conversation, runAgent } from "../../agent/index.ts";
 import type { AgentEnd, AgentTask, Tool } from "../../agent/types.ts";
 import { missingToolchains } from "../../environment/toolchains.ts";
+import { hasCode } from "../../errors.ts";
+import type { Selection } from "../../models/selection.ts";
 import type { Models } from "../../models/types.ts";
 import { resultFromMarkers } from "../../profile/original/replies.ts";
 import type { Profile } from "../../profile/types.ts";
@@ -16,6 +18,7 @@ import { agentWords } from "../../thread/wording/agent.ts";
 import { waitWords } from "../../thread/wording/waits.ts";
 import type { Work } from "../work.ts";
 import { briefing } from "./briefing.ts";
+import { Escalation } from "./escalation.ts";
 import { createAgentHost, usesFileToolsOnly } from "./host.ts";
 import type { Meter } from "./meter.ts";
 import { agentTools, systemPrompt } from "./tools.ts";
@@ -26,10 +29,16 @@ const MODEL_WAIT_MS = DAY_MS;
 /** The arguments of the agent's `submit`, valid against the profile's result schema. */
 export const replyFact = defineFact("reply", z.record(z.string(), z.unknown()));
 
+interface Message {
+  key: string;
+  text: string;
+}
+
 /** One profile's conversation with its agent, for as many rounds as its steps ask for. */
 export class AgentSession {
-  private started: Promise<{ conversation: Conversation; models: Models; tools: Tool[]; system: string }> | undefined;
+  private started: Promise<{ conversation: Conversation; tools: Tool[]; system: string }> | undefined;
   private turnsInherited = 0;
+  private chosen: { rung: string; models: Models } | undefined;
   private readonly attempt: Attempt;
 
   constructor(
@@ -68,12 +77,41 @@ export class AgentSession {
     return this.attempt.mailbox.all("say").filter(({ id }) => heard.includes(id));
   }
 
+  get escalation(): Escalation {
+    const mayEdit = this.profile.agent.tools.some((tool) => tool === "write" || tool === "edit" || tool === "bash");
+    return new Escalation(this.attempt, this.scope, this.selection, mayEdit && this.work.checkout.isWritable);
+  }
+
   /** Tells the agent something, unless it was told under that key before, and lets it work until it submits. */
-  async converse(durable: Durable, message: { key: string; text: string }): Promise<Record<string, unknown>> {
+  async converse(durable: Durable, message: Message): Promise<Record<string, unknown>> {
+    this.started ??= this.start();
+    const { conversation } = await this.started;
+    for (;;) {
+      const { escalation } = this;
+      const climb = (cause: "blocked" | "loop" | "no result") => escalation.climb(cause, `turn ${conversation.turns}`);
+      let end: AgentEnd;
+      try {
+        end = await this.runLoop([...escalation.messages(), message]);
+      } catch (error) {
+        if (hasCode(error, "agent") && climb("no result")) continue;
+        throw error;
+      } finally {
+        escalation.report();
+      }
+      if (end.kind === "submitted") {
+        if (end.result.blocked !== true || !climb("blocked")) return end.result;
+      } else if (end.kind !== "limit" || end.limit !== "loop" || !climb("loop")) {
+        await this.waitOut(durable, end, conversation.turns);
+      }
+    }
+  }
+
+  private async runLoop(messages: Message[]): Promise<AgentEnd> {
     const { attempt, profile } = this;
     const { agent } = attempt.catalog.config;
     this.started ??= this.start();
-    const { conversation, models, tools, system } = await this.started;
+    const { conversation, tools, system } = await this.started;
+    const models = this.models();
     // Each turn counts as progress, so a workspace that cannot be made, as while GitHub is down, would buy one per attempt.
     if (this.turnsInherited === conversation.turns && conversation.latest?.results?.some(({ isError }) => isError))
       await (await this.work.checkout.workspace()).sandbox();
@@ -100,14 +138,11 @@ export class AgentSession {
       host,
       signal: attempt.signal,
     };
-    const end = await runAgent(conversation, [message, ...this.interruptionNews(conversation)], task);
-    if (end.kind === "submitted") return end.result;
-    await this.waitOut(durable, end, conversation.turns);
-    return this.converse(durable, message);
+    return runAgent(conversation, [...messages, ...this.interruptionNews(conversation)], task);
   }
 
   /** A conversation that another attempt began goes on in a new sandbox. One that has only its answer left to give need not know. */
-  private interruptionNews(conversation: Conversation): { key: string; text: string }[] {
+  private interruptionNews(conversation: Conversation): Message[] {
     const calls = conversation.latest?.reply.message.calls ?? [];
     const hasEnded =
       conversation.latest !== undefined &&
@@ -151,15 +186,24 @@ export class AgentSession {
     }
   }
 
-  /** All that can be known to fail is checked here, before the first request is paid for. */
-  private async start() {
-    const { work, meter, profile } = this;
-    const { checkout } = work;
-    const { services, catalog, progress, mailbox, request } = work.attempt;
-    const models = services.models.select({
+  private get selection(): Selection {
+    const { catalog, mailbox, request } = this.attempt;
+    return {
       agent: catalog.config.agent,
-      profile: { name: profile.name, ...profile.agent },
+      profile: { name: this.profile.name, ...this.profile.agent },
       flag: mailbox.all("retry").findLast((retry) => retry.model)?.model ?? request.model,
+    };
+  }
+
+  /** Those of the rung that the conversation is on. */
+  private models(): Models {
+    const { meter } = this;
+    const { services, progress } = this.attempt;
+    const { rung } = this.escalation;
+    if (this.chosen?.rung === JSON.stringify(rung)) return this.chosen.models;
+    const models = services.models.select({
+      ...this.selection,
+      rung,
       onNotice: (text) => progress.notice(text),
       onUnfinished: (usage, model) => meter.chargeUnanswered(usage, model),
       reserve: (usd, signal) => meter.reserve(usd, signal),
@@ -168,6 +212,15 @@ export class AgentSession {
         services.store.statistics.countFallback(from, to, reason).catch(() => {});
       },
     });
+    this.chosen = { rung: JSON.stringify(rung), models };
+    return models;
+  }
+
+  /** All that can be known to fail is checked here, before the first request is paid for. */
+  private async start() {
+    const { work, meter, profile } = this;
+    const { checkout } = work;
+    this.models();
     if (checkout.isWritable) {
       const { project, provision } = await work.provided();
       const missing = missingToolchains(project, provision);
@@ -180,9 +233,12 @@ export class AgentSession {
     this.turnsInherited = conversation.turns;
     const { host } = createAgentHost(work, meter, this.scope, conversation);
     const system = systemPrompt(profile, profile.agent.tools.includes("bash") ? await briefing(work) : undefined);
+    const models: Models = {
+      contextWindow: () => this.models().contextWindow(),
+      complete: (request, signal) => this.models().complete(request, signal),
+    };
     return {
       conversation,
-      models,
       system,
       tools: await agentTools(work, { profile, scope: this.scope }, { models, host }),
     };
