@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
@@ -69,7 +70,11 @@ export async function readTasks(file: string): Promise<RealTask[]> {
       const task = (z.looseObject({}).parse(entry).faults ? reviewTaskSchema : fixTaskSchema).parse(entry);
       if (names.has(task.instance_id)) throw new KodyError("input", `${task.instance_id} is there twice.`);
       names.add(task.instance_id);
-      return "faults" in task ? task : { ...task, images: task.images.map((path) => resolve(dirname(file), path)) };
+      if ("faults" in task) return task;
+      const images = task.images.map((path) => resolve(dirname(file), path));
+      const missing = images.find((path) => !existsSync(path));
+      if (missing) throw new KodyError("input", `The image ${missing} is not there.`);
+      return { ...task, images };
     }),
   );
 }

@@ -1,8 +1,10 @@
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Stage } from "../../src/cli/demo/stage.ts";
 import { type LocalGates, withLocalGates } from "../../src/cli/local-gates.ts";
 import type { Environment } from "../../src/config/environment.ts";
-import { hasCode, KodyError } from "../../src/errors.ts";
+import { hasCode } from "../../src/errors.ts";
+import { sections } from "../../src/thread/wording/markdown.ts";
 import type { Trial } from "../trial.ts";
 import { failedTests, missedFaults, testCommand } from "./judge.ts";
 import { importProject, type TaskProject } from "./project.ts";
@@ -60,8 +62,9 @@ async function reviewTrial({ repo, branch }: TaskProject, task: ReviewTask): Pro
 async function fixTrial(setting: Setting, project: TaskProject, task: FixTask): Promise<Trial> {
   const { repo } = project;
   const { title, body } = titleAndBody(task);
-  if (task.images.length > 0) throw new KodyError("input", "The simulated GitHub takes no images yet.");
-  const { number } = await repo.openIssue({ title, body });
+  const images = await Promise.all(task.images.map((file) => readFile(file)));
+  const shown = images.map((bytes) => `![Image](${setting.stage.github.attach(bytes)})`);
+  const { number } = await repo.openIssue({ title, body: sections(body, ...shown) });
   return {
     repo,
     number,

@@ -22,6 +22,8 @@ test("tasks are read as SWE-bench writes them, and a bad one is named by its lin
   const fix = { ...task, test_patch: "diff", FAIL_TO_PASS: '["a"]', images: ["shot.png"], version: "1" };
   const line = JSON.stringify(fix);
   const parsed = [{ FAIL_TO_PASS: ["a"], PASS_TO_PASS: [], images: [join(folder, "shot.png")] }];
+  await expect(read(line)).rejects.toThrow("shot.png is not there");
+  await writeFile(join(folder, "shot.png"), "");
   expect(await read(`\uFEFF${line}\r\n\r\n`)).toMatchObject(parsed);
   expect(await read(`[${line}]`)).toMatchObject(parsed);
   await expect(read(`${line}\n${line}`)).rejects.toThrow("line 2: shop-1 is there twice");
