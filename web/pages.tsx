@@ -1,9 +1,11 @@
 import type { ComponentChildren } from "preact";
 import type { PagePath } from "../src/server/page-paths.ts";
+import { HealthPage } from "./health-page.tsx";
 import { OverviewPage } from "./overview/page.tsx";
 import { ResultsPage } from "./results-page.tsx";
 import { RunPage } from "./run/page.tsx";
 import { RunsPage } from "./runs-page.tsx";
+import { SettingsPage } from "./settings/page.tsx";
 import { SpendPage } from "./spend-page.tsx";
 import { WaitingPage } from "./waiting-page.tsx";
 
@@ -22,4 +24,6 @@ export const pages: Record<PagePath, Page> = {
   "/runs/:id": { show: (query, { id = "" }) => <RunPage key={id} id={id} tab={query.get("tab")} /> },
   "/results": { link: { label: "Results" }, show: (query) => <ResultsPage query={query} /> },
   "/spend": { link: { label: "Spend" }, show: (query) => <SpendPage query={query} /> },
+  "/settings": { link: { label: "Settings", isForOperator: true }, show: (query) => <SettingsPage query={query} /> },
+  "/health": { link: { label: "Health", isForOperator: true }, show: () => <HealthPage /> },
 };

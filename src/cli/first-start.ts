@@ -3,8 +3,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Environment } from "../config/environment.ts";
 import { adminTokenOf, type BaseSettings, readBaseSettings } from "../config/settings.ts";
+import { trySandbox } from "../server/health/machine.ts";
 import { createWaitingServer } from "../server/setup/index.ts";
-import { trySandbox } from "./doctor/machine.ts";
 import { checkRole, listen, makeDataFolder, type Role } from "./roles.ts";
 
 const POLL_MS = 250;
@@ -17,8 +17,16 @@ interface Options {
   signal: AbortSignal;
 }
 
-/** Serves the set-up, or as a worker waits for another process to finish it. Gives the port that it held. */
-export async function awaitSetup({ settings, environment, role, log, signal }: Options): Promise<number> {
+/** Set-up's server stays open while the service starts, so that the person's page has an answer until `freePort`. */
+export interface FinishedSetup {
+  port: number;
+  /** Of the printed link, if that is the one by which set-up was finished. */
+  token: string | undefined;
+  freePort(): Promise<void>;
+}
+
+/** Serves the set-up, or as a worker waits for another process to finish it. */
+export async function awaitSetup({ settings, environment, role, log, signal }: Options): Promise<FinishedSetup> {
   // What would stop the service should do so now, before an App is made for it.
   checkRole(settings, role);
   await makeDataFolder(settings);
@@ -26,11 +34,11 @@ export async function awaitSetup({ settings, environment, role, log, signal }: O
   if (role !== "worker") await adminTokenOf(settings);
 
   const token = randomBytes(24).toString("hex");
-  let lastPageSent: Promise<unknown> | undefined;
-  const holdOpen = (until: Promise<unknown>) => {
-    lastPageSent = until;
+  let wasFinishedHere = false;
+  const onFinish = () => {
+    wasFinishedHere = true;
   };
-  const server = createWaitingServer(role === "worker" ? undefined : { settings, environment, token, holdOpen });
+  const server = createWaitingServer(role === "worker" ? undefined : { settings, environment, token, onFinish });
   const url = await listen(server, settings, role);
   const port = settings.port || Number(url && new URL(url).port);
   try {
@@ -51,9 +59,9 @@ export async function awaitSetup({ settings, environment, role, log, signal }: O
     }
     // Another web process may be the one that finishes it, and this one's link must then close too.
     while (!signal.aborted && !(await readBaseSettings(environment)).isSetUp) await delay(POLL_MS);
-    if (!signal.aborted) await lastPageSent;
-  } finally {
+  } catch (error) {
     await server.close();
+    throw error;
   }
-  return port;
+  return { port, token: wasFinishedHere ? token : undefined, freePort: async () => void (await server.close()) };
 }

@@ -1,3 +1,4 @@
+import { answerRollCalls } from "../server/health/roll-call.ts";
 import { createServer } from "../server/index.ts";
 import { WEBHOOK_PATH } from "../server/webhooks.ts";
 import { listen, type Role } from "./roles.ts";
@@ -8,11 +9,16 @@ export async function startHttp(
   { services, queues, onStop }: Wiring,
   role: Role,
   isUp: () => boolean,
+  freePort?: () => Promise<void>,
 ): Promise<string | undefined> {
   const { settings, log } = services;
   const server = createServer({ services, queues, servesWeb: role !== "worker", isUp });
+  await server.ready();
+  await freePort?.();
   const url = await listen(server, settings, role);
   onStop(() => server.close());
+  const check = async () => (await import("../server/health/own-checks.ts")).checkWeb(services, url);
+  if (role !== "worker") onStop(answerRollCalls(services, "web", check));
   if (settings.webhookProxyUrl && role !== "worker") {
     const relay = (await import("../server/relay.ts")).startRelay(settings.webhookProxyUrl, url + WEBHOOK_PATH, log);
     onStop(() => relay.stop());

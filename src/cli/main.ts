@@ -57,10 +57,11 @@ program
 
 program
   .command("doctor")
-  .description("check this machine, the GitHub App and the models, and name the fix for each failure")
+  .description("check the running service, its GitHub App and its models, and name the fix for each failure")
   .option("--live <owner/repo>", "try Kody on the real GitHub, in this scratch repository, and on the real models")
   .option("--yes", "with --live, do not ask first")
   .action(async (options) => {
+    if (!process.env.KODY_DATA_DIR) process.chdir((await import("./doctor/home.ts")).findHome(process.cwd()) ?? ".");
     const environment = await readEnvironment();
     process.exitCode =
       options.live === undefined

@@ -15,13 +15,13 @@ export async function serve(environment: Environment, role: Role): Promise<void>
   const { signal } = stopping;
   const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]).then(() => stopping.abort());
 
-  const port = base.isSetUp
-    ? base.port
+  const setup = base.isSetUp
+    ? undefined
     : await (await import("./first-start.ts")).awaitSetup({ settings: base, environment, role, log, signal });
   if (signal.aborted) return;
 
-  const settings = { ...(await readSettings(environment)), port };
-  const service = await startParts(log, (onStop) => startService(settings, role, log, onStop));
+  const settings = { ...(await readSettings(environment)), port: setup?.port ?? base.port, setupToken: setup?.token };
+  const service = await startParts(log, (onStop) => startService(settings, role, log, onStop, setup?.freePort));
   log.info({ url: service.value.url, role }, "Kody is listening");
   if (role !== "worker" && !environment.KODY_ADMIN_TOKEN?.trim()) {
     console.error(`The admin token, which signs you in, is in ${adminTokenPath(settings.settingsDir)}`);

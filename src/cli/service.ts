@@ -9,11 +9,17 @@ import { checkRole, makeDataFolder, type Role } from "./roles.ts";
 import { startWebProcess } from "./web-process.ts";
 
 /** Wires one Kody process together and starts it. Each role loads only its own code. */
-export async function startService(settings: Settings, role: Role, log: Logger, onStop: OnStop) {
+export async function startService(
+  settings: Settings,
+  role: Role,
+  log: Logger,
+  onStop: OnStop,
+  freePort?: () => Promise<void>,
+) {
   checkRole(settings, role);
   await makeDataFolder(settings);
   const redisUrl = settings.redisUrl ?? (await ownRedis(settings, log, onStop));
-  const web = role === "all" ? startWebProcess(settings, onStop) : undefined;
+  const web = role === "all" ? startWebProcess(settings, onStop, freePort) : undefined;
 
   // Only now, so that the two processes load their libraries side by side.
   const { wire } = await import("./wiring.ts");
@@ -23,7 +29,7 @@ export async function startService(settings: Settings, role: Role, log: Logger, 
   const takeJobs = role === "web" ? undefined : await (await import("./worker.ts")).prepareWorker(wiring);
 
   let isUp = false;
-  const url = await (web?.url ?? (await import("./http.ts")).startHttp(wiring, role, () => isUp));
+  const url = await (web?.url ?? (await import("./http.ts")).startHttp(wiring, role, () => isUp, freePort));
   // This waits for Redis, however long that takes. Meanwhile webhooks get a 5xx and /readyz says no.
   markFirstUse(services)
     .then(async () => {

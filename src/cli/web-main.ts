@@ -14,9 +14,11 @@ import { wire } from "./wiring.ts";
 process.on("SIGTERM", () => {});
 
 let isUp = false;
-const settings = await new Promise<Settings>((resolve) => {
+let onPortFree = () => {};
+const { settings, isPortHeld } = await new Promise<{ settings: Settings; isPortHeld: boolean }>((resolve) => {
   process.on("message", (order: WebOrder) => {
-    if ("settings" in order) resolve(order.settings);
+    if ("settings" in order) resolve(order);
+    else if ("isPortFree" in order) onPortFree();
     else isUp = true;
   });
 });
@@ -24,11 +26,18 @@ await followProxy(settings.environment);
 const log = startLog(settings);
 const report = (message: WebReport) => process.send?.(message, undefined, {}, () => {});
 const orphaned = async () => process.connected && once(process, "disconnect");
+const askForPort = () =>
+  new Promise<void>((resolve) => {
+    onPortFree = resolve;
+    // It also ends the wait if the parent goes first.
+    process.once("disconnect", resolve);
+    report({ wantsPort: true });
+  });
 
 try {
   const web = await startParts(log, async (onStop) => {
     const redisUrl = settings.redisUrl ?? (await locatePrivateRedis(settings.dataDir)).url;
-    return startHttp(wire(settings, redisUrl, log, onStop), "all", () => isUp);
+    return startHttp(wire(settings, redisUrl, log, onStop), "all", () => isUp, isPortHeld ? askForPort : undefined);
   });
   report({ url: web.value });
   await orphaned();

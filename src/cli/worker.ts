@@ -7,6 +7,7 @@ import { createCatalogs, loadBuiltIns } from "../profile/catalog.ts";
 import { startJanitor } from "../queue/janitor.ts";
 import { startWorkers } from "../queue/workers.ts";
 import { createRenewingHost } from "../sandbox/renewing-host.ts";
+import { answerRollCalls } from "../server/health/roll-call.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { steps } from "../steps/index.ts";
 import { createWorkspaces } from "../workspace/index.ts";
@@ -26,6 +27,8 @@ export async function prepareWorker(wiring: Wiring, { fetchesDeliveries = true }
     );
     onStop(() => workers.stop());
     onStop(worker.store.workers.announce(worker.settings.concurrency));
+    const check = async () => (await import("../server/health/own-checks.ts")).checkWorker(worker);
+    onStop(answerRollCalls(worker, "worker", check));
   };
 }
 

@@ -26,18 +26,20 @@ const syntaxProblems: Record<string, string> = {
 export interface Source {
   file: string;
   code: FailureCode;
+  /** What to do about a fault, if the file is not a repository's. */
+  hint?: string;
 }
 
 /** Each of its problems names a key or a line, and the fix. */
 export class InvalidFile extends KodyError {
   constructor(
-    { file, code }: Source,
+    { file, code, hint }: Source,
     readonly problems: string[],
   ) {
     const shown = problems.slice(0, 20);
     if (problems.length > shown.length) shown.push(`and ${problems.length - shown.length} more`);
     super(code, `${file} cannot be used:\n${shown.map((problem) => `- ${problem}`).join("\n")}`, {
-      hint: "Correct the file on the default branch. `kody check` tests a checkout before you push.",
+      hint: hint ?? "Correct the file on the default branch. `kody check` tests a checkout before you push.",
     });
   }
 }

@@ -3,6 +3,7 @@ import { readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { describeIssues, KodyError } from "../errors.ts";
 import { storedAdminToken } from "./admin-token.ts";
+import { applyChanges, type Changes, type Fixed, overlay, readChanges, type Written } from "./changes.ts";
 import type { Environment } from "./environment.ts";
 import { githubUrls } from "./github-urls.ts";
 import { parseJsonc } from "./jsonc.ts";
@@ -40,6 +41,8 @@ export interface BaseSettings {
   concurrency: number;
   /** In lower case; `*` admits every owner. Undefined stands for the App's owner. */
   allowedOwners: string[] | undefined;
+  /** In lower case: who is an operator once signed in with GitHub. */
+  operators: string[];
   leaseMs: number;
   sweepMs: number;
   stallMs: number;
@@ -51,11 +54,16 @@ export interface BaseSettings {
   serverConfig: ServerConfig;
   /** With the stored settings, where it does not set them itself. */
   environment: Environment;
+  /** What the operator has changed at /settings. `serverConfig` and `environment` include it. */
+  changes: Changes;
+  fixed: Fixed;
 }
 
 export interface Settings extends BaseSettings {
   app: AppCredentials;
   adminToken: string;
+  /** The secret of the link by which set-up was just finished, if that was in this process. */
+  setupToken?: string | undefined;
 }
 
 export async function readSettings(given: Environment): Promise<Settings> {
@@ -79,6 +87,8 @@ export async function readBaseSettings(given: Environment): Promise<BaseSettings
 
   const variables = parseVariables(serviceVariables, environment);
   const serverConfigPath = variables.KODY_SERVER_CONFIG && resolve(variables.KODY_SERVER_CONFIG);
+  const fixed = { variables: set, serverConfig: await readServerConfig(serverConfigPath) };
+  const changes = await readChanges(settingsDir);
   return {
     isSetUp: hasOwnApp || stored?.model !== undefined,
     host: variables.HOST,
@@ -92,14 +102,16 @@ export async function readBaseSettings(given: Environment): Promise<BaseSettings
     publicUrl: variables.KODY_PUBLIC_URL,
     concurrency: variables.KODY_CONCURRENCY,
     allowedOwners: variables.KODY_ALLOWED_OWNERS?.toLowerCase().match(/[^\s,@]+/g) ?? undefined,
+    operators: variables.KODY_OPERATORS?.toLowerCase().match(/[^\s,@]+/g) ?? [],
     leaseMs: variables.KODY_LEASE_MS,
     sweepMs: variables.KODY_SWEEP_MS,
     stallMs: variables.KODY_STALL_MS,
     writesPerHour: variables.KODY_WRITES_PER_HOUR,
     takesBaselines: variables.KODY_BASELINE,
     serverConfigPath,
-    serverConfig: await readServerConfig(serverConfigPath),
-    environment,
+    ...applyChanges({ environment, fixed }, changes),
+    changes,
+    fixed,
   };
 }
 
@@ -139,11 +151,12 @@ async function readPrivateKey(inline: string | undefined, path: string | undefin
   }
 }
 
-async function readServerConfig(path: string | undefined): Promise<ServerConfig> {
-  if (!path) return serverConfigSchema.parse({});
+async function readServerConfig(path: string | undefined): Promise<Written> {
+  if (!path) return {};
   const file = `KODY_SERVER_CONFIG (${path})`;
-  const text = await readNamedFile("KODY_SERVER_CONFIG", path);
-  const parsed = serverConfigSchema.safeParse(parseJsonc(text, { file, code: "settings" }));
-  if (parsed.success) return parsed.data;
-  throw new KodyError("settings", `${file}:\n${describeIssues(parsed.error).join("\n")}`);
+  const hint = "Correct that in the file, and start Kody again.";
+  const written = parseJsonc(await readNamedFile("KODY_SERVER_CONFIG", path), { file, code: "settings", hint });
+  const { error } = serverConfigSchema.safeParse(written);
+  if (error) throw new KodyError("settings", `${file}:\n${describeIssues(error).join("\n")}`, { hint });
+  return overlay({}, written as Written, "add");
 }

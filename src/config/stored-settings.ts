@@ -3,13 +3,25 @@ import { mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { describeIssues, KodyError } from "../errors.ts";
-import { parseJsonc } from "./jsonc.ts";
+import { InvalidFile, parseJsonc } from "./jsonc.ts";
 
-const variables = z.record(z.string(), z.string());
+const variables = z.record(
+  z.string(),
+  z.string({
+    error: ({ input }) =>
+      Array.isArray(input)
+        ? 'is a list; write one text with commas, as "provider/model,provider/fallback"'
+        : "must be text in double quotes",
+  }),
+);
+
+export const storedFormat = z.literal(1, {
+  error: "is not 1, so a later version of Kody wrote this file; run that version",
+});
 
 /** What set-up has stored, one group of variables for each of its steps. */
 const storedSchema = z.object({
-  format: z.literal(1, { error: "is not 1, so a later version of Kody wrote this file" }),
+  format: storedFormat,
   app: variables,
   /** GitHub's page that installs the App. */
   installUrl: z.string(),
@@ -21,8 +33,13 @@ type StoredSettings = Omit<z.infer<typeof storedSchema>, "format">;
 
 const storedSettingsPath = (settingsDir: string) => join(settingsDir, "settings.json");
 
-export async function readStoredSettings(settingsDir: string): Promise<StoredSettings | undefined> {
-  const file = storedSettingsPath(settingsDir);
+export function readStoredSettings(settingsDir: string): Promise<StoredSettings | undefined> {
+  const ifLost = "It holds the App's private key, which GitHub does not show again.";
+  return readPrivately(storedSettingsPath(settingsDir), storedSchema, ifLost);
+}
+
+/** A file of the settings folder, which the operator may have edited. Undefined if there is none. */
+export async function readPrivately<T>(file: string, schema: z.ZodType<T>, ifLost: string): Promise<T | undefined> {
   const text = await readFile(file, "utf8").catch((cause: NodeJS.ErrnoException) => {
     if (cause.code === "ENOENT" || cause.code === "ENOTDIR") return undefined;
     throw new KodyError("settings", `${file} cannot be read (${cause.message}).`, {
@@ -31,11 +48,11 @@ export async function readStoredSettings(settingsDir: string): Promise<StoredSet
     });
   });
   if (text === undefined) return undefined;
-  const parsed = storedSchema.safeParse(parseJsonc(text, { file, code: "settings" }));
+  const hint = `Correct that in the file, or restore it from a backup, and start Kody again. Keep the file. ${ifLost}`;
+  const source = { file, code: "settings", hint } as const;
+  const parsed = schema.safeParse(parseJsonc(text, source));
   if (parsed.success) return parsed.data;
-  throw new KodyError("settings", `${file}:\n${describeIssues(parsed.error).join("\n")}`, {
-    hint: "Restore it from a backup, or delete it to set Kody up anew.",
-  });
+  throw new InvalidFile(source, describeIssues(parsed.error));
 }
 
 export function storeSettings(settingsDir: string, settings: StoredSettings): Promise<void> {

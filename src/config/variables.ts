@@ -44,6 +44,7 @@ export const serviceVariables = z.object({
   KODY_CONCURRENCY: whole(1, 1000).default(4),
   KODY_ADMIN_TOKEN: z.string().optional(),
   KODY_ALLOWED_OWNERS: z.string().optional(),
+  KODY_OPERATORS: z.string().optional(),
   KODY_LEASE_MS: whole(500, LONGEST_TIMER_MS).default(15_000),
   KODY_SWEEP_MS: whole(100, LONGEST_TIMER_MS).default(60_000),
   KODY_STALL_MS: whole(100, LONGEST_TIMER_MS).default(3_600_000),

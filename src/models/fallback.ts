@@ -2,8 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { KodyError } from "../errors.ts";
 import type { Caller } from "./caller.ts";
-import type { Fault } from "./classify.ts";
+import type { Fault, FaultKind } from "./classify.ts";
 import { describeFault, fixFor, isBroken, policies, type Timings } from "./policy.ts";
+import type { Target } from "./targets.ts";
 import type {
   BudgetReached,
   Completion,
@@ -18,6 +19,7 @@ import type {
 
 interface Options extends Pick<ModelEvents, "onNotice" | "onSwitch" | "onUnfinished" | "reserve"> {
   cooldowns: Cooldowns;
+  onAnswer(target: Target, kind: "reply" | FaultKind): void;
   timings: Timings;
   log: Pick<Logger, "warn">;
 }
@@ -94,7 +96,9 @@ export class FallbackModels implements Models {
     for (let retries = 0; ; retries++) {
       if (this.blocked) throw this.blocked;
       const outcome = await this.callWithinBudget(caller, request, signal);
-      if (outcome.kind === "reply" || outcome.kind === "limit") return outcome;
+      if (outcome.kind === "limit") return outcome;
+      this.options.onAnswer(caller.target, outcome.kind);
+      if (outcome.kind === "reply") return outcome;
       log.warn({ model: caller.target.name, ...outcome }, "model request failed");
       if (outcome.kind === "blocked") {
         const hint = fixFor(caller.target, outcome.kind);

@@ -6,10 +6,11 @@ import { within } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
 import type { Reasoning } from "./adapters/adapter.ts";
 import { Caller } from "./caller.ts";
+import type { FaultKind } from "./classify.ts";
 import { createClients } from "./clients/index.ts";
 import { parseHeaders } from "./endpoints.ts";
 import { FallbackModels } from "./fallback.ts";
-import { defaultTimings, fixFor, type Timings } from "./policy.ts";
+import { defaultTimings, fixFor, lastingReason, type Timings } from "./policy.ts";
 import { checkPrices } from "./prices.ts";
 import { type Failure, type ProbeResult, probeModel, type TrialResult, tryModel } from "./probe.ts";
 import { parseSpec } from "./providers.ts";
@@ -36,6 +37,8 @@ interface CatalogOptions {
   environment: Environment;
   serverConfig: ServerConfig;
   cooldowns: Cooldowns;
+  /** Hears of each reply, and of each refusal that lasts until a person acts. */
+  noteAnswer?(model: string, refusal: string | undefined): Promise<void>;
   log: Pick<Logger, "warn">;
   timings?: Partial<Timings>;
 }
@@ -79,6 +82,12 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
     if (target) clientFor(target.endpoint).catch((err) => log.warn({ err }, "model client not loaded"));
   }
 
+  function onAnswer({ name }: Target, kind: "reply" | FaultKind): void {
+    const refusal = kind === "reply" ? undefined : lastingReason(kind);
+    if (kind === "reply" || refusal)
+      options.noteAnswer?.(name, refusal).catch((err) => log.warn({ err }, "a model's answer was not noted"));
+  }
+
   function callerFor(
     target: Target,
     idleMs: number,
@@ -95,7 +104,7 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
     });
   }
 
-  async function examine<Result>(
+  async function examine<Result extends ProbeResult | TrialResult>(
     text: string,
     test: (caller: Caller, signal: AbortSignal) => Promise<Result>,
     signal = new AbortController().signal,
@@ -119,7 +128,11 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
     const done = new AbortController();
     const result = await within(probeMs, test(caller, AbortSignal.any([signal, done.signal])));
     done.abort();
-    if (result !== "late") return result;
+    if (result !== "late") {
+      const kind = result.ok ? "reply" : result.fault?.kind;
+      if (kind) onAnswer(target, kind);
+      return result;
+    }
     const problem = `${spec.spec} did not finish in ${probeMs / 1000} s.`;
     return { ok: false, model: spec.spec, problem, fix: fixFor(target, "outage") };
   }
@@ -138,7 +151,16 @@ export function createModelCatalog(options: CatalogOptions): ModelCatalog {
       const callers = targets
         .filter((target, index) => targets.findIndex((it) => it.cooldownKey === target.cooldownKey) === index)
         .map((target) => callerFor(target, timings.idleMs, { onNotice, onUnfinished }, reasoning));
-      return new FallbackModels(callers, { cooldowns, timings, log, onNotice, onSwitch, onUnfinished, reserve });
+      return new FallbackModels(callers, {
+        cooldowns,
+        onAnswer,
+        timings,
+        log,
+        onNotice,
+        onSwitch,
+        onUnfinished,
+        reserve,
+      });
     },
 
     probe: (spec, signal) => examine(spec, probeModel, signal),

@@ -11,7 +11,7 @@ export interface Timings {
   longestWaitMs: number;
   /** The cool-down after a passing failure, where the provider names none. */
   coolMs: number;
-  /** How long other runs skip a model with a failure that only a person can fix. */
+  /** How long other runs skip a model that only a person can mend. Asking again is free, and the fallback may be dear. */
   brokenMs: number;
   /** After this long a model is tried again, whatever wait it asked for. */
   longestCoolMs: number;
@@ -22,7 +22,7 @@ export const defaultTimings: Timings = {
   backoffMs: [500, 2000, 6000],
   longestWaitMs: 20_000,
   coolMs: 60_000,
-  brokenMs: 600_000,
+  brokenMs: 30_000,
   longestCoolMs: 3_600_000,
 };
 
@@ -58,6 +58,11 @@ export function isBroken(reason: string): boolean {
   return Object.values(policies).some((policy) => policy.nature === "broken" && policy.reason === reason);
 }
 
+/** What to show as a model's health after this fault, if it lasts until a person acts. */
+export function lastingReason(kind: FaultKind): string | undefined {
+  return policies[kind].nature === "broken" || kind === "forbidden" ? policies[kind].reason : undefined;
+}
+
 export function describeFault(target: Target, fault: Fault): string {
   return `${target.spec}: ${policies[fault.kind].reason} (${fault.detail}).`;
 }
@@ -74,7 +79,7 @@ export function fixFor({ endpoint, provider, model }: Target, kind: FaultKind): 
   switch (kind) {
     case "bad-key":
       if (signIn) return `Sign Kody's machine in to ${endpoint.label} (${signIn}), or set ${endpoint.keyVariable}.`;
-      return `Set ${endpoint.keyVariable} to a valid key.`;
+      return `Set ${endpoint.keyVariable} to a valid key, which Kody's operator can do at /settings.`;
     case "quota":
       return `Add credit to the account of ${endpoint.keyVariable}, or raise its spending limit.`;
     case "forbidden":

@@ -1,11 +1,12 @@
 import { randomInt } from "node:crypto";
 import type { Caller } from "./caller.ts";
+import type { Fault } from "./classify.ts";
 import { describeFault, fixFor } from "./policy.ts";
 import type { Window } from "./prices.ts";
 import type { ModelRequest, Reply, Usage } from "./types.ts";
 import { addUsage } from "./usage.ts";
 
-export type Failure = { ok: false; model: string; problem: string; fix: string };
+export type Failure = { ok: false; model: string; problem: string; fix: string; fault?: Fault };
 
 export type ProbeResult = { ok: true; model: string; ms: number; usage: Usage; contextWindow: number } | Failure;
 
@@ -34,7 +35,8 @@ async function askFor(
   const { target } = caller;
   const failure = (problem: string, fix: string) => ({ ok: false as const, model: target.spec, problem, fix });
   const outcome = await caller.call(request, signal);
-  if (outcome.kind !== "reply") return failure(describeFault(target, outcome), fixFor(target, outcome.kind));
+  if (outcome.kind !== "reply")
+    return { ...failure(describeFault(target, outcome), fixFor(target, outcome.kind)), fault: outcome };
   if (outcome.message.calls.some(({ name, broken }) => name === tool && !broken)) return outcome;
   return failure(`${target.spec} answered, but made no valid tool call.`, fixFor(target, "rejected"));
 }

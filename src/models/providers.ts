@@ -155,7 +155,7 @@ export const providerPresets: Readonly<Record<string, ProviderPreset>> = {
   },
 };
 
-const aliases = new Map([
+export const providerAliases = new Map([
   ["claude", "anthropic"],
   ["google", "gemini"],
   ["x-ai", "xai"],
@@ -165,7 +165,7 @@ const aliases = new Map([
 
 export function providerName(written: string): string {
   const name = written.trim().toLowerCase();
-  return aliases.get(name) ?? name;
+  return providerAliases.get(name) ?? name;
 }
 
 export function presetFor(provider: string): ProviderPreset | undefined {

@@ -50,11 +50,14 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
 
   function start(queue: string, concurrency: number, work: Work): Worker {
     const processor = async (job: Job, token?: string) => {
-      const againInMs = await work(job.data, job.id ?? "").catch((err) => {
-        if (err instanceof UnrecoverableError) throw err;
-        log.error({ err, job: job.name }, "a job broke off, and will run again");
-        return AFTER_FAULT_MS;
-      });
+      const againInMs = await services.liveSettings
+        .refresh()
+        .then(() => work(job.data, job.id ?? ""))
+        .catch((err) => {
+          if (err instanceof UnrecoverableError) throw err;
+          log.error({ err, job: job.name }, "a job broke off, and will run again");
+          return AFTER_FAULT_MS;
+        });
       if (againInMs === undefined) return;
       await job.moveToDelayed(Date.now() + againInMs, token);
       throw new DelayedError();

@@ -124,6 +124,8 @@ export interface MonthSpend {
 export interface ModelHealth {
   name: string;
   lastReplyAt: number | undefined;
+  /** Its latest answer, if that was a refusal which only a person can mend. */
+  refusal: { at: number; reason: string } | undefined;
   /** `needsFix`: waiting will not mend it. */
   cooldown: { until: number; reason: string; needsFix: boolean } | undefined;
 }

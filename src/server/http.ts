@@ -16,13 +16,13 @@ export function answerFailures(server: FastifyInstance, { redact }: Services): v
     const { status, text } = explain(err);
     if (status >= 500 && !err.statusCode) request.log.error({ err }, "a request failed");
     const problem = redact(text);
-    if (!wantsPage(request)) return reply.code(status).send({ error: problem });
+    if (!wantsPage(request)) return reply.code(status).send({ error: problem, field: err.field });
     const ways = html`<p>Go to the <a href="/">overview</a>, or <a href="/sign-in">sign in</a>.</p>`;
     return sendHtml(reply, status, page("This page cannot be shown", ways, { problem }));
   });
 }
 
-type Failure = Error & { statusCode?: number; code?: string };
+type Failure = Error & { statusCode?: number; code?: string; field?: string };
 
 function explain(err: Failure): { status: number; text: string } {
   if (err instanceof ZodError) return { status: 400, text: describeIssues(err).join("\n") };

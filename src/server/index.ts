@@ -9,9 +9,12 @@ import { sendPage } from "./auth/page.ts";
 import { sessionRoutes, signInRoutes } from "./auth/sign-in.ts";
 import { createViewers } from "./auth/viewers.ts";
 import { dashboardRoutes } from "./dashboard/index.ts";
+import { healthRoutes } from "./health/routes.ts";
 import { answerFailures, wantsPage } from "./http.ts";
 import { metricsRoute } from "./metrics.ts";
 import { queueBoard } from "./queue-board.ts";
+import { settingsRoutes } from "./settings/routes.ts";
+import { welcomeRoutes } from "./setup/welcome.ts";
 import { webhookRoute } from "./webhooks.ts";
 
 const READY_DEADLINE_MS = 1000;
@@ -55,9 +58,11 @@ async function signedInRoutes(server: FastifyInstance, services: Services, queue
   answerFailures(server, services);
   await protect(server, services, viewers);
   server.register((open) => signInRoutes(open, services, viewers));
+  server.register(async (open) => welcomeRoutes(open, services, viewers));
 
   server.register(async (closed) => {
     requireSignIn(closed, viewers);
+    closed.addHook("onRequest", () => services.liveSettings.refresh());
     closed.setNotFoundHandler((request, reply) => {
       reply.code(404);
       // A missing asset ends up here too, without having passed the hooks.
@@ -66,6 +71,8 @@ async function signedInRoutes(server: FastifyInstance, services: Services, queue
     });
     sessionRoutes(closed, services, viewers);
     metricsRoute(closed, services, queues);
+    healthRoutes(closed, services);
+    settingsRoutes(closed, services);
     closed.register((scope) => dashboardRoutes(scope, services, queues, viewers));
     closed.register((scope) => queueBoard(scope, services, queues, viewers));
   });

@@ -11,6 +11,7 @@ import type { Store } from "../store/index.ts";
 import type { RunRecord, TaskId } from "../store/run-record.ts";
 import type { Workspaces } from "../workspace/index.ts";
 import type { Event } from "./events.ts";
+import type { LiveSettings } from "./live-settings.ts";
 
 /** What the queues do for the layers below them. Each call is safe to repeat. */
 export interface Scheduler {
@@ -28,7 +29,9 @@ export interface Scheduler {
 
 /** What every process has. */
 export interface Services {
+  /** Its `environment` and `serverConfig` change while Kody runs, so keep no copy of them. */
   settings: Settings;
+  liveSettings: LiveSettings;
   log: Logger;
   store: Store;
   scheduler: Scheduler;

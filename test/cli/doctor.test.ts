@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
 import { person } from "../../sim/github/person.ts";
-import { checkApp } from "../../src/cli/doctor/app.ts";
 import { readBaseSettings } from "../../src/config/settings.ts";
+import { checkApp } from "../../src/server/health/app.ts";
 import { NOWHERE } from "../../src/server/setup/manifest.ts";
 import { useRedis } from "../support/shared-redis.ts";
 import { kody, MODEL, outsideWorld, tempFolder } from "./support.ts";
@@ -30,10 +30,11 @@ async function installed(status) {
   return { ...world, cwd: await tempFolder(), env: { ...world.github.env, ...world.modelEnv, REDIS_URL: redis.url } };
 }
 
-test("a healthy installation passes every check, and nothing is left on the disk", async () => {
+test("a sound installation fails only for not running, and nothing is left on the disk", async () => {
   const { cwd, env } = await installed(200);
   const { exitCode, text } = await doctor(cwd, env);
-  expect(exitCode, text).toBe(0);
+  expect(exitCode, text).toBe(1);
+  expect(text).toMatch(/✗ Service Kody is not running.* 1 check failed/);
   for (const name of ["Node", "git", "Redis", "App", "Permissions", "Events", "Installations", "Deliveries", "Model"])
     expect(text).toContain(`✓ ${name} `);
   expect(text).toMatch(/Sandbox starts/);
@@ -44,9 +45,8 @@ test("where Kody fetches its events, it says so if GitHub lists none", async () 
   const { cwd, env, github } = await installed(200);
   github.webhookUrl = NOWHERE;
   github.deliveries.length = 0;
-  const findings = [];
-  for await (const finding of checkApp(await readBaseSettings({ ...env, KODY_DATA_DIR: cwd }))) findings.push(finding);
-  expect(findings.at(-1)).toMatchObject(["Deliveries", { level: "note", fix: expect.stringContaining("smee.io") }]);
+  const checks = await checkApp(await readBaseSettings({ ...env, KODY_DATA_DIR: cwd }));
+  expect(checks.at(-1)).toMatchObject({ name: "Deliveries", level: "note", fix: expect.stringContaining("smee.io") });
 });
 
 test("each fault of Redis, the App and a model is named with its fix", async () => {
@@ -67,7 +67,12 @@ test("each fault of Redis, the App and a model is named with its fix", async () 
   );
   github.installation("ada").permissions.issues = "read";
 
-  const { exitCode, text } = await doctor(cwd, { ...env, KODY_MODEL: `${MODEL},acme/big`, GROQ_API_KEY: "wrong" });
+  const { exitCode, text } = await doctor(cwd, {
+    ...env,
+    KODY_MODEL: `${MODEL},acme/big`,
+    GROQ_API_KEY: "wrong",
+    GITHUB_CLIENT_SECRET: "wrong",
+  });
   expect(exitCode).toBe(1);
   for (const fault of [
     /✗ Redis [^✗]*appendfsync is everysec[^✗]*Fix: Start Redis with/,
@@ -77,7 +82,8 @@ test("each fault of Redis, the App and a model is named with its fix", async () 
     /✗ Deliveries [^✗]*400[^✗]*Fix: [^✗]*WEBHOOK_SECRET/,
     /✗ Model [^✗]*Fix: Set GROQ_API_KEY/,
     /✗ Model acme\/big: ACME_BASE_URL is not set/,
-    /7 checks failed/,
+    /✗ Sign-in GitHub refuses the client id or its secret/,
+    /9 checks failed/,
   ])
     expect(text).toMatch(fault);
 });

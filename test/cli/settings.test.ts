@@ -50,6 +50,20 @@ test("the environment wins over stored settings, an empty variable does not, and
 });
 
 test.for([
+  ['{"format": 1 "app": {}}', "line 1, column 14: a comma is missing"],
+  [{ model: { KODY_MODEL: ["a/b", "c/d"] } }, "model.KODY_MODEL: is a list; write one text with commas"],
+])("a slip in settings.json is named, and the advice loses no key: %j", async ([content, problem]) => {
+  const KODY_SETTINGS_DIR = await tempFolder();
+  const text =
+    typeof content === "string" ? content : JSON.stringify({ format: 1, app: {}, installUrl: "", ...content });
+  await writeFile(join(KODY_SETTINGS_DIR, "settings.json"), text);
+  const { message, hint } = await readBaseSettings({ KODY_SETTINGS_DIR }).catch((error) => error);
+  expect(message).toContain(problem);
+  expect(hint).toMatch(/^Correct that in the file.*Keep the file\. It holds the App's private key/);
+  expect(hint).not.toMatch(/delete|default branch/i);
+});
+
+test.for([
   [{ KODY_PUBLIC_URL: "https://acme.test/kody" }, "KODY_PUBLIC_URL: must have no path"],
   [{ KODY_PUBLIC_URL: "acme.test" }, "KODY_PUBLIC_URL: must be a URL"],
   [{ KODY_STALL_MS: "9999999999" }, "KODY_STALL_MS: must be a whole number from 100 to 2147483647"],
@@ -91,6 +105,8 @@ test.for([
   [{ model: "gpt-5" }, {}, "as provider/model"],
   [{ model: "acme/big" }, {}, "give its base URL"],
   [{ model: "Claude/sonnet" }, {}, "API key for Anthropic"],
+  [{ model: "groq/a, gpt-5", key: "typed" }, {}, 'Write "gpt-5" as provider/model'],
+  [{ model: "groq/a, openai/b", key: "typed" }, {}, "The fallback openai/b needs a key of its own"],
   [{ model: "groq/a", key: "typed" }, { GROQ_API_KEY: "set" }, "GROQ_API_KEY is set in Kody's environment"],
 ])("set-up's model form refuses %j in its own words", ([fields, environment, message]) => {
   expect(() => modelVariables(fields, environment)).toThrow(message);

@@ -9,7 +9,7 @@ function open(stored = {}, nearest = undefined) {
   const progress = progressSchema.parse(JSON.parse(JSON.stringify(stored)));
   return {
     progress,
-    meter: new Meter({ budget: 5, baseline: { usd: 0 }, progress, shared: { nearest: () => nearest } }),
+    meter: new Meter({ budget: () => 5, baseline: { usd: 0 }, progress, shared: { nearest: () => nearest } }),
   };
 }
 

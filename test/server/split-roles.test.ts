@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { openHistory, repoRef } from "../../bench/history.ts";
 import { type KodyProcess, startKody } from "../../sim/kody-process.ts";
-import { rateLimited, submit } from "../../sim/model/index.ts";
+import { httpError, rateLimited, submit } from "../../sim/model/index.ts";
 import { taskOf } from "../../src/store/run-record.ts";
 import { done, fixBug, held } from "../support/project.ts";
 import { useRedis } from "../support/shared-redis.ts";
@@ -13,7 +13,10 @@ import { command, eventsOf, json, parked } from "./support.ts";
 
 const [first, second] = ["groq/llama-3.3-70b-versatile", "groq/llama-3.1-8b-instant"];
 const redis = useRedis();
-const world = useWorld({ env: () => ({ REDIS_URL: redis.url, KODY_MODEL: `${first},${second}` }) });
+const world = useWorld({
+  directGate: true,
+  env: () => ({ REDIS_URL: redis.url, KODY_MODEL: `${first},${second}`, KODY_OPERATORS: "@Olga" }),
+});
 let web: KodyProcess;
 beforeAll(async () => {
   web = await startKody({
@@ -89,6 +92,82 @@ test("the stream, the overview and the metrics show what another process did", a
   });
   expect(metrics[`kody_model_cooldown_seconds{model="${first}"}`]).toBeGreaterThan(300);
   expect(lines).toContainEqual(expect.stringMatching(/^kody_github_writes_used\{installation="\d+"\} [1-9]/));
+});
+
+test("a model's health is its latest answer, and one that is mended is used again", async () => {
+  const model = "groq/mended";
+  const health = async () => (await read("/api/overview")).models.find(({ name }) => name === model);
+  const run = async () => {
+    const thread = await world.issue({ turns: [fixBug, done] });
+    await thread.run(`@kody implement --model ${model},${second}`);
+  };
+  world.model.fail(model, httpError(403, "Not in your region."), 1);
+  await run();
+  expect((await health()).refusal.reason).toBe("access denied");
+  await run();
+  expect(await health()).toEqual({ name: model, lastReplyAt: expect.any(Number) });
+});
+
+test("a secret and a cap that are saved in one process hold in the other, and the secret is never shown", async () => {
+  const script = { scripts: { preflight: [{ shell: "show.sh", trusted: true }], postflight: [] } };
+  const files = {
+    ".kody/executables/show/profile.json": JSON.stringify(script),
+    ".kody/executables/show/show.sh": 'echo "length $(printf %s "$DEPLOY_TOKEN" | wc -c), value $DEPLOY_TOKEN"; exit 1',
+  };
+  const thread = await world.issue({
+    files,
+    turns: [{ ...fixBug, usage: { input: 100_000, cached: 0, output: 1 } }, done],
+  });
+  const { owner, fullName } = thread.repo;
+  const save = async (patch) => (await ask("/api/settings/grants", json(patch))).json();
+  const secret = "a-secret-of-23-letters!";
+  const saved = await save({
+    repositories: {
+      [`${owner.toUpperCase()}/*`]: { secrets: { DEPLOY_TOKEN: secret } },
+      [fullName]: { budgets: { run: 0.01 } },
+    },
+  });
+  expect(saved.settings.log).toMatchObject([
+    { by: "admin", changes: [`${owner}/*, secrets.DEPLOY_TOKEN: set`, `${fullName}, budgets.run: none → 0.01`] },
+  ]);
+  await thread.run("@kody show");
+  await thread.run("@kody implement");
+  const said = JSON.stringify(await thread.repo.comments(thread.number));
+  expect(said).toContain("length 23, value [redacted]");
+  expect(said).toContain("$0.01");
+
+  const { store } = openHistory(redis.url);
+  const sealed = await store.redis.hgetall((await store.redis.keys("kody:settings:*"))[0]).finally(store.close);
+  const everywhere = [saved, await read("/api/settings"), said, web.log, atob(sealed.sealed.split(" ")[2])];
+  expect(JSON.stringify(everywhere)).not.toContain(secret);
+
+  const refusals = [
+    [{ budgets: { day: "1,500" } }, "budgets.day", "number of dollars"],
+    [{ hosts: ["a.test", "10.0.0.0/8"] }, "hosts", "Line 2: write `name`"],
+    [{ mounts: ["/srv"] }, "mounts", "only in the file"],
+    [{ repositories: { [fullName]: { mounts: ["/srv"] } } }, `repositories.${fullName}.mounts`, "only in the file"],
+    [{ repositories: { [fullName]: { secrets: { "A B": "c" } } } }, `repositories.${fullName}.secrets.A B`, "letters"],
+    [{ repositories: { [`${owner}/shpo`]: { hosts: [] } } }, `repositories.${owner}/shpo`, "not installed"],
+  ];
+  for (const [patch, field, words] of refusals)
+    expect(await save(patch)).toEqual({ field, error: expect.stringContaining(words) });
+  expect(await (await ask("/api/settings/models", json({ model: "groq/other" }))).json()).toEqual({
+    field: "model",
+    error: "KODY_MODEL is set in Kody's environment, which wins over this page.",
+  });
+  expect((await read("/api/settings")).log).toHaveLength(1);
+
+  await thread.repo.addCollaborator("olga");
+  const [member, operator] = await Promise.all(
+    [owner, "olga"].map((login) => new Visitor(world.kody.url).signIn(login)),
+  );
+  const tries = [
+    member.fetch("/api/settings"),
+    ...["settings/grants", "settings/models", "health"].map((path) => member.post(`/api/${path}`)),
+  ];
+  expect((await Promise.all(tries)).map(({ status }) => status)).toEqual([403, 403, 403, 403]);
+  const byLogin = await (await operator.post("/api/settings/grants", { repositories: { [fullName]: null } })).json();
+  expect(byLogin.settings.log[0]).toMatchObject({ by: "olga", changes: [`${fullName}, budgets.run: 0.01 → none`] });
 });
 
 test("a session from one process holds in another, and an approval counts only for the wait that was shown", async () => {

@@ -10,6 +10,8 @@ export class ApiError extends Error {
   constructor(
     message: string,
     readonly status = 0,
+    /** The value of the request that was refused. */
+    readonly field?: string,
   ) {
     super(message);
   }
@@ -22,8 +24,8 @@ async function send<T>(path: string, init: RequestInit): Promise<T> {
   if (response.ok) return response.json();
   if (response.status === 401)
     location.assign(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`);
-  const { error } = await response.json().catch(() => ({ error: `Kody answered with ${response.status}.` }));
-  throw new ApiError(error, response.status);
+  const { error, field } = await response.json().catch(() => ({ error: `Kody answered with ${response.status}.` }));
+  throw new ApiError(error, response.status, field);
 }
 
 export function get<T>(path: string, signal: AbortSignal): Promise<T> {
@@ -48,20 +50,29 @@ export function useVisible(): boolean {
 
 /** An answer that is kept fresh. The last one stays while the next is loading, and goes if that fails: it may be untrue by now. */
 export function useFresh<T>(path: string): { data?: T; problem?: string } {
+  return useAnswer<T>(path, () => true);
+}
+
+/** For a form, which must outlast an outage with all that was typed: it is asked for only until it has come. */
+export function useLoaded<T>(path: string): { data?: T; problem?: string } {
+  return useAnswer<T>(path, (data) => data === undefined);
+}
+
+export function useAnswer<T>(path: string, asksAgain: (data: T | undefined) => boolean) {
   const [state, setState] = useState<{ data?: T; problem?: string }>({});
   const visible = useVisible();
   useEffect(() => {
-    if (!visible) return;
+    if (!visible || !asksAgain(state.data)) return;
     const left = new AbortController();
     let timer = 0;
     async function load() {
-      const next = await get<T>(path, left.signal).then(
+      const next: typeof state = await get<T>(path, left.signal).then(
         (data) => ({ data }),
         (error: Error) => ({ problem: error.message }),
       );
       if (left.signal.aborted) return;
       setState(next);
-      timer = window.setTimeout(load, REFRESH_MS);
+      if (asksAgain(next.data)) timer = window.setTimeout(load, REFRESH_MS);
     }
     load();
     return () => {

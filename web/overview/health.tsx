@@ -1,5 +1,7 @@
+import type { ComponentChildren } from "preact";
 import type { ModelHealth } from "../../src/server/api-types.ts";
 import type { WorkerInfo } from "../../src/store/workers.ts";
+import { boot } from "../lib/api.ts";
 import { counted } from "../lib/format.ts";
 import { Mark } from "../parts/status.tsx";
 import { Ago, Span } from "../parts/time.tsx";
@@ -10,7 +12,7 @@ export function Models({ models }: { models: ModelHealth[] }) {
       <h2>Models</h2>
       {models.length === 0 && (
         <p class="muted">
-          None yet. Set <code>KODY_MODEL</code> to a <code>provider/model</code>, with that provider's key.
+          None yet. Kody's operator names one under <a href="/settings">Settings</a>.
         </p>
       )}
       {models.map((model) => (
@@ -20,33 +22,38 @@ export function Models({ models }: { models: ModelHealth[] }) {
   );
 }
 
-function Model({ name, cooldown, lastReplyAt }: ModelHealth) {
-  return (
+/** A model's health is its latest answer. */
+function Model({ name, refusal, cooldown, lastReplyAt }: ModelHealth) {
+  const item = (mark: ComponentChildren, note: ComponentChildren) => (
     <div class="item">
-      {cooldown ? (
-        <Mark status={cooldown.needsFix ? "failed" : "parked"} label={cooldown.needsFix ? "Broken" : "Cooling down"} />
-      ) : (
-        <Mark status={lastReplyAt ? "done" : "pending"} label="Ready" />
-      )}
+      {mark}
       <span>{name}</span>
-      <span class="muted">
-        {cooldown && (
-          <>
-            {cooldown.reason} · {cooldown.needsFix ? "needs a fix, skipped for" : "back in"}{" "}
-            <Span to={cooldown.until} />
-          </>
-        )}
-        {!cooldown &&
-          (lastReplyAt ? (
-            <>
-              answered <Ago at={lastReplyAt} />
-            </>
-          ) : (
-            "not used lately"
-          ))}
-      </span>
+      <span class="muted">{note}</span>
     </div>
   );
+  if (refusal)
+    return item(
+      <Mark status="failed" label="Broken" />,
+      <>
+        {refusal.reason} <Ago at={refusal.at} /> ·{" "}
+        {boot.viewer?.isAdmin ? <a href="/settings">needs a fix</a> : "needs a fix"}
+      </>,
+    );
+  if (cooldown && !cooldown.needsFix)
+    return item(
+      <Mark status="parked" label="Cooling down" />,
+      <>
+        {cooldown.reason} · back in <Span to={cooldown.until} />
+      </>,
+    );
+  if (lastReplyAt)
+    return item(
+      <Mark status="done" label="Ready" />,
+      <>
+        answered <Ago at={lastReplyAt} />
+      </>,
+    );
+  return item(<Mark status="pending" label="Ready" />, "not used lately");
 }
 
 /** `isIdle`: a queue is paused, so a worker that is alive is not therefore at work. */

@@ -1,12 +1,13 @@
 import type { Overview } from "../../src/server/api-types.ts";
 import type { RunStatus } from "../../src/store/run-record.ts";
-import { useFresh } from "../lib/api.ts";
+import { boot, useFresh } from "../lib/api.ts";
 import { whole } from "../lib/format.ts";
 import { numberIn, useTitle } from "../lib/router.ts";
 import { Empty, NoRunsYet, Problem } from "../parts/notes.tsx";
 import { RunRows } from "../parts/run-rows.tsx";
 import { Mark, statusNames } from "../parts/status.tsx";
 import { Models, Workers } from "./health.tsx";
+import { InstallOffer } from "./install.tsx";
 import { Trends } from "./trends.tsx";
 
 export function OverviewPage({ query }: { query: URLSearchParams }) {
@@ -26,6 +27,7 @@ export function OverviewPage({ query }: { query: URLSearchParams }) {
   return (
     <>
       <h1 class="unseen">Overview</h1>
+      {boot.viewer?.isAdmin && <InstallOffer />}
       <div class="tiles">
         <Tile status="running" total={running.total} note={slots > 0 ? `room for ${slots} at once` : "no worker"} />
         <Tile status="queued" total={queued.total + pending.total} note="waiting for a turn" />

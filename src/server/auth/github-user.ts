@@ -31,6 +31,20 @@ const repositoriesSchema = z
   })
   .transform(({ repositories }) => repositories);
 
+export async function exchangeCode(serverUrl: string, grant: Record<string, string | undefined>) {
+  const url = `${serverUrl}/login/oauth/access_token`;
+  const { data } = await request({
+    method: "POST",
+    url,
+    headers: { accept: "application/json" },
+    data: grant,
+    request: { signal: AbortSignal.timeout(EXCHANGE_TIMEOUT_MS) },
+  }).catch((error) => {
+    throw toGitHubFailure(error, `POST ${url}`);
+  });
+  return parseAnswer(exchangeSchema, data, url);
+}
+
 /** What Kody asks GitHub with a person's own token, which draws on their rate limit and not on the App's. */
 export function createGitHubUsers({ settings, github }: Services) {
   const transport = createTransport(settings.apiUrl);
@@ -48,17 +62,8 @@ export function createGitHubUsers({ settings, github }: Services) {
 
   return {
     async exchange(grant: { code: string; code_verifier: string; redirect_uri: string }) {
-      const url = `${settings.serverUrl}/login/oauth/access_token`;
-      const { data } = await request({
-        method: "POST",
-        url,
-        headers: { accept: "application/json" },
-        data: { ...grant, client_id: settings.app.clientId, client_secret: settings.app.clientSecret },
-        request: { signal: AbortSignal.timeout(EXCHANGE_TIMEOUT_MS) },
-      }).catch((error) => {
-        throw toGitHubFailure(error, `POST ${url}`);
-      });
-      const answer = parseAnswer(exchangeSchema, data, url);
+      const { clientId: client_id, clientSecret: client_secret } = settings.app;
+      const answer = await exchangeCode(settings.serverUrl, { ...grant, client_id, client_secret });
       if ("error" in answer) throw new KodyError("github", `GitHub refused the sign-in (${answer.error}).`);
       const token = answer.access_token;
       const user = await withRetries(() => transport({ method: "GET", path: "/user" }, token));

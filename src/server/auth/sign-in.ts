@@ -14,7 +14,7 @@ import type { Viewers } from "./viewers.ts";
 /** The App's callback URL is this path at Kody's public address. */
 export const CALLBACK_PATH = "/auth/github/callback";
 
-const ADMIN_SESSION_MS = 14 * DAY_MS;
+export const ADMIN_SESSION_MS = 14 * DAY_MS;
 const CALLBACKS_PER_MINUTE = 20;
 /** One for each sign-in, since two tabs may be at it together. */
 const flowCookie = (state: string) => `kody_sign_in_${hash("sha256", state).slice(0, 12)}`;

@@ -15,7 +15,7 @@ const RENEW_AT_MOST_EVERY_MS = 2000;
 
 /** Whoever a request comes from. */
 export interface Viewer {
-  /** A GitHub login, or `admin` for the operator. */
+  /** A GitHub login, or `admin` for whoever has the admin token. */
   login: string;
   isAdmin: boolean;
   /** Undefined for the operator, who sees every repository. */
@@ -64,7 +64,10 @@ export function createViewers(services: Services) {
       if (!isRecent) await access.fetch(token, { forceRefresh: true });
       return member(login, token);
     };
-    return { login, isAdmin: false, repoIds: await writableRepos(token), renew };
+    const repoIds = await writableRepos(token);
+    // A login can pass to a stranger, so the name alone makes no operator.
+    if (repoIds.size > 0 && settings.operators.includes(login.toLowerCase())) return { ...admin, login };
+    return { login, isAdmin: false, repoIds, renew };
   }
 
   /** `Lax`, so that the link in a state comment opens signed in. */

@@ -94,13 +94,15 @@ async function modelHealth(
   viewer: Viewer,
   used: Map<string, Use>,
 ): Promise<ModelHealth[]> {
-  const cooldowns = await sharedCooldowns(store).all();
-  const names = new Set([...models.operatorModels, ...used.keys(), ...(viewer.isAdmin ? cooldowns.keys() : [])]);
-  return [...names].map((name) => {
+  const shared = sharedCooldowns(store);
+  const [cooldowns, refusals] = await Promise.all([shared.all(), shared.refusals()]);
+  const failing = viewer.isAdmin ? [...cooldowns.keys(), ...refusals.keys()] : [];
+  return [...new Set([...models.operatorModels, ...used.keys(), ...failing])].map((name) => {
     const cooldown = cooldowns.get(name);
     return {
       name,
       lastReplyAt: used.get(name)?.at,
+      refusal: refusals.get(name),
       cooldown: cooldown && { until: cooldown.until, reason: cooldown.reason, needsFix: isBroken(cooldown.reason) },
     };
   });

@@ -2,7 +2,8 @@ import { z } from "zod";
 import type { Environment } from "../../config/environment.ts";
 import { webUrl } from "../../config/variables.ts";
 import { KodyError } from "../../errors.ts";
-import { parseSpec, presetFor, providerVariables } from "../../models/providers.ts";
+import { presetFor, providerVariables } from "../../models/providers.ts";
+import { checkComplete, parseModels } from "../settings/model-test.ts";
 import type { Placement } from "./manifest.ts";
 
 const fieldsSchema = z.record(z.string(), z.string().trim()).catch({});
@@ -33,8 +34,10 @@ const appFormSchema = z.object({
   WEBHOOK_PROXY_URL: address("The relay's address").optional(),
 });
 
+const NO_MODEL = "Name a model, such as anthropic/claude-sonnet-5-5.";
+
 const modelFormSchema = z.object({
-  model: z.string({ error: "Name a model, such as anthropic/claude-sonnet-5-5." }),
+  model: z.string({ error: NO_MODEL }),
   key: z.string().optional(),
   baseUrl: address("The base URL").optional(),
 });
@@ -66,23 +69,30 @@ export function placementOf(fields: Environment): Placement {
 /** The variables that the model form stands for. The key and the address are those of the first model named. */
 export function modelVariables(fields: Environment, environment: Environment): Record<string, string> {
   const { model, key, baseUrl } = parseForm(modelFormSchema, fields);
-  const spec = parseSpec(model.split(",")[0] ?? "");
-  if (!spec) throw new KodyError("input", "Write the model as provider/model, such as anthropic/claude-sonnet-5-5.");
+  const [spec, ...fallbacks] = parseModels(model);
+  if (!spec) throw new KodyError("input", NO_MODEL);
   const names = providerVariables(spec.provider);
   const variables = {
     KODY_MODEL: model,
     ...(key && { [names.key]: key }),
     ...(baseUrl && { [names.baseURL]: baseUrl }),
   };
-  const has = (name: string) => name in variables || environment[name];
-  const preset = presetFor(spec.provider);
-  if (!preset && !has(names.baseURL))
-    throw new KodyError(
-      "input",
-      `Kody does not know the provider ${spec.provider}. Check the name, or give its base URL.`,
+  checkComplete(spec, { ...environment, ...variables });
+  const keyless = fallbacks.find(({ provider }) => {
+    const preset = presetFor(provider);
+    return (
+      provider !== spec.provider &&
+      preset &&
+      !preset.local &&
+      !preset.cloud &&
+      !environment[providerVariables(provider).key]
     );
-  if (preset && !preset.local && !preset.cloud && !has(names.key))
-    throw new KodyError("input", `Give your API key for ${preset.label}.`);
+  });
+  if (keyless) {
+    throw new KodyError("input", `The fallback ${keyless.spec} needs a key of its own.`, {
+      hint: "Leave it out for now, and add it under Settings once Kody is live.",
+    });
+  }
   const overruled = Object.entries(variables).find(([name, value]) => (environment[name]?.trim() ?? value) !== value);
   if (overruled) {
     throw new KodyError("input", `${overruled[0]} is set in Kody's environment, which wins over this form.`, {

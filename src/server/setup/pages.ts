@@ -1,5 +1,5 @@
 import { providerPresets } from "../../models/index.ts";
-import { html, type Markup, page } from "../html.ts";
+import { html, Markup, page } from "../html.ts";
 import { type manifestFor, NOWHERE } from "./manifest.ts";
 
 const STEPS = ["Create the App", "Choose a model", "Install it"];
@@ -54,6 +54,11 @@ export function appPage(
       ${field({ name: "organization", label: "Organisation", value: values.organization, help: "The one that owns your repositories. Leave it empty for your personal account." })}
       ${field({ ...setting("GITHUB_SERVER_URL"), label: "GitHub's address", help: "Change it only for Enterprise Server." })}
       ${field({ ...setting("KODY_PUBLIC_URL"), label: "Kody's address", help: "Where people find Kody. If GitHub cannot reach it, Kody fetches its events from GitHub instead." })}
+      ${
+        (values.doubted ?? values.confirmedAddress) &&
+        html`<label class="check"><input type="checkbox" name="confirmedAddress" value="${values.doubted ?? values.confirmedAddress}" ${!values.doubted && html`checked`}>
+        That address is right, and will lead to this Kody</label>`
+      }
       <label class="check"><input type="checkbox" name="isPrivate" ${values.isPrivate && html`checked`}>
         That address works only inside our network or VPN</label>
       ${field({ ...setting("WEBHOOK_PROXY_URL"), label: "Webhook relay (optional)", help: "A smee.io channel, for quicker replies when GitHub cannot reach Kody. Whoever knows its address can read your events." })}
@@ -111,8 +116,8 @@ export function modelPage(
     "Choose a model",
     html`<p>The App is created, and its keys are stored. Kody tests the model with one small tool call.</p>
     <form class="card stack" method="post" action="${action}">
-      ${field({ name: "model", label: "Model", value: values.model, placeholder: "anthropic/claude-sonnet-5-5", setBy: isFixed && "KODY_MODEL", help: `As provider/model. Known providers: ${providers}.` })}
-      ${field({ name: "key", label: "API key", type: "password", help: "Leave it empty if Kody's environment has the key, or the server needs none." })}
+      ${field({ name: "model", label: "Model", value: values.model, placeholder: "anthropic/claude-sonnet-5-5", setBy: isFixed && "KODY_MODEL", help: `As provider/model, then any fallbacks with commas between. Known providers: ${providers}.` })}
+      ${field({ name: "key", label: "API key", type: "password", value: values.key, help: "Leave it empty if Kody's environment has the key, or the server needs none." })}
       ${field({ name: "baseUrl", label: "Base URL (optional)", type: "url", value: values.baseUrl, help: "For a server of your own, or any other provider that speaks Chat Completions." })}
       <button class="primary">Test and save</button>
     </form>`,
@@ -120,15 +125,18 @@ export function modelPage(
   );
 }
 
-export function donePage(model: string, installUrl: string): Markup {
+/** The live service answers the same address by signing the person in. For a moment between the two, nothing answers. */
+export const RELOAD_WHEN_READY = `
+  while (!(await fetch("/readyz").then(({ ok }) => ok, () => false))) await new Promise((go) => setTimeout(go, 250));
+  location.reload();`;
+
+export function donePage(): Markup {
   return stepPage(
     2,
-    "Install the App",
-    html`<p class="notice good"><code>${model}</code> works. Kody is going live, and this set-up is now closed.</p>
-    <div class="card stack">
-      <p>Choose the repositories that Kody may work in. Then comment <code>@kody implement</code> on an issue.</p>
-      <a class="button primary" href="${installUrl}">Install on GitHub</a>
-    </div>`,
+    "Kody is going live",
+    html`<p class="notice good">The model works, and this set-up is now closed.</p>
+    <p>In a few seconds this page signs you in, and offers to install the App. If it does not, Kody's log says why.</p>
+    <script type="module">${new Markup(RELOAD_WHEN_READY)}</script>`,
   );
 }
 

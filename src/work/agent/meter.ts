@@ -1,4 +1,6 @@
 import type { AgentHost } from "../../agent/types.ts";
+import { grantsFor } from "../../config/server-config.ts";
+import { fullName } from "../../github/schemas.ts";
 import type { BudgetReached, Reservation, Usage } from "../../models/types.ts";
 import { addUsage } from "../../models/usage.ts";
 import type { Progress } from "../../store/run-record.ts";
@@ -13,7 +15,7 @@ const MAX_UNANSWERED = 6;
 
 interface Options {
   /** The run's own, in dollars. */
-  budget: number;
+  budget(): number;
   shared: Pick<SharedLimits, "reserve" | "nearest">;
   progress: Progress;
   /** What the run had used when a person last told it to go on. */
@@ -60,7 +62,8 @@ export class Meter {
 
   /** Only `reserve` can tell that a shared limit is reached. */
   status(): ReturnType<AgentHost["budget"]> {
-    const { progress, baseline, budget, shared } = this.options;
+    const { progress, baseline, shared } = this.options;
+    const budget = this.options.budget();
     const used = progress.metered.usd - baseline.usd;
     if (used >= budget * WARN_AT) return { level: used < budget ? "near" : "reached", what: budgetWords.ofRun(budget) };
     // The last fifth of a month's cap can pay for many runs, and no agent should cut its work short for that.
@@ -72,11 +75,13 @@ export class Meter {
 }
 
 /** A run's budget is what was last asked for, else the config's, and never more than the operator allows. */
-export function openMeter({ attempt, grants }: Work): Meter {
-  const { request, catalog, journal, mailbox, progress } = attempt;
+export function openMeter({ attempt }: Work): Meter {
+  const { services, request, catalog, journal, mailbox, progress } = attempt;
   const asked = mailbox.all("retry").findLast((retry) => retry.budget)?.budget ?? request.budget;
-  const budget = Math.min(asked ?? catalog.config.budgets.run, grants.budgets.run ?? Infinity);
-  if (asked && budget < asked) progress.notice(budgetWords.capped(budget));
+  // The operator can change this while the run works.
+  const cap = () => grantsFor(services.settings.serverConfig, fullName(request.repo)).budgets.run ?? Infinity;
+  const budget = () => Math.min(asked ?? catalog.config.budgets.run, cap());
+  if (asked && budget() < asked) progress.notice(budgetWords.capped(budget()));
   const baseline = journal.all("retried").at(-1)?.metered ?? { usd: 0 };
   return new Meter({ budget, shared: new SharedLimits(attempt), progress: progress.current, baseline });
 }

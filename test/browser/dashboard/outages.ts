@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { startKody } from "../../../sim/kody-process.ts";
+import { kody } from "../../cli/support.ts";
 import { gate } from "../../server/support.ts";
 import { done, fixBug, held } from "../../support/project.ts";
 import { asOperator, backstage, follow, hasStatus, sees, world } from "./setup.ts";
@@ -26,15 +27,18 @@ test("a GitHub that answers 502 is said, with the command that waits for it", as
   await thread.run("@kody cancel");
 });
 
-test("a Redis that hangs is said, and nothing is shown that may no longer be true", async () => {
+test("a Redis that hangs is said, by the pages and by doctor, and nothing is shown that may no longer be true", async () => {
   const page = await asOperator("/");
   await page.getByRole("img", { name: "Alive" }).waitFor();
   const pid = Number((await backstage.history.store.redis.info("server")).match(/process_id:(\d+)/)[1]);
   process.kill(pid, "SIGSTOP");
   onTestFinished(() => void process.kill(pid, "SIGCONT"));
+  const asked = kody(["doctor"], { cwd: world.folder, env: world.env }).ended;
   await alerts(page, "Redis does not answer. All commands and runs wait");
   await page.getByRole("img", { name: "Alive" }).waitFor({ state: "detached" });
   expect(await claimsAllIsWell(page)).toBe(0);
+  const doctor = await asked;
+  expect([doctor.exitCode, doctor.all]).toEqual([1, expect.stringMatching(/✗ Redis +REDIS_URL does not answer/)]);
   process.kill(pid, "SIGCONT");
   await page.getByRole("img", { name: "Alive" }).waitFor();
 });
@@ -53,6 +57,9 @@ test("a dead worker's run is not called running, and with no worker each command
   await alerts(page, "No worker is running. Waiting: 1 command and 1 run.");
   for (const name of [/^Running 0 /, /^Queued 2 /, /Nobody is there.*not yet taken in/])
     await page.getByRole("link", { name }).waitFor();
+  await follow(page, "Health");
+  await sees(page, "No worker answers");
+  await follow(page, "Overview");
   await follow(page, "Cut off");
   await hasStatus(page, "Interrupted");
 

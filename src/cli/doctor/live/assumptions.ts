@@ -13,7 +13,7 @@ import { createReview, listThreads, resolveThread } from "../../../github/review
 import { createRedactor } from "../../../github/safe-text.ts";
 import { commentSchema, fullName, userSchema } from "../../../github/schemas.ts";
 import { createTransport, parseAnswer, withRetries } from "../../../github/transport.ts";
-import { type Finding, note, ok } from "../finding.ts";
+import { type Finding, note, ok } from "../../../server/health/finding.ts";
 import type { Scratch } from "./scratch.ts";
 
 /** Something that Kody's code takes to be true of GitHub, and that GitHub's docs do not promise. */

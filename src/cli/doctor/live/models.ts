@@ -2,7 +2,7 @@ import type { Settings } from "../../../config/settings.ts";
 import { dollars, duration, tokens } from "../../../figures.ts";
 import type { TrialResult } from "../../../models/index.ts";
 import { createProber } from "../../../models/prober.ts";
-import { type Finding, fail, failureOf, ok } from "../finding.ts";
+import { type Finding, fail, failureOf, ok } from "../../../server/health/finding.ts";
 
 function findingOf(result: TrialResult): Finding {
   if (!result.ok) return fail(result.problem, result.fix);

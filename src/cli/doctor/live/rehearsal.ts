@@ -18,6 +18,7 @@ import { commentSchema, pullSchema, userSchema } from "../../../github/schemas.t
 import { parseAnswer } from "../../../github/transport.ts";
 import { receive } from "../../../handlers/receive.ts";
 import { remove } from "../../../sandbox/folders.ts";
+import { note, ok } from "../../../server/health/finding.ts";
 import type { Services } from "../../../services/services.ts";
 import { startPrivateRedis } from "../../../store/private-redis.ts";
 import { demoEnvironment } from "../../demo/stage.ts";
@@ -25,7 +26,6 @@ import type { OnStop } from "../../parts.ts";
 import { makeDataFolder } from "../../roles.ts";
 import { wire } from "../../wiring.ts";
 import { prepareWorker } from "../../worker.ts";
-import { note, ok } from "../finding.ts";
 import { type Assumption, confirm } from "./assumptions.ts";
 import { FILE, type Scratch } from "./scratch.ts";
 

@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { access, chmod, constants, mkdtemp, statfs } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
@@ -6,16 +5,12 @@ import { pino } from "pino";
 import semver from "semver";
 import { allMounts } from "../../config/server-config.ts";
 import type { BaseSettings } from "../../config/settings.ts";
-import { within } from "../../deadline.ts";
 import { KodyError } from "../../errors.ts";
 import { remove } from "../../sandbox/folders.ts";
 import { createSandboxHost } from "../../sandbox/index.ts";
-import { checkDurability, DURABILITY_FIX } from "../../store/durability.ts";
-import { connectRedis, reasonOf } from "../../store/redis.ts";
 import { type Finding, fail, failureOf, note, ok } from "./finding.ts";
 
 const OLDEST = { node: "20.19.0", git: "2.38.0", redis: "6.2.0" };
-const REDIS_DEADLINE_MS = 5000;
 const LEAST_FREE_GB = 1;
 
 const silent = pino({ level: "silent" });
@@ -102,36 +97,14 @@ export async function checkSandbox(settings: BaseSettings): Promise<Finding> {
   }
 }
 
-export async function checkRedis(settings: BaseSettings): Promise<Finding[]> {
-  if (settings.redisUrl) return checkSharedRedis(settings.redisUrl);
-  const printed = (await versionOf("redis-server", settings)) ?? (await versionOf("valkey-server", settings));
-  if (printed) return [checkVersion("Redis", printed, OLDEST.redis), ok("REDIS_URL is not set, so Kody runs its own")];
-  return [
-    fail(
-      "REDIS_URL is not set, and neither redis-server nor valkey-server is on PATH.",
-      "Run script/bootstrap, install Redis, or set REDIS_URL.",
-    ),
-  ];
-}
+export const checkRedisVersion = (printed: string) => checkVersion("Redis", printed, OLDEST.redis);
 
-async function checkSharedRedis(url: string): Promise<Finding[]> {
-  const fix = "Check the host, port and password in REDIS_URL, and that Redis is running.";
-  const redis = connectRedis(url, silent);
-  try {
-    const info = await within(
-      REDIS_DEADLINE_MS,
-      once(redis, "ready").then(() => redis.info("server")),
-    );
-    if (info === "late") return [fail(`REDIS_URL does not answer within ${REDIS_DEADLINE_MS / 1000} s.`, fix)];
-    const { faults, unknown } = await checkDurability(redis);
-    const version = checkVersion("Redis", info.match(/^redis_version:(\S+)/m)?.[1] ?? "", OLDEST.redis);
-    if (faults.length > 0) return [version, fail(`REDIS_URL can lose commands: ${faults.join("; ")}.`, DURABILITY_FIX)];
-    if (unknown.length > 0)
-      return [version, note(`REDIS_URL does not show its ${unknown.join(", ")}.`, DURABILITY_FIX)];
-    return [version, ok("syncs every write and evicts nothing")];
-  } catch (error) {
-    return [fail(`REDIS_URL cannot be reached: ${reasonOf(error)}`, fix)];
-  } finally {
-    redis.disconnect();
-  }
+/** For a Kody that runs its own Redis. */
+export async function checkRedisProgram(settings: BaseSettings): Promise<Finding> {
+  const printed = (await versionOf("redis-server", settings)) ?? (await versionOf("valkey-server", settings));
+  if (printed) return checkRedisVersion(printed);
+  return fail(
+    "REDIS_URL is not set, and neither redis-server nor valkey-server is on PATH.",
+    "Run script/bootstrap, install Redis, or set REDIS_URL.",
+  );
 }

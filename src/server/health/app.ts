@@ -1,12 +1,17 @@
 import { createAppAuth } from "@octokit/auth-app";
 import { z } from "zod";
 import { type BaseSettings, readAppCredentials } from "../../config/settings.ts";
+import { toFailure } from "../../errors.ts";
 import { count } from "../../figures.ts";
 import { statusOf } from "../../github/failure.ts";
+import { servedOwners } from "../../github/installations.ts";
 import { createTransport, linkParameter, parseAnswer, type Query } from "../../github/transport.ts";
-import { appNameSchema, installationUrl, NOWHERE, readAppFile } from "../../server/setup/manifest.ts";
-import { WEBHOOK_PATH } from "../../server/webhooks.ts";
-import { type Finding, fail, failureOf, note, ok } from "./finding.ts";
+import type { Services } from "../../services/services.ts";
+import { exchangeCode } from "../auth/github-user.ts";
+import { appNameSchema, installationUrl, NOWHERE, readAppFile } from "../setup/manifest.ts";
+import { WEBHOOK_PATH } from "../webhooks.ts";
+import { type Check, type Finding, fail, failureOf, note, ok } from "./finding.ts";
+import type { Installation } from "./types.ts";
 
 const DELIVERIES_READ = 20;
 
@@ -26,8 +31,32 @@ const deliverySchema = z.object({ status: z.string(), status_code: z.number() })
 type App = z.infer<typeof appSchema>;
 type Get = <T>(path: string, schema: z.ZodType<T>, query?: Query) => Promise<{ value: T; link: string | undefined }>;
 
-/** The credentials, then what GitHub says of the App. Each finding comes with the name of what it is about. */
-export async function* checkApp(settings: BaseSettings): AsyncGenerator<[string, Finding]> {
+/** The credentials, then what GitHub says of the App. */
+export async function checkApp(settings: BaseSettings): Promise<Check[]> {
+  const checks: Check[] = [];
+  for await (const [name, finding] of findAboutApp(settings)) checks.push({ name, ...finding });
+  return checks;
+}
+
+export async function findInstallation({ github, settings }: Services): Promise<Installation> {
+  if ((await servedOwners(github)).length > 0) return { installUrl: undefined };
+  const { slug, owner } = await github.identity();
+  return { installUrl: installationUrl(settings.serverUrl, { slug, owner: { login: owner } }) };
+}
+
+/** GitHub looks at the client's credentials before the code, so a code that it never gave tests them. */
+async function checkSignIn(serverUrl: string, client_id: string, client_secret: string): Promise<Finding> {
+  const answer = await exchangeCode(serverUrl, { client_id, client_secret, code: "kody-doctor" }).catch(toFailure);
+  if (answer instanceof Error) return note(`The client secret could not be tested. ${answer.message}`);
+  if (!("error" in answer) || answer.error !== "incorrect_client_credentials")
+    return ok("GitHub takes the client secret");
+  return fail(
+    "GitHub refuses the client id or its secret, so nobody can sign in with GitHub.",
+    "Generate a client secret in the App's settings, set GITHUB_CLIENT_ID and GITHUB_CLIENT_SECRET, and restart Kody.",
+  );
+}
+
+async function* findAboutApp(settings: BaseSettings): AsyncGenerator<[string, Finding]> {
   if (!settings.isSetUp) {
     const fix = "Run `kody serve` and open the link that it prints, or set APP_ID, PRIVATE_KEY and WEBHOOK_SECRET.";
     return yield ["App", fail("Kody is not set up yet.", fix)];
@@ -46,7 +75,7 @@ export async function* checkApp(settings: BaseSettings): AsyncGenerator<[string,
     if (!clientId || !clientSecret) {
       const fix = "To let your team sign in with GitHub, set GITHUB_CLIENT_ID and GITHUB_CLIENT_SECRET.";
       yield ["App", note("Only the admin token signs in to the dashboard.", fix)];
-    }
+    } else yield ["Sign-in", await checkSignIn(settings.serverUrl, clientId, clientSecret)];
     const { default_permissions: wanted, default_events } = await readAppFile();
     const where = "in the App's settings on GitHub, under Permissions & events";
     const lacking = missingPermissions(app.permissions, wanted);

@@ -1,11 +1,19 @@
+import { z } from "zod";
 import { toFailure } from "../../errors.ts";
 
-export interface Finding {
+export const checkSchema = z.object({
+  /** What it is about. */
+  name: z.string(),
   /** Only `fail` changes the exit code. */
-  level: "ok" | "note" | "fail";
-  text: string;
-  fix?: string;
-}
+  level: z.enum(["ok", "note", "fail"]),
+  text: z.string(),
+  fix: z.string().optional(),
+});
+
+export type Check = z.infer<typeof checkSchema>;
+export type Finding = Omit<Check, "name">;
+
+export const named = (name: string, ...findings: Finding[]): Check[] => findings.map((it) => ({ name, ...it }));
 
 export const ok = (text: string): Finding => ({ level: "ok", text });
 export const note = (text: string, fix?: string): Finding => ({ level: "note", text, fix });
