@@ -1,13 +1,19 @@
 import { type Actor, mayEditWorkflows } from "./auth.ts";
 import { checkResults } from "./checks.ts";
-import { contains, mergeBase } from "./git/history.ts";
+import { commitsBetween, contains, mergeBase } from "./git/history.ts";
 import { mergedTree } from "./git/merge.ts";
 import { branchTip } from "./git/storage.ts";
 import { workflowsChanged } from "./git/workflows.ts";
 import { hasRole, type Pull, type Review } from "./model.ts";
 import type { Call } from "./route.ts";
+import { brokenByCommits, rulesFor } from "./rulesets.ts";
 
 export const baseTip = ({ issue, base }: Pull) => branchTip(issue.repo, base.ref) ?? base.sha;
+
+/** The branch whose rules count: in a stack, the one at its bottom. */
+export const trunkOf = (pull: Pull) => (pull.stack?.[0] ?? pull).base.ref;
+
+export const queueFor = (pull: Pull) => pull.issue.repo.protections.get(trunkOf(pull))?.queue;
 
 /** Each reviewer's latest review that approves or requests changes. */
 export function verdicts(pull: Pull): Review[] {
@@ -29,9 +35,19 @@ export function reviewDecision(pull: Pull): "APPROVED" | "CHANGES_REQUESTED" | "
 /** What the base branch's protection holds against a merge, in GitHub's words. */
 export function blocker(pull: Pull): { state: "blocked" | "behind"; message: string } | undefined {
   const { repo } = pull.issue;
-  const rules = repo.protections.get(pull.base.ref);
+  // Even a squash needs every commit of the pull request signed.
+  const signatures = rulesFor(repo, trunkOf(pull), false).filter(({ type }) => type === "required_signatures");
+  const unsigned =
+    signatures[0] && brokenByCommits(signatures, commitsBetween(repo.objects, [baseTip(pull)], pull.head.sha));
+  if (unsigned) return { state: "blocked", message: unsigned };
+  const rules = repo.protections.get(trunkOf(pull));
   if (!rules) return undefined;
-  if (rules.strict && rules.requiredChecks.length > 0 && !contains(repo.objects, pull.head.sha, baseTip(pull))) {
+  if (
+    rules.strict &&
+    !rules.queue &&
+    rules.requiredChecks.length > 0 &&
+    !contains(repo.objects, pull.head.sha, baseTip(pull))
+  ) {
     return { state: "behind", message: `Required status check "${rules.requiredChecks[0]}" is expected.` };
   }
   const results = checkResults(repo, pull.head.sha);

@@ -54,6 +54,8 @@ export interface Ruleset {
   isBypassedByApp: boolean;
 }
 
+export type MergeMethod = "merge" | "squash" | "rebase";
+
 export interface Protection {
   requiredChecks: string[];
   /** Whether a branch must be up to date with its base to merge. */
@@ -64,6 +66,8 @@ export interface Protection {
   allowForcePushes: boolean;
   /** Set for a ruleset. Classic protection is not listed by `rules/branches`. */
   rulesetId?: number;
+  /** A merge queue, front first. */
+  queue?: { method: MergeMethod; pulls: Pull[] } | undefined;
 }
 
 export interface Repo {
@@ -86,6 +90,8 @@ export interface Repo {
   associations: Map<Account, string>;
   protections: Map<string, Protection>;
   rulesets: Ruleset[];
+  /** What its merge queues are busy with. */
+  queueWork?: Promise<void>;
   /** Issues and pull requests, which share their numbers. */
   issues: Issue[];
   labels: Label[];
@@ -151,6 +157,10 @@ export interface Pull {
   mergeAskedFor?: string;
   /** The head before the latest push. */
   formerHead?: string;
+  /** While it is in a merge queue. The one at the front has a commit that the queue tests. */
+  queued?: { group?: { ref: string; sha: string } } | undefined;
+  /** How it last left the queue. */
+  removal?: { reason: string; by: Account; commit: string | undefined };
   /** Bottom first. */
   stack?: Pull[];
   reviewers: Set<Account>;

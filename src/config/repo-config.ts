@@ -169,6 +169,14 @@ const host = z
     'is not a host; write "name", "*.name" or "name:port", with no https:// and no path',
   );
 
+// The issue's number follows, and is how Kody knows its branch again, so the last part holds no digit.
+const branchPrefix = text
+  .max(100)
+  .regex(
+    /^(\w[\w-]*(\.[\w-]+)*(?<!\.lock)\/)*([A-Za-z][A-Za-z_-]*[_-])?$/,
+    'is not a prefix; write a folder such as "kody/", or letters and a hyphen such as "bot-"',
+  );
+
 function section<Shape extends z.ZodRawShape>(description: string, shape: Shape) {
   const object = z.object(shape);
   // Every key of a section is optional, which its generic type cannot show.
@@ -284,6 +292,7 @@ export const repoConfigSchema = z
       defaultBranch: blankAsAbsent(text).describe(
         "The base for branches, pull requests and releases. Absent: the repository's default branch.",
       ),
+      branchPrefix: blankAsAbsent(branchPrefix).describe("Goes before the names of new branches, such as `kody/`."),
       signOff: z.boolean().default(false).describe("Ends each commit with the App's `Signed-off-by` line."),
     }),
     github: section("Accepted, though Kody takes the repository's identity from GitHub.", {

@@ -2,7 +2,9 @@ import type { RepoRef } from "../github/schemas.ts";
 import { currentStepId } from "../profile/original/steps.ts";
 import { reportLater } from "../runner/follow-up.ts";
 import { runIdFor } from "../runner/start.ts";
+import { writeDue } from "../services/events.ts";
 import { runLink, type Services } from "../services/services.ts";
+import { queuedBy } from "../steps/ci/merge-when-ready.ts";
 import type { MailOf } from "../store/mail.ts";
 import {
   endStatuses,
@@ -38,6 +40,9 @@ export async function cancelRuns(services: Services, runs: RunRecord[], actor: A
     await store.runs.deliver(run.id, { mail, accept: [...liveStatuses], wake: false });
     if (await store.runs.endIdle(run.id, stoppedShort(run, cancelled(reason), runLink(services, run.id))))
       ended.push(run);
+    // A merge queue would go on without the run.
+    const queued = await queuedBy(services, run.id);
+    if (queued) await scheduler.accept(writeDue(`${actor.id} ${run.id}`, run.request, queued, { type: "dequeue" }));
   }
   for (const run of ended) {
     const isShown = run.startedAt || (await store.runs.latest(taskOf(run.request)))?.id === run.id;

@@ -1,9 +1,12 @@
 import { z } from "zod";
 import { grantsFor } from "../config/server-config.ts";
+import { getPull } from "../github/pulls.ts";
 import { fullName, issueSchema } from "../github/schemas.ts";
 import { type EventOf, writeDue } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { queuedBy } from "../steps/ci/merge-when-ready.ts";
 import { retention } from "../store/keys.ts";
+import type { RunRecord } from "../store/run-record.ts";
 import { forgetRepository } from "../thread/memory.ts";
 import { syncThread } from "../thread/sync.ts";
 import { taskNumberOf } from "../thread/tasks.ts";
@@ -29,7 +32,14 @@ export async function cancelOnClose(services: WorkerServices, event: EventOf<"cl
   if ((await api.get(`issues/${subject.number}`, issueSchema)).state === "open") return;
   const reason = `\`${sender.login}\` closed the ${subject.type === "pr" ? "pull request" : "issue"}.`;
   await dropDelayed(services, event, task.number);
-  const isSpared = await Promise.all(live.map((run) => endsByItself(services, run)));
+  // A queue's merge is not Kody's by its sender, and yet a run's own.
+  const isMergedByQueue = async (run: RunRecord) => {
+    const queued = await queuedBy(services, run.id);
+    return queued !== undefined && (await getPull(api, queued)).merged_at !== null;
+  };
+  const isSpared = await Promise.all(
+    live.map(async (run) => (await isMergedByQueue(run)) || endsByItself(services, run)),
+  );
   await cancelRuns(
     services,
     live.filter((_, index) => !isSpared[index]),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { toFailure } from "../errors.ts";
+import { dequeue } from "../github/merge-queue.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import type { Comment } from "../github/schemas.ts";
 import type { Catalog } from "../profile/catalog.ts";
@@ -81,6 +82,8 @@ export async function carryOut(services: WorkerServices, { repo, number, write }
       return addReaction(api, number, write);
     case "report":
       return reportOrThrow(services, { id: write.run, epoch: write.epoch });
+    case "dequeue":
+      return dequeue(api, number);
     case "check":
       return checkPull(services, write.update);
   }

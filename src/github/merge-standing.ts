@@ -9,6 +9,8 @@ import { withRetries } from "./transport.ts";
 export type MergeResult =
   /** `commit` is what the base branch got. */
   | { status: "merged"; commit: string }
+  /** In the base's merge queue, which may yet drop it. */
+  | { status: "queued" }
   | { status: "head-moved"; head: string }
   /**
    * `reason` is a sentence. With `byRule` it is the base branch's protection, which CI or people may yet satisfy, and
@@ -20,8 +22,8 @@ export type MergeResult =
 const standingQuery = `query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
-      state isDraft baseRefName headRefOid headRef { target { oid } }
-      mergeStateStatus reviewDecision isMergeQueueEnabled mergeCommit { oid }
+      id state isDraft baseRefName headRefOid headRef { target { oid } }
+      mergeStateStatus reviewDecision isMergeQueueEnabled isInMergeQueue mergeCommit { oid }
     }
   }
 }`;
@@ -29,6 +31,7 @@ const standingQuery = `query($owner: String!, $name: String!, $number: Int!) {
 const commitSchema = z.object({ oid: z.string() }).nullable();
 
 const standingSchema = z.object({
+  id: z.string(),
   state: z.string(),
   isDraft: z.boolean(),
   baseRefName: z.string(),
@@ -37,10 +40,14 @@ const standingSchema = z.object({
   mergeStateStatus: z.string(),
   reviewDecision: z.string().nullable(),
   isMergeQueueEnabled: z.boolean(),
+  isInMergeQueue: z.boolean(),
   mergeCommit: commitSchema,
 });
 
-export function blocked(reason: string, lacks?: "review" | "rule" | "unknown"): MergeResult {
+export function blocked(
+  reason: string,
+  lacks?: "review" | "rule" | "unknown",
+): Extract<MergeResult, { status: "blocked" }> {
   return {
     status: "blocked",
     reason,
@@ -52,7 +59,7 @@ export function blocked(reason: string, lacks?: "review" | "rule" | "unknown"): 
 
 export const notYet = (message: string) => new KodyError("github", message, { retryable: true });
 
-async function readStanding(api: RepoApi, number: number) {
+export async function readStanding(api: RepoApi, number: number) {
   const { owner, name } = api.repo;
   const answerSchema = z.object({ repository: z.object({ pullRequest: standingSchema }) });
   return (await api.graphql(standingQuery, { owner, name, number }, answerSchema)).repository.pullRequest;
@@ -67,11 +74,23 @@ export async function mergeCommitOf(api: RepoApi, number: number): Promise<strin
  * when the App happens to be on a rule's bypass list.
  */
 export function mergeStanding(api: RepoApi, number: number, sha: string): Promise<MergeResult | undefined> {
-  return withRetries(() => askStanding(api, number, sha));
+  return askStanding(api, number, sha).then(({ result }) => result);
 }
 
-async function askStanding(api: RepoApi, number: number, sha: string): Promise<MergeResult | undefined> {
-  const pull = await readStanding(api, number);
+/** As `mergeStanding`, with what GitHub said. */
+export function askStanding(api: RepoApi, number: number, sha: string) {
+  return withRetries(async () => {
+    const pull = await readStanding(api, number);
+    return { pull, result: await judge(api, number, sha, pull) };
+  });
+}
+
+async function judge(
+  api: RepoApi,
+  number: number,
+  sha: string,
+  pull: z.infer<typeof standingSchema>,
+): Promise<MergeResult | undefined> {
   // A pull request follows its branch in the background.
   const head = (pull.state === "OPEN" && pull.headRef?.target?.oid) || pull.headRefOid;
   if (head !== sha) return { status: "head-moved", head };
@@ -79,7 +98,7 @@ async function askStanding(api: RepoApi, number: number, sha: string): Promise<M
   if (pull.state === "MERGED" && pull.mergeCommit) return { status: "merged", commit: pull.mergeCommit.oid };
   if (pull.state === "CLOSED") return blocked("The pull request is closed.");
   if (pull.isDraft) return blocked("The pull request is a draft.");
-  if (pull.isMergeQueueEnabled) return blocked("The base branch has a merge queue, which Kody does not join.");
+  if (pull.isInMergeQueue) return { status: "queued" };
 
   switch (pull.mergeStateStatus) {
     case "CLEAN":
@@ -91,6 +110,8 @@ async function askStanding(api: RepoApi, number: number, sha: string): Promise<M
     case "DIRTY":
       return blocked("It conflicts with its base; `@kody resolve` settles that.");
     case "BEHIND":
+      // A queue tests it on top of the base.
+      if (pull.isMergeQueueEnabled) return undefined;
       return blocked("The base branch requires it to be up to date; `@kody sync` does that.");
   }
   if (pull.reviewDecision === "CHANGES_REQUESTED") return blocked("A reviewer has requested changes.", "review");
@@ -100,7 +121,7 @@ async function askStanding(api: RepoApi, number: number, sha: string): Promise<M
   )
     return blocked("It needs an approving review.", "review");
   if (!(await api.may("workflows=write")) && (await editsWorkflows(api, number))) {
-    if (await api.may("workflows=write", { renew: true })) return askStanding(api, number, sha);
+    if (await api.may("workflows=write", { renew: true })) return mergeStanding(api, number, sha);
     return blocked(
       `It edits a workflow, so it takes a person or the Workflows permission to merge it. ${WORKFLOWS_HINT}`,
       "rule",

@@ -14,7 +14,7 @@ export async function withCurrentHead<P extends Pull>(api: RepoApi, pull: P): Pr
   return { ...pull, head: { ...pull.head, sha: (await branchTip(api, pull.head.ref)) ?? pull.head.sha } };
 }
 
-async function findOpenPull(api: RepoApi, head: string, base?: string): Promise<Pull | undefined> {
+export async function findOpenPull(api: RepoApi, head: string, base?: string): Promise<Pull | undefined> {
   const query = { head: `${api.repo.owner}:${head}`, state: "open", ...(base && { base }) };
   return (await api.get("pulls", z.array(pullSchema), query))[0];
 }

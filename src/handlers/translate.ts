@@ -124,6 +124,11 @@ const translators: Partial<Record<EmitterWebhookEventName, Translator>> = {
     { ...shared, kind: "closed", subject: toSubject(pull, true) },
   ]),
 
+  // The queue's verdict on a head, whatever it is, is news for whoever waits for that commit's CI.
+  "pull_request.dequeued": inRepository(payloads.pullPayload, ({ pull_request: pull }, shared) => [
+    { ...shared, kind: "ci", sha: pull.head.sha, failed: false },
+  ]),
+
   "pull_request_review.submitted": inRepository(payloads.reviewPayload, ({ pull_request: pull, review }, shared) => {
     const about = { ...shared, subject: toSubject(pull, true), association: review.author_association };
     return [

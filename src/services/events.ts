@@ -60,6 +60,7 @@ const writeSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("comment"), key: z.string(), inlineThread: z.number().optional(), text: z.string() }),
   z.object({ type: z.literal("reaction"), to: sourceSchema, content: z.enum(["eyes", "confused", "+1"]) }),
   z.object({ type: z.literal("report"), run: z.string(), epoch: z.number() }),
+  z.object({ type: z.literal("dequeue") }),
   z.object({ type: z.literal("check"), update: pullUpdatedSchema }),
 ]);
 

@@ -171,9 +171,12 @@ export function shownWork(task: TaskRecord): string {
   return JSON.stringify([task.pushed, Object.values(task.state.artifacts).map((artifact) => artifact.createdAt)]);
 }
 
-/** Whether Kody named this branch after the task's issue. A release's branch, for one, is not such a branch. */
+/**
+ * Whether Kody named this branch after the task's issue, under any `git.branchPrefix`, which may have changed since.
+ * A release's branch, for one, is not such a branch.
+ */
 export function isBranchOfTask(branch: string, task: number): boolean {
-  return branch.match(/^\d+(?=-|$)/)?.[0] === String(task);
+  return branch.match(/(?:^|\/)(?!.*kody-setup-\d+$)(?:[A-Za-z_-]*[_-])?(\d+)(?:-[^/]*)?$/)?.[1] === String(task);
 }
 
 /** A run that nobody asked for can find that it has nothing to do. The task then stays as the run before left it. */

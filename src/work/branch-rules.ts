@@ -28,15 +28,15 @@ const asksForSignOff = (rule: Rule) =>
  * Fails, before a model is paid, if GitHub will refuse whatever is pushed, or will never merge it. Gives the rules that
  * the agent's commit message must keep. The default target is the checkout's branch.
  */
-export async function checkBranchRules(work: Work, durable: Durable, target = targetOf(work)): Promise<Rule[]> {
-  if (!target) return [];
-  const rules = await durable.once(KEY, rulesSchema, () => readAndJudge(work, target));
+export async function checkBranchRules(work: Work, durable: Durable, findTarget = checkedOut(work)): Promise<Rule[]> {
+  if (!findTarget) return [];
+  const rules = await durable.once(KEY, rulesSchema, async () => readAndJudge(work, await findTarget()));
   return rules.filter((rule) => isForMessages(rule) && !asksForSignOff(rule));
 }
 
-function targetOf({ checkout: { state } }: Work): Target | undefined {
+function checkedOut({ checkout: { state } }: Work): (() => Promise<Target>) | undefined {
   if (state?.remote === undefined) return undefined;
-  return { branch: state.branch, isNew: state.remote === null, base: state.base?.name };
+  return async () => ({ branch: state.branch, isNew: state.remote === null, base: state.base?.name });
 }
 
 async function readAndJudge(work: Work, { branch, isNew, base }: Target): Promise<Rule[]> {

@@ -79,6 +79,7 @@ const signOff = { type: "commit_message_pattern", parameters: { operator: "conta
 
 test.each([
   ["implement", signatures, /cannot get GitHub to sign.*web commit signing/s],
+  ["feature", signatures, /cannot get GitHub to sign/],
   ["implement", [signOff], /Signed-off-by.*`git.signOff`/s],
 ])("`%s` pays no model for work that the base's rules %j would never take", async (command, rules, refusal) => {
   const thread = await world.issue({ turns: [fixBug, done] });

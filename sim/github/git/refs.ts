@@ -36,6 +36,11 @@ export function objectionTo(repo: Repo, actor: Actor, ref: string, sha: string):
   if (sha === noSha && ref === `refs/heads/${repo.defaultBranch}`) {
     return { reason: `refusing to delete the current branch: ${ref}` };
   }
+  if (pullsOf(repo).some(({ queued, head }) => queued && head.repo === repo && ref === `refs/heads/${head.ref}`))
+    return {
+      reason: "protected branch hook declined",
+      detail: "Branches that are queued for merging cannot be updated.",
+    };
   const violated = violatedRule(repo, actor, ref, sha);
   if (violated) return violation(ref, violated);
   return brokenRule(repo, userOf(actor), ref, sha) ?? overWorkflow(repo, actor, ref, sha);
@@ -73,6 +78,7 @@ function brokenRule(repo: Repo, by: Account | undefined, ref: string, sha: strin
   if (!rules.allowForcePushes && !contains(repo.objects, sha, before))
     return objection("Cannot force-push to this branch");
   if (!rules.enforceAdmins && hasRole(repo, by, "admin")) return undefined;
+  if (rules.queue) return objection("Changes must be made through the merge queue");
   if (rules.approvals !== undefined) return objection("Changes must be made through a pull request.");
   const missing = rules.requiredChecks.find((name) => checkResults(repo, sha).get(name) !== "passed");
   return missing ? objection(`Required status check "${missing}" is expected.`) : undefined;

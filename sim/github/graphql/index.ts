@@ -2,6 +2,7 @@ import { buildSchema, type GraphQLError, graphql } from "graphql";
 import { z } from "zod";
 import { authorize } from "../auth.ts";
 import { emitChange } from "../events.ts";
+import { advanceQueues, dequeue, enqueue } from "../merge-queue.ts";
 import { type Entity, nodeId, type Repo } from "../model.ts";
 import { found, limitLength, Refusal } from "../reply.ts";
 import { commentAlone } from "../reviewing.ts";
@@ -50,12 +51,16 @@ function rootValue(call: Call) {
     authorize(actor, repo, "pull_requests:write", "write");
     authorize(actor, repo, "contents:write", "write");
   };
+  const writablePull = (id: string) => {
+    const { entity } = lookUp(call, id);
+    const pull = found(entity.kind === "PullRequest" && entity, unknownNode(id));
+    requireBothWrites(pull.issue.repo);
+    return pull;
+  };
   const setDraft =
     (draft: boolean) =>
     async ({ input }: Input<"pullRequestId">) => {
-      const { entity } = lookUp(call, input.pullRequestId);
-      const pull = found(entity.kind === "PullRequest" && entity, unknownNode(input.pullRequestId));
-      requireBothWrites(pull.issue.repo);
+      const pull = writablePull(input.pullRequestId);
       if (pull.issue.closed) throw new Refusal(422, "The pull request is closed.");
       if (pull.draft !== draft) {
         pull.draft = draft;
@@ -84,6 +89,18 @@ function rootValue(call: Call) {
     },
     markPullRequestReadyForReview: setDraft(false),
     convertPullRequestToDraft: setDraft(true),
+    async enqueuePullRequest({ input }: Input<"pullRequestId" | "expectedHeadOid">) {
+      const pull = writablePull(input.pullRequestId);
+      await enqueue(hub, pull, sender(call), input.expectedHeadOid);
+      await advanceQueues(hub, pull.issue.repo);
+      return input;
+    },
+    async dequeuePullRequest({ input }: Input<"id">) {
+      const pull = writablePull(input.id);
+      await dequeue(hub, pull, sender(call), "MANUAL");
+      await advanceQueues(hub, pull.issue.repo);
+      return input;
+    },
     resolveReviewThread: setResolved(true),
     unresolveReviewThread: setResolved(false),
     addPullRequestReviewThreadReply({ input }: Input<"pullRequestReviewThreadId" | "body">) {

@@ -1,6 +1,6 @@
 import { authorize, userOf } from "../auth.ts";
 import { branchTip } from "../git/storage.ts";
-import { askMergeState, closedBy, reviewDecision, shownHead, verdicts } from "../merging.ts";
+import { askMergeState, closedBy, queueFor, reviewDecision, shownHead, verdicts } from "../merging.ts";
 import {
   type Account,
   type Comment,
@@ -120,6 +120,11 @@ export function commentNode(call: Call, comment: Comment) {
   return { ...postFields(call, comment, comment.kind), url: () => commentView(call.hub, comment).html_url };
 }
 
+function removalNode({ reason, by, commit }: NonNullable<Pull["removal"]>) {
+  const beforeCommit = commit && { oid: commit };
+  return { __typename: "RemovedFromMergeQueueEvent", reason, actor: actorNode(by), beforeCommit };
+}
+
 export function pullNode(call: Call, pull: Pull) {
   const { issue, head, base, merged } = pull;
   const viewer = userOf(call.actor);
@@ -139,7 +144,12 @@ export function pullNode(call: Call, pull: Pull) {
     ...(merged && { state: "MERGED", mergedAt: merged.at, mergeCommit: { oid: merged.sha } }),
     ...{ isDraft: pull.draft, merged: merged !== undefined, isCrossRepository: head.repo !== issue.repo },
     ...{ headRefName: head.ref, headRefOid: () => shownHead(call, pull), baseRefName: base.ref, baseRefOid: base.sha },
-    ...{ isInMergeQueue: false, isMergeQueueEnabled: false, reviewDecision: isUntold ? null : decision },
+    ...{ isInMergeQueue: pull.queued !== undefined, isMergeQueueEnabled: queueFor(pull) !== undefined },
+    reviewDecision: isUntold ? null : decision,
+    timelineItems: (args: Paging & { itemTypes?: string[] }) =>
+      args.itemTypes?.includes("REMOVED_FROM_MERGE_QUEUE_EVENT")
+        ? connection(pull.removal ? [pull.removal] : [], removalNode, args)
+        : issueNode(call, issue).timelineItems(args),
     headRef: () => (tip ? { target: { __typename: "Commit", oid: tip } } : null),
     mergeStateStatus: async () => (await mergeState()).toUpperCase(),
     mergeable: async () => {

@@ -15,12 +15,12 @@ const thread = `${post}
   number: Int!, title: String!, closed: Boolean!, closedAt: DateTime, repository: Repository!
   comments(${paging}): IssueCommentConnection!, labels(${paging}): LabelConnection`;
 
-/** Of a timeline there is only the latest change of title. */
+/** Of a timeline there is only the latest change of title and the latest removal from a merge queue. */
 const timeline = (type: string) =>
   `timelineItems(${paging}, itemTypes: [${type}TimelineItemsItemType!]): ${type}TimelineItemsConnection!`;
-const timelineTypes = (type: string) => `
-  enum ${type}TimelineItemsItemType { RENAMED_TITLE_EVENT }
-  union ${type}TimelineItems = RenamedTitleEvent
+const timelineTypes = (type: string, [item, event] = ["", ""]) => `
+  enum ${type}TimelineItemsItemType { RENAMED_TITLE_EVENT ${item} }
+  union ${type}TimelineItems = RenamedTitleEvent ${event}
   ${connection(`${type}TimelineItems`)}`;
 
 const placed = "path: String!, line: Int, originalLine: Int, startLine: Int, originalStartLine: Int";
@@ -63,9 +63,11 @@ export const typeDefinitions = `
   type Commit implements GitObject { oid: GitObjectID! }
   type Ref { target: GitObject }
   type Label { name: String! }
+  type RemovedFromMergeQueueEvent { reason: String, actor: Actor, beforeCommit: Commit }
+  type MergeQueueEntry { position: Int! }
   type RenamedTitleEvent { createdAt: DateTime! }
   ${timelineTypes("Issue")}
-  ${timelineTypes("PullRequest")}
+  ${timelineTypes("PullRequest", ["REMOVED_FROM_MERGE_QUEUE_EVENT", "| RemovedFromMergeQueueEvent"])}
   type Reaction { id: ID!, content: ReactionContent! }
 
   type Repository {
@@ -107,6 +109,8 @@ export const typeDefinitions = `
   type Mutation
   ${mutation("markPullRequestReadyForReview", "pullRequestId: ID!", "pullRequest: PullRequest")}
   ${mutation("convertPullRequestToDraft", "pullRequestId: ID!", "pullRequest: PullRequest")}
+  ${mutation("enqueuePullRequest", "pullRequestId: ID!, expectedHeadOid: GitObjectID", "mergeQueueEntry: MergeQueueEntry")}
+  ${mutation("dequeuePullRequest", "id: ID!", "mergeQueueEntry: MergeQueueEntry")}
   ${mutation("resolveReviewThread", "threadId: ID!", "thread: PullRequestReviewThread")}
   ${mutation("unresolveReviewThread", "threadId: ID!", "thread: PullRequestReviewThread")}
   ${mutation("addPullRequestReviewThreadReply", "pullRequestReviewThreadId: ID!, body: String!", "comment: PullRequestReviewComment")}

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { ensureSuite, latestRuns, latestStatuses, suiteState, suitesOn } from "../checks.ts";
 import { emit } from "../events.ts";
 import { branches } from "../git/storage.ts";
+import { advanceQueues } from "../merge-queue.ts";
 import { type App, type CheckRun, type CheckSuite, fullName } from "../model.ts";
 import { created, found, Refusal, Reply } from "../reply.ts";
 import { counted, input, paged, param, query, type RepoCall, repoRoute, sender } from "../route.ts";
@@ -61,7 +62,7 @@ function suiteFor(call: RepoCall, app: App): CheckSuite {
   return ensureSuite(hub, repo, app, sha, app === hub.actions ? input(call, triggerSchema) : undefined);
 }
 
-function updateRun(call: RepoCall, run: CheckRun, given: z.infer<typeof runSchema>, isNew: boolean) {
+async function updateRun(call: RepoCall, run: CheckRun, given: z.infer<typeof runSchema>, isNew: boolean) {
   const { hub, repo } = call;
   const { annotations = [], ...output } = given.output ?? {};
   run.name = given.name ?? run.name;
@@ -83,6 +84,7 @@ function updateRun(call: RepoCall, run: CheckRun, given: z.infer<typeof runSchem
   if (given.conclusion) announce("completed");
   if (given.conclusion && suiteState(run.suite).status === "completed")
     emit(hub, repo, by, "check_suite", { action: "completed", check_suite });
+  await advanceQueues(hub, repo);
   return view;
 }
 
@@ -118,7 +120,7 @@ const fullSuiteView = (call: RepoCall, suite: CheckSuite) => ({
 });
 
 export const checkRoutes = [
-  repoRoute("POST /statuses/{sha}", "statuses:write", "write", (call) => {
+  repoRoute("POST /statuses/{sha}", "statuses:write", "write", async (call) => {
     const { hub, repo } = call;
     const sha = commitNamed(call, param(call, "sha"));
     const { target_url: targetUrl, ...given } = input(call, statusSchema);
@@ -136,6 +138,7 @@ export const checkRoutes = [
           protected: repo.protections.has(name),
         })),
     });
+    await advanceQueues(hub, repo);
     return created(view);
   }),
   repoRoute("GET /commits/{ref}/statuses", "statuses:read", "read", (call) => {
@@ -168,7 +171,7 @@ export const checkRoutes = [
     );
   }),
 
-  repoRoute("POST /check-runs", "checks:write", "write", (call) => {
+  repoRoute("POST /check-runs", "checks:write", "write", async (call) => {
     const { name } = input(call, z.object({ name: z.string() }));
     const given = input(call, runSchema);
     const run: CheckRun = {
@@ -183,7 +186,7 @@ export const checkRoutes = [
       ...{ detailsUrl: undefined, output: {}, annotations: [], log: "", startedAt: call.hub.now(), completedAt: null },
     };
     run.suite.runs.push(run);
-    return created(updateRun(call, run, given, true));
+    return created(await updateRun(call, run, given, true));
   }),
   repoRoute("PATCH /check-runs/{check_run_id}", "checks:write", "write", (call) => {
     if (runOf(call).suite.app !== appOf(call))

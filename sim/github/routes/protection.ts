@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { branchTip } from "../git/storage.ts";
-import { fullName, type Protection } from "../model.ts";
+import { fullName, type MergeMethod, type Protection } from "../model.ts";
 import { created, found, noContent, Refusal } from "../reply.ts";
 import { input, paged, param, type RepoCall, repoRoute } from "../route.ts";
 import { rulesetsFor } from "../rulesets.ts";
@@ -17,11 +17,12 @@ const classicSchema = z.object({
 });
 
 const mergeRuleSchema = z.object({
-  type: z.enum(["pull_request", "required_status_checks", "non_fast_forward", "deletion"]),
+  type: z.enum(["pull_request", "required_status_checks", "non_fast_forward", "deletion", "merge_queue"]),
   parameters: z
     .object({
       required_approving_review_count: z.int().default(0),
       required_status_checks: named,
+      merge_method: z.enum(["MERGE", "SQUASH", "REBASE"]).default("MERGE"),
       strict_required_status_checks_policy: z.boolean().default(false),
     })
     .prefault({}),
@@ -63,6 +64,7 @@ function createRuleset(call: RepoCall) {
 
   const forMerges = rules.flatMap((rule) => mergeRuleSchema.safeParse(rule).data ?? []);
   const rule = (type: string) => forMerges.find((candidate) => candidate.type === type)?.parameters;
+  const method = rule("merge_queue")?.merge_method;
   for (const ref of forMerges.length > 0 ? conditions.ref_name.include : []) {
     if (/\*|~ALL/.test(ref)) throw new Refusal(422, "The simulator takes rules for merges only on named branches.");
     repo.protections.set(ref === "~DEFAULT_BRANCH" ? repo.defaultBranch : ref.slice("refs/heads/".length), {
@@ -72,6 +74,7 @@ function createRuleset(call: RepoCall) {
       enforceAdmins: true,
       allowForcePushes: !rule("non_fast_forward"),
       rulesetId: id,
+      queue: method && { method: method.toLowerCase() as MergeMethod, pulls: [] },
     });
   }
   repo.rulesets.push({
@@ -100,7 +103,7 @@ function classicView(call: RepoCall) {
   };
 }
 
-function ruleViews({ requiredChecks, strict, approvals, allowForcePushes }: Protection) {
+function ruleViews({ requiredChecks, strict, approvals, allowForcePushes, queue }: Protection) {
   const checks = {
     required_status_checks: requiredChecks.map((context) => ({ context })),
     strict_required_status_checks_policy: strict,
@@ -112,6 +115,7 @@ function ruleViews({ requiredChecks, strict, approvals, allowForcePushes }: Prot
   };
   return [
     { type: "deletion" },
+    ...(queue ? [{ type: "merge_queue" }] : []),
     ...(allowForcePushes ? [] : [{ type: "non_fast_forward" }]),
     ...(approvals === undefined ? [] : [{ type: "pull_request", parameters: reviews }]),
     ...(requiredChecks.length === 0 ? [] : [{ type: "required_status_checks", parameters: checks }]),

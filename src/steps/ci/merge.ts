@@ -1,15 +1,18 @@
 import { z } from "zod";
-import { type MergeResult, mergeStanding } from "../../github/merge-standing.ts";
+import { mergeStanding } from "../../github/merge-standing.ts";
 import { getPull, withCurrentHead } from "../../github/pulls.ts";
 import type { Pull } from "../../github/schemas.ts";
+import { stackOf } from "../../github/stacks.ts";
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { withNothingToDo } from "../../thread/tasks.ts";
 import { ciWords, describeCi } from "../../thread/wording/ci.ts";
+import { mergeWords } from "../../thread/wording/merging.ts";
 import { expectOpenTask } from "../../work/branch.ts";
 import { defineStep, type StepContext } from "../step.ts";
 import { isLastingBranch, pullNumber, seenBy } from "../target-pull.ts";
-import { mergeWhenReady } from "./merge-when-ready.ts";
+import { hasQueued, type MergeEnd, mergeWhenReady } from "./merge-when-ready.ts";
+import { objectionInStack } from "./stack.ts";
 import { awaitCi } from "./wait-for-ci.ts";
 
 export const mergePullRequest = defineStep({
@@ -24,48 +27,78 @@ export const mergePullRequest = defineStep({
   },
 });
 
+const seenSchema = z.object({ sha: z.string(), base: z.string() });
+
 async function merge(run: StepContext, pull: Pull): Promise<End> {
   const { github, args } = run;
   const { number } = pull;
   // Once CI has passed, a merge that is found done is this run's own, cut off before it could say so.
-  const cleared = run.durable.recall("cleared", z.string());
+  const cleared = clearance(run, pull);
   if (pull.state !== "open" && !(cleared && pull.merged_at)) return skipped(run, pull);
 
-  const { sha, base } = await run.durable.once("seen", z.object({ sha: z.string(), base: z.string() }), () => ({
+  const { sha, base } = await run.durable.once("seen", seenSchema, () => ({
     sha: pull.head.sha,
     base: pull.base.ref,
   }));
   const vouchedFor = (await seenBy(run, number))?.head;
   const wanted = String(args.head ?? vouchedFor ?? "").toLowerCase();
   if (!sha.startsWith(wanted)) throw refused(pull, { status: "head-moved", head: sha });
-  if (pull.base.ref !== base) throw blocked(pull, ciWords.baseChanged(pull.base.ref));
+  // GitHub gives a stack's pull requests its base as it merges them.
+  if (pull.base.ref !== base && pull.base.ref !== cleared?.base)
+    throw blocked(pull, ciWords.baseChanged(pull.base.ref));
 
-  // No wait would mend a draft or a conflict.
-  const early = await mergeStanding(github, number, sha);
-  if (early?.status === "head-moved" || (early?.status === "blocked" && !early.byRule)) throw refused(pull, early);
-
-  let checked = cleared;
-  if (early?.status !== "merged") {
-    const ci = await awaitCi(run, { key: "merge", sha, baseBranch: base });
-    if (ci.verdict === "failed") throw blocked(pull, `${describeCi(ci, sha)} ${ciWords.tryRepair}`);
-    if (ci.verdict === "timeout") throw blocked(pull, describeCi(ci, sha));
-    checked = await run.durable.once("cleared", z.string(), () => describeCi(ci, sha));
-  }
-
-  if (early?.status !== "merged") await expectOpenTask(run.work.attempt);
+  const { checked, along, base: target } = cleared && hasQueued(run, sha) ? cleared : await clear(run, pull, sha);
   // After a squash, the next pull request between two lasting branches would repeat this one's commits, and conflict.
   const keepsHistory = pull.head.repo?.id === github.repo.id && isLastingBranch(run, pull.head.ref);
-  const result = await mergeWhenReady(run, { number, sha, prefer: [keepsHistory ? "merge" : "squash"] });
+  const result = await mergeWhenReady(run, { number, sha, prefer: [keepsHistory ? "merge" : "squash"], along });
   if (result.status !== "merged") throw refused(pull, result);
-  const headline = ciWords.merged(number, base, result.commit);
+  const headline = `${ciWords.merged(number, target, result.commit)}${mergeWords.tookAlong(along)}`;
   const payload = { prUrl: pull.html_url, head: sha, commit: result.commit };
   return {
     status: "succeeded",
     type: "MERGE_COMPLETED",
     payload,
     headline,
-    comment: `✅ ${headline} ${checked ?? ""}`,
+    comment: `✅ ${headline} ${checked}`.trim(),
   };
+}
+
+/** What was found fit to merge: `checked` says how, and `along` are the pull requests below it in a stack for `base`. */
+interface Clearance {
+  checked: string;
+  base: string;
+  along: number[];
+}
+
+const stackedSchema = z.object({ base: z.string(), along: z.array(z.number()) });
+
+function clearance({ durable }: StepContext, { base }: Pull): Clearance | undefined {
+  const checked = durable.recall("cleared", z.string());
+  const seen = durable.recall("seen", seenSchema);
+  const alone = { base: seen?.base ?? base.ref, along: [] };
+  return checked === undefined ? undefined : { checked, ...(durable.recall("stack", stackedSchema) ?? alone) };
+}
+
+/** Waits for CI on the pull request and on any below it in a stack. Throws if they must not be merged. */
+async function clear(run: StepContext, pull: Pull, sha: string): Promise<Clearance> {
+  const { github, durable } = run;
+  const [early, stack] = await Promise.all([mergeStanding(github, pull.number, sha), stackOf(github, pull.number)]);
+  // No wait would mend a draft or a conflict.
+  if (early?.status === "head-moved" || (early?.status === "blocked" && !early.byRule)) throw refused(pull, early);
+  const found = { base: stack?.base ?? pull.base.ref, along: stack?.below.map(({ number }) => number) ?? [] };
+
+  let checked = "";
+  if (early?.status !== "merged" && early?.status !== "queued") {
+    const objection = stack && (await objectionInStack(run, stack, sha));
+    if (objection) throw blocked(pull, objection);
+    const ci = await awaitCi(run, { key: "merge", sha, baseBranch: found.base });
+    if (ci.verdict === "failed") throw blocked(pull, `${describeCi(ci, sha)} ${ciWords.tryRepair}`);
+    if (ci.verdict === "timeout") throw blocked(pull, describeCi(ci, sha));
+    await expectOpenTask(run.work.attempt);
+    checked = describeCi(ci, sha);
+  }
+  const kept = stack ? await durable.once("stack", stackedSchema, () => found) : found;
+  return { ...kept, checked: await durable.once("cleared", z.string(), () => checked) };
 }
 
 function skipped({ request }: StepContext, { number, merged_at, html_url }: Pull): End {
@@ -82,7 +115,7 @@ function skipped({ request }: StepContext, { number, merged_at, html_url }: Pull
   return end;
 }
 
-function refused(pull: Pull, result: Exclude<MergeResult, { status: "merged" }>): StepFailure {
+function refused(pull: Pull, result: Exclude<MergeEnd, { status: "merged" }>): StepFailure {
   if (result.status === "blocked") return blocked(pull, result.reason);
   return blocked(pull, ciWords.otherHead(result.head));
 }

@@ -12,6 +12,7 @@ import { flowWords } from "../../thread/wording/flows.ts";
 import { collapsed, sections } from "../../thread/wording/markdown.ts";
 import { taskStateFact } from "../agent/context.ts";
 import { actionType, completed, defineStep, type StepContext } from "../step.ts";
+import { foreseePush } from "./foresee.ts";
 import { argsFor, recordFlow } from "./hand-off.ts";
 
 const MOST_STEPS = 50;
@@ -40,6 +41,7 @@ export const children = defineStep({
   gives: { outcome: outcomeFact },
   async run(context, { variables }) {
     const run = { ...context, variables };
+    await foreseePush(run);
     const visits: Visit[] = [];
     const ending = async (failure?: Failure) => {
       await showChecklist(run, visits, undefined);

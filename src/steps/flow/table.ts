@@ -7,6 +7,7 @@ import { defineFact, outcomeFact, StepFailure } from "../../runner/step.ts";
 import { flowWords } from "../../thread/wording/flows.ts";
 import { taskStateFact } from "../agent/context.ts";
 import { actionType, completed, defineStep, failed } from "../step.ts";
+import { foreseePush } from "./foresee.ts";
 import { isTable, queueNext, resultToRoute } from "./hand-off.ts";
 
 /**
@@ -41,6 +42,7 @@ const startFlow = defineStep({
   gives,
   async run(run, { transition }, { entry, target }) {
     if (transition || resultToRoute(run)) return undefined;
+    await foreseePush(run);
     return { transition: entry, outcome: await queueNext(run, entry, target) };
   },
 });

@@ -49,9 +49,8 @@ async function chooseBranch(run: StepContext, fresh: string) {
 /** The branch for an issue's work, and its base. A person may have given its pull request another one. */
 export async function startingPoint(run: StepContext, { number, title }: Subject) {
   const { base } = run.request;
-  const fresh = base
-    ? `${branchName(number, title)}-${base.replace(/[^\w-]+/g, "-").slice(0, 50)}`
-    : branchName(number, title);
+  const plain = `${run.config.git.branchPrefix ?? ""}${branchName(number, title)}`;
+  const fresh = base ? `${plain}-${base.replace(/[^\w-]+/g, "-").slice(0, 50)}` : plain;
   const [usual, own] = await Promise.all([baseBranch(run), chooseBranch(run, fresh)]);
   const name = own.pull?.base.ref ?? usual.name;
   return { ...own, base: name === usual.name ? usual : await baseBranch(run, name) };

@@ -6,7 +6,7 @@ import { describeCi } from "../../thread/wording/ci.ts";
 import { shortSha } from "../../thread/wording/markdown.ts";
 import { releaseWords } from "../../thread/wording/release.ts";
 import { commitTree, deliver } from "../../work/deliver.ts";
-import { mergeWhenReady } from "../ci/merge-when-ready.ts";
+import { hasQueued, mergeWhenReady } from "../ci/merge-when-ready.ts";
 import { awaitCi, type CiVerdict } from "../ci/wait-for-ci.ts";
 import type { StepContext } from "../step.ts";
 import { addToNotes, extendSection } from "./changelog.ts";
@@ -81,6 +81,8 @@ async function tryToMerge(run: StepContext, release: Release, pull: ReleasePull)
   if (pull.state === "closed") {
     throw releaseWords.closed(number);
   }
+  // The queue takes the base in itself, and GitHub refuses a push to a branch that is in it.
+  if (hasQueued(run, head.sha)) return merge(run, pull);
   await expectVersion(run, head.sha, release.version);
   // A review can start CI again, days after the first wait's deadline.
   const timeoutMs = run.durable.recall(verdictKey(head.sha), z.string()) ? WAIT_FOR_PERSON_MS : undefined;
@@ -93,6 +95,11 @@ async function tryToMerge(run: StepContext, release: Release, pull: ReleasePull)
     ci.verdict === "passed" ? describeCi(ci, head.sha) : releaseWords.noCi(head.sha),
   );
   await awaitConsent(run, pull);
+  return merge(run, pull);
+}
+
+async function merge(run: StepContext, pull: ReleasePull): Promise<string | undefined> {
+  const { number, head } = pull;
   const result = await mergeWhenReady(run, { number, sha: head.sha, prefer: ["merge", "squash", "rebase"] });
   if (result.status === "merged") return result.commit;
   if (result.status === "head-moved") return undefined;

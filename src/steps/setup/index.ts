@@ -117,8 +117,9 @@ const openSetupPr = defineStep({
     if (proven.config === existing)
       return { outcome: completed(run, setupWords.worksAlready, { comment: setupWords.unchanged(proven) }) };
 
+    const name = `${run.config.git.branchPrefix ?? ""}${BRANCH}`;
     const branch = await durable.once("branch", z.string(), async () =>
-      (await branchTip(github, BRANCH)) ? freeBranchName(github, BRANCH) : BRANCH,
+      (await branchTip(github, name)) ? freeBranchName(github, name) : name,
     );
     const tree = await (await work.store()).writeFiles(catalog.commit, { [repoConfigFile]: proven.config });
     const commit = await commitTree(work, durable, { tree, parents: [catalog.commit], message: TITLE });

@@ -49,7 +49,8 @@ export async function nextRound(run: StepContext, pr: TargetPull, earlier: Round
 
   const standing = await mergeStanding(github, pr.number, head.sha);
   if (!standing) return { ready: describeCi(ci, head.sha) };
-  if (standing.status !== "blocked") return { waitsFor: watchWords.waitsForGitHub, isSoon: true };
+  if (standing.status !== "blocked")
+    return { waitsFor: watchWords.waitsForGitHub, isSoon: standing.status !== "queued" };
   return isBehind ? catchUp : { waitsFor: watchWords.waitsForPerson(standing.reason), isSoon: standing.mayPass };
 }
 
