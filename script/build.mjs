@@ -29,13 +29,14 @@ const results = await Promise.all([
   ...(forTests ? [forTests.buildQuickStart(forNode)] : []),
   // One file with its libraries inside: it is all of Kody that a sandbox sees.
   build({ ...forNode, entryPoints: ["src/sandbox/guest/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
-  // Its library is native code, which the sandbox that decodes an image is shown where npm put it.
+  // These run in a sandbox too. Two of their libraries cannot be bundled, so each is brought there as npm installed it.
   build({
     ...forNode,
-    entryPoints: ["src/sandbox/guest/scale-image.ts"],
-    outfile: "dist/scale-image.cjs",
+    entryPoints: ["scale-image", "browser", "page-text"].map((name) => `src/sandbox/guest/${name}.ts`),
+    outdir: "dist",
+    outExtension: { ".js": ".cjs" },
     format: "cjs",
-    external: ["sharp"],
+    external: ["sharp", "playwright-core"],
   }),
   build({
     entryPoints: ["web/main.tsx", "web/main.css", "web/style.css", "web/icon.svg"],

@@ -30,12 +30,8 @@ export function imageLinks(text: string): string[] {
   return [...all].sort((a, b) => Number(uuid.test(b)) - Number(uuid.test(a)));
 }
 
-/**
- * Finds the post that has each link, in these issues and pull requests with their comments and reviews. An attachment's
- * own address refuses an App, but the post's HTML has a signed one.
- */
-export async function findAttachments(github: RepoApi, numbers: number[], links: string[]) {
-  const api = github.withHtml();
+/** These issues and pull requests, with all their comments and reviews. */
+export async function postsOf(api: RepoApi, numbers: number[]) {
   const threads = numbers.map(async (number) => {
     const issue = await api.find(`issues/${number}`, issueSchema.extend(postSchema.shape));
     if (!issue) return [];
@@ -43,7 +39,12 @@ export async function findAttachments(github: RepoApi, numbers: number[], links:
     const lists = [`issues/${number}/comments`, ...ofPull].map((path) => api.list(path, z.array(postSchema)));
     return [issue, ...(await Promise.all(lists)).flat()];
   });
-  const posts = (await Promise.all(threads)).flat();
+  return (await Promise.all(threads)).flat();
+}
+
+/** Finds the post that has each link. An attachment's own address refuses an App, but the post's HTML has a signed one. */
+export async function findAttachments(github: RepoApi, numbers: number[], links: string[]) {
+  const posts = await postsOf(github.withHtml(), numbers);
   const found = new Map<string, Attachment>();
   for (const link of links) {
     const quoting = posts.filter(({ body }) => body.includes(link));

@@ -132,6 +132,12 @@ export class RepoApi {
     return this.retrying(() => this.write({ method, path, body }));
   }
 
+  /** Stores a file as a git blob. Its base64 is no text, and masking what looks like a secret would only damage it. */
+  async sendBlob(bytes: Buffer): Promise<unknown> {
+    const body = { content: bytes.toString("base64"), encoding: "base64" };
+    return this.retrying(() => this.write({ method: "POST", path: "git/blobs", body }, (text) => text));
+  }
+
   /**
    * Changes what people may be editing too. GitHub has no conditional edit, so each try reads it anew, and sends only
    * the fields that differ.
@@ -200,8 +206,8 @@ export class RepoApi {
     }
   }
 
-  private async write(call: Call): Promise<unknown> {
-    const { pacer, beforeWrite, redact } = this.connection;
+  private async write(call: Call, redact = this.connection.redact): Promise<unknown> {
+    const { pacer, beforeWrite } = this.connection;
     const { installationId } = this.repo;
     const [waitMs] = await Promise.all([pacer.take(installationId), beforeWrite?.()]);
     if (waitMs > 0) {

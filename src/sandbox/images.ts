@@ -1,11 +1,11 @@
 import { createRequire } from "node:module";
 import { z } from "zod";
 import { packagePath } from "../paths.ts";
+import { runAlone } from "./alone.ts";
 import { IMAGE_LIMITS } from "./image-limits.ts";
 import type { SandboxHost } from "./types.ts";
 
 const TIMEOUT_MS = 30_000;
-const INSIDE = "/run/kody/scaler";
 
 const side = z.int().min(1).max(IMAGE_LIMITS.side);
 const sizeSchema = z.object({ type: z.enum(["image/png", "image/jpeg"]), width: side, height: side });
@@ -22,38 +22,19 @@ export function looksLikeImage(bytes: Buffer): boolean {
   );
 }
 
-/**
- * Makes a PNG or JPEG that every provider takes. Image decoders have a long record of memory faults, so each image is
- * decoded in a sandbox of its own, with no network and none of a repository's files.
- */
+/** Makes a PNG or JPEG that every provider takes. Image decoders have a long record of memory faults, so it runs alone. */
 export async function scaleImage(host: SandboxHost, bytes: Buffer, signal: AbortSignal): Promise<ScaledImage> {
-  if (bytes.length > IMAGE_LIMITS.bytes) throw tooLarge();
-  const library = createRequire(packagePath("package.json")).resolve("sharp");
-  // From the outermost such folder, the library finds its own parts however they were installed.
-  const [, libraries = "", below = ""] = /^(.*?\/node_modules)(.*)\/sharp\//.exec(library) ?? [];
-  const sandbox = await host.open({
-    mounts: [
-      { mode: "read", source: libraries, target: `${INSIDE}/node_modules` },
-      { mode: "read", source: packagePath("dist/scale-image.cjs"), target: `${INSIDE}/scale-image.cjs` },
-    ],
+  if (bytes.length > IMAGE_LIMITS.bytes) throw new UnusableImage(`is larger than ${IMAGE_LIMITS.bytes / 2 ** 20} MB`);
+  const { exitCode, timedOut, stdout, stderr } = await runAlone(host, {
+    script: "scale-image.cjs",
+    library: createRequire(packagePath("package.json")).resolve("sharp"),
+    stdin: bytes,
+    timeoutMs: TIMEOUT_MS,
+    maxBytes: 2 * IMAGE_LIMITS.scaledBytes,
+    signal,
   });
-  try {
-    const { exitCode, timedOut, stdout, stderr } = await sandbox.capture('"$node" "$script"', {
-      env: { node: process.execPath, script: `${INSIDE}/scale-image.cjs`, NODE_PATH: `${INSIDE}/node_modules${below}` },
-      stdin: bytes,
-      timeoutMs: TIMEOUT_MS,
-      maxBytes: 2 * IMAGE_LIMITS.scaledBytes,
-      signal,
-    });
-    if (exitCode !== 0) throw timedOut ? new UnusableImage("takes too long to decode") : explain(stderr);
-    return { ...sizeSchema.parse(JSON.parse(stderr.trim().split("\n").at(-1) ?? "")), bytes: stdout };
-  } finally {
-    await sandbox.close();
-  }
-}
-
-export function tooLarge(): UnusableImage {
-  return new UnusableImage(`is larger than ${IMAGE_LIMITS.bytes / 2 ** 20} MB`);
+  if (exitCode !== 0) throw timedOut ? new UnusableImage("takes too long to decode") : explain(stderr);
+  return { ...sizeSchema.parse(JSON.parse(stderr.trim().split("\n").at(-1) ?? "")), bytes: stdout };
 }
 
 /** The decoder's own words may quote the file, so they are not passed on. */

@@ -43,7 +43,7 @@ export function say(
     await notes.set(id, {});
     const options = { matches: (body: string) => body.includes(marker), lookFirst: known !== undefined };
     const postAt = (where: CommentTarget, text = post.text) =>
-      ensureComment(api, where, { ...post, text, trailer: marker }, options);
+      ensureComment(api, where, { ...post, text, trailer: sections(post.trailer, marker) }, options);
     const comment = await postAt(place)
       .catch((error) => {
         // The inline thread was deleted.

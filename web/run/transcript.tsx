@@ -5,16 +5,17 @@ import type { RunView, TranscriptEntry } from "../../src/server/api-types.ts";
 import type { StepProgress } from "../../src/store/run-record.ts";
 import { Fold } from "../parts/fold.tsx";
 import { Empty } from "../parts/notes.tsx";
+import { Images } from "./images.tsx";
 import { useFollowing } from "./use-following.ts";
 
 /** A longer message to the agent is folded. */
 const SHORT_MESSAGE = 400;
 /** The argument that says most about a call, by preference. */
-const telling = ["command", "pattern", "path", "question", "summary"];
+const telling = ["command", "pattern", "path", "url", "question", "summary"];
 
 export function Transcript({ entries, view: { run, messages } }: { entries: TranscriptEntry[]; view: RunView }) {
   const { steps } = run.progress;
-  const rows = useMemo(() => toRows(entries, steps), [entries, steps.length]);
+  const rows = useMemo(() => toRows(run.id, entries, steps), [entries, steps.length]);
   const heard = new Set(entries.map((entry) => entry.type === "told" && entry.key));
   const unheard = messages.filter(({ id }) => !heard.has(id) && !run.progress.heard.includes(id));
   const following = useFollowing<HTMLDivElement>();
@@ -45,7 +46,7 @@ export function Transcript({ entries, view: { run, messages } }: { entries: Tran
   );
 }
 
-function toRows(entries: TranscriptEntry[], steps: StepProgress[]): ComponentChildren[] {
+function toRows(runId: string, entries: TranscriptEntry[], steps: StepProgress[]): ComponentChildren[] {
   const last = { model: "", scope: "" };
   const divider = (text: string) => <p class="divider muted">{text}</p>;
 
@@ -58,6 +59,7 @@ function toRows(entries: TranscriptEntry[], steps: StepProgress[]): ComponentChi
       case "restarted":
         return [note("New conversation", entry.reason, entry.text)];
       case "told":
+        if (entry.images) return [<p class="told">{entry.text}</p>, <Images runId={runId} images={entry.images} />];
         if (entry.key === "prompt") return [note("Prompt", "", entry.text)];
         if (entry.aside || entry.text.length > SHORT_MESSAGE)
           return [note("Told", entry.text.slice(0, 200), entry.text)];
@@ -70,7 +72,7 @@ function toRows(entries: TranscriptEntry[], steps: StepProgress[]): ComponentChi
         const next = entries[at + 1]?.type === "retried" ? entries[at + 2] : entries[at + 1];
         const results = next?.type === "ran" ? next.results : [];
         const calls = message.calls.map((call) => (
-          <Call key={call.id} call={call} result={results.find(({ id }) => id === call.id)} />
+          <Call key={call.id} runId={runId} call={call} result={results.find(({ id }) => id === call.id)} />
         ));
         return [change, message.text.trim() && <p class="said">{message.text.trim()}</p>, calls];
       }
@@ -95,7 +97,7 @@ function note(name: string, gist: string, text: string) {
   return <Fold summary={summary}>{() => <pre>{text}</pre>}</Fold>;
 }
 
-function Call({ call, result }: { call: ToolCall; result: ToolResult | undefined }) {
+function Call({ runId, call, result }: { runId: string; call: ToolCall; result: ToolResult | undefined }) {
   const given = Object.entries(call.arguments);
   const gist = [...telling.map((name) => call.arguments[name]), ...Object.values(call.arguments)].find(
     (value) => typeof value === "string",
@@ -116,6 +118,7 @@ function Call({ call, result }: { call: ToolCall; result: ToolResult | undefined
           ))}
           {call.broken && <Field name="unreadable arguments" text={call.broken} />}
           {result && <Field name={result.isError ? "error" : "output"} text={result.output} />}
+          <Images runId={runId} images={result?.images} />
         </>
       )}
     </Fold>

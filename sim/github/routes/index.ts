@@ -18,6 +18,7 @@ import { reactionRoutes } from "./reactions.ts";
 import { releaseRoutes } from "./releases.ts";
 import { repoRoutes } from "./repos.ts";
 import { reviewRoutes } from "./reviews.ts";
+import { searchRoute } from "./search.ts";
 
 export function allRoutes(): Route[] {
   return [
@@ -39,6 +40,7 @@ export function allRoutes(): Route[] {
     ...reviewRoutes,
     ...manifestRoutes(),
     ...oauthRoutes(),
+    searchRoute,
     graphqlRoute(),
     route("GET /_sim/requests", ({ hub }) => hub.requests),
   ];

@@ -46,6 +46,14 @@ export function runRoutes(server: FastifyInstance, services: Services, queues: Q
     return { ...view, log: entries, next };
   });
 
+  server.get("/api/runs/:id/images/:image", async (request, reply) => {
+    const { id } = await requestedRun(services, request);
+    const bytes = await runs.image(id, z.object({ image: z.string() }).parse(request.params).image);
+    if (!bytes) throw refusal(404, "This run has no such image.");
+    // Kody stores only PNG and JPEG, and a JPEG starts with this byte.
+    return reply.type(bytes[0] === 0xff ? "image/jpeg" : "image/png").send(bytes);
+  });
+
   // Control characters stay in a download, and so does an example key, or `git apply` would not take it.
   server.get("/api/runs/:id/patch", async (request, reply) => {
     const { id } = await requestedRun(services, request);
