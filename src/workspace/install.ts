@@ -16,6 +16,8 @@ export interface InstallPlan {
   cache: InstallCache | undefined;
   /** Whether the cached install holds for the tree. If not, it takes only the downloads, and installs for itself. */
   usesCache: boolean;
+  /** Whether the tree has every file that the cached install read, unchanged. */
+  hasSameReads: boolean;
   /** Whether a clone of the default branch becomes a fresh one of the tree by a checkout alone. */
   isLikeDefaultBranch: boolean;
   setup: string | undefined;
@@ -36,6 +38,7 @@ export async function planInstall(
     tree,
     cache,
     usesCache,
+    hasSameReads: !!cache?.read && isDerivedFrom(cache.read, entries),
     // A checkout leaves alone the files whose attributes are all that changed.
     isLikeDefaultBranch: usesCache && attributesOf(entries) === attributesOf(trusted),
     setup: hasSameKey ? project.setup : (await detectProject(store, options, tree)).setup,
@@ -69,14 +72,15 @@ export function copyFromCache({ cache, usesCache }: InstallPlan, { built }: { bu
  */
 export async function installAndBuild(
   clone: Clone,
-  { tree, cache, usesCache, setup }: InstallPlan,
+  { tree, cache, usesCache, hasSameReads, setup }: InstallPlan,
   { build, setupMayCopySources }: Project,
   run: (step: Gate) => Promise<GateResult>,
 ): Promise<GateResult[]> {
   const runBuild = async () => (build ? [await run({ name: "build", command: build })] : []);
   const stale = cache && usesCache && tree !== cache.tree && cache.readSources ? cache.built : undefined;
   // A set-up of the repository's own may have put what it made of the sources into the home folder, as `mvn install` does.
-  let needsInstall = !usesCache || (stale !== undefined && (setupMayCopySources || (!build && stale.length > 0)));
+  const hasStaleCopies = setupMayCopySources && !hasSameReads;
+  let needsInstall = !usesCache || (stale !== undefined && (hasStaleCopies || (!build && stale.length > 0)));
   if (!needsInstall) {
     const results = await runBuild();
     // The build stands in for the install, unless that made something that it does not.

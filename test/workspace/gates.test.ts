@@ -75,6 +75,16 @@ describe("gates", () => {
     }
   });
 
+  test("repeat set-up only for a change to what it read, also where it keeps that in the home folder", async () => {
+    const setup = "mkdir -p ~/.local/lib; cp -r src/a ~/.local/lib";
+    const shop = await createShop(files, { setup, quality: { testUnit: "! grep -r broken ~/.local/lib" } });
+    const { bash, gates } = await shop.work();
+    await bash("echo broken > elsewhere.js");
+    expect(await gates()).toEqual(["test passed"]);
+    await bash("echo broken > src/a/new.txt");
+    expect(await gates()).toEqual(["setup passed", "test failed"]);
+  });
+
   test("see sources that set-up installed anew, and say which tracked files the build rewrote", async () => {
     const shop = await createShop(files, {
       setup: "mkdir -p .venv; cp src/a/* .venv",

@@ -19,6 +19,7 @@ export const installSchema = z.object({
   built: z.array(z.string()),
   /** Whether set-up read files that the key does not cover. */
   readSources: z.boolean(),
+  read: sourcesSchema.optional(),
   sources: sourcesSchema,
   /** The tracked files that set-up changed, which no clone gets. */
   rewrote: z.array(z.string()),
@@ -96,7 +97,7 @@ export async function buildInstallCache(
     onReached: (name) => hosts.push(name),
   });
   const ofKind = (kind: string) => clone.outputs.filter((path) => kindOfOutput(path, entries) === kind);
-  let found: Pick<Install, "readSources" | "sources" | "rewrote" | "emptySubmodules">;
+  let found: Pick<Install, "readSources" | "read" | "sources" | "rewrote" | "emptySubmodules">;
   try {
     const sandbox = await clone.enter({ network, secrets });
     await clone.checkOut(position);

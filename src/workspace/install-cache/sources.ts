@@ -58,8 +58,14 @@ interface Install {
   dependencies: string[];
 }
 
-/** `readSources` says whether the install read files that its key does not cover. */
-export async function findSources(clone: Clone, install: Install): Promise<{ readSources: boolean; sources: Sources }> {
+/**
+ * `readSources` says whether the install read files that its key does not cover, and `read` which, where that is
+ * known. `sources` are those that its dependencies may have come from.
+ */
+export async function findSources(
+  clone: Clone,
+  install: Install,
+): Promise<{ readSources: boolean; read?: Sources; sources: Sources }> {
   const { entries, reads, inputs, dependencies } = install;
   const sealed = (found: Omit<Sources, "digest">) => ({ ...found, digest: digestOf(found, entries) });
   const none = { files: [], folders: [], globs: [] };
@@ -75,7 +81,6 @@ export async function findSources(clone: Clone, install: Install): Promise<{ rea
   const firstRead = [...files, ...below].reduce((first, path) => Math.min(first, reads.get(path) ?? first), Infinity);
   const derived = firstRead === Infinity ? [] : await writtenSince(clone, dependencies, firstRead);
   const readSources = files.length > 0 || below.length > 0;
-  if (derived.length === 0) return { readSources, sources: sealed(none) };
 
   const read = new Set(files);
   const globs = listed.flatMap((folder) => {
@@ -85,7 +90,15 @@ export async function findSources(clone: Clone, install: Install): Promise<{ rea
     return [...whole].map((extension): [string, string] => [folder, extension]);
   });
   const folders = derived.every((path) => pythonEnvironment.test(path)) ? [] : below;
-  return { readSources, sources: sealed({ files, folders, globs }) };
+  return {
+    readSources,
+    read: sealed({
+      files,
+      folders: dependencies.some((path) => pythonEnvironment.test(path)) ? folders : below,
+      globs,
+    }),
+    sources: sealed(derived.length === 0 ? none : { files, folders, globs }),
+  };
 }
 
 /** Whether an install would derive from this tree what the cached one did. */
