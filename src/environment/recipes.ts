@@ -4,8 +4,12 @@ import { type Files, joinPath } from "./files.ts";
 
 const MAX_LINES = 200;
 const MAX_DEPTH = 10;
+/** These files may be the agent's own, and are read on the host. */
+export const MAX_RECIPE_LENGTH = 100_000;
+const MAX_SUBSTITUTIONS = 1000;
+const MAX_TARGETS_OF_A_RULE = 50;
 
-/** Makefiles whose rules may come from elsewhere, or count only under a condition. */
+/** Makefiles whose rules may come from elsewhere, or whose lines do not run one by one. */
 const unreadable = /^(-?s?include |\$\((eval|call|foreach) |\.ONESHELL)/m;
 const variable = /\$(?:\((\w+)\)|\{(\w+)\})/g;
 
@@ -14,30 +18,35 @@ export async function makeCommands(files: Files, dir: string, words: string[]): 
   const file = ["GNUmakefile", "makefile", "Makefile"].map((name) => joinPath(dir, name)).find(files.has);
   if (!file || words.some((word) => /^-(?!(s|k|j\d*|-silent)$)/.test(word))) return undefined;
   const text = (await files.read(file)).replaceAll("\r\n", "\n").replace(/\\\n[ \t]*/g, " ");
-  if (unreadable.test(text)) return undefined;
+  if (text.length > MAX_RECIPE_LENGTH || unreadable.test(text)) return undefined;
 
   const assigned = [
     ...text.matchAll(/^(?:export )?([\w.]+)[ \t]*[:?]{0,2}=[ \t]*(.*)$/gm),
     ...words.flatMap((word) => [...word.matchAll(/^(\w+)=(.*)$/g)]),
   ];
   const values = new Map([["MAKE", "make"], ...assigned.map(([, name = "", value = ""]) => [name, value] as const)]);
+  let substitutions = 0;
   const fill = (line: string, depth = 0): string =>
-    depth > 3 || line.length > 2000
-      ? line
-      : line.replace(variable, (whole, a, b) =>
-          values.has(a ?? b) ? fill(values.get(a ?? b) ?? "", depth + 1) : whole,
-        );
+    line.replace(variable, (whole, inParentheses, inBraces) => {
+      const value = values.get(inParentheses ?? inBraces);
+      const isTooMuch = depth > MAX_DEPTH || (value ?? "").length > 1000 || ++substitutions > MAX_SUBSTITUTIONS;
+      return value === undefined || isTooMuch ? whole : fill(value, depth + 1);
+    });
 
   const rules = new Map<string, { needs: string[]; recipe: string[] }>();
   // A recipe goes on past comments and conditions. Both sides of a condition are taken to run.
   const rule = /^([^\s#:=][^#:=\n]*)::?(?![=:])([^#\n]*).*((?:\n(?:\t.*|#.*|(?:ifn?eq|ifn?def|else|endif)\b.*|$))*)/gm;
   for (const [, targets = "", rest = "", body = ""] of text.matchAll(rule)) {
     const [needs = "", ...inline] = rest.split(";");
-    const recipe = [inline.join(";"), ...body.split("\n").filter((line) => line.startsWith("\t"))];
-    for (const target of fill(targets).trim().split(/\s+/)) {
+    const recipe = [inline.join(";"), ...body.split("\n").filter((line) => line.startsWith("\t"))]
+      .map((line) => line.trim().replace(/^[@+]+ */, ""))
+      .filter(Boolean);
+    // With an `=`, the line sets a variable for its targets.
+    const prerequisites = needs.includes("=") ? [] : fill(needs).split(/[\s|]+/, MAX_LINES);
+    for (const target of fill(targets).trim().split(/\s+/, MAX_TARGETS_OF_A_RULE)) {
       const known = rules.get(target) ?? { needs: [], recipe: [] };
-      if (!needs.includes("=")) known.needs.push(...(fill(needs).match(/[^\s|]+/g) ?? []));
-      known.recipe.push(...recipe.map((line) => line.trim().replace(/^[@+]+ */, "")).filter(Boolean));
+      known.needs.push(...prerequisites);
+      known.recipe.push(...recipe.slice(0, MAX_LINES + 1));
       rules.set(target, known);
     }
   }
@@ -66,6 +75,7 @@ export async function toxCommands(files: Files, dir: string, words: string[]): P
   );
   const name = /(?:^| )-e ?([\w.-]+)(?: |$)/.exec(words.join(" "))?.[1];
   const text = [ini, ...tomls].find((each) => /^\[(testenv|(tool\.tox\.)?env_run_base)\]/m.test(each)) ?? "";
+  if (text.length > MAX_RECIPE_LENGTH) return undefined;
   const sections = text.replaceAll("\r\n", "\n").split(/^(?=\[[^[\n]+\][ \t]*$)/m);
   const setting = (key: string) => {
     const heads = [`[testenv:${name}]`, `env.${name}]`, "[testenv]", "env_run_base]"];
@@ -79,7 +89,8 @@ export async function toxCommands(files: Files, dir: string, words: string[]): P
   // In TOML, each command is a list of words.
   if (/^\s*\[/.test(commands)) {
     return all
-      .split(/\],?\s*(?:#.*\s*)*\[/)
+      .replace(/^[ \t]*#.*/gm, "")
+      .split(/\][,\s]*\[/)
       .map((list) => [...list.matchAll(/"([^"]*)"/g)].map(([, word]) => word).join(" "));
   }
   const factors = name?.split("-");

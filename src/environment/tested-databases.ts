@@ -5,6 +5,7 @@ import { type Findings, noFindings, variablesFrom } from "./findings.ts";
 import type { ServiceKind } from "./types.ts";
 
 const MAX_TESTS_READ = 60;
+const MAX_TEST_LENGTH = 200_000;
 
 interface Login {
   user: string;
@@ -88,7 +89,9 @@ export async function findTestedDatabases(files: Files, manifests: string[], off
 
   const paths = files.paths.filter(isTest).sort((a, b) => Number(connects(b)) - Number(connects(a)));
   const tests = await Promise.all(
-    paths.slice(0, MAX_TESTS_READ).map(async (file) => ({ file, text: await files.read(file) })),
+    paths
+      .slice(0, MAX_TESTS_READ)
+      .map(async (file) => ({ file, text: (await files.read(file)).slice(0, MAX_TEST_LENGTH) })),
   );
   const variables = new Set(
     tests.flatMap(({ text }) => [...text.matchAll(readsVariable)].map(([, name = ""]) => name)),

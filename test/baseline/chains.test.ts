@@ -2,6 +2,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
+import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { filesOf } from "../../src/environment/files.ts";
 import { chainOf, findStop } from "../../src/work/baseline/commands.ts";
@@ -47,6 +48,27 @@ test.each([
   ["npm run all", { failed: "", next: "the rest of pnpm -r test" }],
 ])("what a failing test keeps from running in %s", async (command, stop) => {
   expect(findStop(await chainOf(files, { name: "test", command }), report)).toEqual(stop);
+});
+
+test("any Makefile or tox config comes to a bounded list of commands, though it refers to itself", async () => {
+  const lines = [
+    `A = ${"$(A) ".repeat(150)}`,
+    "ci: ci $(A)",
+    "$(A): ci",
+    "\t$(A)",
+    "\t$(MAKE) ci",
+    "\ttox",
+    "\t\\",
+    "",
+  ];
+  lines.push("[testenv]", "commands = [", `  ["make"], ${"#".repeat(60)}`, "commands = make ci", "  a,!b: tox -e a");
+  await fc.assert(
+    fc.asyncProperty(fc.array(fc.constantFrom(...lines), { minLength: 6 }), async (some) => {
+      const both = filesOf(["Makefile", "tox.ini"], async () => some.join("\n"));
+      expect((await chainOf(both, { command: "make ci && tox" })).length).toBeLessThan(2000);
+    }),
+    { seed: 1, numRuns: 25 },
+  );
 });
 
 test("a gate goes past a command in its own text and in a Makefile, and past no other of a like name", async () => {

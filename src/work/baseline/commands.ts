@@ -2,18 +2,19 @@ import picomatch from "picomatch";
 import { plainCall, purposeOf } from "../../environment/ci/calls.ts";
 import { parseManifest } from "../../environment/conventions/node.ts";
 import { type Files, joinPath } from "../../environment/files.ts";
-import { makeCommands, toxCommands } from "../../environment/recipes.ts";
+import { MAX_RECIPE_LENGTH, makeCommands, toxCommands } from "../../environment/recipes.ts";
 import type { Gate } from "../../environment/types.ts";
 import { mayHaveWritten } from "./reports/index.ts";
 import type { Report } from "./reports/report.ts";
 
 const MAX_DEPTH = 5;
-const MAX_COMMANDS = 500;
+const MAX_COMMANDS = 200;
 const checksNothing = /^(#|(echo|cd|popd|else|fi|done|exit|rm|cat)\b)/;
 /** Programs that run a list of commands, and stop at the first that fails. */
 const runsCommands =
   /^(g?make|just|task|rake|tox|nox|turbo|nx|lerna|run-[sp]|npm-run-all|pnpm.* (-r|--recursive)|(ba)?sh|\S+\.sh|(\.\/)?scripts?\/\S+)( |$)/;
-const loop = /(^|[;\s])(for|while) .*\bdo\b|^\s*do\b|\bxargs\b/m;
+/** The last command of a loop is not the last to run, and after a `cd` the Makefile is another one. */
+const misleads = /(^|;)[ \t]*do\b|\bxargs\b|\bcd .{0,200}\b(make|tox)\b/m;
 
 const wordsOf = (command: string) => command.replace(/^(\w+=\S* +)+/, "").split(/\s+/);
 const callOf = (command: string) => plainCall(wordsOf(command));
@@ -22,8 +23,9 @@ const callOf = (command: string) => plainCall(wordsOf(command));
 type Reader = (command: string) => Promise<string[] | undefined>;
 
 async function unfold(script: string, read: Reader): Promise<string[]> {
+  let room = MAX_RECIPE_LENGTH;
   let count = 0;
-  async function expand(text: string, depth: number): Promise<string[]> {
+  async function expand(text: string, callers: string[]): Promise<string[]> {
     const lines = text
       .replaceAll("\\\n", " ")
       .split(/&&|\n/)
@@ -31,12 +33,16 @@ async function unfold(script: string, read: Reader): Promise<string[]> {
       .filter((line) => line && !checksNothing.test(line) && purposeOf(wordsOf(line)).role !== "report");
     const commands: string[] = [];
     for (const line of lines) {
-      const inner = depth < MAX_DEPTH && ++count < MAX_COMMANDS ? await read(line) : undefined;
-      commands.push(...(inner ? await expand(inner.join("\n"), depth + 1) : [line]));
+      const inner =
+        callers.length < MAX_DEPTH && !callers.includes(line) && ++count < MAX_COMMANDS ? await read(line) : undefined;
+      const body = inner?.join("\n");
+      room -= body?.length ?? 0;
+      if (body === undefined) commands.push(line);
+      else commands.push(...(room < 0 ? [line, `the rest of ${line}`] : await expand(body, [...callers, line])));
     }
     return commands;
   }
-  return expand(script, 0);
+  return expand(script, []);
 }
 
 async function packageScripts(files: Files, dir: string): Promise<Reader> {
@@ -78,8 +84,7 @@ export async function chainOf(files: Files, { command, dir = "" }: Gate): Promis
         : /^#!.*sh\b/.test(script)
           ? [script]
           : await readPackage(line);
-    // The last command of a loop is not the last to run, and after a `cd` the files are other ones.
-    return commands?.some((each) => loop.test(each) || /\bcd .*\b(make|tox)\b/.test(each)) ? undefined : commands;
+    return commands?.some((each) => misleads.test(each)) ? undefined : commands;
   });
 }
 
