@@ -29,9 +29,8 @@ export function SpendPage({ query }: { query: URLSearchParams }) {
       <div class="heading centred">
         <h1>Spend</h1>
         {data && (
-          <>
+          <div class="heading centred push">
             <select
-              class="push"
               aria-label="Month"
               value={data.month}
               onChange={(event) => navigate(withQuery({ month: event.currentTarget.value }))}
@@ -45,7 +44,7 @@ export function SpendPage({ query }: { query: URLSearchParams }) {
             <a class="button" href={`/api/spend.csv?${query}`} download>
               Export CSV
             </a>
-          </>
+          </div>
         )}
         {problem && query.size > 0 && (
           <a class="push" href="/spend">
@@ -116,9 +115,7 @@ function Caps({ caps }: { caps: Cap[] }) {
       <h3 class="muted">Monthly caps</h3>
       {(isWhole ? caps : caps.slice(0, CAPS_AT_FIRST)).map(({ scope, name, usd, cap, isNear }) => (
         <div key={`${scope} ${name}`} class={`rank ${usd >= cap ? "bad" : isNear ? "warn" : ""}`}>
-          <span class="clipped" title={name}>
-            {scope === "installation" ? "All repositories" : name}
-          </span>
+          <span>{scope === "installation" ? "All repositories" : name}</span>
           <span class="muted">
             {dollars(usd)} of {dollars(cap)}
           </span>

@@ -24,9 +24,7 @@ export function Ranking({ title, spenders, linkTo }: Props) {
       {spenders.length === 0 && <p class="muted">No model was used in these days.</p>}
       {shown.map(({ name, usd, tokens: used }, at) => (
         <div key={at} class="rank">
-          <span class="clipped" title={name}>
-            {!name ? <em class="muted">Not recorded</em> : linkTo ? <a href={linkTo(name)}>{name}</a> : name}
-          </span>
+          <span>{!name ? <em class="muted">Not recorded</em> : linkTo ? <a href={linkTo(name)}>{name}</a> : name}</span>
           <span class="muted">{used > 0 && `${tokens(used)} tokens`}</span>
           <span>{usd === undefined ? "no price" : dollars(usd)}</span>
           <span class="track">

@@ -7,9 +7,10 @@ import type { Fates, OpenPulls, Results } from "../api-types.ts";
 import { wholeNumber } from "./query.ts";
 import { median } from "./trends.ts";
 
-const MOST_OPEN_LISTED = 25;
+const MOST_OPEN_LISTED = 100;
 
 const querySchema = z.object({ days: wholeNumber(PULL_DAYS_KEPT).default(30) });
+const pageSchema = z.object({ page: wholeNumber().default(1), limit: wholeNumber(MOST_OPEN_LISTED).default(25) });
 
 /** What became of Kody's pull requests and review findings. */
 export function resultRoutes(server: FastifyInstance, { store }: Services): void {
@@ -22,7 +23,8 @@ export function resultRoutes(server: FastifyInstance, { store }: Services): void
   });
 
   // Kody asks whoever gave the command for a review. The operator is nobody on GitHub, and is shown everyone's.
-  server.get("/api/open-pulls", async ({ viewer }): Promise<OpenPulls> => {
+  server.get("/api/open-pulls", async ({ query, viewer }): Promise<OpenPulls> => {
+    const { page, limit } = pageSchema.parse(query);
     const [days, names] = await Promise.all([store.pulls.recent(PULL_DAYS_KEPT, viewer.repoIds), repoNames()]);
     const open: OpenPulls["pulls"] = [];
     for (const day of days) {
@@ -31,7 +33,8 @@ export function resultRoutes(server: FastifyInstance, { store }: Services): void
         open.push({ repo: names.get(repoId) ?? "", number, title: own.title, by: own.by, openedAt: own.openedAt });
       }
     }
-    return { total: open.length, pulls: open.sort((a, b) => b.openedAt - a.openedAt).slice(0, MOST_OPEN_LISTED) };
+    open.sort((a, b) => b.openedAt - a.openedAt);
+    return { total: open.length, pulls: open.slice((page - 1) * limit, page * limit) };
   });
 
   // The first reader would otherwise wait for every day's records.

@@ -108,7 +108,8 @@ export async function readAlerts(services: Services, viewer: Viewer, situation: 
   const { store } = services;
   const [pending, outage, lost] = await Promise.all([
     readPending(services, viewer),
-    store.records(outageKind).get("github"),
+    // Only a sweep finds that GitHub is back.
+    situation.workers.length > 0 && !situation.isIntakePaused && store.records(outageKind).get("github"),
     store.workers.lost(),
   ]);
   const { queued } = situation.groupsFor(viewer);

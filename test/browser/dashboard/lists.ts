@@ -76,6 +76,8 @@ test("what needs a person comes first, and has a list of its own with their pull
     await add({ repo, title: "Mine", waitsFor: "answer", by: repo.owner }),
   ];
   for (let count = 0; count < 11; count++) ids.push(await add({ repo, title: "Cooling", waitsFor: "cooldown" }));
+  const older = { repo, title: "Older", by: repo.owner, opensPull: true, at: Date.now() - 60_000 };
+  await Promise.all(Array.from({ length: 25 }, () => add(older)));
   await add({ repo, title: "My pull request", by: repo.owner, opensPull: true });
   await add({ repo, title: "Another's pull request", opensPull: true });
 
@@ -84,7 +86,9 @@ test("what needs a person comes first, and has a list of its own with their pull
   expect((await titles(page)).slice(0, 3)).toEqual(["Mine", "Someone else's", "Cooling"]);
   await follow(page, "Waiting 2");
   await sees(page, "My pull request");
-  expect(await titles(page)).toEqual(["Mine", "Someone else's", "My pull request"]);
+  expect(await titles(page)).toEqual(["Mine", "Someone else's", "My pull request", ...Array(24).fill("Older")]);
+  await follow(page, "Next");
+  await eventually(async () => expect(await titles(page)).toEqual(["Older"]));
   for (const id of ids) await store.runs.endIdle(id, { status: "superseded", type: "X", payload: {}, headline: "" });
 });
 

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { startKody } from "../../../sim/kody-process.ts";
+import { outageKind } from "../../../src/services/hold-ups.ts";
 import { kody } from "../../cli/support.ts";
 import { gate } from "../../server/support.ts";
 import { done, fixBug, held } from "../../support/project.ts";
@@ -53,8 +54,11 @@ test("a dead worker's run is not called running, and with no worker each command
   world.github.webhookUrl = world.kody.webhookUrl;
   await (await world.issue({ files: gate, title: "Nobody is there" })).comment("@kody gate");
 
+  await backstage.history.store.records(outageKind).set("github", "What the dead worker last saw");
+
   const page = await asOperator("/");
   await alerts(page, "No worker is running. Waiting: 1 command and 1 run.");
+  expect(await page.getByText("GitHub is failing").count()).toBe(0);
   for (const name of [/^Running 0 /, /^Queued 2 /, /Nobody is there.*not yet taken in/])
     await page.getByRole("link", { name }).waitFor();
   await follow(page, "Health");

@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { call, submit } from "../../../sim/model/index.ts";
 import { gate, parked } from "../../server/support.ts";
 import { byRole, rolesAsked } from "../../support/flows.ts";
+import { scriptProfile } from "../../support/profiles.ts";
 import { bash, done, fixBug, fixed, held, write } from "../../support/project.ts";
 import {
   asMember,
@@ -21,15 +22,16 @@ import {
   world,
 } from "./setup.ts";
 
-test("the install, the model, a command and a gate are each named while they last, with their output as it comes", async () => {
+test("the install, the model, a command, a gate and a script are each named while they last, with their output as it comes", async () => {
   const waiting = (name) => `echo ${name} says $((6 * 7)); until [ -e ${latches()}/${name} ]; do sleep 0.1; done`;
   const release = (name) => writeFile(join(latches(), name), "");
   const thinking = held(bash(waiting("command")));
   const config = { setup: waiting("install"), quality: { testUnit: waiting("gate") } };
-  const thread = await world.issue({ config, turns: [call("read", { path: "src/total.js" }), thinking, fixBug, done] });
-  const page = await asOperator("/");
+  const turns = [call("read", { path: "src/total.js" }), thinking, fixBug, done];
+  const files = scriptProfile("go", `echo ${world.env.GROQ_API_KEY} >&2; echo KODY_REASON=x; ${waiting("script")}`);
+  const thread = await world.issue({ config, files, turns });
   await thread.comment("@kody implement");
-  await page.goto(`${world.kody.url}/runs/${await runOf(thread)}`);
+  const page = await asOperator(`/runs/${await runOf(thread)}`);
   const now = page.getByLabel("What the run is doing");
   const shows = (text, output) =>
     now
@@ -48,6 +50,14 @@ test("the install, the model, a command and a gate are each named while they las
   await follow(page, "Gates");
   await page.locator(".panel pre", { hasText: "gate says 42" }).waitFor();
   await release("gate");
+  await hasStatus(page, "Succeeded");
+
+  const scripted = await world.issue({ repo: thread.repo });
+  await scripted.comment("@kody go");
+  await page.goto(`${world.kody.url}/runs/${await runOf(scripted)}`);
+  await shows("Running go.sh", "script says 42");
+  expect(await now.locator("pre").last().textContent()).toMatch(/^script says 42\n\[redacted\]\n?$/);
+  await release("script");
   await hasStatus(page, "Succeeded");
 });
 
