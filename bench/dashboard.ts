@@ -1,4 +1,4 @@
-// How quickly the dashboard answers over a large history: script/bench dashboard [RUNS]
+// How quickly the dashboard answers over a large history: script/bench dashboard [RUNS] [SAMPLES]
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { cpus, loadavg, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -18,7 +18,8 @@ import { checkFigures, readRawRuns } from "./dashboard-figures.ts";
 import { openHistory, repoRef } from "./history.ts";
 
 const RUNS = Number(process.argv[2] ?? 100_000);
-const [DAYS, REPOS, MEMBER_REPOS, PEOPLE, TURNS, SAMPLES] = [88, 500, 30, 200, 500, 40];
+const SAMPLES = Number(process.argv[3] ?? 40);
+const [DAYS, REPOS, MEMBER_REPOS, PEOPLE, TURNS] = [88, 500, 30, 200, 500];
 const commands = ["implement", "implement", "implement", "fix", "review", "plan", "fix-ci", "release"];
 const statuses = [...Array(14).fill("succeeded"), ...Array(4).fill("failed"), "cancelled", "superseded"];
 const models = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.1-sol", "groq/llama-3.3-70b-versatile"];
@@ -174,7 +175,7 @@ async function timeApi(who: string, visitor: Visitor) {
   ];
   for (const path of [...lists.map((query) => `runs?limit=25${query}`), ...others].map((end) => `/api/${end}`)) {
     if (who === "member" && path.includes("runs/")) continue;
-    await time(`${who} ${path}`, SAMPLES, async () => {
+    await time(`${who} ${path}`, path.includes(".csv") ? 3 : SAMPLES, async () => {
       const response = await visitor.fetch(path);
       if (!response.ok) throw new Error(await response.text());
       await response.text();

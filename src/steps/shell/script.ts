@@ -68,7 +68,9 @@ export async function runScript(
       await sleep(SHOW_EVERY_MS, undefined, { signal: ended });
       const tails = await Promise.all([stdout, stderr].map(tailOf));
       ended.throwIfAborted();
-      run.thread.progress.print(tails.map((text) => withoutSignals(text.slice(0, text.lastIndexOf("\n") + 1))).join(""));
+      run.thread.progress.print(
+        tails.map((text) => withoutSignals(text.slice(0, text.lastIndexOf("\n") + 1))).join(""),
+      );
     }
   }
 

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { call } from "../../../sim/model/index.ts";
 import { gate, parked } from "../../server/support.ts";
 import { bash, done, fixBug, fixed, held, write } from "../../support/project.ts";
-import { asMember, asOperator, follow, hasStatus, openPage, press, sees, world } from "./setup.ts";
+import { asOperator, authorize, follow, hasStatus, openPage, press, sees, world } from "./setup.ts";
 
 test("the operator signs in with the token, is told how to begin, uses Bull Board and signs out", async () => {
   const page = await openPage();
@@ -88,7 +88,11 @@ test("a member follows a link through GitHub's sign-in, approves as themselves, 
     world.issue({ files: gate, title: "Theirs", name: "vault" }),
   ]);
   const [ownId, otherId] = await Promise.all([parked(own), parked(other), own.repo.addCollaborator("ana")]);
-  const page = await asMember("ana", `/runs/${ownId}`);
+  const page = await openPage();
+  await page.goto(`${world.kody.url}/runs/${ownId}`);
+  await follow(page, "Sign in with GitHub");
+  await authorize(page, "ana");
+  await page.waitForURL(`${world.kody.url}/runs/${ownId}`);
   await sees(page, "Ship it?");
   await press(page, "Approve");
   await hasStatus(page, "Succeeded");

@@ -7,13 +7,15 @@ import { QUEUE_PREFIX } from "../../../src/queue/queues.ts";
 import { json } from "../../server/support.ts";
 import { useBrowser } from "../../support/browser.ts";
 import { useRedis } from "../../support/shared-redis.ts";
+import { Visitor } from "../../support/visitor.ts";
 import { useWorld } from "../../support/world.ts";
 
 const redis = useRedis();
 /** A folder that sandboxes see, so that a command can wait until a test makes a file there. */
 export const latches = () => join(world.folder, "latches");
 export const world = useWorld({
-  env: () => ({ REDIS_URL: redis.url, KODY_SWEEP_MS: "350" }),
+  env: () => ({ REDIS_URL: redis.url, KODY_SWEEP_MS: "700" }),
+  directGate: true,
   serverConfig: () => ({ mounts: [latches()] }),
   beforeStart: () => mkdir(latches()),
 });
@@ -50,12 +52,12 @@ export async function authorize(page, login) {
   await press(page, "Authorize");
 }
 
+/** Signed in through GitHub, though not by clicks. */
 export async function asMember(login, path) {
-  const page = await openPage();
-  await page.goto(world.kody.url + path);
-  await follow(page, "Sign in with GitHub");
-  await authorize(page, login);
-  await page.waitForURL(world.kody.url + path);
+  const { url } = world.kody;
+  const [page, { cookies }] = await Promise.all([openPage(), new Visitor(url).signIn(login)]);
+  await page.context().addCookies([...cookies].map(([name, value]) => ({ name, value, url })));
+  await page.goto(url + path);
   return page;
 }
 
