@@ -10,7 +10,7 @@ export const controls = [
   {
     name: "retry",
     aliases: [],
-    usage: "retry [--fresh] [--from <step>]",
+    usage: "retry [--fresh] [--from <step>] [--from-turn <n>]",
     describe: "Go on from a failure or a limit, or start again with `--fresh`.",
   },
   { name: "unwatch", aliases: [], usage: "unwatch", describe: "End the watch on the pull request, and nothing else." },

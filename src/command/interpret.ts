@@ -17,7 +17,7 @@ export interface Vocabulary {
 export type Control = { kind: "control"; text: string; original: string } & RunOptions &
   (
     | { name: "cancel" | "unwatch" | "status" | "help" | "takeover" | "approve" | "memory" }
-    | { name: "retry"; fresh: boolean; from?: string }
+    | { name: "retry"; fresh: boolean; from?: string; fromTurn?: number }
     | { name: "resume"; note: string }
     | { name: "deny"; reason: string }
     | { name: "signal"; signal: string }
@@ -55,6 +55,7 @@ const thanks =
 const retryInputs: Input[] = [
   { name: "fresh", flag: "--fresh", type: "bool" },
   { name: "from", flag: "--from", type: "string" },
+  { name: "fromTurn", flag: "--from-turn", type: "int" },
 ];
 
 /** What a person meant by a mention. Whether the command suits the place where it was typed is left to the caller. */
@@ -165,11 +166,12 @@ function asControl(name: ControlName, sentence: Sentence): Meaning | undefined {
       return isFiller(rest) ? { ...common, name, signal: withoutPunctuation(signal), text: others } : undefined;
     }
     case "retry": {
-      const { fresh, from } = read.args;
+      const { fresh, from, fromTurn } = read.args;
       const step = from === undefined ? {} : { from: withoutPunctuation(String(from)) };
+      const turn = fromTurn === undefined ? {} : { fromTurn: Number(fromTurn) };
       // "retry the request when it fails" is prose, but nobody puts one of retry's flags into a sentence.
-      const hasFlag = fresh !== undefined || from !== undefined;
-      return hasFlag || isFiller(read.text) ? { ...common, name, fresh: fresh === true, ...step } : undefined;
+      const hasFlag = fresh !== undefined || from !== undefined || fromTurn !== undefined;
+      return hasFlag || isFiller(read.text) ? { ...common, name, fresh: fresh === true, ...step, ...turn } : undefined;
     }
     default:
       return isFiller(read.text) ? { ...common, name } : undefined;

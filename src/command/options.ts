@@ -2,10 +2,13 @@ import { modelSchema } from "../config/repo-config.ts";
 import { isRefName } from "../git/names.ts";
 import { type Delay, qualifiesTime, readSpan, readTime } from "./delay.ts";
 
+const MOST_ATTEMPTS = 5;
+
 /** The flags that every command takes. */
 export interface RunOptions {
   model?: string;
   budget?: number;
+  attempts?: number;
   base?: string;
   delay?: Delay;
 }
@@ -35,6 +38,13 @@ export const commonFlags: ReadonlyMap<string, CommonFlag> = new Map(
       read(text) {
         const budget = Number(/^\$?(\d{0,9}\.?\d{1,9})\$?$/.exec(text)?.[1]);
         return budget > 0 ? { budget } : undefined;
+      },
+    },
+    attempts: {
+      needs: `a number from 1 to ${MOST_ATTEMPTS}`,
+      read(text) {
+        const attempts = Number(/^\d$/.exec(text));
+        return attempts >= 1 && attempts <= MOST_ATTEMPTS ? { attempts } : undefined;
       },
     },
     base: {

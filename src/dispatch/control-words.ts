@@ -5,6 +5,7 @@ import { forget, recall, remember } from "../thread/memory.ts";
 import { whenReported } from "../thread/report.ts";
 import { viewTask } from "../thread/sync.ts";
 import { currentRun, idOf, updateTask } from "../thread/tasks.ts";
+import { rewindWords } from "../thread/wording/attempts.ts";
 import { commandWords } from "../thread/wording/commands.ts";
 import { delayWords } from "../thread/wording/delays.ts";
 import { helpText } from "../thread/wording/help.ts";
@@ -15,6 +16,7 @@ import { cancelRuns, canResume, replyToRun, resumeRun, signalTask, takeOverRun }
 import { delayedOf, dropDelayed } from "./delays.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 import { type Command, reply, writeNowOrLater } from "./replies.ts";
+import { resumeFromTurn } from "./rewind.ts";
 import { unwatch } from "./watches.ts";
 
 /** Control words act at once, whatever is running. */
@@ -23,7 +25,13 @@ export async function control(command: Command, meaning: Control): Promise<void>
   const actor = { id: event.id, by: event.sender.login };
   const waiting = (kind: Wait["kind"]) =>
     live.toSorted((a, b) => (a.wait?.since ?? 0) - (b.wait?.since ?? 0)).findLast(({ wait }) => wait?.kind === kind);
-  const asProse = () => hearProse(command, { text: meaning.original, model: meaning.model, budget: meaning.budget });
+  const asProse = () =>
+    hearProse(command, {
+      text: meaning.original,
+      model: meaning.model,
+      budget: meaning.budget,
+      attempts: meaning.attempts,
+    });
 
   switch (meaning.name) {
     case "help":
@@ -109,16 +117,20 @@ async function listMemory({ services, event }: Command): Promise<string> {
 
 async function retry(
   command: Command,
-  { fresh, from, model, budget, text }: Extract<Control, { name: "retry" }>,
+  { fresh: isAskedFresh, from, fromTurn, model, budget, attempts, text }: Extract<Control, { name: "retry" }>,
 ): Promise<void> {
   const { services, event, task } = command;
   const actor = { id: event.id, by: event.sender.login };
   const run = await currentRun(services, idOf(task));
+  // Attempts are independent only if they start from nothing.
+  const fresh = isAskedFresh || attempts !== undefined;
+  const note = text ? { text, event: JSON.stringify(event) } : undefined;
   if (fresh && from) throw commandWords.freshWithFrom();
+  if (fromTurn !== undefined && (fresh || from)) throw rewindWords.alone();
   // Whoever says `retry` may doubt a pass too.
   await passesOf(services.store, idOf(task)).forget();
+  if (fromTurn !== undefined) return resumeFromTurn(services, run, actor, { turn: fromTurn, model, budget }, note);
   if (run && (isLive(run) || (!fresh && canResume(run, from)))) {
-    const note = text ? { text, event: JSON.stringify(event) } : undefined;
     return resumeRun(services, run, actor, { from, model, budget }, note);
   }
   // Without its journal, as after Redis was wiped, a run starts anew from what the task's state says.
@@ -130,7 +142,12 @@ async function retry(
   const asked = { name, args, text: [run?.request.text, text].filter(Boolean).join("\n\n") };
   await queueCommand(
     command,
-    { ...asked, model: model ?? run?.request.model, budget: budget ?? run?.request.budget },
+    {
+      ...asked,
+      model: model ?? run?.request.model,
+      budget: budget ?? run?.request.budget,
+      attempts: attempts ?? run?.request.attempts,
+    },
     "command",
   );
 }

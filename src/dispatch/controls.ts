@@ -108,7 +108,7 @@ export async function resumeRun(
   services: Services,
   run: RunRecord,
   actor: Actor,
-  options: Pick<MailOf<"retry">, "from" | "model" | "budget">,
+  options: Pick<MailOf<"retry">, "from" | "rewind" | "model" | "budget">,
   note?: Pick<MailOf<"say">, "text" | "event">,
 ): Promise<void> {
   if (isLive(run)) throw commandWords.notEnded(run.request.command);

@@ -6,13 +6,14 @@ import { lockedThread } from "../github/failure.ts";
 import { withCurrentHead } from "../github/pulls.ts";
 import { pullSchema } from "../github/schemas.ts";
 import { profileFrom } from "../profile/catalog.ts";
-import { canMerge, commandsWithin } from "../profile/flows.ts";
+import { canMerge, canReach, commandsWithin } from "../profile/flows.ts";
 import { hasTrait } from "../profile/plan.ts";
 import type { Profile } from "../profile/types.ts";
 import { startRun } from "../runner/start.ts";
 import type { RunRequest } from "../store/run-record.ts";
 import { createTrust } from "../thread/discussion.ts";
 import { takeSnapshot } from "../thread/snapshot.ts";
+import { attemptWords } from "../thread/wording/attempts.ts";
 import { commandWords } from "../thread/wording/commands.ts";
 import { delayWords } from "../thread/wording/delays.ts";
 import { forgetRepairs } from "./ci-events.ts";
@@ -65,6 +66,7 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
       text: source.type === "issue" ? "" : withPlace(event, asked.text),
       model: asked.model,
       budget: asked.budget,
+      attempts: asked.attempts,
       by: sender.login,
       trigger,
       place: placeOf(event),
@@ -80,6 +82,8 @@ export async function queueCommand(command: Command, asked: Asked, trigger: RunR
 export async function checkCommand(command: Command, profile: Profile, asked: Asked) {
   const { subject } = command.event;
   if (subject.locked) throw lockedThread(subject.number);
+  if ((asked.attempts ?? 1) > 1 && !canReach(profile, command.catalog, "repairsWork"))
+    throw attemptWords.notForCommand(profile.name);
   const base = await baseFor(command, profile, asked.base);
   const isPort = base.portOf !== undefined;
   if (
@@ -114,7 +118,7 @@ export async function hearProse(command: Command, prose: { text: string } & RunO
   const { services, event, live } = command;
   const actor = { id: event.id, by: event.sender.login };
   const { text } = prose;
-  if (text && event.source.type !== "issue" && !prose.base && !event.due) {
+  if (text && event.source.type !== "issue" && !prose.base && !prose.attempts && !event.due) {
     const asking = live.findLast(({ wait }) => wait?.kind === "answer");
     if (asking && (await replyToRun(services, asking, actor, { text }))) return;
     const active =

@@ -30,6 +30,8 @@ export type Trait =
   /** `unwatch` ends a command with it, and the command sees for itself when its pull request is closed. */
   | "watches"
   | "pushes"
+  /** A command with it takes `--attempts`. */
+  | "repairsWork"
   /** The run's workspace opens with no install, no build and no gates, which may be what is broken. */
   | "installsNothing"
   | "skipsAgent"

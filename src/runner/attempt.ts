@@ -59,7 +59,7 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
   const { store } = services;
   const { signal, interruptWhen } = supervisor;
   const [earlier] = await Promise.all([store.runs.journal(id, journalEntrySchema), mailbox.catchUp(run.mailCount)]);
-  const journal = new Journal(earlier, lease, supervisor.abort);
+  const journal = Journal.open(earlier, lease, supervisor.abort);
 
   async function beforeWrite(): Promise<void> {
     await journal.flush();
@@ -72,6 +72,7 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
   for (const retry of mailbox.all("retry")) {
     if (journal.all("retried").some(({ mail }) => mail === retry.id)) continue;
     if (retry.from) journal.append({ type: "rewound", scope: "", step: retry.from });
+    if (retry.rewind) journal.append({ type: "turned-back", ...retry.rewind });
     journal.append({ type: "retried", mail: retry.id, metered: { ...run.progress.metered } });
   }
   // What made a person say `retry` may be a fix to the config, so each retry takes the default branch as it is then.

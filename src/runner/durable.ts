@@ -57,7 +57,7 @@ export class Durable {
 
   /** Names something that the step says or waits for. A step that is done over after a rewind gets new names. */
   key(name: string): string {
-    return `${this.attempt.journal.all("rewound").length}/${this.at.scope}${this.at.step}/${name}`;
+    return `${this.attempt.journal.all("rewound", "turned-back").length}/${this.at.scope}${this.at.step}/${name}`;
   }
 
   /** Does `work` unless an earlier attempt at this step did, and gives its result either way. */

@@ -124,7 +124,7 @@ export async function openWorkload(attempt: Attempt): Promise<Workload> {
       attempt.interruptWhen(() => work.checkout.isWritable && pendingTakeover(attempt) !== undefined);
       return executeProfile(attempt, { steps, contextFor }, { profile, args: request.args, scope: "" });
     },
-    save: () => work.checkout.checkpoints.settle(),
+    save: () => work.save(),
     keepPatch: () => work.compact("stopped").then(() => work.keepPatch()),
     close: () => work.close(),
   };

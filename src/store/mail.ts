@@ -2,6 +2,11 @@ import { z } from "zod";
 
 const sent = z.object({ id: z.string(), by: z.string(), at: z.number() });
 
+/** Where `retry --from-turn` leads: the track that the turn is on, and the files as they were before it. */
+export const rewindSchema = z.object({ turn: z.number(), chosen: z.number().optional(), tree: z.string().optional() });
+
+export type Rewind = z.infer<typeof rewindSchema>;
+
 /** What people, and the events that they cause, say to a run. */
 export const mailSchema = z.discriminatedUnion("type", [
   sent.extend({ type: z.literal("cancel"), reason: z.string() }),
@@ -13,6 +18,7 @@ export const mailSchema = z.discriminatedUnion("type", [
   sent.extend({
     type: z.literal("retry"),
     from: z.string().optional(),
+    rewind: rewindSchema.optional(),
     model: z.string().optional(),
     budget: z.number().optional(),
   }),

@@ -26,6 +26,8 @@ export const runRequestSchema = z.object({
   text: z.string(),
   model: z.string().optional(),
   budget: z.number().optional(),
+  /** How often to make the change, of which the best is kept. */
+  attempts: z.number().optional(),
   /** The branch that the task's work starts from and goes into, if `--base` has named one. */
   base: z.string().optional(),
   /** The merged pull request whose change is to be brought to that branch. */

@@ -83,6 +83,8 @@ export async function followBaseOnRetry(work: Work): Promise<void> {
   const { journal, github } = work.attempt;
   const branch = checkedOutBranch(work);
   const isRetried = journal.all("retried", "step", "agent", "checkout").at(-1)?.type === "retried";
+  // Attempts that are under way are all on the base that they began on.
+  if (journal.standing.openTracks.length > 0) return;
   if (!isRetried || !branch || work.checkout.state?.remote || !isUncommitted(work)) return;
   const tip = await branchTip(github, branch.base);
   if (tip && tip !== branch.baseCommit) await moveOntoBase(work, branch, tip);

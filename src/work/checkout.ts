@@ -34,7 +34,7 @@ export interface CheckoutState {
 }
 
 /** A live run and a resumed one both follow the journal through this, so they cannot differ. */
-function stateAfter(state: CheckoutState | undefined, entry: EntryBody): CheckoutState | undefined {
+export function stateAfter(state: CheckoutState | undefined, entry: EntryBody): CheckoutState | undefined {
   if (entry.type === "checkout") {
     const { branch, commit, remote, base, fork } = entry;
     return {
@@ -50,6 +50,7 @@ function stateAfter(state: CheckoutState | undefined, entry: EntryBody): Checkou
     };
   }
   if (entry.type === "checkout-closed" || !state) return undefined;
+  if (entry.type === "turned-back") return { ...state, tree: entry.tree };
   if (entry.type === "pushed") return { ...state, remote: entry.commit, parents: [entry.commit] };
   if (entry.type === "fetched" && entry.carriedTo) return { ...state, branch: entry.carriedTo.branch, fork: undefined };
   if (entry.type === "fetched" && entry.remote) return { ...state, remote: entry.commit };
@@ -75,10 +76,9 @@ export class Checkout {
 
   constructor(
     private readonly work: Source,
-    earlier: EntryBody[],
     onCheckpoint: () => void,
   ) {
-    this.current = earlier.reduce(stateAfter, undefined);
+    this.current = this.journalled();
     const hasUnsavedEdits = () => (this.current?.edits.length ?? 0) > 0;
     this.checkpoints = new Checkpoints(work.attempt.journal, work.attempt.progress, {
       hasUnsavedEdits,
@@ -142,6 +142,19 @@ export class Checkout {
   leave(): void {
     if (this.current) this.record({ type: "checkout-closed" });
     this.dropWorkspace();
+  }
+
+  /** Saves the files and ends the workspace's processes. It opens again when it is next asked for. */
+  async rest(): Promise<void> {
+    await this.checkpoints.settle();
+    await this.work.attempt.journal.flush();
+    this.dropWorkspace();
+  }
+
+  /** For when other entries of the journal have come to count. */
+  reload(): void {
+    this.dropWorkspace();
+    this.current = this.journalled();
   }
 
   workspace(): Promise<Workspace> {
@@ -219,6 +232,12 @@ export class Checkout {
         });
     }
     return workspace;
+  }
+
+  private journalled(): CheckoutState | undefined {
+    return this.work.attempt.journal
+      .all("checkout", "checkout-closed", "checkpoint", "agent", "fetched", "pushed", "turned-back")
+      .reduce<CheckoutState | undefined>(stateAfter, undefined);
   }
 
   private need(): CheckoutState {

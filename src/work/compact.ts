@@ -8,12 +8,24 @@ const SPARE_BYTES = { working: 32 * MB, stopped: 4 * MB };
 /** A run's store takes no larger pack back in. */
 const MAX_PACK_BYTES = 50 * MB;
 
-const checkpointOf = (entry: JournalEntry) =>
+const milestones: JournalEntry["type"][] = ["step", "memo", "checkout", "checkout-closed", "fetched", "pushed"];
+
+interface Point {
+  parents: string[];
+  tree: string;
+  packBytes: number;
+  isNeeded: boolean;
+  remote: string[];
+}
+
+/** Only an entry with one has a pack. */
+export const checkpointOf = (entry: JournalEntry) =>
   "checkpoint" in entry && entry.checkpoint?.packBytes ? entry.checkpoint : undefined;
 
 /**
  * Each checkpoint's pack builds on the one before, so a file that is rewritten at every turn is stored as often.
- * A retry needs only the last checkpoint, and those that a step ended on. This packs those anew and empties the rest.
+ * A retry needs only the last checkpoint of each track, and those that a step ended on or that the run has gone back
+ * to. This packs those anew and empties the rest.
  */
 export class Compactor {
   readonly #attempt: Attempt;
@@ -34,25 +46,21 @@ export class Compactor {
 
   async #compact(spareBytes: number): Promise<void> {
     const { journal, replacePacks } = this.#attempt;
-    const entries = journal.all(
-      "agent",
-      "checkpoint",
-      "step",
-      "memo",
-      "checkout",
-      "checkout-closed",
-      "fetched",
-      "pushed",
-    );
-    const points: { parents: string[]; tree: string; packBytes: number; isNeeded: boolean; remote: string[] }[] = [];
+    const points: Point[] = [];
+    const latest = new Map<number | undefined, Point>();
     const remote: string[] = [];
-    for (const entry of entries) {
-      const [checkpoint, last] = [checkpointOf(entry), points.at(-1)];
-      if ("commit" in entry) remote.push(entry.commit);
-      if (checkpoint) points.push({ ...checkpoint, isNeeded: false, remote: [...new Set(remote)] });
-      else if (last && entry.type !== "agent" && entry.type !== "checkpoint") last.isNeeded = true;
+    for (const entry of journal.stored) {
+      const [checkpoint, last] = [checkpointOf(entry), latest.get(entry.track)];
+      if ("commit" in entry && entry.type !== "pinned") remote.push(entry.commit);
+      if (checkpoint) {
+        const point = { ...checkpoint, isNeeded: false, remote: [...new Set(remote)] };
+        points.push(point);
+        latest.set(entry.track, point);
+      } else if (last && milestones.includes(entry.type)) last.isNeeded = true;
+      if (entry.type === "turned-back") for (const point of points) point.isNeeded ||= point.tree === entry.tree;
     }
-    const spare = points.slice(Math.max(0, this.#covered - 1), -1).filter(({ isNeeded }) => !isNeeded);
+    for (const point of latest.values()) point.isNeeded = true;
+    const spare = points.slice(Math.max(0, this.#covered - 1)).filter(({ isNeeded }) => !isNeeded);
     if (spare.reduce((sum, { packBytes }) => sum + packBytes, 0) <= spareBytes) return;
     this.#covered = points.length;
 
@@ -61,7 +69,7 @@ export class Compactor {
     const packs: Buffer[] = [];
     const packed: string[] = [];
     for (const point of points) {
-      if (!point.isNeeded && point !== points.at(-1)) {
+      if (!point.isNeeded) {
         packs.push(Buffer.alloc(0));
         continue;
       }

@@ -4,6 +4,7 @@ import { getPull } from "../github/pulls.ts";
 import { pendingTakeover } from "../runner/attempt.ts";
 import { Durable } from "../runner/durable.ts";
 import { DAY_MS } from "../store/keys.ts";
+import { attemptWords } from "../thread/wording/attempts.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import { waitWords } from "../thread/wording/waits.ts";
 import { checkedOutBranch } from "./branch.ts";
@@ -18,6 +19,11 @@ export async function serveTakeover(work: Work): Promise<void> {
   const { journal } = attempt;
   const takeover = pendingTakeover(attempt);
   if (!takeover) return;
+  const { leadingTrack } = work;
+  if (leadingTrack !== undefined) {
+    attempt.progress.notice(attemptWords.takenOver(leadingTrack));
+    await work.adopt(leadingTrack);
+  }
   await handOver(work, new Durable(attempt, { scope: "", step: `takeover ${takeover.id}` }), takeover.id);
   const scope = journal.all("agent").at(-1)?.scope;
   const [, parent = "", child] = scope?.match(/^(.*\/)?([^/]+)\/$/) ?? [];

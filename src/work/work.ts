@@ -10,12 +10,13 @@ import type { Mirror, RunStore } from "../git/types.ts";
 import { fullName } from "../github/schemas.ts";
 import { hasTrait } from "../profile/plan.ts";
 import type { Attempt } from "../runner/attempt.ts";
-import type { JournalEntry } from "../runner/journal.ts";
+import { type JournalEntry, REVIEW_TRACK } from "../runner/entries.ts";
+import type { Compared } from "../thread/wording/attempts.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Clones } from "../workspace/index.ts";
 import type { Project, RunOptions } from "../workspace/types.ts";
 import { Checkout } from "./checkout.ts";
-import { Compactor } from "./compact.ts";
+import { Compactor, checkpointOf } from "./compact.ts";
 import { GateRuns } from "./gate-runs.ts";
 import { RunImages } from "./images/index.ts";
 
@@ -41,24 +42,62 @@ export class Work {
     project?: Promise<Project>;
     provision?: Promise<Provision>;
     clones?: Promise<Clones>;
-  } = {};
+  };
+  private readonly tracks = new Map<number, Work>();
   private readonly compactor: Compactor;
   private isDistrusted = false;
   private closed = false;
 
-  constructor(readonly attempt: Attempt) {
+  /** The work of a track has a checkout of its own, and shares the objects and the clones of the `whole` run's. */
+  constructor(
+    readonly attempt: Attempt,
+    private readonly whole?: Work,
+  ) {
     const { services, request, journal, progress } = attempt;
     this.mirror = attempt.mirror;
     this.grants = grantsFor(services.settings.serverConfig, fullName(request.repo));
-    this.earlier = journal.all("checkout", "checkout-closed", "checkpoint", "agent", "fetched", "pushed");
-    this.images = new RunImages(attempt);
+    this.earlier = [...journal.stored];
+    this.opened = whole?.opened ?? {};
+    this.images = whole?.images ?? new RunImages(attempt);
     this.compactor = new Compactor(attempt, () => this.store());
-    this.checkout = new Checkout(this, this.earlier, () =>
+    this.checkout = new Checkout(this, () =>
       progress.later("patch", SAVE_PATCH_EVERY_MS, async () => {
-        await this.keepPatch();
-        await this.compact("working");
+        await (whole ?? this).keepPatch();
+        await (whole ?? this).compact("working");
       }),
     );
+  }
+
+  onTrack(track: number): Work {
+    const { attempt, tracks } = this;
+    const work = tracks.get(track) ?? new Work({ ...attempt, journal: attempt.journal.onTrack(track) }, this);
+    tracks.set(track, work);
+    return work;
+  }
+
+  /** While no attempt is chosen, the first that has changed a file stands for the run. */
+  get leadingTrack(): number | undefined {
+    const open = this.attempt.journal.standing.openTracks.filter((track) => track !== REVIEW_TRACK);
+    const hasChanged = (track: number) => {
+      const { tree, edits = [] } = this.onTrack(track).checkout.state ?? {};
+      return tree !== this.checkout.state?.tree || edits.length > 0;
+    };
+    return open.find(hasChanged) ?? open[0];
+  }
+
+  /** Goes on with the conversation and the files of one track. */
+  async adopt(chosen: number, compared?: Compared): Promise<void> {
+    const { journal, progress } = this.attempt;
+    await Promise.all([...this.tracks.values()].map(({ checkout }) => checkout.rest()));
+    journal.append({ type: "adopted", chosen, compared });
+    this.checkout.reload();
+    progress.current.gates = undefined;
+    await this.keepPatch();
+  }
+
+  /** Journals the files that no checkpoint holds yet. */
+  async save(): Promise<void> {
+    await Promise.all([this, ...this.tracks.values()].map(({ checkout }) => checkout.checkpoints.settle()));
   }
 
   store(): Promise<RunStore> {
@@ -98,6 +137,7 @@ export class Work {
   }
 
   clones(): Promise<Clones> {
+    if (this.whole) return this.whole.clones();
     this.opened.clones ??= Promise.all([this.store(), this.project()]).then(([store, project]) =>
       this.attempt.services.workspaces.open(this.cloneOptions(store, project), this.provision()),
     );
@@ -150,7 +190,8 @@ export class Work {
 
   /** Stores the run's changes where any process can serve them. What a read-only run scribbles is not work. */
   async keepPatch(): Promise<string> {
-    const { checkout, attempt } = this;
+    const { attempt, leadingTrack } = this;
+    const { checkout } = leadingTrack === undefined ? this : this.onTrack(leadingTrack);
     if (!checkout.isWritable || !checkout.state?.tree) return "";
     const patch = await checkout.patch(this.firstStartOn(checkout.state.branch));
     await attempt.savePatch(attempt.services.redact(patch, { knownOnly: true }));
@@ -178,7 +219,7 @@ export class Work {
   /** Ends the run's processes, then removes its objects. */
   async close(): Promise<void> {
     this.closed = true;
-    this.checkout.checkpoints.dropPending();
+    for (const { checkout } of [this, ...this.tracks.values()]) checkout.checkpoints.dropPending();
     for (const opened of [this.opened.clones, this.opened.store]) await (await opened?.catch(() => {}))?.close();
   }
 
@@ -189,11 +230,11 @@ export class Work {
     await this.mirror.ensure(catalog.commit);
     const store = await this.mirror.openStore(id);
     try {
-      const packs = this.earlier.length > 0 ? await services.store.runs.packs(id) : [];
+      const packs = this.earlier.some(checkpointOf) ? await services.store.runs.packs(id) : [];
       for (const entry of this.earlier) {
-        if ("commit" in entry) await this.mirror.ensure(entry.commit);
+        if ("commit" in entry && entry.type !== "pinned") await this.mirror.ensure(entry.commit);
         if (entry.type === "checkout" && entry.base) await this.mirror.ensure(entry.base.tip);
-        const pack = "checkpoint" in entry && entry.checkpoint?.packBytes && packs.shift();
+        const pack = checkpointOf(entry) && packs.shift();
         if (pack) await store.importPack(pack);
       }
       return store;

@@ -10,6 +10,7 @@ import { call } from "../../sim/model/index.ts";
 import { loadBuiltIns } from "../../src/profile/catalog.ts";
 import { QUEUE_PREFIX } from "../../src/queue/queues.ts";
 import { steps } from "../../src/steps/index.ts";
+import { allTests, barelyRight, byAttempt, nearlyRight, right } from "../support/attempts.ts";
 import { bash, done, fixBug, fixed, held, write } from "../support/project.ts";
 import { useRedis } from "../support/shared-redis.ts";
 import { useWorld } from "../support/world.ts";
@@ -243,4 +244,17 @@ test("prose whose dispatch is repeated is not said again to the run that it star
 
   expect((await thread.ended()).core.attempts).toEqual({ implement: 1 });
   expect(JSON.stringify(thread.modelRequests[1].messages)).not.toContain("adds:");
+});
+
+test("the only right one of three attempts is chosen, with a kill while each has files of its own", async () => {
+  const lists = [nearlyRight, right, barelyRight].map(([edit, finish]) => [edit, bash("true"), held(finish)]);
+  const thread = await world.issue({ turns: byAttempt(lists), config: allTests });
+  await thread.comment("@kody implement --attempts 3");
+  await Promise.all(lists.map((turns) => turns[2].reached));
+  await world.restart();
+  for (const turns of lists) turns[2].release();
+
+  expect((await thread.ended()).text).toContain("Attempt 2 of 3 was chosen: it did best in the others' new tests.");
+  expect(await thread.repo.read("src/total.js", (await thread.pull()).head.sha)).toBe(fixed);
+  expect(thread.modelRequests.filter(({ turn }) => turn === 0)).toHaveLength(3);
 });

@@ -159,7 +159,7 @@ describe("Kody refuses, before any spend,", () => {
 
   test("a flag that the command does not have", async () => {
     expect(await onIssue("@kody release --bmup minor")).toMatchInlineSnapshot(
-      `"⚠️ \`release\` has no flag \`--bmup\`. It takes \`--bump\`, \`--dry-run\`, \`--prefer\`, \`--model\`, \`--budget\`, \`--base\`, \`--in\`, \`--at\`."`,
+      `"⚠️ \`release\` has no flag \`--bmup\`. It takes \`--bump\`, \`--dry-run\`, \`--prefer\`, \`--model\`, \`--budget\`, \`--attempts\`, \`--base\`, \`--in\`, \`--at\`."`,
     );
   });
 

@@ -10,6 +10,7 @@ import {
   sayToRun,
   signalTask,
 } from "../../dispatch/controls.ts";
+import { resumeFromTurn } from "../../dispatch/rewind.ts";
 import { defaultBranchTip } from "../../profile/catalog.ts";
 import { runIdFor } from "../../runner/start.ts";
 import type { Services } from "../../services/services.ts";
@@ -17,7 +18,7 @@ import { isLive, type RunRecord, taskOf, type Wait } from "../../store/run-recor
 import { passesOf } from "../../work/passes.ts";
 import { requireCommander } from "../auth/commander.ts";
 import { refusal } from "../http.ts";
-import { canRetry, requestedRun, waitIdOf } from "./run-view.ts";
+import { canRetry, canRewind, requestedRun, waitIdOf } from "./run-view.ts";
 
 /** As much as a comment holds. */
 const textSchema = z
@@ -31,6 +32,7 @@ const replySchema = z.object({
 
 const retrySchema = z.object({
   from: z.string({ error: "must be the id of a step." }).optional(),
+  fromTurn: z.int({ error: "must be the number of a turn." }).optional(),
   fresh: z.boolean({ error: "must be true or false." }).default(false),
   text: textSchema.default(""),
 });
@@ -74,13 +76,19 @@ export function runActionRoutes(server: FastifyInstance, services: Services): vo
   });
 
   action("retry", async (run, actor, { viewer, body }) => {
-    const { from, fresh, text } = retrySchema.parse(body ?? {});
+    const { from, fromTurn, fresh, text } = retrySchema.parse(body ?? {});
     if (fresh && from) throw refusal(400, "Give `fresh` or `from`, not both.");
-    if (!(await canRetry(services, run))) {
+    if (fromTurn !== undefined && (fresh || from))
+      throw refusal(400, "`fromTurn` goes with neither `fresh` nor `from`.");
+    if (!(await (fromTurn === undefined ? canRetry : canRewind)(services, run))) {
       const rule = "Only a task's latest run can be retried, within 14 days of failing or being cancelled.";
       throw refusal(409, `${rule} \`@kody retry --fresh\` in the thread starts anew.`);
     }
     await passesOf(services.store, taskOf(run.request)).forget();
+    if (fromTurn !== undefined) {
+      await resumeFromTurn(services, run, actor, { turn: fromTurn }, text ? { text } : undefined);
+      return { id: run.id };
+    }
     if (!fresh && canResume(run, from)) {
       await resumeRun(services, run, actor, { from }, text ? { text } : undefined);
       return { id: run.id };

@@ -30,7 +30,12 @@ export function waitIdOf({ key, comment }: Wait): string {
 
 /** As in the thread, only a task's current run can be retried: an older one would work against what came after it. */
 export async function canRetry(services: Services, run: RunRecord): Promise<boolean> {
-  if (run.status !== "failed" && run.status !== "cancelled") return false;
+  return (run.status === "failed" || run.status === "cancelled") && canRewind(services, run);
+}
+
+/** One that has succeeded can be taken back to one of its turns too. */
+export async function canRewind(services: Services, run: RunRecord): Promise<boolean> {
+  if (isLive(run) || run.status === "superseded") return false;
   return isJournalKept(run) && (await currentRun(services, taskOf(run.request)))?.id === run.id;
 }
 

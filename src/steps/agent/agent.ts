@@ -10,6 +10,7 @@ import { replyFact } from "../../work/agent/session.ts";
 import { knownBaseline } from "../../work/baseline/overview.ts";
 import { checkBranchRules } from "../../work/branch-rules.ts";
 import { settleFork } from "../../work/forks.ts";
+import { workOn } from "../attempts/index.ts";
 import { promptFact, resultFact, resultSchema, skipAgentFact } from "../facts.ts";
 import { actionType, completed, defineStep, failed, type StepContext, SUMMARY_IN_STATE } from "../step.ts";
 
@@ -27,7 +28,8 @@ export const agent = defineStep({
   label: "Work on the task",
   uses: { prompt: promptFact, isSkipped: skipAgentFact },
   gives: { reply: replyFact },
-  async run({ agent, durable, work, thread, request }, { prompt, isSkipped }) {
+  async run(run, { prompt, isSkipped }) {
+    const { agent, durable, work, thread, request } = run;
     if (isSkipped) return { skipped: true };
     if (prompt === undefined) throw agentWords.noPrompt();
     await settleFork(work, durable);
@@ -36,7 +38,7 @@ export const agent = defineStep({
     if (broken) await thread.say("broken environment", setupWords.suggestion(broken));
     const patterns = rules.map((rule) => describePattern(rule, (pattern) => `\`${pattern}\``));
     const demand = `This repository's rules say that \`commit_message\` ${patterns.join(", and ")}.`;
-    const reply = await agent.converse(durable, { key: "prompt", text: sections(prompt, rules.length > 0 && demand) });
+    const reply = await workOn(run, sections(prompt, rules.length > 0 && demand));
     const { commit_message = "", blocked } = resultSchema.parse(reply);
     if (blocked || !rules.some((rule) => breaks(rule, commit_message))) return { reply };
     return { reply: await agent.converse(durable, { key: "commit message", text: `${demand} Submit again.` }) };

@@ -8,8 +8,8 @@ import type { Candidate } from "../../workspace/types.ts";
 import { checksFact, issueFact, pushedFact, resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { type TargetPull, targetPullFact } from "../target-pull.ts";
+import { checkAndRepair } from "./check-and-repair.ts";
 import { houseStyleFact, inHouseStyle } from "./house-style.ts";
-import { checkAndRepair } from "./verify.ts";
 
 /** `mayPushRed`: whether work whose gates fail goes up all the same, as a draft. */
 function pushStep(name: string, describe: string, mayPushRed: (pr: TargetPull | undefined) => boolean) {

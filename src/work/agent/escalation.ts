@@ -69,8 +69,9 @@ export class Escalation {
 
   /** Tells the thread what was tried, and what each part cost. */
   report(): void {
-    const { progress } = this.attempt;
-    if (this.climbs().length === 0) return;
+    const { progress, journal } = this.attempt;
+    // Of several attempts, only the chosen one is told of, once it is the run's own.
+    if (this.climbs().length === 0 || journal.track !== undefined) return;
     progress.current.notices = progress.current.notices.filter((notice) => !notice.startsWith(TRIED));
     progress.notice(describeParts(this.parts().filter(({ turns }) => turns > 0)));
   }

@@ -50,6 +50,11 @@ export class AgentSession {
     this.attempt = work.attempt;
   }
 
+  /** A conversation of its own, on a track's work and the same budget. */
+  in(work: Work, profile: Profile): AgentSession {
+    return new AgentSession(work, this.meter, profile, this.scope);
+  }
+
   /** Whether the agent has been given its task, and so can be asked for more. */
   get hasBegun(): boolean {
     return this.entries().length > 0;
@@ -157,6 +162,13 @@ export class AgentSession {
     return [{ key: `interrupted ${conversation.turns}`, text }];
   }
 
+  /** Another attempt, or the same one after a rewind, can ask something else at the same turn. */
+  private questionKey(turn: number): string {
+    const { journal } = this.attempt;
+    const rewinds = journal.all("turned-back").length;
+    return `answer ${this.scope}${turn}${journal.track ? ` attempt ${journal.track}` : ""}${rewinds ? ` rewind ${rewinds}` : ""}`;
+  }
+
   /** Returns only if what the agent waits for has come meanwhile. */
   private async waitOut(
     durable: Durable,
@@ -171,7 +183,7 @@ export class AgentSession {
       case "asked":
         return durable.waitForReply({
           kind: "answer",
-          key: `answer ${this.scope}${turn}`,
+          key: this.questionKey(turn),
           ...waitWords.question(end.question),
         });
       case "cooling": {
