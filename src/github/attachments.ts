@@ -63,7 +63,9 @@ function sourceIn(html: string, link: string): string | undefined {
     const [source = "", original] = [attribute("src"), attribute("data-canonical-src")];
     if (!URL.canParse(source)) continue;
     if ([source, original].some((address) => address === link.replaceAll("&amp;", "&"))) return source;
-    if (id && !original && new URL(source).pathname.toLowerCase().includes(id)) return source;
+    // Anyone can give a file in a repository of their own that name.
+    const isUpload = !original && !/^https?:\/\/raw\.|\/(raw|blob)\//i.test(source);
+    if (id && isUpload && new URL(source).pathname.toLowerCase().includes(id)) return source;
   }
   return undefined;
 }

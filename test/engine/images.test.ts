@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { call, calls } from "../../sim/model/index.ts";
 import { useEngine } from "../support/engine.ts";
 import { bash, done, fixBug } from "../support/project.ts";
+import { openPull } from "../support/pull.ts";
 
 const engine = useEngine();
 
@@ -65,6 +66,18 @@ test("the agent sees the images of the issue, of an answer and of the repository
   expect(journal.join()).not.toContain(requests[0].images[0].bytes.toString("base64").slice(0, 200));
   expect(journal.join()).not.toContain("jwt=");
   expect(await engine.redis.pttl(`kody:run:${runId}:images`)).toBeGreaterThan(0);
+});
+
+test("`fix` sees the images of a review and its inline comments, and none from a stranger's comment", async () => {
+  const [inBody, inline, strangers] = await Promise.all(
+    [1, 2, 3].map(async (side) => `![](${engine.github.attach(await picture(side, side).png().toBuffer())})`),
+  );
+  const thread = await openPull(engine, { private: false, turns: [done] });
+  await thread.comment(strangers, "stranger");
+  const comments = [{ path: "src/cart.js", line: 13, body: inline }];
+  await thread.repo.request("POST", `/pulls/${thread.number}/reviews`, { event: "COMMENT", body: inBody, comments });
+  await thread.run("@kody fix");
+  expect(await sizesIn(thread.modelRequests[0])).toEqual(["1x1", "2x2"]);
 });
 
 test("a small implement opens with at most 1,800 tokens, and each request extends the last", async () => {

@@ -59,10 +59,17 @@ function follow(opened: Page): void {
 }
 
 async function open(url: string): Promise<void> {
+  // Or a page would keep the style sheet and the scripts that it had before the change.
+  const session = await page.context().newCDPSession(page);
+  await session.send("Network.enable");
+  await session.send("Network.setCacheDisabled", { cacheDisabled: true });
   for (const giveUpAt = Date.now() + LISTEN_MS; ; await delay(250)) {
     const known = notes.length;
     try {
-      return void (await page.goto(url, { timeout: LOAD_MS }));
+      const response = await page.goto(url, { timeout: LOAD_MS });
+      // To another fragment of the same page, a browser only scrolls.
+      if (!response && url.includes("#")) await page.reload({ timeout: LOAD_MS });
+      return;
     } catch (error) {
       // The error page of one try may break into the next.
       if (!/ERR_CONNECTION_REFUSED|chrome-error:/.test(String(error)) || Date.now() > giveUpAt) throw error;
@@ -116,6 +123,8 @@ async function visit({ url, width, actions = [] }: Visit): Promise<Sighting> {
     outline: outline.slice(0, MAX_OUTLINE_LENGTH),
     screenshot: screenshot?.toString("base64"),
   };
+  // A page that draws nothing is stuck in a script, and would hold up whatever is opened in its place.
+  if (!screenshot) await page.close().then(() => page.context().newPage());
   [notes, origins] = [[], new Set()];
   return sighting;
 }
@@ -140,6 +149,7 @@ async function main(): Promise<void> {
 }
 
 main().catch((error: Error) => {
-  console.log(JSON.stringify({ failure: error.message.slice(0, 2000) }));
+  // The line that lists Chromium's flags would crowd the cause out.
+  console.log(JSON.stringify({ failure: error.message.replace(/^.*<launching>.*$/gm, "").slice(0, 1000) }));
   process.exit(1);
 });

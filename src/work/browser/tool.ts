@@ -52,7 +52,7 @@ function browserTool(work: Work, chromium: string, sandbox: () => Promise<Sandbo
       const outside = hosts.find((host) => !ownHost.test(host));
       const text = markUntrusted(report.filter(Boolean).join("\n\n"), outside ?? "", !outside);
       if (seen.problem) throw new Error(text);
-      if (!seen.screenshot) return `${text}\n\nNo screenshot could be taken.`;
+      if (!seen.screenshot) return `${text}\n\nThe page is stuck, so it was closed.`;
       const shown = await showImage(work.images.add, "screenshot", Buffer.from(seen.screenshot, "base64"), signal);
       const [image] = shown.images;
       return { images: shown.images, text: `${image ? `Screenshot ${handleOf(image)}.` : shown.text} ${text}` };

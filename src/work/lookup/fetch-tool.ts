@@ -24,7 +24,10 @@ export function fetchTool(work: Work, profile: Profile): Tool {
   const pages = new Map<string, Promise<Page>>();
 
   async function load(url: URL, signal: AbortSignal): Promise<Page> {
-    const isGiven = await writerGave(work, profile, url);
+    const isGiven = await writerGave(work, profile, url).catch((error) => {
+      pages.delete(asSent(url));
+      throw error;
+    });
     const network = { hosts: work.grants.hosts, publicHosts: catalog.config.network.hosts };
     return readPage(url, { host: services.sandboxHost, network, isGiven }, signal).catch((error) => {
       if (!(error instanceof NotOpen)) throw error;
