@@ -3,7 +3,19 @@ import type { Args, Input, Target, Value } from "../command/inputs.ts";
 import type { ReasoningEffort } from "../config/repo-config.ts";
 import type { Phase } from "../store/run-record.ts";
 
-export const toolNames = ["read", "write", "edit", "grep", "glob", "bash", "verify", "ask", "github"] as const;
+export const toolNames = [
+  "read",
+  "write",
+  "edit",
+  "grep",
+  "glob",
+  "bash",
+  "verify",
+  "ask",
+  "github",
+  "fetch",
+  "browser",
+] as const;
 export type ToolName = (typeof toolNames)[number];
 
 /** A profile's folder: text by relative path, with forward slashes. */

@@ -127,6 +127,8 @@ export type Doing = z.infer<typeof doingSchema>;
 
 export const meteredSchema = z.object({ usd: z.number() });
 
+const pictureSchema = z.object({ id: z.string(), width: z.number(), height: z.number() });
+
 export const progressSchema = z.object({
   steps: z.array(stepProgressSchema).default([]),
   /** One line on what it does now. */
@@ -143,6 +145,10 @@ export const progressSchema = z.object({
   /** Undefined until the run has read it. */
   environment: z
     .array(z.object({ section: z.string(), name: z.string(), value: z.string(), source: z.string() }))
+    .optional(),
+  /** Those that the agent submitted, once they are posted. */
+  screenshots: z
+    .array(z.object({ caption: z.string(), before: pictureSchema.optional(), after: pictureSchema }))
     .optional(),
   refusedHosts: z.array(z.string()).default([]),
   models: z.array(z.string()).default([]),

@@ -16,6 +16,7 @@ import { DAY_MS } from "../../store/keys.ts";
 import type { MailOf } from "../../store/mail.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { waitWords } from "../../thread/wording/waits.ts";
+import { withScreenshots } from "../browser/screenshots.ts";
 import type { Work } from "../work.ts";
 import { briefing } from "./briefing.ts";
 import { Escalation } from "./escalation.ts";
@@ -129,7 +130,7 @@ export class AgentSession {
       // The files are back at the last checkpoint, so a rerun leaves them as one run would have.
       mayRerun: (calls) =>
         usesFileToolsOnly(calls) || attempt.journal.all("agent", "checkpointing").at(-1)?.type === "checkpointing",
-      resultSchema: profile.resultSchema,
+      resultSchema: withScreenshots(profile.resultSchema, tools),
       resultFromText: resultFromMarkers,
       limits: {
         turns: profile.agent.maxTurns ?? agent.maxTurns,
