@@ -17,7 +17,7 @@ import { delayedOf, dropDelayed } from "./delays.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 import { type Command, reply, writeNowOrLater } from "./replies.ts";
 import { resumeFromTurn } from "./rewind.ts";
-import { unwatch } from "./watches.ts";
+import { behindWatch, unwatch } from "./watches.ts";
 
 /** Control words act at once, whatever is running. */
 export async function control(command: Command, meaning: Control): Promise<void> {
@@ -121,7 +121,7 @@ async function retry(
 ): Promise<void> {
   const { services, event, task } = command;
   const actor = { id: event.id, by: event.sender.login };
-  const run = await currentRun(services, idOf(task));
+  const run = await behindWatch(command, await currentRun(services, idOf(task)));
   // Attempts are independent only if they start from nothing.
   const fresh = isAskedFresh || attempts !== undefined;
   const note = text ? { text, event: JSON.stringify(event) } : undefined;

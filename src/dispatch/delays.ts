@@ -4,7 +4,6 @@ import { issueSchema, toSubject } from "../github/schemas.ts";
 import { profileFrom } from "../profile/catalog.ts";
 import { type CommandEvent, type DelayedCommand, delayedCommandSchema, type EventOf } from "../services/events.ts";
 import type { Services, WorkerServices } from "../services/services.ts";
-import { Delays } from "../store/delays.ts";
 import { DAY_MS, parseStored } from "../store/keys.ts";
 import { type TaskId, taskKey } from "../store/run-record.ts";
 import { createTrust } from "../thread/discussion.ts";
@@ -20,8 +19,6 @@ import { repositoryNow } from "./repositories.ts";
 
 const MOST_DAYS = 30;
 const MOST_PER_TASK = 20;
-
-const delaysOf = ({ store }: Services) => new Delays(store.redis);
 
 export async function putOff(command: Command, order: Order, delay: Delay): Promise<void> {
   const { services, event, task, catalog, live } = command;
@@ -43,7 +40,7 @@ export async function putOff(command: Command, order: Order, delay: Delay): Prom
 
   const seen = profile ? await pullAsSeen(command, profile) : undefined;
   const delayed = { ...event, id, due: { at, name, seen } };
-  await delaysOf(services).add(taskKey(idOf(task)), id, at, JSON.stringify(delayed));
+  await services.store.delays.add(taskKey(idOf(task)), id, at, JSON.stringify(delayed));
   await services.scheduler.releaseAt(at);
   await reply(command, delayWords.putOff(delayed));
 }
@@ -66,7 +63,7 @@ export function delayedOf(services: Services, task: TaskId): Promise<DelayedComm
 }
 
 async function read(services: Services, task: string): Promise<DelayedCommand[]> {
-  return (await delaysOf(services).ofTask(task))
+  return (await services.store.delays.ofTask(task))
     .map((text) => parseStored(delayedCommandSchema, JSON.parse(text), "delayed command"))
     .sort((a, b) => a.due.at - b.due.at || a.receivedAt - b.receivedAt);
 }
@@ -81,7 +78,7 @@ export async function dropDelayed(
   const task = { repoId: cause.repo.id, number };
   const meant = (await delayedOf(services, task)).filter((command) => command.id !== cause.id && isMeant(command));
   if (meant.length === 0) return 0;
-  for (const { id } of meant) await delaysOf(services).remove(taskKey(task), id);
+  for (const { id } of meant) await services.store.delays.remove(taskKey(task), id);
   const write = { type: "comment", key: `dropped ${cause.id}`, text: delayWords.dropped(meant) } as const;
   await writeNowOrLater(services, cause, cause.subject.number, write);
   return meant.length;
@@ -90,10 +87,10 @@ export async function dropDelayed(
 /** Hands dispatch what is due. An identity is taken in once, so this is safe to repeat. Gives how early a timer was. */
 export async function releaseDue(services: Services, timerAt = 0): Promise<number | undefined> {
   const now = services.now();
-  for (const task of await delaysOf(services).tasksDue(now)) {
+  for (const task of await services.store.delays.tasksDue(now)) {
     for (const event of (await read(services, task)).filter(({ due }) => due.at <= now)) {
       await services.scheduler.accept({ ...event, receivedAt: Date.now() });
-      await delaysOf(services).remove(task, event.id);
+      await services.store.delays.remove(task, event.id);
     }
   }
   return timerAt > now ? timerAt - now : undefined;

@@ -3,7 +3,7 @@ import { hasTrait } from "../profile/plan.ts";
 import type { EventOf } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { notePusher, watchedBy, watchesOf } from "../steps/watch/watchers.ts";
-import type { RunRecord } from "../store/run-record.ts";
+import { isLive, type RunRecord } from "../store/run-record.ts";
 import { watchWords } from "../thread/wording/watch.ts";
 import { cancelRuns, poke } from "./controls.ts";
 import { dropDelayed } from "./delays.ts";
@@ -36,6 +36,14 @@ export async function endsByItself(services: WorkerServices, { id, request, wait
   const pull = idleKinds.some((kind) => kind === wait?.kind) && (await watchedBy(services, request.repo.id))[id];
   if (!pull) return false;
   return (await getPull(services.github.forRepo(request.repo), pull)).state !== "open";
+}
+
+/** A watch becomes the task's current run each time that it looks. `retry` means the command that ended meanwhile. */
+export async function behindWatch({ services, task }: Command, current: RunRecord | undefined) {
+  if (!current || !isLive(current) || !(await watchedBy(services, task.repo.id))[current.id]) return current;
+  const id = task.recorded.map((key) => key.split(":")[0]).findLast((other) => other !== current.id);
+  const last = id ? await services.store.runs.get(id) : undefined;
+  return last && last.createdAt > current.createdAt ? last : current;
 }
 
 /** Ends the task's watch, also one that is queued or put off, and leaves its other runs alone. */

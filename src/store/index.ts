@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { z } from "zod";
 import type { Settings } from "../config/settings.ts";
+import { Delays } from "./delays.ts";
 import { Pulls } from "./history/pulls.ts";
 import { RunIndex } from "./history/run-index.ts";
 import { Statistics } from "./history/statistics.ts";
@@ -22,6 +23,7 @@ export function openStore(url: string, settings: Pick<Settings, "leaseMs" | "wri
   return {
     redis,
     inbox: new Inbox(redis),
+    delays: new Delays(redis),
     runs: new Runs(redis),
     runIndex: new RunIndex(redis),
     pulls: new Pulls(redis),

@@ -50,6 +50,7 @@ test("on a merged pull request, --base brings its change alone to that branch", 
   expect((await thread.run("@kody implement --base 1.x")).core.status).toBe("succeeded");
   const port = (await repo.pulls()).at(-1);
   expect(port).toMatchObject({ draft: false, base: { ref: "1.x" }, head: { ref: "1-merge-work-1-x" } });
+  expect(port.body).toContain("Backport of #1.");
   expect(await parentsOf(repo, port.head.sha)).toEqual([old]);
   expect((await repo.diff(port.number)).match(/^diff .*/gm)).toEqual(["diff --git a/src/total.js b/src/total.js"]);
 });

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
-import { useEngine } from "../support/engine.ts";
+import { MINUTE, useEngine } from "../support/engine.ts";
 import { byRole, rolesAsked } from "../support/flows.ts";
 import { masked } from "../support/masked.ts";
-import { fixBug, write } from "../support/project.ts";
+import { fixBug, held, write } from "../support/project.ts";
 import { parentsOf, personsPull } from "../support/pulls.ts";
 
 const engine = useEngine();
@@ -105,4 +105,25 @@ test("a new watch replaces the old, unwatch ends it alone, and so does a person'
   expect(await reply(thread)).toContain("**Dropped:**");
   expect(await reply(thread)).toContain("#1 is merged, so the watch has ended.");
   expect(thread.modelRequests).toHaveLength(0);
+});
+
+test("a round that a bot's rebase overtakes is void, and retry reaches a command that failed beside the watch", async () => {
+  const turn = held(write("lint.md"));
+  const { thread, repo, head } = await personsPull(engine, { turns: [turn, submit({ summary: "Linted." })] });
+  await repo.protect("main", { approvals: 1 });
+  await repo.setCheck(head, { conclusion: "failure" });
+  await thread.comment("@kody watch");
+  await turn.reached;
+  const bot = await repo.addCollaborator("dependabot[bot]");
+  const rebased = await bot.push("work", { "notes.md": "newer\n" }, { from: "main", force: true });
+  turn.release();
+  expect(await reply(thread)).toContain("The watch goes on from the new head.");
+  expect(await repo.tip("work")).toBe(rebased);
+
+  await thread.comment("@kody revert abcdef");
+  const failure = await reply(thread);
+  await engine.skip(20 * MINUTE);
+  expect(await status(thread)).toContain("Waiting · `watch`");
+  await thread.comment("@kody retry");
+  expect(await reply(thread)).toBe(failure);
 });

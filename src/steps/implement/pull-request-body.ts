@@ -4,6 +4,7 @@ import type { Change } from "../../git/types.ts";
 import { renderPost } from "../../github/posts.ts";
 import { defuse } from "../../github/safe-text.ts";
 import { taskMarker } from "../../thread/tasks.ts";
+import { baseWords } from "../../thread/wording/base.ts";
 import { showHeldBack } from "../../thread/wording/delivery.ts";
 import { spendingOnTask } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
@@ -151,7 +152,7 @@ export async function bodyFor(
         describeGates(checks),
         describeRisks(changes, tests, project.steersGates, await findScratch(store, branch.baseCommit, changes)),
       ),
-      `Closes #${request.task}`,
+      task.state.core.portOf ? baseWords.portOf(task.state.core.portOf) : `Closes #${request.task}`,
     ),
     part(LIMITS.details, sections(describeFailures(checks), heldBack)),
     part(

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { bindInputs } from "../../command/inputs.ts";
 import { commandNameSchema } from "../../config/repo-config.ts";
+import { hasCode } from "../../errors.ts";
 import { labelSchema } from "../../github/labels.ts";
 import { canWrite } from "../../github/lookups.ts";
 import { getPull } from "../../github/pulls.ts";
@@ -25,6 +26,7 @@ const MOST_ROUNDS = 25;
 const MOST_MERGES = 20;
 /** Kody hears of no push to a base other than the default branch, nor of a draft that is marked as ready. */
 const RECHECK_MS = 15 * 60_000;
+const SOONEST_RECHECK_MS = 1000;
 
 export const watchPull = defineStep({
   name: "watchPull",
@@ -60,9 +62,11 @@ async function watch(run: StepContext, most: number, commands: Record<Round["rea
     const key = `round ${rounds.length + 1}`;
     const next = durable.recall(key, roundSchema) ?? (await lookOrWait(run, rounds, most));
     if ("status" in next) return next;
-    rounds.push(await durable.once(key, roundSchema, () => next));
-    const end = await play(run, `${commands[next.reason]}#${rounds.length}`, commands[next.reason], next);
-    if (end?.status === "failed") return stopped(run, watchWords.roundFailed(next.pull, commands[next.reason], end));
+    const round = await durable.once(key, roundSchema, () => next);
+    const command = commands[round.reason];
+    const end = await play(run, `${command}#${rounds.length + 1}`, command, round);
+    if (end?.status === "failed") return stopped(run, watchWords.roundFailed(round.pull, command, end));
+    rounds.push(end?.status === "superseded" ? { ...round, about: [] } : round);
   }
 }
 
@@ -79,8 +83,13 @@ async function lookOrWait(run: StepContext, rounds: Round[], most: number): Prom
     return completed(run, "", { type: actionType(run, "CLOSED"), ...watchWords.over(number, pull.merged_at !== null) });
   const pr = await loadPull(run, number);
   await expectVouchedHead(run, pr);
-  const wait = (label: string, recheckInMs: number) =>
-    run.durable.waitFor<never>({ kind: "pull", key: `${pr.head.sha} ${label}`, label, recheckInMs }, () => undefined);
+  async function wait(label: string, isSoon: boolean): Promise<never> {
+    const key = `${pr.head.sha} ${label}`;
+    // What should pass in a moment, and sends no event when it does, is looked at less often the longer it lasts.
+    const age = services.now() - (await run.durable.once(`began ${key}`, z.number(), services.now));
+    const recheckInMs = isSoon ? Math.min(Math.max(age, SOONEST_RECHECK_MS), RECHECK_MS) : RECHECK_MS;
+    return run.durable.waitFor<never>({ kind: "pull", key, label, recheckInMs }, () => undefined);
+  }
 
   const next = await nextRound(run, pr, rounds);
   if ("ready" in next) {
@@ -89,13 +98,13 @@ async function lookOrWait(run: StepContext, rounds: Round[], most: number): Prom
   }
   if ("waitsFor" in next) {
     await watchCommit(run, pr.head.sha, "waiting");
-    return wait(next.waitsFor, next.isSoon ? services.settings.sweepMs : RECHECK_MS);
+    return wait(next.waitsFor, next.isSoon);
   }
 
   // What a person asked for goes first: it may be the very repair. To park puts the watch behind what is queued.
   const others = (await services.store.runs.liveOfTask(taskOf(request))).filter(({ id }) => id !== run.durable.runId);
   const first = others.find(({ wait }) => !wait || ["takeover", "answer", "approval", "cooldown"].includes(wait.kind));
-  if (first) return wait(watchWords.waitsForRun(first.request.command), first.wait ? services.settings.sweepMs : 0);
+  if (first) return wait(watchWords.waitsForRun(first.request.command), true);
 
   const isMerge = next.round.reason === "behind";
   const taken = rounds.filter(({ reason }) => (reason === "behind") === isMerge).length;
@@ -120,15 +129,21 @@ function play(run: StepContext, id: string, command: string, round: Round): Prom
     progress.step(`${scope}${id}`, "running");
     if (!hasBegun) await leaveWork(run);
     const profile = profileFrom(run.catalog, command);
-    const end = await execute(profile, bindInputs(profile.inputs, { pr: round.pull }));
+    const end = await execute(profile, bindInputs(profile.inputs, { pr: round.pull })).catch(ifRewritten);
     await recordChild(run, id, command, end);
-    progress.step(`${scope}${id}`, end.status === "failed" ? "failed" : "done");
+    progress.step(`${scope}${id}`, end.status === "succeeded" ? "done" : "failed");
     if (end.status === "failed") return end;
     if (end.comment) await thread.say(id, end.comment);
     await leaveWork(run);
     for (const label of labels) progress.label(label);
     return end;
   });
+}
+
+/** Dependency bots rebase their branches as a matter of course. The round is void, and the watch looks again. */
+function ifRewritten(error: unknown): End {
+  if (!hasCode(error, "branch-moved")) throw error;
+  return { status: "superseded", type: "SUPERSEDED", payload: {}, ...watchWords.rewritten(error.message) };
 }
 
 /** This run holds the task's lease, so no worker has the other. */

@@ -2,6 +2,7 @@ import { failure } from "../../errors.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 
 export const baseWords = {
+  portOf: (pull: number) => `Backport of #${pull}.`,
   noSuchBranch: (name: string) =>
     failure(
       "input",

@@ -52,6 +52,7 @@ export const watchWords = {
     stopped(pull, `${stillToDo[reason]} after ${count(taken, reason === "behind" ? "merge" : "round")}.`),
   mayNoLonger: (pull: number, by: string) =>
     stopped(pull, `${inlineCode(by)}, who asked for it, can no longer write here.`),
+  rewritten: (reason: string) => ({ headline: reason, comment: `↪️ ${reason} The watch goes on from the new head.` }),
   replaced: "A new watch has taken its place.",
   ended: (by: string) => `${inlineCode(by)} ended the watch.`,
   nothingWatched: "Kody is not watching this.",
