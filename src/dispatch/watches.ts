@@ -11,8 +11,6 @@ import { type Command, reply } from "./replies.ts";
 
 // What events mean for the runs that watch a pull request.
 
-const idleKinds = ["pull", "ci"] as const;
-
 export async function wakeWatches(
   services: WorkerServices,
   event: EventOf<"reviewed" | "pull-updated" | "closed" | "default-branch-moved">,
@@ -22,8 +20,9 @@ export async function wakeWatches(
   const isPush = event.kind === "pull-updated";
   if (isPush && watches.length > 0)
     await notePusher(services, { repoId, pull: event.subject.number, head: event.head }, event.sender);
-  // A writer's push ends a pause.
-  await poke(services, watches, isPush ? [...idleKinds, "approval"] : [...idleKinds]);
+  // A writer's push ends a pause, and so does the end of the pull request.
+  const endsPause = isPush || event.kind === "closed";
+  await poke(services, watches, endsPause ? ["pull", "ci", "approval"] : ["pull", "ci"]);
 }
 
 /** A watch repairs and fixes by itself, on its own budget, so nothing else starts for the same event. */
@@ -33,9 +32,9 @@ export async function isWatched(services: WorkerServices, repoId: number, pull: 
 
 /** The end of its pull request is no mishap to a watch that has nothing in hand, so it says so in its own words. */
 export async function endsByItself(services: WorkerServices, { id, request, wait }: RunRecord): Promise<boolean> {
-  const pull = idleKinds.some((kind) => kind === wait?.kind) && (await watchedBy(services, request.repo.id))[id];
-  if (!pull) return false;
-  return (await getPull(services.github.forRepo(request.repo), pull)).state !== "open";
+  const watch = (await watchedBy(services, request.repo.id))[id];
+  if (!watch || watch.isInRound || wait?.kind === "takeover") return false;
+  return (await getPull(services.github.forRepo(request.repo), watch.pull)).state !== "open";
 }
 
 /** A watch becomes the task's current run each time that it looks. `retry` means the command that ended meanwhile. */

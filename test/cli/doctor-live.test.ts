@@ -34,7 +34,9 @@ test("it goes the whole way, obeys nobody else meanwhile, and leaves the reposit
   expect(exitCode, stdout).toBe(0);
   expect(stdout).toMatch(/holds \| `merge` merges/);
   expect(stdout).toMatch(/holds \| groq.*two-turn task \| it reasoned; 9\d% .* cache; \$0\.\d+/);
-  expect(stdout.match(/^\| not tested .*/gm)).toEqual([expect.stringContaining("job's log")]);
+  expect(stdout.match(/^\| not tested .*/gm)).toEqual(
+    ["to a fork", "job's log"].map((it) => expect.stringContaining(it)),
+  );
   for (const secret of [...github.tokens(), env.GROQ_API_KEY]) expect(stdout).not.toContain(secret);
   expect([await repo.branches(), await repo.tip()]).toEqual([["main"], main]);
   expect((await repo.list("/issues")).map(({ title, comments }) => [title, comments])).toEqual([["Ada's own", 1]]);
@@ -68,6 +70,12 @@ describe("on a GitHub that breaks one assumption", () => {
       if (event === "push" && payload.repository.full_name === repo.fullName && !payload.deleted)
         void repo.setCheck(payload.after, { log: "checked" });
     });
+  }
+
+  async function openFromFork({ repo }) {
+    const login = `${repo.owner}-friend`;
+    await (await repo.as(login).fork()).push("try", { "a.txt": "a" });
+    await repo.as(login).openPull({ head: `${login}:try`, title: "kody doctor" });
   }
 
   /** By the start of each claim: what breaks it, and what it needs in order to be tested at all. */
@@ -104,14 +112,23 @@ describe("on a GitHub that breaks one assumption", () => {
     "Without the Workflows": [
       async (world) => answer("POST", "/git/refs", await world.repo.request("GET", "/git/ref/heads/main"), 201)(world),
     ],
+    "The App can push to a fork": [
+      ({ github }) => github.faults.rejectPush({ reason: "permission denied" }),
+      openFromFork,
+    ],
     "A job's log": [refuse("GET", /logs$/, 410), playActions],
   };
 
   async function levelOf(assumption, breakIt, prepare) {
     const world = await scene();
-    prepare?.(world);
+    await prepare?.(world);
     const patienceMs = breakIt && !prepare ? 0 : 20_000;
-    const options = { apiUrl: world.github.url, patienceMs, signal: new AbortController().signal };
+    const options = {
+      apiUrl: world.github.url,
+      patienceMs,
+      signal: new AbortController().signal,
+      environment: process.env,
+    };
     const scratch = new Scratch(world.app, world.api, options);
     await scratch.open();
     await breakIt?.({ ...world, scratch });

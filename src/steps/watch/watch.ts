@@ -77,11 +77,13 @@ async function lookOrWait(run: StepContext, rounds: Round[], most: number): Prom
   const number = (asked === request.task && (await carriedOnIn(run.work.attempt))) || asked;
   await replaceOlderWatch(run, number);
   // The run signs up before it looks, so that no event falls between the two.
-  await signUp(run, number);
-  const pull = await getPull(github, number);
-  if (pull.state !== "open")
-    return completed(run, "", { type: actionType(run, "CLOSED"), ...watchWords.over(number, pull.merged_at !== null) });
-  const pr = await loadPull(run, number);
+  await signUp(run, { pull: number, isInRound: false });
+  const pr = await loadPull(run, number).catch(async (error) => {
+    const { state, merged_at } = await getPull(github, number);
+    if (state === "open") throw error;
+    return completed(run, "", { type: actionType(run, "CLOSED"), ...watchWords.over(number, merged_at !== null) });
+  });
+  if ("status" in pr) return pr;
   await expectVouchedHead(run, pr);
   async function wait(label: string, isSoon: boolean): Promise<never> {
     const key = `${pr.head.sha} ${label}`;
@@ -127,6 +129,7 @@ function play(run: StepContext, id: string, command: string, round: Round): Prom
     const labels = await durable.once("labels", z.array(labelSchema), () => progress.current.labels);
     progress.expect([{ id: `${scope}${id}`, label: watchWords.rounds[round.reason] }], `${scope}${step}`);
     progress.step(`${scope}${id}`, "running");
+    await signUp(run, { pull: round.pull, isInRound: true });
     if (!hasBegun) await leaveWork(run);
     const profile = profileFrom(run.catalog, command);
     const end = await execute(profile, bindInputs(profile.inputs, { pr: round.pull })).catch(ifRewritten);

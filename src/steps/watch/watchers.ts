@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { type User, userSchema } from "../../github/schemas.ts";
 import type { Services } from "../../services/services.ts";
@@ -7,30 +8,34 @@ import type { StepContext } from "../step.ts";
 
 // What dispatch and a watch know of each other: which runs an event should wake, and who pushed a commit.
 
-/** For each repository: the pull request that each run watches. */
-const watchesKind = { name: "watches:1", schema: z.record(z.string(), z.number()), keptMs: 0 };
+const watchSchema = z.object({ pull: z.number(), isInRound: z.boolean() });
+
+type Watch = z.infer<typeof watchSchema>;
+
+/** For each repository, by run id. */
+const watchesKind = { name: "watches:1", schema: z.record(z.string(), watchSchema), keptMs: 0 };
 const pusherKind = { name: "pusher:1", schema: userSchema, keptMs: retention.journal };
 
 /** By run id. It may hold runs that have ended. */
-export async function watchedBy({ store }: Services, repoId: number): Promise<Record<string, number>> {
+export async function watchedBy({ store }: Services, repoId: number): Promise<Record<string, Watch>> {
   return (await store.records(watchesKind).get(repoId)) ?? {};
 }
 
 /** The live runs that watch this pull request, or with no number any of the repository's. */
 export async function watchesOf(services: Services, repoId: number, pull?: number): Promise<RunRecord[]> {
   const known = Object.entries(await watchedBy(services, repoId));
-  const ids = known.flatMap(([id, number]) => (pull === undefined || number === pull ? id : []));
+  const ids = known.flatMap(([id, watch]) => (pull === undefined || watch.pull === pull ? id : []));
   return (await services.store.runs.getMany(ids)).filter(isLive);
 }
 
 /** It also takes the runs that have ended off the list, since one that is cancelled cannot. */
-export async function signUp({ services: { store }, request, durable }: StepContext, pull: number): Promise<void> {
+export async function signUp({ services: { store }, request, durable }: StepContext, watch: Watch): Promise<void> {
   const watches = store.records(watchesKind);
   const known = (await watches.get(request.repo.id)) ?? {};
-  if (known[durable.runId] === pull) return;
+  if (isDeepStrictEqual(known[durable.runId], watch)) return;
   const live = (await store.runs.getMany(Object.keys(known))).filter(isLive).map(({ id }) => id);
   const ended = Object.keys(known).filter((id) => !live.includes(id));
-  await watches.update(request.repo.id, (now) => ({ ...without(now, ended), [durable.runId]: pull }));
+  await watches.update(request.repo.id, (now) => ({ ...without(now, ended), [durable.runId]: watch }));
 }
 
 /** A flow goes on after its watch. */
@@ -38,7 +43,7 @@ export async function signOff({ services: { store }, request, durable }: StepCon
   await store.records(watchesKind).update(request.repo.id, (now) => without(now, [durable.runId]));
 }
 
-function without(watches: Record<string, number> = {}, ids: string[]): Record<string, number> {
+function without(watches: Record<string, Watch> = {}, ids: string[]): Record<string, Watch> {
   return Object.fromEntries(Object.entries(watches).filter(([id]) => !ids.includes(id)));
 }
 

@@ -14,6 +14,7 @@ import { createRedactor } from "../../../github/safe-text.ts";
 import { commentSchema, fullName, userSchema } from "../../../github/schemas.ts";
 import { createTransport, parseAnswer, withRetries } from "../../../github/transport.ts";
 import { type Finding, note, ok } from "../../../server/health/finding.ts";
+import { FORK_TITLE, pushToFork } from "./fork-push.ts";
 import type { Scratch } from "./scratch.ts";
 
 /** Something that Kody's code takes to be true of GitHub, and that GitHub's docs do not promise. */
@@ -214,6 +215,16 @@ export const assumptions: Assumption[] = [
       const failure = await refusalOf(scratch.commit(scratch.branchName("ci"), workflow(scratch)));
       confirm(tokenRefusal(failure) || /workflow/i.test(failure.message), failure.message);
       return ok(`refused with ${statusOf(failure)}`);
+    },
+  },
+  {
+    claim: "The App can push to a fork whose pull request allows edits by maintainers",
+    ifNot: "Work on a fork is always carried on in a new pull request, and Kody learns that only at its push.",
+    async test(scratch) {
+      const pull = await pushToFork(scratch);
+      return pull
+        ? ok(`to #${pull}`)
+        : note(`no open pull request from a fork is titled "${FORK_TITLE}" and allows edits`);
     },
   },
   {

@@ -14,6 +14,7 @@ import { secretsIn } from "../../../services/live-settings.ts";
 import { startParts } from "../../parts.ts";
 import { openTerminal, plain } from "../../terminal.ts";
 import { type Assumption, assumptions } from "./assumptions.ts";
+import { FORK_TITLE } from "./fork-push.ts";
 import { tryModels } from "./models.ts";
 import { rehearsal, startUnderstudy } from "./rehearsal.ts";
 import { findRepository, patiently, Scratch } from "./scratch.ts";
@@ -43,7 +44,12 @@ export async function liveDoctor(environment: Environment, given: { live: string
   const { signal } = stopping;
   for (const event of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(event, () => stopping.abort());
   process.stdout.on("error", () => stopping.abort());
-  const scratch = new Scratch(app, app.forRepo(repo), { apiUrl: settings.apiUrl, patienceMs: PATIENCE_MS, signal });
+  const scratch = new Scratch(app, app.forRepo(repo), {
+    apiUrl: settings.apiUrl,
+    patienceMs: PATIENCE_MS,
+    signal,
+    environment,
+  });
 
   const { print } = openTerminal(environment);
   const cell = (text: string) =>
@@ -128,6 +134,7 @@ async function askForConsent(repository: string): Promise<void> {
   process.stderr.write(
     `In ${repository}, this makes an issue, a few branches and two pull requests, and merges one into a branch of its own.\n` +
       "It deletes the branches. The issue and the pull requests stay, closed. Each configured model is paid for two short turns.\n" +
+      `An open pull request from a fork that is titled "${FORK_TITLE}" gets one empty commit.\n` +
       "Type the repository's name to go on: ",
   );
   for await (const line of createInterface({ input: process.stdin, terminal: false })) {

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { z } from "zod";
+import type { Environment } from "../../../config/environment.ts";
 import { KodyError, toFailure } from "../../../errors.ts";
 import type { GitHubApp } from "../../../github/app.ts";
 import { statusOf } from "../../../github/failure.ts";
@@ -56,7 +57,7 @@ export class Scratch {
     readonly app: GitHubApp,
     readonly api: RepoApi,
     /** `patienceMs` is how long GitHub gets for what it does in the background. */
-    readonly options: { apiUrl: string; patienceMs: number; signal: AbortSignal },
+    readonly options: { apiUrl: string; patienceMs: number; signal: AbortSignal; environment: Environment },
   ) {}
 
   branchName(purpose: string): string {
