@@ -9,6 +9,7 @@ import { runIdFor, startRun } from "../runner/start.ts";
 import type { EventOf } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { watchersOf } from "../steps/ci/wait-for-ci.ts";
+import { isWatched } from "../steps/watch/watchers.ts";
 import { retention } from "../store/keys.ts";
 import { isLive, taskKey } from "../store/run-record.ts";
 import { createTrust } from "../thread/discussion.ts";
@@ -18,7 +19,6 @@ import { commandWords } from "../thread/wording/commands.ts";
 import { isTakenOver, poke, withdrawRuns } from "./controls.ts";
 import { writeNowOrLater } from "./replies.ts";
 import { loadCatalog } from "./repositories.ts";
-import { isWatched } from "./watches.ts";
 
 const MOST_REPAIRS = 3;
 

@@ -12,6 +12,7 @@ import { canMerge } from "../profile/flows.ts";
 import { runIdFor, startRun } from "../runner/start.ts";
 import type { EventOf } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { isWatched } from "../steps/watch/watchers.ts";
 import { createTrust } from "../thread/discussion.ts";
 import { takeSnapshot } from "../thread/snapshot.ts";
 import { idOf, openTask, taskNumberOf } from "../thread/tasks.ts";
@@ -21,7 +22,6 @@ import { mayCommand } from "./command.ts";
 import { isTakenOver, withdrawRuns } from "./controls.ts";
 import { writeNowOrLater } from "./replies.ts";
 import { fetchConfigText, loadCatalog, noteUse } from "./repositories.ts";
-import { isWatched } from "./watches.ts";
 
 /** Commands that start by themselves when a pull request is reviewed or pushed to. */
 

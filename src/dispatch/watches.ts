@@ -25,11 +25,6 @@ export async function wakeWatches(
   await poke(services, watches, endsPause ? ["pull", "ci", "approval"] : ["pull", "ci"]);
 }
 
-/** A watch repairs and fixes by itself, on its own budget, so nothing else starts for the same event. */
-export async function isWatched(services: WorkerServices, repoId: number, pull: number): Promise<boolean> {
-  return (await watchesOf(services, repoId, pull)).length > 0;
-}
-
 /** The end of its pull request is no mishap to a watch that has nothing in hand, so it says so in its own words. */
 export async function endsByItself(services: WorkerServices, { id, request, wait }: RunRecord): Promise<boolean> {
   const watch = (await watchedBy(services, request.repo.id))[id];

@@ -28,6 +28,11 @@ export async function watchesOf(services: Services, repoId: number, pull?: numbe
   return (await services.store.runs.getMany(ids)).filter(isLive);
 }
 
+/** A watch repairs and fixes by itself, on its own budget, so nothing else starts for the same event. */
+export async function isWatched(services: Services, repoId: number, pull: number): Promise<boolean> {
+  return (await watchesOf(services, repoId, pull)).length > 0;
+}
+
 /** It also takes the runs that have ended off the list, since one that is cancelled cannot. */
 export async function signUp({ services: { store }, request, durable }: StepContext, watch: Watch): Promise<void> {
   const watches = store.records(watchesKind);
