@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { mightMention } from "../../command/mention.ts";
 import { readCi } from "../../github/checks.ts";
-import { mergeStanding } from "../../github/merge-standing.ts";
+import { mergeStanding, readStanding } from "../../github/merge-standing.ts";
 import { listReviews } from "../../github/reviews.ts";
 import { describeCi } from "../../thread/wording/ci.ts";
 import { watchWords } from "../../thread/wording/watch.ts";
@@ -34,6 +34,9 @@ export async function nextRound(run: StepContext, pr: TargetPull, earlier: Round
   const repair = { round: { reason: "ci", about: [failure] } } satisfies Next;
   const catchUp = { round: { reason: "behind", about: [merge] } } satisfies Next;
 
+  // A push would take it out of the queue, which tests it on top of the base anyway.
+  const inQueue = { waitsFor: watchWords.waitsForQueue, isSoon: true };
+  if (isBehind && (await readStanding(github, pr.number)).isInMergeQueue) return inQueue;
   if (isBehind && !(await (await work.store()).mergeTree(head.sha, base.sha)).isClean)
     return { round: { reason: "conflict", about: [merge] } };
   const asks = await writersAsks(run, pr);
@@ -49,8 +52,8 @@ export async function nextRound(run: StepContext, pr: TargetPull, earlier: Round
 
   const standing = await mergeStanding(github, pr.number, head.sha);
   if (!standing) return { ready: describeCi(ci, head.sha) };
-  if (standing.status !== "blocked")
-    return { waitsFor: watchWords.waitsForGitHub, isSoon: standing.status !== "queued" };
+  if (standing.status === "queued") return inQueue;
+  if (standing.status !== "blocked") return { waitsFor: watchWords.waitsForGitHub, isSoon: true };
   return isBehind ? catchUp : { waitsFor: watchWords.waitsForPerson(standing.reason), isSoon: standing.mayPass };
 }
 

@@ -84,9 +84,10 @@ async function lookOrWait(run: StepContext, rounds: Round[], most: number): Prom
     return completed(run, "", { type: actionType(run, "CLOSED"), ...watchWords.over(number, merged_at !== null) });
   });
   if ("status" in pr) return pr;
+  const { sha } = pr.head;
   await expectVouchedHead(run, pr);
   async function wait(label: string, isSoon: boolean): Promise<never> {
-    const key = `${pr.head.sha} ${label}`;
+    const key = `${sha} ${label}`;
     // What should pass in a moment, and sends no event when it does, is looked at less often the longer it lasts.
     const age = services.now() - (await run.durable.once(`began ${key}`, z.number(), services.now));
     const recheckInMs = isSoon ? Math.min(Math.max(age, SOONEST_RECHECK_MS), RECHECK_MS) : RECHECK_MS;
@@ -95,17 +96,18 @@ async function lookOrWait(run: StepContext, rounds: Round[], most: number): Prom
 
   const next = await nextRound(run, pr, rounds);
   if ("ready" in next) {
-    const payload = { prUrl: pr.url, head: pr.head.sha };
+    const payload = { prUrl: pr.url, head: sha };
     return completed(run, "", { payload, ...watchWords.ready(number, next.ready) });
   }
   if ("waitsFor" in next) {
-    await watchCommit(run, pr.head.sha, "waiting");
+    await watchCommit(run, sha, "waiting");
     return wait(next.waitsFor, next.isSoon);
   }
 
-  // What a person asked for goes first: it may be the very repair. To park puts the watch behind what is queued.
+  // What a person asked for goes first: it may be the very repair, or a merge that a push would block.
+  // To park puts the watch behind what is queued.
   const others = (await services.store.runs.liveOfTask(taskOf(request))).filter(({ id }) => id !== run.durable.runId);
-  const first = others.find(({ wait }) => !wait || ["takeover", "answer", "approval", "cooldown"].includes(wait.kind));
+  const first = others.find(({ wait }) => wait?.kind !== "signal");
   if (first) return wait(watchWords.waitsForRun(first.request.command), true);
 
   const isMerge = next.round.reason === "behind";

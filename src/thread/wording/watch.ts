@@ -29,6 +29,7 @@ export const watchWords = {
 
   // These complete "Waiting for …".
   waitsForCi: (names: string[]) => `${listNames(names)} to pass or be started again`,
+  waitsForQueue: "the merge queue",
   waitsForGitHub: "GitHub to catch up with the branch",
   waitsForPerson: (reason: string) =>
     `a person (${reason.replace(/\.$/, "").replace(/^\w/, (it) => it.toLowerCase())})`,
