@@ -105,6 +105,8 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
       const account = hub.account(org, "Organization");
       account.members = (account.members ?? new Map()).set(hub.account(login), membership);
     },
+    /** A repository's objects in Git LFS, by oid. */
+    lfs: (repo: string) => repoNamed(repo).lfs,
     /** Makes a stack of these pull requests, bottom first. */
     stack(repo: string, numbers: number[]) {
       const pulls = numbers.map((number) => found(repoNamed(repo).issues[number - 1]?.pull));

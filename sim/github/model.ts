@@ -90,6 +90,8 @@ export interface Repo {
   associations: Map<Account, string>;
   protections: Map<string, Protection>;
   rulesets: Ruleset[];
+  /** By oid. An upload counts once it is verified. */
+  lfs: Map<string, { contents: Buffer; isVerified: boolean }>;
   /** What its merge queues are busy with. */
   queueWork?: Promise<void>;
   /** Issues and pull requests, which share their numbers. */

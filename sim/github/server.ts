@@ -64,6 +64,7 @@ async function answerGit(hub: Hub, incoming: Incoming): Promise<Reply> {
   );
   if (reply.status === 200) return reply;
   const { message } = reply.body as { message: string };
+  if (url.pathname.includes("/info/lfs/")) return new Reply(reply.status, JSON.stringify({ message }));
   return new Reply(reply.status, message, { "content-type": "text/plain", "www-authenticate": 'Basic realm="GitHub"' });
 }
 

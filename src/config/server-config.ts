@@ -65,6 +65,15 @@ const repositoryGrants = z.strictObject({
   secrets: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string().min(1)).default({}),
   /** Whether trusted shell steps that list `gh` get a token for this repository. */
   githubToken: z.boolean().optional(),
+  /** The owner's other repositories, by name, that it may have as submodules. The agent can read all of each. */
+  submodules: z
+    .array(
+      z
+        .string()
+        .trim()
+        .regex(/^\w[\w.-]*(?<!\.git)$/, "write the name alone of a repository of the same owner"),
+    )
+    .default([]),
   /** Private registries by address, each with the login that the host adds to downloads from it. */
   registries: keyedBy(
     (url) => /^https?:\/\/[^\s@?#*]+$/.test(url) && URL.canParse(url),
@@ -145,6 +154,7 @@ export function grantsFor(config: ServerConfig, fullName: string): Grants {
     budgets: Object.assign(forEach, ...entries.map(({ budgets }) => budgets)),
     secrets: Object.assign({}, ...entries.map(({ secrets }) => secrets)),
     registries: Object.assign({}, ...entries.map(({ registries }) => registries)),
+    submodules: entries.flatMap(({ submodules }) => submodules),
     githubToken: entries.findLast(({ githubToken }) => githubToken !== undefined)?.githubToken ?? false,
   };
 }

@@ -25,7 +25,7 @@ export async function treeEdits(git: Git, from: string, to: string, recursive: b
   return [...edits.values()];
 }
 
-export async function readBlobs(git: Git, ids: string[], maxBytes: number): Promise<Buffer[]> {
+export async function readBlobs(git: Git, ids: string[], maxBytes?: number): Promise<Buffer[]> {
   if (ids.length === 0) return [];
   const input = `${ids.map(checkId).join("\n")}\n`;
   const { stdout } = await git(["cat-file", "--batch=%(objectsize)"], { input, maxBytes });

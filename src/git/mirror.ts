@@ -5,6 +5,7 @@ import type { Environment } from "../config/environment.ts";
 import { createBareRepository, isPackWhole, packFiles } from "./bare.ts";
 import type { Remember } from "./cache.ts";
 import { ignoring, moveToTrash, openingName, removeFolder, repositoryFolders, uniqueName } from "./folders.ts";
+import { lfsFetcher } from "./lfs/index.ts";
 import { checkId, checkRef } from "./names.ts";
 import { type Git, gitIn, soundsDamaged } from "./process.ts";
 import { createReader } from "./reader.ts";
@@ -128,6 +129,8 @@ export function openMirror({ dataDir, repoId, remote, environment, remember }: M
       await prepare();
       await fetchTags(git, remote, reader.objectsPath);
     },
+
+    fetchLfs: lfsFetcher(reader, remote, remember),
 
     async discardIfDamaged(stderr) {
       if (!soundsDamaged.test(stderr) || (await passes(["rev-list", "--all", "--verify-objects", "--quiet"]))) return;

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { hasCode, KodyError } from "../errors.ts";
 import { ALL_BINARY } from "./bare.ts";
 import type { Remember } from "./cache.ts";
+import { readBlobs } from "./commits.ts";
 import { checkId } from "./names.ts";
 import { type Git, megabytes } from "./process.ts";
 import type { Change, GitReader, TreeEntry } from "./types.ts";
@@ -55,6 +56,8 @@ export function createReader(git: Git, objectsPath: string, remember: Remember):
         (text) => text.length * 2,
       );
     },
+
+    readBlobs: (ids, maxBytes) => readBlobs(git, ids, maxBytes),
 
     async listFiles(treeish, folder = "") {
       const prefix = folder === "" || folder === "." ? "" : folder.replace(/\/*$/, "/");

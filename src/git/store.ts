@@ -4,8 +4,10 @@ import type { Environment } from "../config/environment.ts";
 import { KodyError } from "../errors.ts";
 import { createBareRepository } from "./bare.ts";
 import type { Remember } from "./cache.ts";
-import { parseCommit, readBlobs, treeEdits } from "./commits.ts";
+import { parseCommit, treeEdits } from "./commits.ts";
 import { removeFolder, uniqueName } from "./folders.ts";
+import { lfsKeeper } from "./lfs/index.ts";
+import { hasOwnLfsServer } from "./lfs/pointers.ts";
 import { checkId } from "./names.ts";
 import { type Git, type GitOptions, gitFailure, gitIn, megabytes, soundsDamaged } from "./process.ts";
 import { deleteRef, pushRef } from "./push.ts";
@@ -38,6 +40,7 @@ export async function createStore({ folder, mirror, remote, environment, remembe
   const reader = createReader(git, join(folder, "objects"), remember);
   const line = async (args: string[], options?: GitOptions) => (await git(args, options)).stdout.toString().trim();
 
+  const lfs = lfsKeeper(reader, remote);
   const ends = { git, store: reader, mirror, remote };
 
   /** What was just written need not be asked of git again. */
@@ -115,8 +118,6 @@ export async function createStore({ folder, mirror, remote, environment, remembe
 
     treeEdits: (from, to, { recursive }) => treeEdits(git, from, to, recursive),
 
-    readBlobs: (ids, maxBytes) => readBlobs(git, ids, maxBytes),
-
     async writeFiles(treeish, files) {
       const entries = await reader.entries(treeish);
       const rows = await Promise.all(
@@ -137,6 +138,19 @@ export async function createStore({ folder, mirror, remote, environment, remembe
         .map(([, mode, id, path]) => `${mode} ${id}\t${path}\0`);
       return editTree(treeish, Buffer.from(rows.join(""), "latin1"));
     },
+
+    async moveToLfs(tree, paths) {
+      if (await hasOwnLfsServer(reader, tree, remote.url)) return undefined;
+      const entries = await reader.entries(tree);
+      let rows = "";
+      for (const path of paths) {
+        const entry = entries.get(path);
+        if (entry?.mode.startsWith("100")) rows += `${entry.mode} ${await lfs.pointerFor(entry.id)}\t${path}\0`;
+      }
+      return editTree(tree, Buffer.from(rows));
+    },
+
+    uploadLfs: lfs.uploadFor,
 
     async mergeTree(ours, theirs) {
       const args = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", checkId(ours), checkId(theirs)];

@@ -55,6 +55,8 @@ export interface GitReader {
   has(commit: string): Promise<boolean>;
   /** Undefined when the path is not a regular file. Refuses files over 5 MB. */
   readFile(treeish: string, path: string): Promise<string | undefined>;
+  /** In the order of `ids`. Fails with `limit` past `maxBytes`. */
+  readBlobs(ids: string[], maxBytes?: number): Promise<Buffer[]>;
   /** Paths of the files under a folder at any depth, from the repository's root. */
   listFiles(treeish: string, folder?: string): Promise<string[]>;
   /** Every file, link and submodule, by path. */
@@ -70,6 +72,12 @@ export interface GitReader {
 /** A file in a mirror's objects folder, in the format of `packed-refs`. It is missing until tags are fetched. */
 export const TAG_LIST = "tags";
 
+/** Files whose contents Git LFS would not give, and which stay pointers. */
+export interface MissingInLfs {
+  paths: string[];
+  reason: string;
+}
+
 /** The host's copy of one repository. It holds only what came from GitHub. */
 export interface Mirror extends GitReader {
   /** The remote's address, which holds no credential. */
@@ -80,6 +88,8 @@ export interface Mirror extends GitReader {
   ensure(commit: string): Promise<void>;
   /** Fetches the tags on the commits that are here, and lists them in `TAG_LIST` for checkouts. */
   fetchTags(): Promise<void>;
+  /** Fetches the contents of the files that a tree in `git`, this mirror or a store on it, keeps in Git LFS. */
+  fetchLfs(git: GitReader, treeish: string): Promise<MissingInLfs | undefined>;
   /**
    * Given what a failed git command said, checks the mirror if that sounds like damage. A damaged one is removed, and
    * the next use fetches it again.
@@ -101,12 +111,14 @@ export interface RunStore extends GitReader {
   writeCommit(object: string): Promise<string>;
   /** What turns one tree into another. Unless `recursive`, a changed folder is one edit. */
   treeEdits(from: string, to: string, options: { recursive: boolean }): Promise<TreeEdit[]>;
-  /** In the order of `ids`. Fails with `limit` past `maxBytes`. */
-  readBlobs(ids: string[], maxBytes: number): Promise<Buffer[]>;
   /** A tree like `treeish`, with these files' text replaced or added. */
   writeFiles(treeish: string, files: Record<string, string>): Promise<string>;
   /** A tree like `treeish`, with these paths as `source` has them, or gone if it has none. */
   restoreFiles(treeish: string, source: string, paths: string[]): Promise<string>;
+  /** A tree with pointers in place of these files' contents. Undefined if it names another server for Git LFS. */
+  moveToLfs(tree: string, paths: string[]): Promise<string | undefined>;
+  /** Uploads the contents that `moveToLfs` took out, as far as this commit points to them. */
+  uploadLfs(commit: string): Promise<void>;
   /** The tree that git makes of two commits by itself, under the attributes of `ours`, with markers where they conflict. */
   mergeTree(ours: string, theirs: string): Promise<{ tree: string; isClean: boolean; conflicted: string[] }>;
   /** A pack of what these commits and trees hold beyond `known` ones. */

@@ -23,6 +23,8 @@ export interface AppIdentity {
   owner: string | undefined;
 }
 
+type Permissions = Record<string, "read" | "write">;
+
 interface Options {
   settings: Settings;
   pacer: WritePacer;
@@ -58,7 +60,7 @@ export function createGitHubApp({ settings, pacer, log, redact }: Options) {
   });
 
   /** A token for this one repository, so that no fault of Kody's can touch another. */
-  async function mint(repo: RepoRef, permissions?: Record<string, "read" | "write">): Promise<Token> {
+  async function mint(repo: RepoRef, permissions?: Permissions): Promise<Token> {
     const path = `/app/installations/${repo.installationId}/access_tokens`;
     const scope = repo.id ? { repository_ids: [repo.id] } : { repositories: [repo.name] };
     const { data } = await request({ method: "POST", path, body: { ...scope, permissions } });
@@ -69,30 +71,31 @@ export function createGitHubApp({ settings, pacer, log, redact }: Options) {
   /** A token that is not kept, for a program that Kody runs. */
   const mintToken = async (...scope: Parameters<typeof mint>) => (await mint(...scope)).value;
 
-  const tokens = new LRUCache<string, Token, RepoRef>({
+  const tokens = new LRUCache<string, Token, Parameters<typeof mint>>({
     max: 10_000,
     ttl: TOKEN_KEPT_MS,
     ignoreFetchAbort: true,
-    fetchMethod: (_key, _stale, { context }) => mint(context),
+    fetchMethod: (_key, _stale, { context }) => mint(...context),
   });
 
-  function forRepo(repo: RepoRef): RepoApi {
+  /** With `permissions`, its tokens have only those. */
+  function forRepo(repo: RepoRef, permissions?: Permissions): RepoApi {
+    const key = `${repo.installationId}/${repo.id || repo.name} ${JSON.stringify(permissions)}`;
     return new RepoApi(repo, {
       transport,
       answers,
       pacer,
       redact,
       serverUrl: settings.serverUrl,
-      tokens: ({ renew }) =>
-        tokens.forceFetch(`${repo.installationId}/${repo.id || repo.name}`, { context: repo, forceRefresh: renew }),
+      tokens: ({ renew }) => tokens.forceFetch(key, { context: [repo, permissions], forceRefresh: renew }),
       identity,
       commitEmail,
     });
   }
 
   /** A client for a repository of which only the name is known, good for asking GitHub for the rest. */
-  function forName(repo: Pick<RepoRef, "installationId" | "owner" | "name">): RepoApi {
-    return forRepo({ ...repo, id: 0, defaultBranch: "", private: true });
+  function forName(repo: Pick<RepoRef, "installationId" | "owner" | "name">, permissions?: Permissions): RepoApi {
+    return forRepo({ ...repo, id: 0, defaultBranch: "", private: true }, permissions);
   }
 
   async function serves(owner: string): Promise<boolean> {

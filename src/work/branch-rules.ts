@@ -44,7 +44,7 @@ async function readAndJudge(work: Work, { branch, isNew, base }: Target): Promis
   const folder = isNew && branch.match(/^.+(?=\/)/)?.[0];
   const [rules, ofBase, isFolderTaken] = await Promise.all([
     work.checkout.state?.fork ? [] : pushRules(github, branch),
-    base ? pushRules(github, base, (rule) => isForSignatures(rule) || asksForSignOff(rule)) : [],
+    base ? pushRules(github, base, (rule) => isForSignatures(rule) || isForMessages(rule)) : [],
     folder && branchTip(github, folder),
   ]);
   if (folder && isFolderTaken) throw ruleWords.folderIsBranch(branch, folder);
@@ -63,7 +63,8 @@ async function readAndJudge(work: Work, { branch, isNew, base }: Target): Promis
   }
   const objections = objectionsTo({ branch, isNew, email, committer }, rules);
   if (objections.length > 0) throw ruleWords.wouldBeRefused(branch, objections);
-  return rules;
+  // The base judges the messages at the merge. One that wants a pull request's number gets it from GitHub's squash.
+  return [...rules, ...ofBase.filter((rule) => isForMessages(rule) && !rule.parameters.pattern.includes("#"))];
 }
 
 /** The rules of the run's branch, if a step has read them. */
@@ -75,6 +76,12 @@ export function knownRules({ attempt }: Work): Rule[] | undefined {
 export function firstAllowed(work: Work, ...messages: [string, ...string[]]): string {
   const rules = knownRules(work)?.filter(isForMessages) ?? [];
   return messages.find((message) => !rules.some((rule) => breaks(rule, message))) ?? messages[0];
+}
+
+/** A squash makes the title a commit's subject. Gives `title` unless the rules take only the work's own subject. */
+export function allowedTitle(work: Work, title: string, subject: string): string {
+  const rules = knownRules(work)?.filter((rule) => isForMessages(rule) && !asksForSignOff(rule)) ?? [];
+  return [title, subject].find((text) => text && !rules.some((rule) => breaks(rule, text))) ?? title;
 }
 
 /** A base that wants signatures takes no pull request with an unsigned commit, not even by a squash. */

@@ -83,6 +83,8 @@ export async function deliver(work: Work, durable: Durable, delivery: Delivery):
     const commit = typeof proposed === "object" ? await commitTree(work, durable, proposed) : proposed;
     if (commit === undefined || commit === tip) return commit;
     await delivery.beforePush?.(commit);
+    await durable.beforeWrite();
+    await store.uploadLfs(commit);
     const signed = await signIfPossible(work, durable, { branch, tip }, commit);
     await durable.beforeWrite();
     try {
@@ -200,7 +202,9 @@ async function approveOutsideWork(work: Work, durable: Durable, commit: string, 
   const [store, from] = [await work.store(), state.remote ?? state.start];
   const [diff, changes] = await Promise.all([store.diff(from, commit), store.changes(from, commit)]);
   const link = runLink(attempt.services, attempt.id);
-  await durable.waitForApproval({ key: commit, ...deliveryWords.approvePush({ commit, diff, changes, shown, link }) });
+  // The request names no commit, since the one that GitHub signs will have another id.
+  const request = deliveryWords.approvePush({ branch: state.branch, diff, changes, shown, link });
+  await durable.waitForApproval({ key: commit, ...request });
 }
 
 /** The model is shown text by someone without write access. */

@@ -65,7 +65,7 @@ export async function carryOn(work: Work, durable: Durable, why: string): Promis
   if (!fork || !head || !base) return;
   const by = await durable.waitForApproval({ key: `carry on ${head}`, ...forkWords.offer(fork.pull, head, why) });
   const branch = await durable.once(BRANCH_KEY, z.string(), async () => {
-    const name = `${request.task}-from-fork`;
+    const name = `${attempt.catalog.config.git.branchPrefix ?? ""}${request.task}-from-fork`;
     return (await branchTip(github, name)) ? freeBranchName(github, name) : name;
   });
   const [store, theirs] = await Promise.all([work.store(), getPull(github, fork.pull)]);

@@ -19,6 +19,7 @@ import { Checkout } from "./checkout.ts";
 import { Compactor, checkpointOf } from "./compact.ts";
 import { GateRuns } from "./gate-runs.ts";
 import { RunImages } from "./images/index.ts";
+import { grantedSubmodules } from "./submodules.ts";
 
 const MAX_ROWS_SHOWN = 100;
 const SAVE_PATCH_EVERY_MS = 2000;
@@ -33,6 +34,8 @@ export class Work {
   readonly mirror: Mirror;
   readonly grants: Grants;
   readonly checkout: Checkout;
+  /** Absent unless the operator grants any. */
+  readonly submodules: RunOptions["submodules"];
   readonly gates = new GateRuns(this);
   readonly images: RunImages;
   /** What the journal held when this attempt began. */
@@ -56,6 +59,10 @@ export class Work {
     const { services, request, journal, progress } = attempt;
     this.mirror = attempt.mirror;
     this.grants = grantsFor(services.settings.serverConfig, fullName(request.repo));
+    this.submodules = grantedSubmodules(services, request.repo, {
+      mirror: this.mirror,
+      trustedCommit: attempt.catalog.commit,
+    });
     this.earlier = [...journal.stored];
     this.opened = whole?.opened ?? {};
     this.images = whole?.images ?? new RunImages(attempt);
@@ -184,6 +191,8 @@ export class Work {
       onRefusedHost: (host) => progress.refusedHost(host),
       onActivity: (text) => progress.activity(text),
       watch: (kind, text) => progress.watch(kind, text),
+      submodules: this.submodules,
+      onMissingInLfs: (missing) => progress.notice(deliveryWords.missingInLfs(missing)),
       onEmptySubmodules: (paths) => progress.notice(deliveryWords.emptySubmodules(paths)),
     };
   }

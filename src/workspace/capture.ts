@@ -1,10 +1,11 @@
 import { KodyError } from "../errors.ts";
+import { LFS_FOLDER } from "../git/lfs/pointers.ts";
 import { isObjectId } from "../git/names.ts";
 import { MAX_PACK_BYTES } from "../git/store.ts";
 import type { TreeEntry } from "../git/types.ts";
 import { WORKSPACE_PATH } from "../sandbox/types.ts";
 import type { Clone } from "./clone.ts";
-import { OWN_GIT, withCheckoutIndex } from "./clone-git.ts";
+import { MIRROR_OBJECTS, OWN_GIT, withCheckoutIndex } from "./clone-git.ts";
 import { joinPaths, splitPaths } from "./shell.ts";
 import type { Exclusion } from "./types.ts";
 
@@ -126,7 +127,8 @@ function findLargeFiles(parents: string[]): string {
       list "\${files[@]}" >${OWN_GIT}/files
       du -0bl --threshold=${MAX_FILE_BYTES + 1} --files0-from=${OWN_GIT}/files >${OWN_GIT}/sizes 2>/dev/null || true
       while IFS= read -rd '' row; do
-        for parent in ${parents.join(" ")}; do git ls-tree -r --format='%(objectsize)' $parent; done |
+        { for parent in ${parents.join(" ")}; do git ls-tree -r --format='%(objectsize)' $parent; done
+          stat -c %s ${MIRROR_OBJECTS}/${LFS_FOLDER}/* 2>/dev/null; } |
           grep -qx "\${row%%$'\\t'*}" || large+=("\${row#*$'\\t'}")
       done <${OWN_GIT}/sizes
     fi`;

@@ -2,6 +2,7 @@ import { exportsOf } from "../environment/script.ts";
 import type { Environment } from "../environment/types.ts";
 import { TAG_LIST } from "../git/types.ts";
 import { WORKSPACE_PATH } from "../sandbox/types.ts";
+import { lfsFilter } from "./lfs.ts";
 import { quote } from "./shell.ts";
 
 /**
@@ -17,7 +18,14 @@ export const SHELL_START = `${OWN_GIT}/shell-start`;
 
 const TAGS = `${MIRROR_OBJECTS}/${TAG_LIST}`;
 
+const LFS_FILTER = `${OWN_GIT}/lfs-filter`;
+const lfsConfig = { clean: `. ${LFS_FILTER}; clean`, smudge: `. ${LFS_FILTER}; smudge` };
+/** Scripts call these to get the contents, which are there already. An installed git-lfs goes before an alias. */
+const lfsAlias = `!f() { case $1 in pull|fetch|checkout|install) ;; *) echo "git-lfs is not installed: just edit files and .gitattributes, and Kody does the rest" >&2; false;; esac; }; f`;
+
 const ownConfig = {
+  "filter.lfs.clean": lfsConfig.clean,
+  "filter.lfs.smudge": lfsConfig.smudge,
   "core.hooksPath": "/dev/null",
   "core.excludesFile": "/dev/null",
   "core.attributesFile": "/dev/null",
@@ -66,7 +74,7 @@ export interface Origin {
   isReachable: boolean;
 }
 
-const write = (path: string, lines: string[]) => `printf '%s\\n' ${lines.map(quote).join(" ")} >${path}`;
+export const write = (path: string, lines: string[]) => `printf '%s\\n' ${lines.map(quote).join(" ")} >${path}`;
 
 /** Makes Kody's git folder, or mends it. */
 export function initOwnGit(hasStore: boolean, { env, path }: Pick<Environment, "env" | "path">): string {
@@ -75,6 +83,7 @@ export function initOwnGit(hasStore: boolean, { env, path }: Pick<Environment, "
     `[[ -d ${OWN_GIT}/refs && -d ${OWN_GIT}/info && -d ${OWN_GIT}/objects/info ]] || mkdir -p ${OWN_GIT}/{refs,info,objects/info}`,
     write(`${OWN_GIT}/HEAD`, ["ref: refs/heads/none"]),
     write(`${OWN_GIT}/objects/info/alternates`, [MIRROR_OBJECTS, ...(hasStore ? [STORE_OBJECTS] : [])]),
+    write(LFS_FILTER, lfsFilter({ ownGit: OWN_GIT, mirror: MIRROR_OBJECTS, store: STORE_OBJECTS })),
     write(SHELL_START, [
       "unset BASH_ENV",
       ...exportsOf(env),
@@ -96,6 +105,8 @@ export function initCheckoutGit({ branch, parents: [head = "", merging] }: Posit
   const config = [
     ...["[core]", "repositoryformatversion = 0", "trustctime = false", "[gc]", "auto = 0"],
     ...['[remote "origin"]', `url = ${url}`, "fetch = +refs/heads/*:refs/remotes/origin/*"],
+    ...['[filter "lfs"]', ...Object.entries(lfsConfig).map(([half, run]) => `${half} = ${JSON.stringify(run)}`)],
+    ...["[alias]", `lfs = ${JSON.stringify(lfsAlias)}`],
     // A push still goes to the remote, so that none seems to succeed.
     ...(origin.isReachable
       ? []

@@ -13,6 +13,7 @@ import {
 import * as cloneGit from "./clone-git.ts";
 import { byproductRules, ruleFor } from "./outputs.ts";
 import { joinPaths, splitPaths } from "./shell.ts";
+import { serveSubmodules, submoduleMounts } from "./submodules.ts";
 import type { Repository, RunOptions } from "./types.ts";
 
 const SCRIPT_TIMEOUT_MS = 10 * 60_000;
@@ -31,7 +32,7 @@ interface CloneOptions {
   provision: Provision;
   /** The clone's own folder on the host. */
   folder: string;
-  source: Repository & Partial<Pick<RunOptions, "store" | "branches">>;
+  source: Repository & Partial<Pick<RunOptions, "store" | "branches" | "onMissingInLfs">>;
   layers?: Layers;
   /** What the layers hold of an install's output. */
   outputs?: string[];
@@ -103,14 +104,27 @@ export class Clone {
   async checkOut(position: cloneGit.Position, { before = [] }: { before?: string[] } = {}): Promise<void> {
     const entries = await this.entriesOf(position);
     const hasAttributes = [...entries.keys()].some((path) => path.endsWith(".gitattributes"));
+    const { mirror, store = mirror, submodules } = this.options.source;
+    const [linked = []] = await Promise.all([
+      submodules?.().then((granted) => granted.fetch(store, position.tree)),
+      hasAttributes && this.fetchLfs(position.tree),
+    ]);
     await this.script([
       this.initOwnGit(),
+      ...serveSubmodules(linked),
       ...before,
       `git read-tree -u --reset ${position.tree}`,
       ...(hasAttributes ? [cloneGit.keepLineEndings] : []),
       await this.initCheckoutGit(position),
     ]);
     this.checkedOut = position;
+  }
+
+  /** Has the host fetch what a checkout of this tree needs from Git LFS. */
+  async fetchLfs(treeish: string): Promise<void> {
+    const { mirror, store = mirror, onMissingInLfs } = this.options.source;
+    const missing = await mirror.fetchLfs(store, treeish);
+    if (missing) onMissingInLfs?.(missing);
   }
 
   /** Shell that makes Kody's git folder, or mends it. */
@@ -197,6 +211,7 @@ export class Clone {
       ])),
       readable(mirror.objectsPath, cloneGit.MIRROR_OBJECTS),
       ...(store ? [readable(store.objectsPath, cloneGit.STORE_OBJECTS)] : []),
+      ...(source.submodules ? submoduleMounts(await source.submodules()) : []),
       ...(layers?.extra ?? []),
       ...source.mounts.map((path) => readable(path)),
     ];

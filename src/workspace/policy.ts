@@ -20,7 +20,7 @@ export const reasons = {
   nested: "a git repository inside this one",
   large: "too large: Kody takes 50 MB at a time",
   unreadable: "git could not add it",
-  lfs: "it belongs in Git LFS, which Kody cannot upload to",
+  lfs: "it belongs on the server for Git LFS that .lfsconfig names, and Kody uploads only to GitHub",
   encrypted: "git would encrypt it, with a key that Kody lacks",
   rejected: "git's checks reject its contents, so GitHub would too",
 };
@@ -33,18 +33,30 @@ const shownAsPatch: Cause[] = ["workflow", "config"];
 interface Work {
   parents: string[];
   tree: string;
-  /** What git said of the files in the sandbox. It can only hold more back. */
+  /** What git said of the files in the sandbox. It can only hold more back, or send a file to Git LFS. */
   excluded?: Exclusion[] | undefined;
   allowPaths: string[];
 }
 
 /** Decides what may be committed. Workflows, config and secrets are judged from the tree, where no sandbox has a say. */
 export async function applyPathPolicy(store: RunStore, work: Work): Promise<Omit<Candidate, "conflicted">> {
-  const { parents, tree, excluded = [] } = work;
+  const { parents, excluded = [] } = work;
   const [first = "", second] = parents;
   // The listing is streamed under a size cap, so it comes first: a tree can be made to unfold without end.
-  const entries = await store.entries(tree);
-  const [changes, ...parentEntries] = await Promise.all([store.changes(first, tree), ...parents.map(store.entries)]);
+  const [captured, parentEntries] = await Promise.all([
+    store.entries(work.tree),
+    Promise.all(parents.map(store.entries)),
+  ]);
+  let knownBlobs: Set<string> | undefined;
+  /** A file that was only moved or copied is a pointer or a ciphertext already. */
+  function hasNewContents(path: string): boolean {
+    knownBlobs ??= new Set(parentEntries.flatMap((other) => [...other.values()].map(({ id }) => id)));
+    return captured.has(path) && !knownBlobs.has(captured.get(path)?.id ?? "");
+  }
+  const forLfs = excluded.flatMap(({ path, cause }) => (cause === "lfs" && hasNewContents(path) ? path : []));
+  const withPointers = forLfs.length > 0 ? await store.moveToLfs(work.tree, forLfs) : undefined;
+  const tree = withPointers ?? work.tree;
+  const [entries, changes] = await Promise.all([store.entries(tree), store.changes(first, tree)]);
   const differsFrom = (other: typeof entries, path: string) =>
     other.get(path)?.id !== entries.get(path)?.id || other.get(path)?.mode !== entries.get(path)?.mode;
 
@@ -53,16 +65,11 @@ export async function applyPathPolicy(store: RunStore, work: Work): Promise<Omit
     { dot: true },
   );
   const causes = new Map(excluded.map(({ path, cause }) => [path, cause]));
-  let knownBlobs: Set<string> | undefined;
 
   async function causeToHold(path: string): Promise<Cause | undefined> {
     const [cause, entry] = [causes.get(path), entries.get(path)];
     const isNew = !parentEntries.some((other) => other.has(path));
-    if (entry && (cause === "lfs" || cause === "encrypted")) {
-      // A file that was only moved or copied is a pointer or a ciphertext already.
-      knownBlobs ??= new Set(parentEntries.flatMap((other) => [...other.values()].map(({ id }) => id)));
-      if (!knownBlobs.has(entry.id)) return cause;
-    }
+    if ((cause === "encrypted" || (cause === "lfs" && !withPointers)) && hasNewContents(path)) return cause;
     const name = posix.basename(path);
     const isGitFile = name === ".gitmodules" || name === ".gitattributes";
     if (entry && isGitFile && !(await store.isValidGitFile(name, entry))) return "rejected";

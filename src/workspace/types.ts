@@ -2,7 +2,8 @@ import { z } from "zod";
 import type { RepoConfig } from "../config/repo-config.ts";
 import type { RegistryLogin } from "../config/server-config.ts";
 import type { Gate, Project } from "../environment/types.ts";
-import type { Change, Mirror, RunStore } from "../git/types.ts";
+import type { Change, Mirror, MissingInLfs, RunStore } from "../git/types.ts";
+import type { GrantedSubmodules } from "./submodules.ts";
 
 /** A changed path that git's own rules, or its size, keep out of a commit. */
 export const exclusionSchema = z.object({
@@ -65,6 +66,8 @@ export interface Repository {
   secrets: Record<string, string>;
   /** The private registries that the operator names, with their logins. */
   registries?: Record<string, RegistryLogin>;
+  /** The owner's other repositories that the operator lets it have as submodules. */
+  submodules?: (() => Promise<GrantedSubmodules>) | undefined;
 }
 
 export interface RunOptions extends Repository {
@@ -86,6 +89,7 @@ export interface RunOptions extends Repository {
   /** Is told of an install or a gate in place of `onActivity`, and then of its output and its end. */
   watch?(kind: "install" | "gate", activity: string): Watcher;
   onEmptySubmodules?(paths: string[]): void;
+  onMissingInLfs?(missing: MissingInLfs): void;
 }
 
 export interface Watcher {

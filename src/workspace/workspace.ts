@@ -289,6 +289,7 @@ export class Workspace {
     if ((await store.mergeBase(parents[0] ?? "", commit)) === undefined) {
       throw new KodyError("git", `${commit.slice(0, 7)} shares no history with this branch, so it cannot be merged.`);
     }
+    await clone.fetchLfs(commit);
     await clone.script([
       // Uncommitted work takes part in the merge through a commit that goes no further.
       `ours=$(git commit-tree ${tree} -p ${parents[0]} -m ours); echo $ours >${OWN_GIT}/HEAD`,

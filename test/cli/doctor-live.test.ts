@@ -2,6 +2,7 @@ import { readdir } from "node:fs/promises";
 import { describe, expect, test } from "vitest";
 import { person } from "../../sim/github/person.ts";
 import { assumptions } from "../../src/cli/doctor/live/assumptions.ts";
+import { deliveryAssumptions } from "../../src/cli/doctor/live/delivery.ts";
 import { testEach } from "../../src/cli/doctor/live/index.ts";
 import { rehearsal } from "../../src/cli/doctor/live/rehearsal.ts";
 import { Scratch } from "../../src/cli/doctor/live/scratch.ts";
@@ -116,6 +117,12 @@ describe("on a GitHub that breaks one assumption", () => {
       ({ github }) => github.faults.rejectPush({ reason: "permission denied" }),
       openFromFork,
     ],
+    "GitHub signs": [({ github }) => Object.assign(github.faults, { signsCommits: false })],
+    "The App's permissions": [
+      answer("POST", "/graphql", { data: null, errors: [{ type: "FORBIDDEN", message: "No" }] }),
+    ],
+    "Git LFS takes": [refuse("POST", "objects/batch", 403)],
+    "One repository": [refuse("POST", "/access_tokens", 422)],
     "A job's log": [refuse("GET", /logs$/, 410), playActions],
   };
 
@@ -135,9 +142,12 @@ describe("on a GitHub that breaks one assumption", () => {
     for await (const [, finding] of testEach([assumption], scratch)) return finding;
   }
 
-  test.each([rehearsal(undefined)[0], ...assumptions])("it fails: $claim", async (assumption) => {
-    const [, [breakIt, prepare]] = Object.entries(breakages).find(([start]) => assumption.claim.startsWith(start));
-    if (prepare) expect(await levelOf(assumption, undefined, prepare)).toMatchObject({ level: "ok" });
-    expect(await levelOf(assumption, breakIt, prepare)).toMatchObject({ level: "fail", fix: assumption.ifNot });
-  });
+  test.each([rehearsal(undefined)[0], ...assumptions, ...deliveryAssumptions])(
+    "it fails: $claim",
+    async (assumption) => {
+      const [, [breakIt, prepare]] = Object.entries(breakages).find(([start]) => assumption.claim.startsWith(start));
+      if (prepare) expect(await levelOf(assumption, undefined, prepare)).toMatchObject({ level: "ok" });
+      expect(await levelOf(assumption, breakIt, prepare)).toMatchObject({ level: "fail", fix: assumption.ifNot });
+    },
+  );
 });

@@ -221,15 +221,6 @@ test("the turn limit is named, the work is kept, and retry goes on from there", 
   expect(await thread.repo.read("a.md", "1-totals-are-wrong")).toBe("a.md\n");
 });
 
-test("with Git LFS declared, pointers stay as they are and the limit is stated", async () => {
-  const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${"a".repeat(64)}\nsize 12\n`;
-  const files = { ...green, ".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n", "logo.bin": pointer };
-  const thread = await world.issue({ files, turns: [write("README.md"), done] });
-
-  expect((await thread.run()).text).toContain("Git LFS");
-  expect(await thread.repo.read("logo.bin", "1-totals-are-wrong")).toBe(pointer);
-});
-
 test("git.defaultBranch sets the base", async () => {
   const thread = await world.issue({ config: { git: { defaultBranch: "dev" } }, turns: [fixBug, done] });
   await thread.repo.push("dev", { "DEV.md": "dev\n" });

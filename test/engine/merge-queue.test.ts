@@ -34,7 +34,7 @@ test("signatures, sign-off, conventional titles, a template and a queue take one
   const thread = await world.issue({
     files: { ".github/pull_request_template.md": "## What\n\n- [ ] I have signed the CLA\n" },
     config: { git: { signOff: true, branchPrefix: "kody/" }, ci: { settleSeconds: 0 } },
-    turns: [fixBug, submit({ summary, commit_message: "fix(cart): add up totals" })],
+    turns: [fixBug, submit({ summary, title: "Add up totals", commit_message: "fix(cart): add up totals" })],
   });
   const { repo } = thread;
   const commitRules = [

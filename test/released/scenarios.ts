@@ -134,9 +134,9 @@ export const scenarios = {
     begin: asksUntil("@kody implement", "Approve the push"),
     async finish(thread) {
       await thread.comment("@kody approve");
-      const { head } = await opensFix(thread);
+      await opensFix(thread);
       expect((await thread.replies()).filter((reply) => reply.includes("Approve the push"))).toEqual([
-        expect.stringContaining(head.sha.slice(0, 7)),
+        expect.stringContaining("+export const total = (a, b) => a + b;"),
       ]);
       expect(turnsAsked(thread)).toEqual([]);
     },

@@ -6,6 +6,7 @@ import { startHttp } from "../../src/cli/http.ts";
 import { startParts } from "../../src/cli/parts.ts";
 import { type Wiring, wire } from "../../src/cli/wiring.ts";
 import { equip } from "../../src/cli/worker.ts";
+import { serverConfigSchema } from "../../src/config/server-config.ts";
 import { readSettings } from "../../src/config/settings.ts";
 import { startWorkers } from "../../src/queue/workers.ts";
 import { WEBHOOK_PATH } from "../../src/server/webhooks.ts";
@@ -91,6 +92,12 @@ class Engine extends World {
 
   get store() {
     return this.#wiring.services.store;
+  }
+
+  /** Adds to the operator's grants for one repository. */
+  grant(repository, grants) {
+    const { repositories } = serverConfigSchema.parse({ repositories: { [repository]: grants } });
+    Object.assign(this.#wiring.services.settings.serverConfig.repositories, repositories);
   }
 
   get redis() {

@@ -75,14 +75,14 @@ describe("a commit", () => {
     await bash("git init -q web; echo 1 > web/a; git -C web add a; git -C web commit -qm a; git add web 2>/dev/null");
     expect((await workspace.checkpoint()).excluded).toEqual([{ path: "web", cause: "nested" }]);
     await bash(`rm -rf web/.git; echo local.json > .gitignore; git rm -qf --cached local.json; mv old.png moved.png
-      mkdir secrets; echo hunter2 | tee new.png secrets/key .env`);
+      mkdir secrets; echo new > new.png; echo hunter2 | tee secrets/key .env`);
 
     const checkpoint = await workspace.checkpoint();
     const { changes, heldBack, heldBackPatch } = await workspace.candidate();
     expect(changes.map(({ path, status }) => `${status} ${path}`)).toEqual([
-      ...["added .gitignore", "deleted local.json", "renamed moved.png", "added web/a"],
+      ...["added .gitignore", "deleted local.json", "renamed moved.png", "added new.png", "added web/a"],
     ]);
-    expect(heldBack.map(({ path }) => path)).toEqual([".env", "new.png", "secrets/key"]);
+    expect(heldBack.map(({ path }) => path)).toEqual([".env", "secrets/key"]);
     const shown = await store.diff(shop.head, await withoutSecrets(store, { ...checkpoint, allowPaths: [] }));
     expect(shown).toContain("web/a");
     expect(shown + heldBackPatch).not.toContain("hunter2");

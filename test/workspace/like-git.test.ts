@@ -38,7 +38,7 @@ const operations = fc.oneof(
   ),
   shell(
     (rule, file) => `echo ${quote(rule)} >> ${file}`,
-    fc.constantFrom("*.txt text eol=crlf", "*.png filter=lfs", "b.txt -text", "* text=auto"),
+    fc.constantFrom("*.txt text eol=crlf", "*.png filter=git-crypt", "b.txt -text", "* text=auto"),
     fc.constantFrom(".gitattributes", "src/.gitattributes"),
   ),
   // Whether git converts a file that it staged before its attributes changed depends on the clock, so none stays staged.
@@ -115,8 +115,8 @@ test(
         plain(`rm -rf person fresh; git clone -q origin person; cd person; git switch -qc 7-work
           set +e; ${turns.map(script).join("\n")}
           git add -A --ignore-errors 2>/dev/null; set -e
-          # What may be held back: secrets, ignored files, files for LFS and repositories.
-          git ls-files -z -- .env '*/.env' ':(attr:filter=lfs)'; git ls-files -z -ci --exclude-standard
+          # What may be held back: secrets, ignored files, files to encrypt and repositories.
+          git ls-files -z -- .env '*/.env' ':(attr:filter=git-crypt)'; git ls-files -z -ci --exclude-standard
           git ls-files -zs | sed -zn 's/^160000.*\\t//p'; find . -mindepth 2 -name .git -printf '%h\\0' | cut -zc3-
           ${held.length > 0 ? `git --literal-pathspecs reset -q ${shop.head} -- ${held.map(quote).join(" ")}` : ""}
           tree=$(git write-tree); printf '\\1%s' $tree

@@ -3,12 +3,13 @@ import { type Actor, authorize, userOf } from "../auth.ts";
 import type { Hub } from "../hub.ts";
 import { type Account, fullName, pullsOf, type Repo } from "../model.ts";
 import { Refusal, Reply } from "../reply.ts";
+import { serveLfs, unknownLfsObject } from "./lfs.ts";
 import { noSha } from "./objects.ts";
 import { moveRef, type Objection, objectionTo, workflowRefusal } from "./refs.ts";
 import { gitOutput } from "./run.ts";
 import { workflowsChanged } from "./workflows.ts";
 
-export const gitPath = /^\/([^/]+)\/([^/]+?)(?:\.git)?\/(info\/refs|git-upload-pack|git-receive-pack)$/;
+export const gitPath = /^\/([^/]+)\/([^/]+?)(?:\.git)?\/(info\/refs|git-upload-pack|git-receive-pack|info\/lfs\/.+)$/;
 
 const flush = "0000";
 const packet = (text: string) => (Buffer.byteLength(text) + 4).toString(16).padStart(4, "0") + text;
@@ -17,10 +18,13 @@ const version2 = ["version 2", "ls-refs=unborn", "fetch=shallow filter", "object
 /** Git's smart HTTP protocol. Git itself serves fetches; pushes are judged here, to refuse them in GitHub's words. */
 export async function serveGit(hub: Hub, actor: Actor, url: URL, headers: IncomingHttpHeaders, body: Buffer) {
   const [, owner = "", name = "", endpoint] = gitPath.exec(url.pathname) ?? [];
+  const path = endpoint?.match(/(?<=^info\/lfs\/).+/)?.[0];
+  const named = hub.repo(owner, name);
+  if (path) return serveLfs(hub, named, { path, headers, body }, (writes) => admit(actor, named, writes));
   const advertising = endpoint === "info/refs";
   const service = advertising ? url.searchParams.get("service") : endpoint;
   const pushing = service === "git-receive-pack";
-  const repo = admit(actor, hub.repo(owner, name), pushing);
+  const repo = admit(actor, named, pushing);
   const reply = (content: string | Buffer) =>
     new Reply(200, content, { "content-type": `application/x-${service}-${advertising ? "advertisement" : "result"}` });
   const preamble = packet(`# service=${service}\n`) + flush;
@@ -113,6 +117,9 @@ async function receive(
     if (current !== before) return { reason: `cannot lock ref '${ref}': is at ${current} but expected ${before}` };
     const fault = by === hub.bot && hub.faults.forPush(ref);
     if (fault) return { reason: fault.reason ?? "pre-receive hook declined", detail: fault.message };
+    const oid = repo.objects.typeOf(after) === "commit" && unknownLfsObject(repo, after);
+    const detail = `error: GH008: Your push referenced at least 1 unknown Git LFS object:\n${oid}`;
+    if (oid) return { reason: "pre-receive hook declined", detail };
     return overFork(actor, repo, ref, before, after) ?? objectionTo(repo, actor, ref, after);
   });
   const atomicFailure = capabilities.includes("atomic") && objections.some(Boolean);

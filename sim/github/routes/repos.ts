@@ -80,6 +80,7 @@ function addRepo(hub: Hub, owner: Account, fields: z.infer<typeof newRepo>, pare
     objects: initStorage(directory, defaultBranch, parent),
     ...{ refs: new Map(), collaborators: new Map(), associations: new Map(), protections: new Map() },
     ...{ issues: [], labels: [], statuses: [], suites: [], rulesets: [], releases: [] },
+    lfs: parent?.lfs ?? new Map(),
   };
   hub.repos.set(fullName(repo).toLowerCase(), repo);
   return repo;

@@ -33,7 +33,8 @@ export const agent = defineStep({
     if (isSkipped) return { skipped: true };
     if (prompt === undefined) throw agentWords.noPrompt();
     await settleFork(work, durable);
-    const rules = await checkBranchRules(work, durable);
+    // Either can refuse, which must come before the model is paid.
+    const [rules] = await Promise.all([checkBranchRules(work, durable), work.submodules?.()]);
     const broken = work.checkout.isWritable && request.place && (await knownBaseline(work))?.broken;
     if (broken) await thread.say("broken environment", setupWords.suggestion(broken));
     const patterns = rules.map((rule) => describePattern(rule, (pattern) => `\`${pattern}\``));

@@ -62,7 +62,7 @@ export const checkOutIssue = defineStep({
   traits: ["opensBranch", "startsFromBase"],
   gives: { issue: issueFact, outsideText: outsideTextFact, branch: branchFact },
   async run(run) {
-    const { work, thread } = run;
+    const { work } = run;
     const issue = await run.thread.read(targetNumber(run));
     const { base, name, tip, pull } = await startingPoint(run, issue.subject);
     const commit = tip ?? base.tip;
@@ -70,9 +70,6 @@ export const checkOutIssue = defineStep({
     const baseCommit = (tip && (await work.mirror.mergeBase(tip, base.tip))) ?? base.tip;
     work.checkout.open({ branch: name, commit, remote: tip ?? null, base });
 
-    if ((await work.mirror.readFile(commit, ".gitattributes"))?.includes("filter=lfs")) {
-      thread.progress.notice(deliveryWords.lfsPointers);
-    }
     const open = pull && { number: pull.number, url: pull.html_url, draft: pull.draft };
     return {
       issue,

@@ -5,6 +5,7 @@ import { isBranchOfTask, linkPull } from "../../thread/tasks.ts";
 import { deliveryWords } from "../../thread/wording/delivery.ts";
 import { DRAFT_PREFIX, pullRequestTitle, shortfall, whyNotReady } from "../../thread/wording/pull-request.ts";
 import { branchFact, currentBranch } from "../../work/branch.ts";
+import { allowedTitle } from "../../work/branch-rules.ts";
 import { checksFact, issueFact, openedPullFact, pushedFact, resultFact } from "../facts.ts";
 import { defineStep, type StepContext } from "../step.ts";
 import { houseStyleFact, inHouseStyle } from "./house-style.ts";
@@ -66,7 +67,8 @@ export const ensurePr = defineStep({
 
     const subject = result?.commit_message?.trim().split("\n", 1)[0];
     const worded = result?.title ?? (subject || issue?.subject.title || request.title);
-    const title = pullRequestTitle(github.redact(inHouseStyle(worded, style?.titles, subject)));
+    const styled = allowedTitle(run.work, inHouseStyle(worded, style?.titles, subject), subject ?? "");
+    const title = pullRequestTitle(github.redact(styled));
     const last = known && (await getPull(github, known.number));
     if (last?.state === "closed" && !last.merged_at) throw deliveryWords.closedMeanwhile(last.number);
     // One that was merged in the moment before the push lacks this commit.

@@ -1,5 +1,5 @@
 import { failure } from "../../errors.ts";
-import type { Change } from "../../git/types.ts";
+import type { Change, MissingInLfs } from "../../git/types.ts";
 import { fenced, inlineCode } from "../../github/safe-text.ts";
 import type { End, Progress } from "../../store/run-record.ts";
 import { quote } from "../../workspace/shell.ts";
@@ -91,19 +91,19 @@ export const deliveryWords = {
   },
 
   approvePush({
-    commit,
+    branch,
     diff,
     changes,
     shown,
     link,
-  }: Record<"commit" | "diff" | "shown" | "link", string> & { changes: Change[] }) {
+  }: Record<"branch" | "diff" | "shown" | "link", string> & { changes: Change[] }) {
     const why =
       "Text by someone without write access shaped this change, and a push runs this repository's CI with its secrets.";
     // Padding can push the part that matters past the cut.
     const warning = `> [!WARNING]\n> Only the start of this change fits here. Read all of it at ${link} before you approve.`;
     const cut = !fitsInComment(diff) && sections(warning, describeChanges(changes));
     const patch = showPatch("The change", diff).replace("<details>", "<details open>");
-    return { what: `the push of ${shortSha(commit)}`, shows: sections(why, shown, cut, patch) };
+    return { what: `the push to ${inlineCode(branch)}`, shows: sections(why, shown, cut, patch) };
   },
 
   handedOverInConflict: (patch: string) =>
@@ -126,8 +126,9 @@ export const deliveryWords = {
   refusedWrite: (registry: string) =>
     `A command tried to publish or write to the package registry ${inlineCode(registry)}. Kody refused, and nothing was sent.`,
   emptySubmodules: (paths: string[]) =>
-    `These submodules could not be fetched, so the agent and the gates work without them: ${listNames(paths)}. Their server did not answer, is not allowed, or asks for a login.`,
-  lfsPointers: "Files in Git LFS are pointers in Kody's sandbox: the agent and the gates cannot read their contents.",
+    `These submodules could not be fetched, so the agent and the gates work without them: ${listNames(paths)}. Their server did not answer, is not allowed, or asks for a login. Kody's operator can grant those of the same owner, under \`submodules\`.`,
+  missingInLfs: ({ paths, reason }: MissingInLfs) =>
+    `Git LFS did not give these files, so the agent and the gates see only their pointers: ${listNames(paths)}. ${reason}`,
 
   closedMeanwhile: (number: number) =>
     failure("denied", `#${number} is closed, so Kody has stopped.`, "Reopen it, and `@kody retry` goes on from here."),

@@ -87,7 +87,13 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
       if (command === undefined) return undefined;
       const [entries, toolchains] = await Promise.all([mirror.entries(trustedCommit), host.toolchains.fingerprint()]);
       const { installs } = repositoryFolders(dataDir, repoId);
-      const key = installKey(entries, command, [toolchains + provision.key, JSON.stringify(project.env), ...hosts]);
+      const granted = Object.keys((await repository.submodules?.())?.objects ?? {}).map((name) => `submodule ${name}`);
+      const key = installKey(entries, command, [
+        toolchains + provision.key,
+        JSON.stringify(project.env),
+        ...hosts,
+        ...granted,
+      ]);
 
       async function find(): Promise<InstallCache | undefined> {
         for (const name of await namesIn(installs)) {

@@ -14,6 +14,7 @@ import { secretsIn } from "../../../services/live-settings.ts";
 import { startParts } from "../../parts.ts";
 import { openTerminal, plain } from "../../terminal.ts";
 import { type Assumption, assumptions } from "./assumptions.ts";
+import { deliveryAssumptions } from "./delivery.ts";
 import { FORK_TITLE } from "./fork-push.ts";
 import { tryModels } from "./models.ts";
 import { rehearsal, startUnderstudy } from "./rehearsal.ts";
@@ -89,7 +90,7 @@ async function* allRows(settings: Settings, scratch: Scratch): AsyncGenerator<Ro
     } finally {
       await kody.stop();
     }
-    yield* testEach(assumptions, scratch);
+    yield* testEach([...assumptions, ...deliveryAssumptions], scratch);
   } catch (error) {
     yield ["The checks can start", failureOf(error, "Run `kody doctor` to see what Kody lacks.")];
   }
