@@ -1,5 +1,4 @@
 import { createHmac, randomUUID } from "node:crypto";
-import type { Hub } from "./hub.ts";
 import { Reply } from "./reply.ts";
 
 /** A signed address works for this long. */
@@ -12,7 +11,7 @@ const escapeHtml = (text: string) => text.replaceAll("&", "&amp;").replaceAll("<
 export class Attachments {
   private readonly files = new Map<string, Buffer>();
 
-  constructor(private readonly hub: Hub) {}
+  constructor(private readonly hub: { url: string; clientSecret: string; nowMs(): number }) {}
 
   /** Gives the address that the post's text gets. With `url`, the file stands for an image on another site. */
   add(bytes: Buffer, url = `${this.hub.url}/user-attachments/assets/${randomUUID()}`): string {

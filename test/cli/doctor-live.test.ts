@@ -110,6 +110,8 @@ describe("on a GitHub that breaks one assumption", () => {
     "A review takes": [answer("GET", /pulls\/\d+\/comments$/, [])],
     "A pull request follows": [({ github }) => github.faults.lag({ of: "head", probability: 1 })],
     "A push opens": [answer("GET", /check-suites$/, { total_count: 0, check_suites: [] })],
+    "A post's HTML": [answer("GET", /issues\/\d+\/comments$/, [])],
+    "A file can be kept": [refuse("POST", "/git/refs", 403)],
     "Without the Workflows": [
       async (world) => answer("POST", "/git/refs", await world.repo.request("GET", "/git/ref/heads/main"), 201)(world),
     ],

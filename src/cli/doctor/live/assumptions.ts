@@ -2,9 +2,11 @@ import { text } from "node:stream/consumers";
 import { z } from "zod";
 import { KodyError, toFailure } from "../../../errors.ts";
 import { duration } from "../../../figures.ts";
+import { findAttachments } from "../../../github/attachments.ts";
 import { pushedAt, readCi } from "../../../github/checks.ts";
 import { wasEditedAfter } from "../../../github/edits.ts";
 import { isLockedOut, statusOf, tokenRefusal } from "../../../github/failure.ts";
+import { hostFiles } from "../../../github/hosted-files.ts";
 import { openJobLog } from "../../../github/job-log.ts";
 import { associationOfWriter, canWrite } from "../../../github/lookups.ts";
 import { BODY_LIMIT } from "../../../github/posts.ts";
@@ -205,6 +207,34 @@ export const assumptions: Assumption[] = [
       const { head } = await scratch.pull();
       confirm(await scratch.eventually(() => pushedAt(scratch.api, head.sha)), "There is none.");
       return ok("with the push's time");
+    },
+  },
+  {
+    claim: "A post's HTML says where its images are",
+    ifNot: "The agent is shown no screenshots from issues.",
+    async test(scratch) {
+      // An App cannot attach a file, so this tries an image on another site. Nothing downloads it.
+      const link = "https://example.com/kody.png";
+      await comment(scratch, `![A test](${link})`);
+      const found = await scratch.eventually(
+        async () => (await findAttachments(scratch.api, [scratch.issue], [link])).get(link)?.source,
+      );
+      confirm(found, "It names no address for the image.");
+      return ok(`on ${new URL(found).host}`);
+    },
+  },
+  {
+    claim: "A file can be kept on a ref that is no branch",
+    ifNot: "A pull request's screenshots are only on the run's page.",
+    async test(scratch) {
+      const { api } = scratch;
+      const bytes = Buffer.from(scratch.branchName("file"));
+      const { ref, commit } = await hostFiles(api, "doctor", new Map([["probe.txt", bytes]]));
+      const file = await api
+        .find("contents/probe.txt", z.object({ content: z.string() }), { ref: commit })
+        .finally(() => api.send("DELETE", `git/${ref}`));
+      confirm(file && bytes.equals(Buffer.from(file.content, "base64")), "It cannot be read back.");
+      return ok("and read back");
     },
   },
   {
