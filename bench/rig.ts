@@ -75,6 +75,7 @@ export async function startRig(settings: Record<string, string> = {}, { separate
   let tasks = 0;
   return {
     folder,
+    env,
     github,
     model,
     kody,

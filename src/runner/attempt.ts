@@ -6,6 +6,7 @@ import type { Lease } from "../store/lease.ts";
 import { type RunRecord, type RunRequest, taskOf } from "../store/run-record.ts";
 import { ProgressTracker } from "../thread/progress.ts";
 import { syncThread } from "../thread/sync.ts";
+import { rewindWords } from "../thread/wording/attempts.ts";
 import { runWords } from "../thread/wording/endings.ts";
 import { Journal, journalEntrySchema } from "./journal.ts";
 import type { Mailbox } from "./mailbox.ts";
@@ -72,7 +73,10 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
   for (const retry of mailbox.all("retry")) {
     if (journal.all("retried").some(({ mail }) => mail === retry.id)) continue;
     if (retry.from) journal.append({ type: "rewound", scope: "", step: retry.from });
-    if (retry.rewind) journal.append({ type: "turned-back", ...retry.rewind });
+    if (retry.rewind) {
+      journal.append({ type: "turned-back", ...retry.rewind });
+      run.progress.notices.push(rewindWords.wentBack(retry.rewind));
+    }
     journal.append({ type: "retried", mail: retry.id, metered: { ...run.progress.metered } });
   }
   // What made a person say `retry` may be a fix to the config, so each retry takes the default branch as it is then.

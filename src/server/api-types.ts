@@ -2,6 +2,7 @@ import type { AgentEntry } from "../agent/types.ts";
 import type { RepoRef } from "../github/schemas.ts";
 import type { RunRecord, RunStatus } from "../store/run-record.ts";
 import type { WorkerInfo } from "../store/workers.ts";
+import type { Compared } from "../thread/wording/attempts.ts";
 
 // What the server sends to the pages under web/.
 
@@ -200,12 +201,19 @@ export interface RunView {
   /** What people have said to the agent, heard yet or not. */
   messages: { id: string; by: string; text: string }[];
   canRetry: boolean;
+  /** Whether `retry` takes a `fromTurn`. */
+  canRewind: boolean;
   /** Best first. */
   retries: Retry[];
 }
 
-/** `scope` names the child of a flow whose agent this is. */
-export type TranscriptEntry = { at: number; scope: string } & (AgentEntry | { type: "retried" });
+/** `scope` names the child of a flow whose agent this is, and `track` the attempt. */
+export type TranscriptEntry = { at: number; scope: string; track?: number | undefined } & (
+  | AgentEntry
+  | { type: "retried" }
+  | { type: "turned-back"; to: number; chosen: number | undefined }
+  | { type: "adopted"; chosen: number; compared?: Compared | undefined; why: string | undefined }
+);
 
 /** The events of `/api/runs/:id/events`. */
 export interface RunEvents {

@@ -34,8 +34,11 @@ test("a reviewing model settles a tie, and a turn of an attempt that lost can be
 
   const { log } = await (await engine.admin(`/api/runs/${state.runId}`)).json();
   const turns = log.filter(({ entry }) => entry?.type === "replied");
-  await thread.run(`@kody retry --from-turn ${turns.findLastIndex(({ track }) => track === 1) + 1}`);
+  const turn = turns.findLastIndex(({ track }) => track === 1) + 1;
+  const { text } = await thread.run(`@kody retry --from-turn ${turn}`);
+  expect(text).toContain(`Went back to before turn ${turn}, and on with attempt 1.`);
   expect(await pushed(thread)).toContain("=> 5");
+  expect((await thread.pull()).body.match(/Made it .*/g)).toEqual(["Made it 5."]);
 });
 
 test("attempts share one budget and one answer, and go on where they stood", async () => {

@@ -9,6 +9,7 @@ import { Empty, OutageContext, Problem } from "../parts/notes.tsx";
 import { Prose } from "../parts/prose.tsx";
 import { Badge, statusNames } from "../parts/status.tsx";
 import { Ago } from "../parts/time.tsx";
+import { Attempts, comparisonIn } from "./attempts.tsx";
 import { Gates, Notices, RefusedHosts, Steps, Usage } from "./details.tsx";
 import { Now } from "./doing.tsx";
 import { Environment } from "./environment.tsx";
@@ -37,8 +38,10 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
   if (!view) return <>{offline}</>;
 
   const { run } = view;
+  const adopted = comparisonIn(transcript);
   const tabs = [
     { name: "", label: "Transcript", count: run.progress.turns },
+    ...(adopted ? [{ name: "attempts", label: "Attempts", count: adopted.compared?.attempts.length }] : []),
     { name: "changes", label: "Changes", count: patch.match(/^diff --git /gm)?.length },
     { name: "gates", label: "Gates", count: run.progress.gates?.length },
     { name: "environment", label: "Environment", count: 0 },
@@ -68,6 +71,7 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
           </nav>
           <div class="panel stack">
             {current === "" && <Transcript entries={transcript} view={view} />}
+            {current === "attempts" && adopted && <Attempts adopted={adopted} />}
             {current === "changes" && <Changes run={run} patch={patch} />}
             {current === "gates" && <Gates run={run} />}
             {current === "environment" && <Environment run={run} />}

@@ -6,16 +6,29 @@ import type { StepProgress } from "../../src/store/run-record.ts";
 import { Fold } from "../parts/fold.tsx";
 import { Empty } from "../parts/notes.tsx";
 import { Images } from "./images.tsx";
+import { type Placed, place, Turn } from "./turns.tsx";
 import { useFollowing } from "./use-following.ts";
 
+/** The track of the model that compares the attempts. */
+const REVIEW = 0;
 /** A longer message to the agent is folded. */
 const SHORT_MESSAGE = 400;
 /** The argument that says most about a call, by preference. */
 const telling = ["command", "pattern", "path", "url", "question", "summary"];
 
-export function Transcript({ entries, view: { run, messages } }: { entries: TranscriptEntry[]; view: RunView }) {
+export function Transcript({ entries, view }: { entries: TranscriptEntry[]; view: RunView }) {
+  const { run, messages, canRewind } = view;
   const { steps } = run.progress;
-  const rows = useMemo(() => toRows(run.id, entries, steps), [entries, steps.length]);
+  const { placed, chosen } = useMemo(() => place(entries), [entries]);
+  const lines = [...new Set(placed.flatMap(({ track }) => track ?? []))].sort(
+    (a, b) => Number(a === REVIEW) - Number(b === REVIEW) || a - b,
+  );
+  const [picked, pick] = useState<number>();
+  const line = picked ?? chosen ?? lines[0];
+  const rows = useMemo(() => {
+    const shown = placed.filter((entry) => entry.line === undefined || entry.line === line);
+    return toRows(run.id, shown, steps, canRewind && line !== REVIEW);
+  }, [placed, steps.length, line, canRewind]);
   const heard = new Set(entries.map((entry) => entry.type === "told" && entry.key));
   const unheard = messages.filter(({ id }) => !heard.has(id) && !run.progress.heard.includes(id));
   const following = useFollowing<HTMLDivElement>();
@@ -32,30 +45,45 @@ export function Transcript({ entries, view: { run, messages } }: { entries: Tran
     );
   }
   return (
-    <div class={`transcript ${isBoxed ? "live" : ""}`} {...following}>
-      {rows}
-      {unheard.map(({ id, by, text }) => (
-        <p key={id} class="told">
-          <span class="muted">
-            {by}, {run.end ? "too late for the agent to hear" : "for the agent's next turn"}:
-          </span>
-          {`\n${text}`}
-        </p>
-      ))}
-    </div>
+    <>
+      {lines.length > 0 && (
+        <nav class="attempt-picker" aria-label="Attempts">
+          {lines.map((each) => (
+            <button key={each} type="button" aria-pressed={each === line} onClick={() => pick(each)}>
+              {each === REVIEW ? "Comparison" : `Attempt ${each}${each === chosen ? ", chosen" : ""}`}
+            </button>
+          ))}
+        </nav>
+      )}
+      <div key={line} class={`transcript ${isBoxed ? "live" : ""}`} {...following}>
+        {rows}
+        {unheard.map(({ id, by, text }) => (
+          <p key={id} class="told">
+            <span class="muted">
+              {by}, {run.end ? "too late for the agent to hear" : "for the agent's next turn"}:
+            </span>
+            {`\n${text}`}
+          </p>
+        ))}
+      </div>
+    </>
   );
 }
 
-function toRows(runId: string, entries: TranscriptEntry[], steps: StepProgress[]): ComponentChildren[] {
+function toRows(runId: string, entries: Placed[], steps: StepProgress[], canRewind: boolean): ComponentChildren[] {
   const last = { model: "", scope: "" };
   const divider = (text: string) => <p class="divider muted">{text}</p>;
 
-  function rowsOf(entry: TranscriptEntry, at: number): ComponentChildren[] {
+  function rowsOf(entry: Placed, at: number): ComponentChildren[] {
     switch (entry.type) {
       case "ran":
         return [];
       case "retried":
         return [divider("Retried")];
+      case "turned-back":
+        return [divider(`Went back to before turn ${entry.to}`)];
+      case "adopted":
+        return [divider("The run goes on with this attempt")];
       case "restarted":
         return [note("New conversation", entry.reason, entry.text)];
       case "told":
@@ -74,7 +102,8 @@ function toRows(runId: string, entries: TranscriptEntry[], steps: StepProgress[]
         const calls = message.calls.map((call) => (
           <Call key={call.id} runId={runId} call={call} result={results.find(({ id }) => id === call.id)} />
         ));
-        return [change, message.text.trim() && <p class="said">{message.text.trim()}</p>, calls];
+        const turn = <Turn turn={entry.turn} runId={canRewind && runId} />;
+        return [change, turn, message.text.trim() && <p class="said">{message.text.trim()}</p>, calls];
       }
     }
   }

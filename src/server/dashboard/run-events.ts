@@ -7,6 +7,7 @@ import type { Queues } from "../../queue/queues.ts";
 import { type JournalEntry, journalEntrySchema } from "../../runner/journal.ts";
 import type { Services } from "../../services/services.ts";
 import { isLive } from "../../store/run-record.ts";
+import { grounds } from "../../thread/wording/attempts.ts";
 import type { RunEvents, TranscriptEntry } from "../api-types.ts";
 import { maySee, type Viewers } from "../auth/viewers.ts";
 import { refusal } from "../http.ts";
@@ -100,9 +101,13 @@ export function runEventRoutes(server: FastifyInstance, services: Services, queu
 function toTranscript(journalled: JournalEntry): TranscriptEntry[] {
   const { at } = journalled;
   if (journalled.type === "retried") return [{ type: "retried", at, scope: "" }];
+  if (journalled.type === "turned-back")
+    return [{ type: "turned-back", at, scope: "", to: journalled.turn, chosen: journalled.chosen }];
+  if (journalled.type === "adopted")
+    return [{ ...journalled, scope: "", why: journalled.compared && grounds[journalled.compared.by] }];
   if (journalled.type !== "agent") return [];
-  const { entry, scope } = journalled;
+  const { entry, scope, track } = journalled;
   // A provider's own reasoning fields are large, and mostly encrypted.
   const shown = entry.type === "replied" ? { ...entry, message: { ...entry.message, native: undefined } } : entry;
-  return [{ ...shown, at, scope }];
+  return [{ ...shown, at, scope, track }];
 }

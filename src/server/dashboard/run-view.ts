@@ -30,7 +30,7 @@ export function waitIdOf({ key, comment }: Wait): string {
 
 /** As in the thread, only a task's current run can be retried: an older one would work against what came after it. */
 export async function canRetry(services: Services, run: RunRecord): Promise<boolean> {
-  return (run.status === "failed" || run.status === "cancelled") && canRewind(services, run);
+  return run.status !== "succeeded" && canRewind(services, run);
 }
 
 /** One that has succeeded can be taken back to one of its turns too. */
@@ -40,11 +40,12 @@ export async function canRewind(services: Services, run: RunRecord): Promise<boo
 }
 
 export async function viewRun(services: Services, run: RunRecord, situation: Situation): Promise<RunView> {
-  const [mail, task, mayRetry] = await Promise.all([
+  const [mail, task, mayRewind] = await Promise.all([
     run.mailCount > 0 ? services.store.runs.mail(run.id) : [],
     getTask(services, taskOf(run.request)),
-    canRetry(services, run),
+    canRewind(services, run),
   ]);
+  const mayRetry = mayRewind && run.status !== "succeeded";
   const artifacts = run.wait?.kind === "approval" ? Object.values(task?.state.artifacts ?? {}) : [];
   // Once a later command has run, the task's pull request may be another.
   const isCurrent = isLive(run) || task?.recorded.at(-1)?.startsWith(`${run.id}:`);
@@ -57,6 +58,7 @@ export async function viewRun(services: Services, run: RunRecord, situation: Sit
       letter.type === "say" ? { id: letter.id, by: letter.by, text: letter.text } : [],
     ),
     canRetry: mayRetry,
+    canRewind: mayRewind,
     retries: mayRetry ? retriesOf(run) : [],
   };
 }

@@ -67,12 +67,15 @@ export function unedited({ title, body }: { title: string; body: string }) {
 /** The agent's description of the whole change. Without a new one, or after a person's edit, each push adds its summary. */
 function descriptionFor(
   run: StepContext,
-  { pushed, result, checks }: Delivered,
+  { branch, pushed, result, checks }: Delivered,
   existing: Existing | undefined,
   changes: Change[],
 ): string {
   const earlier = existing && descriptionIn(existing.body);
-  const isWhole = !existing || !earlier || (result?.description !== undefined && unedited(existing).description);
+  // What this run wrote before it went back to a turn tells of work that is undone.
+  const isUndone = !branch.pull && result && run.work.attempt.journal.all("turned-back").length > 0;
+  const isNew = result?.description !== undefined || isUndone;
+  const isWhole = !existing || !earlier || (isNew && unedited(existing).description);
   const departures = result?.departures?.trim().replace(/^none\.?$/i, "");
   const text = (isWhole ? result?.description : undefined) ?? result?.summary ?? "";
   const own = sections(

@@ -32,7 +32,7 @@ export const comparedSchema = z.object({
 export type ComparedAttempt = z.infer<typeof comparedAttemptSchema>;
 export type Compared = z.infer<typeof comparedSchema>;
 
-const grounds: Record<Compared["by"], string> = {
+export const grounds: Record<Compared["by"], string> = {
   gates: "it did best in the gates",
   tests: "it did best in the others' new tests",
   review: "the gates and tests left a tie, and a reviewing model preferred it",
@@ -60,6 +60,8 @@ export const attemptWords = {
 const otherwise = "`@kody retry --fresh` starts anew.";
 
 export const rewindWords = {
+  wentBack: ({ turn, chosen }: { turn: number; chosen?: number | undefined }) =>
+    `Went back to before turn ${turn}${chosen ? `, and on with attempt ${chosen}` : ""}.`,
   noSuchTurn: (turn: number, turns: number) =>
     failure(
       "input",

@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { expect, test } from "vitest";
 import { call, submit } from "../../../sim/model/index.ts";
 import { gate, parked } from "../../server/support.ts";
+import { attempt, byAttempt } from "../../support/attempts.ts";
 import { byRole, rolesAsked } from "../../support/flows.ts";
 import { scriptProfile } from "../../support/profiles.ts";
 import { bash, done, fixBug, fixed, held, write } from "../../support/project.ts";
@@ -219,4 +220,26 @@ test("two tabs sign in together, and a run appears once the viewer may see its r
   await later.repo.addCollaborator("bo");
   await sees(tabs[1], "Brand new");
   await later.run("@kody cancel");
+});
+
+test("attempts are compared, each has its transcript, and a turn of one that lost is gone back to with a note", async () => {
+  const lists = [attempt("5"), attempt("a + b")];
+  const thread = await world.issue({ turns: byAttempt(lists, submit({ best: 2, reason: "<b>It adds.</b>" })) });
+  const { runId } = await thread.run("@kody implement --attempts 2");
+  const page = await asOperator(`/runs/${runId}?tab=attempts`);
+  await sees(page, "Attempt 2 was chosen:");
+  await sees(page, "<b>It adds.</b>");
+  await page.getByRole("row", { name: "Result Passed Passed" }).waitFor();
+  await page.locator("summary", { hasText: "Made it 5." }).click();
+  await sees(page, "(a, b) => 5;");
+
+  await follow(page, "Transcript");
+  await page.getByRole("button", { name: "Attempt 1" }).click();
+  await page.getByRole("button", { name: "Retry from here" }).last().click();
+  await page.getByLabel("A note for the agent").fill("Keep the five.");
+  await page.getByRole("button", { name: /^Go back to turn \d/ }).click();
+  await thread.ended();
+  await page.getByRole("button", { name: "Attempt 1, chosen" }).waitFor();
+  await sees(page, "Keep the five.");
+  expect(await thread.repo.read("src/total.js", (await thread.pull()).head.sha)).toContain("=> 5");
 });
