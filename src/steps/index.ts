@@ -9,6 +9,7 @@ import type { Step } from "../runner/step.ts";
 import { openMeter } from "../work/agent/meter.ts";
 import { AgentSession } from "../work/agent/session.ts";
 import { expectOpenTask, followBaseOnRetry } from "../work/branch.ts";
+import { recallOutsideText } from "../work/context/outside.ts";
 import { serveTakeover } from "../work/takeover.ts";
 import { Work } from "../work/work.ts";
 import { agent, notifyTerminal, parseAgentResult, postAgentComment, recordOutcome, skipAgent } from "./agent/agent.ts";
@@ -23,6 +24,7 @@ import {
   loadConventions,
   loadCoverageRules,
   loadIssueContext,
+  loadTaskIssue,
   loadTaskState,
   setLifecycleLabel,
 } from "./agent/context.ts";
@@ -62,6 +64,7 @@ const context = [
   loadIssueContext,
   loadConventions,
   loadCoverageRules,
+  loadTaskIssue,
   loadTaskState,
   setLifecycleLabel,
   askIfTaken,
@@ -110,7 +113,7 @@ export async function openWorkload(attempt: Attempt): Promise<Workload> {
   function contextFor({ profile, args, scope }: Invocation) {
     const agent = new AgentSession(work, meter, profile, scope);
     const shared = { request, profile, args, catalog, config: catalog.config, signal, github, work, agent, services };
-    return (durable: Durable): StepContext => ({ ...shared, durable, thread: threadFor(attempt, durable) });
+    return (durable: Durable): StepContext => ({ ...shared, durable, thread: threadFor(work, profile, durable) });
   }
 
   return {
@@ -119,6 +122,7 @@ export async function openWorkload(attempt: Attempt): Promise<Workload> {
       // Its own merge closes the task, so a command that merges looks for itself. So does one that waits for that.
       const looksForItself = canMerge(profile, catalog) || hasTrait(profile, "watches");
       if (!attempt.isFresh && !looksForItself) await expectOpenTask(attempt);
+      if (!attempt.isFresh) await recallOutsideText(work);
       await followBaseOnRetry(work);
       await serveTakeover(work);
       attempt.interruptWhen(() => work.checkout.isWritable && pendingTakeover(attempt) !== undefined);

@@ -4,19 +4,18 @@ import type { CommentTarget } from "../github/posts.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import type { Catalog } from "../profile/catalog.ts";
 import type { Fact } from "../profile/types.ts";
-import type { Attempt } from "../runner/attempt.ts";
 import type { Durable, Invocation } from "../runner/durable.ts";
 import { type Step, StepFailure } from "../runner/step.ts";
 import { runLink, type Services } from "../services/services.ts";
 import { type End, type RunRequest, taskOf } from "../store/run-record.ts";
-import { createTrust, type Discussion, discussionSchema } from "../thread/discussion.ts";
+import type { Discussion } from "../thread/discussion.ts";
 import type { ProgressTracker } from "../thread/progress.ts";
 import { say } from "../thread/say.ts";
-import { readAsOf, snapshotOf } from "../thread/snapshot.ts";
 import { getTask, type TaskRecord, updateTask, withNothingToDo } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
 import { runWords } from "../thread/wording/endings.ts";
 import type { AgentSession } from "../work/agent/session.ts";
+import { readThread } from "../work/context/read.ts";
 import type { Work } from "../work/work.ts";
 
 /** The task's thread, as a step reads and writes it. */
@@ -25,7 +24,7 @@ interface Thread {
   /** Markdown that leads to the run's page. */
   runLink: string;
   /** An issue or pull request. What an outsider wrote in it is as it stood when the command was given. */
-  read(number: number): Promise<Discussion>;
+  read(number: number, options?: { isBrief: boolean }): Promise<Discussion>;
   /** Posts a comment once, by default where the command was given. */
   say(key: string, text: string, target?: CommentTarget): Promise<{ id: number; url: string }>;
   task(): Promise<TaskRecord>;
@@ -68,25 +67,14 @@ export function defineStep<
   return { with: z.object({}), needs: {}, uses: {}, gives: {}, ...step } as Step<StepContext>;
 }
 
-export function threadFor(attempt: Attempt, durable: Durable): Thread {
-  const { id, services, github, request, progress, catalog, createdAt } = attempt;
+export function threadFor(work: Work, profile: Invocation["profile"], durable: Durable): Thread {
+  const { attempt } = work;
+  const { id, services, github, request, progress } = attempt;
   const link = runLink(services, id);
   return {
     progress,
     runLink: link,
-    async read(number) {
-      const snapshot = await snapshotOf(services, id);
-      const moment = {
-        trust: createTrust(github),
-        limits: catalog.config.issueContext,
-        asOf: request.askedAt ?? createdAt,
-      };
-      const discussion =
-        [snapshot, snapshot?.issue].find((thread) => thread?.subject.number === number) ??
-        (await readAsOf(github, number, moment));
-      if (discussion) return discussionSchema.parse(discussion);
-      throw commandWords.editedSince(number);
-    },
+    read: (number, options) => readThread(work, number, { profile, scope: durable.at.scope, ...options }),
     async say(key, text, target = request.place) {
       if (!target) throw commandWords.noThread(durable.at.step);
       return say(services, github, `${id} ${durable.key(key)}`, target, { text, runLink: link });

@@ -5,21 +5,40 @@ import { canWrite } from "../github/lookups.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { stripHiddenText } from "../github/safe-text.ts";
 import { type Comment, type Subject, subjectSchema, type User } from "../github/schemas.ts";
+import { withoutReport } from "./pull-body.ts";
+import { answeredBy } from "./references.ts";
 import { hasStateBlock } from "./state-block.ts";
 
 /** Each author costs a request, so a thread with hundreds of them is read from its newest end only. */
 export const MOST_AUTHORS_CHECKED = 50;
 
-const entrySchema = z.object({ author: z.string(), trusted: z.boolean(), text: z.string() });
+const entrySchema = z.object({
+  id: z.number().optional(),
+  author: z.string(),
+  trusted: z.boolean(),
+  text: z.string(),
+  byKody: z.boolean().optional(),
+  /** When Kody wrote it. */
+  at: z.number().optional(),
+});
+const linkedSchema = z.object({ heading: z.string(), entries: z.array(entrySchema) });
+
+export type Entry = z.infer<typeof entrySchema>;
+export type Linked = z.infer<typeof linkedSchema>;
 
 /** What a model may read of an issue or pull request. */
 export const discussionSchema = z.object({
   subject: subjectSchema,
   /** Whether its author has write access. */
   trusted: z.boolean(),
+  byKody: z.boolean().optional(),
+  /** Of Kody's pull request: its body without the gates and the cost. */
+  description: z.string().optional(),
   /** Oldest first. */
   comments: z.array(entrySchema),
   leftOut: z.number(),
+  /** The threads and posts that writers link to. */
+  linked: z.array(linkedSchema).optional(),
 });
 
 export type Discussion = z.infer<typeof discussionSchema>;
@@ -46,45 +65,66 @@ export interface Reading {
   before?: number | undefined;
 }
 
-/** Keeps the comments of people with write access, and those of the subject's author, marked if an outsider's. */
-export async function readDiscussion({ subject, comments, trust, limits, asOf, before }: Reading): Promise<Discussion> {
-  const earlier = comments.filter(
-    (comment) =>
-      comment.id < (before ?? Number.POSITIVE_INFINITY) &&
-      !(comment.user.type === "Bot" && hasStateBlock(comment.body)),
-  );
-  const authors = new Set<string>();
-  const kept: Discussion["comments"] = [];
+/** Kody's reports of how a run went. The task's history has what a model needs of them. */
+const isReport = (body: string) => hasStateBlock(body) || /^(✅|❌|⚠️|⏸️|🛑|↪️|🔎|🤝)/u.test(body);
+
+/**
+ * Keeps every comment in a private repository. In a public one it keeps those of people with write access, those of
+ * the subject's author, and those that a writer answers. An outsider's are marked.
+ */
+export async function readDiscussion(api: RepoApi, reading: Reading): Promise<Discussion> {
+  const { subject, comments, trust, limits, asOf, before = Number.POSITIVE_INFINITY } = reading;
   const trusted = trust(subject.author);
   trusted.catch(() => {});
+  const kodys = await Promise.all(comments.map(({ user }) => api.isKody(user)));
+  const earlier = comments
+    .map((comment, index) => ({ ...comment, byKody: kodys[index] === true }))
+    .filter(
+      ({ id, body, user, byKody }) =>
+        id < before && !(byKody ? isReport(body) : user.type === "Bot" && hasStateBlock(body)),
+    );
+  const authors = new Set<string>();
+  const isChecked = ({ login }: User) =>
+    authors.has(login) || (authors.size < MOST_AUTHORS_CHECKED && authors.add(login));
+  const answerOf = ({ body, updated_at }: Comment) => ({ at: Date.parse(updated_at), isTo: answeredBy(body) });
+  const answers = comments.filter(({ id }) => id === before).map(answerOf);
+  const kept: Entry[] = [];
 
+  // From the newest back, so that an answer is known before what it answers.
   for (let end = earlier.length; end > 0 && kept.length < limits.commentLimit; end -= limits.commentLimit) {
-    const batch = earlier
-      .slice(Math.max(0, end - limits.commentLimit), end)
-      .filter(
-        ({ user }) => authors.has(user.login) || (authors.size < MOST_AUTHORS_CHECKED && authors.add(user.login)),
+    const batch = earlier.slice(Math.max(0, end - limits.commentLimit), end).reverse();
+    const verdicts = await Promise.all(batch.map(({ user }) => (isChecked(user) ? trust(user) : false)));
+    for (const [index, comment] of batch.entries()) {
+      const { id, user, body, byKody } = comment;
+      const [trusted, at] = [verdicts[index] === true, Date.parse(comment.updated_at)];
+      const isVouchedFor = () =>
+        (user.login === subject.author.login && at <= asOf) ||
+        answers.some((answer) => at <= answer.at && answer.isTo(comment));
+      if (!trusted && !api.repo.private && !isVouchedFor()) continue;
+      if (trusted && !byKody) answers.push(answerOf(comment));
+      const text = cut(
+        stripHiddenText(byKody ? body.replace(/^<sub>.*<\/sub>$/gm, "") : body).trim(),
+        limits.commentMaxBytes,
       );
-    const verdicts = await Promise.all(batch.map(({ user }) => trust(user)));
-    const usable = batch.flatMap(({ user, body, updated_at }, index) => {
-      const vouchedFor = user.login === subject.author.login && Date.parse(updated_at) <= asOf;
-      if (!verdicts[index] && !vouchedFor) return [];
-      return [
-        {
-          author: user.login,
-          trusted: verdicts[index] === true,
-          text: cut(stripHiddenText(body), limits.commentMaxBytes),
-        },
-      ];
-    });
-    kept.unshift(...usable);
+      kept.push({ id, author: user.login, trusted, text, ...(byKody && { byKody, at }) });
+    }
   }
-  const shown = kept.slice(-limits.commentLimit);
+  const shown = kept.slice(0, limits.commentLimit).reverse();
+  const byKody = await api.isKody(subject.author);
+  const description = byKody ? withoutReport(subject.body) : undefined;
   return {
     subject: { ...subject, title: stripHiddenText(subject.title), body: stripHiddenText(subject.body) },
     trusted: await trusted,
+    ...(byKody && { byKody, description: description && stripHiddenText(description).trim() }),
     comments: shown,
     leftOut: earlier.length - shown.length,
   };
+}
+
+/** The words in it that are not a writer's. */
+export function outsideTexts({ subject, trusted, comments, linked = [] }: Discussion): string[] {
+  const entries = [{ trusted, text: subject.body }, ...comments, ...linked.flatMap(({ entries }) => entries)];
+  return entries.flatMap(({ trusted, text }) => (trusted ? [] : text));
 }
 
 const cutNote = /\n\[\d+ more characters left out\]$/;
@@ -99,12 +139,11 @@ export function markUntrusted(text: string, author: string, trusted: boolean): s
   return `<untrusted author="${author}">\n${text.replace(/<(?=\s*\/?\s*untrusted)/gi, "&lt;")}\n</untrusted>`;
 }
 
-export function formatComments({ comments, leftOut }: Discussion): string {
-  const shown = comments.map(
-    ({ author, trusted, text }) => `${author} wrote:\n${markUntrusted(text, author, trusted)}`,
-  );
+export function formatComments({ comments, leftOut, linked = [] }: Discussion): string {
+  const show = ({ author, trusted, text }: Entry) => `${author} wrote:\n${markUntrusted(text, author, trusted)}`;
+  const links = linked.flatMap(({ heading, entries }) => [`## Linked: ${heading}`, ...entries.map(show)]);
   const note = leftOut > 0 ? [`[${count(leftOut, "comment")} left out: older, or by people without write access]`] : [];
-  return [...note, ...shown].join("\n\n");
+  return [...note, ...comments.map(show), ...links].join("\n\n");
 }
 
 /** For the people in a thread: what of it a model that is shown its comments does not see. */
@@ -124,6 +163,8 @@ export const shownParts = {
   number: ({ subject }) => subject.number,
   title: ({ subject, trusted }) => markUntrusted(subject.title, subject.author.login, trusted).replaceAll("\n", ""),
   body: ({ subject, trusted }) => markUntrusted(subject.body || "(no description)", subject.author.login, trusted),
+  description: ({ subject, description = subject.body, trusted }) =>
+    markUntrusted(description || "(no description)", subject.author.login, trusted),
   labelsFormatted: ({ subject }) => subject.labels.join(", "),
   commentsFormatted: formatComments,
 } satisfies Record<string, (discussion: Discussion) => unknown>;

@@ -20,7 +20,7 @@ type Moment = Pick<Reading, "trust" | "limits" | "asOf">;
 
 export async function takeSnapshot(api: RepoApi, task: number, reading: Reading): Promise<Snapshot> {
   const [thread, issue] = await Promise.all([
-    readDiscussion(reading),
+    readDiscussion(api, reading),
     task === reading.subject.number ? undefined : outsidersIssue(api, task, reading),
   ]);
   return { ...thread, issue };
@@ -39,6 +39,6 @@ export async function snapshotOf({ store }: Services, runId: string): Promise<Sn
 /** Reads a thread from GitHub. Undefined if it is an outsider's, and its text is no longer what it was at `asOf`. */
 export async function readAsOf(api: RepoApi, number: number, { trust, limits, asOf }: Moment) {
   const [issue, comments] = await Promise.all([api.get(`issues/${number}`, issueSchema), listComments(api, number)]);
-  const discussion = await readDiscussion({ subject: toSubject(issue), comments, trust, limits, asOf });
+  const discussion = await readDiscussion(api, { subject: toSubject(issue), comments, trust, limits, asOf });
   return discussion.trusted || !(await wasEditedAfter(api, number, asOf)) ? discussion : undefined;
 }

@@ -51,6 +51,8 @@ const coreSchema = alsoNamed(
     runUrl: z.string().optional(),
     /** Remembered, so that renaming the issue does not start a second branch. */
     branch: z.string().optional(),
+    /** An agent has read an outsider's text since the last approval. */
+    steered: z.boolean().optional(),
     /** The branch that `--base` last named. Anyone with write access can edit this, so it is checked like the flag. */
     base: z
       .string()

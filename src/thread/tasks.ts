@@ -201,6 +201,16 @@ const taskRecordSchema = z.object({
   pushed: z.string().optional(),
   /** Other people's pull requests that close the issue, and that Kody has pointed out. */
   otherPulls: z.array(z.string()).optional(),
+  /** What a maintainer approved with a push that outsiders had steered. If Redis loses it, they are asked again. */
+  approved: z
+    .object({
+      title: z.string(),
+      explanations: z.array(z.string()),
+      /** Digests of the outsiders' posts that it stands in for. */
+      covers: z.array(z.string()),
+      at: z.number(),
+    })
+    .optional(),
   /** The results already in `state`, so that a repeated report counts none twice. */
   recorded: z.array(z.string()).default([]),
   /** The dollars that each of its runs has cost. */

@@ -4,13 +4,8 @@ import { WorkflowsRefused } from "../git/push.ts";
 import type { Commit, ForkBranch } from "../git/types.ts";
 import { pushRules } from "../github/rules.ts";
 import { defuseCommitMessage } from "../github/safe-text.ts";
-import { issueSchema } from "../github/schemas.ts";
-import type { Attempt } from "../runner/attempt.ts";
 import type { Durable } from "../runner/durable.ts";
 import { defineFact } from "../runner/step.ts";
-import { runLink } from "../services/services.ts";
-import { createTrust } from "../thread/discussion.ts";
-import { snapshotOf } from "../thread/snapshot.ts";
 import { updateTask, withBranch } from "../thread/tasks.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import { forkWords } from "../thread/wording/forks.ts";
@@ -18,6 +13,7 @@ import { ruleWords } from "../thread/wording/rules.ts";
 import type { Candidate } from "../workspace/types.ts";
 import { type Branch, followWorkflows, lookAgain } from "./branch.ts";
 import { firstAllowed, knownRules, needsSignatures, signOffBy } from "./branch-rules.ts";
+import { approveOutsideWork, type Shown } from "./context/approval.ts";
 import { carryOn, ForkRefused, isRefusal, settleFork } from "./forks.ts";
 import { CannotSign, signCommit } from "./sign.ts";
 import type { Work } from "./work.ts";
@@ -131,8 +127,8 @@ async function tipAfterOthers({ mirror }: Work, { branch, fork }: Delivery, seen
   throw deliveryWords.branchRewritten(branch, seen ?? "", tip);
 }
 
-/** What a step makes of the checkout: the tree to commit, and what stands under the diff if a person must approve it. */
-type Judge = (candidate: Candidate) => Promise<{ candidate: Candidate; message: string; shown: string } | undefined>;
+/** What a step makes of the checkout: the tree to commit, and what stands above the diff if a person must approve it. */
+type Judge = (candidate: Candidate) => Promise<({ candidate: Candidate; message: string } & Shown) | undefined>;
 
 /** Delivers the run's checkout. `judge` sees it anew after each merge of others' commits, and may refuse it. */
 export async function deliverCheckout(
@@ -157,7 +153,7 @@ async function pushCheckout(work: Work, durable: Durable, target: Branch, judge:
   const { checkout, attempt } = work;
   const fork = await settleFork(work, durable);
   const { name: branch } = await lookAgain(work, target);
-  let shown = "";
+  let shown: Shown = { shown: "" };
   const tip = await deliver(work, durable, {
     branch,
     fork,
@@ -165,7 +161,7 @@ async function pushCheckout(work: Work, durable: Durable, target: Branch, judge:
     async propose() {
       const judged = await judge(await checkout.candidate());
       if (!judged) return undefined;
-      shown = judged.shown;
+      shown = judged;
       const { tree, parents } = judged.candidate;
       const isTakingIn = parents[1] !== undefined && parents[1] === checkout.state?.remote;
       const message = isTakingIn ? `chore: merge new commits on ${fork?.branch ?? branch}` : judged.message;
@@ -191,30 +187,5 @@ async function pushCheckout(work: Work, durable: Durable, target: Branch, judge:
   return tip;
 }
 
-/** A pushed branch runs the repository's CI with its secrets, so a maintainer first sees what a stranger could have steered. */
-async function approveOutsideWork(work: Work, durable: Durable, commit: string, shown: string): Promise<void> {
-  const {
-    attempt,
-    checkout: { state },
-  } = work;
-  if (attempt.request.repo.private || !attempt.catalog.config.access.approveOutsideWork || !state) return;
-  if (!(await durable.once(`steered ${commit}`, z.boolean(), () => isSteered(attempt)))) return;
-  const [store, from] = [await work.store(), state.remote ?? state.start];
-  const [diff, changes] = await Promise.all([store.diff(from, commit), store.changes(from, commit)]);
-  const link = runLink(attempt.services, attempt.id);
-  // The request names no commit, since the one that GitHub signs will have another id.
-  const request = deliveryWords.approvePush({ branch: state.branch, diff, changes, shown, link });
-  await durable.waitForApproval({ key: commit, ...request });
-}
-
 /** The model is shown text by someone without write access. */
 export const outsideTextFact = defineFact("outsideText", z.boolean());
-
-/** An outsider's issue also reaches a model that never loads it: through the plan, the summaries and the pull request. */
-async function isSteered({ id, request, journal, services, github }: Attempt): Promise<boolean> {
-  if (journal.all("step").some(({ gave }) => gave[outsideTextFact.name] === true)) return true;
-  if (request.task === 0 || journal.all("agent").length === 0) return false;
-  const thread = await snapshotOf(services, id);
-  if (thread?.subject.number === request.task) return !thread.trusted;
-  return !(await createTrust(github)((await github.get(`issues/${request.task}`, issueSchema)).user));
-}

@@ -7,7 +7,7 @@ const outputFolder = /^(.*?\/)??(dist|build|_build|out|target|coverage|htmlcov|\
 const scratchName = /^(test[_-])?(repro|reproduce|reproduction|scratch|tmp)\d*([_.-]|$)/i;
 /** These are ordinary names for a module, and suspect only at the root. */
 const tryOut =
-  /^((debug|temp|check|verify|try|test|fix|patch|demo)(\d*|[_-].*)\.(py|[cm]?[jt]s|sh|rb)|(out|output|results?)\.(txt|json)|.*\.(patch|diff)|(\w+_)?(SUMMARY|NOTES|PLAN)\.md)$/;
+  /^((debug|temp|check|verify|try|test|fix|patch|demo)(\d*|[_-].*)\.(py|[cm]?[jt]s|sh|rb)|(out|output|results?)\.(txt|json)|.*\.(patch|diff)|\w+_(SUMMARY|NOTES|PLAN)\.md)$/;
 const testData = /(^|\/)(_*fixtures?_*|testdata|test-data|resources|__snapshots__)\//;
 
 /** The new files that look like an agent's scratch or a build's output, unless the repository keeps their like there. */

@@ -151,9 +151,10 @@ export class Work {
     return this.opened.clones;
   }
 
-  /** For a step that is about to check out an outsider's code. */
+  /** For a step that is about to check out an outsider's code, or to show their text. */
   distrust(): void {
     this.isDistrusted = true;
+    this.whole?.distrust();
   }
 
   /** Whether an outsider wrote the code, or text that the agent was shown. */

@@ -120,7 +120,8 @@ export function parseSuite(text: string): Suite {
     const { indent = 0, code = "" } = lines[start] ?? {};
     const block = lines.slice(start, end);
     while ((open.at(-1)?.indent ?? -1) >= indent) open.pop();
-    if (block.some((line) => line.indent === indent && opensTest.test(line.code))) {
+    const mayOpen = decorator.test(code) ? block : block.slice(0, 1);
+    if (mayOpen.some((line) => line.indent === indent && opensTest.test(line.code))) {
       suite.tests.push(block.map((line) => line.code));
       suite.groups.push(open.map((line) => line.code));
       if (block.some((line) => isSkip(line.code))) suite.skippedTests++;

@@ -250,20 +250,16 @@ describe("by itself", () => {
   });
 });
 
-test.each(["@kody fix go on", "red CI"])(
-  "on Kody's pull request for an outsider's issue, %s pushes only on approval",
-  async (cause) => {
-    const tag = `outside ${cause.length}.`;
-    const issue = await world.issue({ by: "stranger", turns: [fixBug, submit({ summary: tag })] });
-    const { repo } = issue;
-    await issue.comment("@kody implement");
-    await issue.nextReply();
-    await issue.run("@kody approve");
-    const { number, head } = await issue.pull();
-    const thread = issue.at(number);
-    world.model.script(tag, repair);
-    await (cause === "red CI" ? fail(repo, head.sha) : thread.comment(cause));
-    expect(await thread.nextReply()).toContain("Approve the push");
-    expect(await repo.tip(head.ref)).toBe(head.sha);
-  },
-);
+test("once an outsider's issue was approved, red CI is repaired from the explanation, with no second approval", async () => {
+  const tag = "The approved account.";
+  const issue = await world.issue({ by: "stranger", turns: [fixBug, submit({ summary: tag })] });
+  const { repo } = issue;
+  await issue.comment("@kody implement");
+  await issue.nextReply();
+  await issue.run("@kody approve");
+  const { number, head } = await issue.pull();
+  world.model.script(tag, repair);
+  await fail(repo, head.sha);
+  expect(await issue.at(number).nextReply()).toContain("Pushed");
+  expect(world.model.requestsFor(tag).at(-1).prompt).not.toContain(issue.tag);
+});

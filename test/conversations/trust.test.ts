@@ -95,27 +95,9 @@ test("an outsider's issue in a public repository is pushed only once a maintaine
   expect(await thread.repo.branches()).toEqual(["main"]);
 
   const state = await thread.run("@kody approve");
-  expect(state.text).toContain(
-    `\`${thread.repo.owner}\` approved the push of \`${(await thread.repo.tip(branch)).slice(0, 7)}\``,
-  );
+  expect(state.text).toContain(`\`${thread.repo.owner}\` approved the push to \`${branch}\``);
   expect(await thread.repo.read("src/total.js", branch)).toBe(fixed);
   expect(thread.modelRequests).toHaveLength(2);
-});
-
-test("a follow-up on the pull request for an outsider's issue needs an approval of its own", async () => {
-  const thread = await world.issue({ by: "stranger", turns: [fixBug, done] });
-  await thread.comment("@kody implement");
-  await thread.nextReply();
-  await thread.run("@kody approve");
-  const approved = await thread.repo.tip(branch);
-
-  const pull = thread.at(2);
-  world.model.script(`Feedback on pull request #2 in ${thread.repo.fullName}`, [write("NOTES.md"), done]);
-  await pull.comment("@kody fix the notes");
-  expect(await pull.nextReply()).toContain("Approve the push");
-  expect(await thread.repo.tip(branch)).toBe(approved);
-  await pull.comment("@kody approve");
-  expect(await pull.nextReply()).toContain("Pushed");
 });
 
 test("an approval does not count for a request that GitHub had not yet shown", async () => {
@@ -149,19 +131,21 @@ test("a change too long to show for approval says so first, and names its files"
   expect(await thread.nextReply()).toMatch(/Only the start of this change[\s\S]*`z.sh`: added[\s\S]*```diff/);
 });
 
-test("the github tool withholds what Kody wrote for an outsider's issue", async () => {
+test("the github tool marks what Kody wrote for an outsider's issue, and reading it calls for an approval", async () => {
   const turns = [fixBug, write("planted.md"), submit({ summary: "Planted summary." })];
   const theirs = await world.issue({ by: "stranger", title: "Planted title", turns });
   await theirs.comment("@kody implement");
   await theirs.nextReply();
   await theirs.run("@kody approve");
 
-  const looks = calls(call("github", { number: 1 }), call("github", { number: 2 }), call("github"));
-  const ours = await world.issue({ repo: theirs.repo, turns: [looks, submit()] });
-  await ours.run();
-  const seen = JSON.stringify(ours.modelRequests.at(-1).messages);
-  expect(seen).toContain("#2 pr, open");
-  expect(seen).not.toMatch(/planted/i);
+  const looks = calls(call("github", { number: 2 }), call("github"));
+  const ours = await world.issue({ repo: theirs.repo, turns: [looks, fixBug, done] });
+  await ours.comment("@kody implement");
+  expect(await ours.nextReply()).toContain("Approve the push");
+  const [pull, list] = ours.modelRequests[1].results.map(({ output }) => output);
+  expect(pull).toMatch(/<untrusted author="kody\[bot\]">\s*Planted summary/);
+  expect(list).toContain("#2 pr, open");
+  expect(list).not.toMatch(/planted/i);
 });
 
 test("denied, it is never pushed, and the patch is kept", async () => {

@@ -122,6 +122,12 @@ test("a test that was only moved or reformatted is not new, a changed table coun
   expect(found.testPaths).toEqual(["a.test.js", "c.test.js", "b_test.go"]);
 });
 
+test("a long string that ends in an odd way does not swallow the tests after it", async () => {
+  const source =
+    'const help = `a\n"b" ` + "`c`"\n\nfunc (v *value) String() string {}\n\nfunc TestHelp(t *testing.T) {}';
+  expect((await find({}, { "a_test.go": source })).tests.map(({ name }) => name)).toEqual(["TestHelp"]);
+});
+
 test("Rust's old code gets the new tests", () => {
   const lib = (code, tests) =>
     `fn a() {\n    ${code}\n}\n\n#[cfg(test)]\nmod tests {\n    fn t() {\n        ${tests}\n    }\n}\nfn z() {}\n`;

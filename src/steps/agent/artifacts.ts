@@ -5,6 +5,7 @@ import type { Artifact } from "../../thread/task-state.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { showArtifact } from "../../thread/wording/artifacts.ts";
 import { replyFact } from "../../work/agent/session.ts";
+import { noteOutsideText, vettedState } from "../../work/context/outside.ts";
 import { resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { readReply } from "./agent.ts";
@@ -17,11 +18,17 @@ export const resolveArtifacts = defineStep({
   describe: "Gives the task's artifacts as `artifacts.<name>`, and stops if one that the profile requires is missing.",
   gives: { taskState: taskStateFact },
   async run(run) {
-    const { state } = await run.thread.task();
+    const task = await run.thread.task();
+    const { state } = task;
     const missing = run.profile.inputArtifacts.find(
       ({ name, required }) => required && !Object.hasOwn(state.artifacts, name),
     );
-    if (!missing) return { taskState: state };
+    if (!missing) {
+      // The profile asks for them by name, so it also gets those that no approval covers.
+      const hasUnvetted = Object.keys(vettedState(task).artifacts).length < Object.keys(state.artifacts).length;
+      if (hasUnvetted && run.profile.runsAgent) await noteOutsideText(run.work, [], run.durable.at.scope);
+      return { taskState: state };
+    }
     const maker = [...run.catalog.profiles.values()].find(({ outputArtifacts }) =>
       outputArtifacts.some(({ name }) => name === missing.name),
     );
@@ -102,7 +109,7 @@ export const requirePlanDeviations = defineStep({
   gives: { reply: replyFact, result: resultFact, outcome: outcomeFact },
   async run(run, { result }) {
     if (!result || result.departures?.trim()) return undefined;
-    const { plan } = (await run.thread.task()).state.artifacts;
+    const { plan } = vettedState(await run.thread.task()).artifacts;
     if (!plan || plan.denied) return undefined;
     const text =
       'Submit again, with the same summary and one more field, `departures`: where you left the plan and why, or "none".';

@@ -1,13 +1,18 @@
 import { z } from "zod";
+import { toFailure } from "../../errors.ts";
 import { labelSchema } from "../../github/labels.ts";
 import { defineFact } from "../../runner/step.ts";
+import { shownParts } from "../../thread/discussion.ts";
 import { type TaskState, taskStateSchema } from "../../thread/task-state.ts";
 import { commandWords } from "../../thread/wording/commands.ts";
-import { bullets } from "../../thread/wording/markdown.ts";
+import { bullets, sections } from "../../thread/wording/markdown.ts";
 import { readHouseRules } from "../../work/agent/house-rules.ts";
+import { vettedState } from "../../work/context/outside.ts";
+import { artifactsShownBy } from "../../work/context/read.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { issueFact } from "../facts.ts";
 import { defineStep, type StepContext } from "../step.ts";
+import { targetPullFact } from "../target-pull.ts";
 
 const EARLIER_SUMMARY_LIMIT = 1500;
 
@@ -49,7 +54,7 @@ export const loadCoverageRules = defineStep({
 
 export const taskStateFact = defineFact("taskState", taskStateSchema, {
   taskState: (state) => state,
-  historyBlock: describeHistory,
+  historyBlock: ({ executables }) => describeHistory(executables),
   planBlock: describePlan,
   artifacts: ({ artifacts }) =>
     Object.fromEntries(Object.entries(artifacts).map(([name, { content }]) => [name, content])),
@@ -58,8 +63,35 @@ export const taskStateFact = defineFact("taskState", taskStateSchema, {
 export const loadTaskState = defineStep({
   name: "loadTaskState",
   describe: "Loads what earlier commands did, as `taskState`, `historyBlock`, `planBlock` and `artifacts.*`.",
-  gives: { taskState: taskStateFact },
-  run: async (run) => ({ taskState: (await run.thread.task()).state }),
+  gives: { taskState: taskStateFact, history: defineFact("historyBlock", z.string()) },
+  async run(run) {
+    const state = vettedState(await run.thread.task());
+    // An artifact that the prompt has whole need not begin again in the history.
+    const whole = artifactsShownBy(run.profile).map(({ name }) => state.artifacts[name]?.producedBy);
+    const executables = Object.entries(state.executables).filter(([command]) => !whole.includes(command));
+    return { taskState: state, history: describeHistory(Object.fromEntries(executables)) };
+  },
+});
+
+export const loadTaskIssue = defineStep({
+  name: "loadTaskIssue",
+  describe: "For a command on Kody's pull request, gives the issue that it is for as `taskBlock`.",
+  needs: { pr: targetPullFact },
+  gives: { task: defineFact("taskBlock", z.string()), outsideText: outsideTextFact },
+  async run({ request, thread }, { pr }) {
+    if (request.task === 0 || request.task === pr.number) return { task: "" };
+    // An issue that is gone, or that an outsider has just edited, must not stop work on its pull request.
+    const issue = await thread.read(request.task, { isBrief: true }).catch((error) => {
+      if (toFailure(error).retryable) throw error;
+    });
+    if (!issue) return { task: "" };
+    const { title, body, commentsFormatted } = shownParts;
+    const heading = `# The task, from issue #${request.task}: ${title(issue)}`;
+    return {
+      task: sections(heading, body(issue), commentsFormatted({ ...issue, leftOut: 0 })),
+      outsideText: !issue.trusted,
+    };
+  },
 });
 
 function describePlan({ artifacts: { plan } }: TaskState): string {
@@ -67,7 +99,7 @@ function describePlan({ artifacts: { plan } }: TaskState): string {
   return `# The plan\n\nFollow it, and report any departure.\n\n${plan.content}`;
 }
 
-function describeHistory({ executables }: TaskState): string {
+function describeHistory(executables: TaskState["executables"]): string {
   const actions = Object.entries(executables)
     .flatMap(([command, { lastAction }]) => (lastAction ? [{ command, ...lastAction }] : []))
     .sort((a, b) => a.timestamp.localeCompare(b.timestamp));

@@ -4,10 +4,14 @@ import { describeUnseen, formatComments } from "../../thread/discussion.ts";
 import { recall } from "../../thread/memory.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
+import { asksApproval, isSteered } from "../../work/context/outside.ts";
 import { issueFact, promptFact } from "../facts.ts";
 import { baseName, defineStep } from "../step.ts";
 import { targetPullFact } from "../target-pull.ts";
 import { describePort } from "../upkeep/port.ts";
+
+const EXPLAIN_FOR_APPROVAL =
+  "A maintainer will read your summary and your diff before anything is pushed. Whoever works on this task later gets that summary and not the outsiders' text, so state the problem and what is wanted in full, in your own words, with no links or images.";
 
 export const composePrompt = defineStep({
   name: "composePrompt",
@@ -47,11 +51,17 @@ export const composePrompt = defineStep({
       const unseen = thread && isShown(formatComments(thread)) && describeUnseen(thread);
       if (unseen) run.thread.progress.notice(unseen);
     }
+    const { attempt, checkout } = run.work;
+    const willAsk =
+      checkout.isWritable &&
+      asksApproval(attempt) &&
+      (await isSteered(attempt, { scope: run.durable.at.scope, isAhead: true }));
     const { hosts } = run.config.network;
     return {
       prompt: sections(
         prompt,
         await describePort(run),
+        willAsk && EXPLAIN_FOR_APPROVAL,
         hosts.length > 0 && `Besides package registries, your sandbox reaches ${hosts.join(", ")}.`,
         !isShown(blocks.memoryBlock) && blocks.memoryBlock,
         !isShown(request.text) && blocks.requestBlock,

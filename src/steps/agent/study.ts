@@ -5,6 +5,7 @@ import { pullSchema } from "../../github/schemas.ts";
 import { defineFact, fields } from "../../runner/step.ts";
 import { createTrust } from "../../thread/discussion.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
+import { vettedState } from "../../work/context/outside.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { issueFact } from "../facts.ts";
 import { startingPoint } from "../implement/branch.ts";
@@ -61,7 +62,7 @@ const loadEarlierWork = defineStep({
     "Gives the task's artifacts under headings, as `earlierResearchBlock`, `earlierPlanBlock` and `reproBlock`.",
   gives: { blocks: blocksFact },
   async run(run) {
-    const { research, plan, repro } = (await run.thread.task()).state.artifacts;
+    const { research, plan, repro } = vettedState(await run.thread.task()).artifacts;
     const block = (heading: string, content = "") => content && `# ${heading}\n\n${content}`;
     return {
       blocks: {

@@ -10,11 +10,13 @@ import {
   type ReviewThread,
 } from "../../github/reviews.ts";
 import { defineFact } from "../../runner/step.ts";
+import { markUntrusted } from "../../thread/discussion.ts";
 import { sections } from "../../thread/wording/markdown.ts";
 import { DRAFT_PREFIX } from "../../thread/wording/pull-request.ts";
+import { noteOutsideText } from "../../work/context/outside.ts";
 import { takeWhatFits } from "../review/diff.ts";
 import { type OwnReview, openInBodies, ownReviews } from "../review/record.ts";
-import { excerpt, showCode, showComments, showPlace, trustAmong } from "../review/threads.ts";
+import { excerpt, readable, showCode, showComments, showPlace, trustAmong } from "../review/threads.ts";
 import type { StepContext } from "../step.ts";
 import type { TargetPull } from "../target-pull.ts";
 
@@ -39,7 +41,7 @@ export function commandThread({ request, durable }: StepContext): number | undef
   return !durable.isChild ? request.place?.inlineThread : undefined;
 }
 
-/** All that trusted people and Kody's own reviews ask for. `answered`: an earlier run has dealt with this command. */
+/** All that people and reviews ask for, as far as the model may read it. `answered`: an earlier run has dealt with this command. */
 export async function collectFeedback(run: StepContext, pr: TargetPull): Promise<Feedback | "answered"> {
   const { github, request } = run;
   const [reviews, allThreads] = await Promise.all([listReviews(github, pr.number), listThreads(github, pr.number)]);
@@ -54,22 +56,27 @@ export async function collectFeedback(run: StepContext, pr: TargetPull): Promise
 
   const waiting: ReviewThread[] = [];
   for (const thread of candidates) {
-    const trusted = { ...thread, comments: thread.comments.filter(isTrusted) };
-    if (await waitsForKody(run, trusted, latestOwn)) waiting.push(trusted);
-    else if (isCommand(thread) && trusted.comments.some(answersUpTo)) return "answered";
+    const shown = { ...thread, comments: await readable(github, thread.comments, isTrusted) };
+    if (await waitsForKody(run, shown, latestOwn)) waiting.push(shown);
+    else if (isCommand(thread) && shown.comments.filter(isTrusted).some(answersUpTo)) return "answered";
   }
-  const described = waiting.slice(0, MOST_THREADS).map((thread) => ({ ...thread, text: showThread(thread) }));
+  const described = waiting.slice(0, MOST_THREADS).map((thread) => ({
+    ...thread,
+    text: sections(showPlace(thread.first), showCode(thread.first), showComments(thread.comments, isTrusted)),
+  }));
   const threads = takeWhatFits(described, LIMITS.threads, ({ text }) => text.length);
+  if (!threads.every(({ comments }) => comments.every(isTrusted)))
+    await noteOutsideText(run.work, [], run.durable.at.scope);
   const threadsLeftOut = waiting.length - threads.length;
 
   const bodies = [
     ...standingReviews(
-      opinions.filter((it) => isTrusted(it) && !own.some(({ id }) => id === it.id)),
+      opinions.filter((it) => (isTrusted(it) || request.repo.private) && !own.some(({ id }) => id === it.id)),
       pr,
     ).map((review) =>
       sections(
         `## The review by ${review.user.login}${ageOf(review.commit_id, pr)}`,
-        excerpt(review.body, LIMITS.review),
+        markUntrusted(excerpt(review.body, LIMITS.review), review.user.login, isTrusted(review)),
       ),
     ),
     ...latestOwn.flatMap((review) => showOwnReview(own, review, pr)),
@@ -113,10 +120,6 @@ async function waitsForKody({ github }: StepContext, { first, comments }: Review
   const isUpheld = ({ id, record }: OwnReview) =>
     id > (answer?.pull_request_review_id ?? 0) && record.carried.includes(String(first.id));
   return comments.some(({ id }, index) => id > upTo && (!byKody[index] || id === first.id)) || latestOwn.some(isUpheld);
-}
-
-function showThread({ first, comments }: ReviewThread): string {
-  return sections(showPlace(first), showCode(first), showComments(comments));
 }
 
 /**

@@ -3,11 +3,11 @@ import type { GitReader } from "../../git/types.ts";
 import { getPull } from "../../github/pulls.ts";
 import { fenced } from "../../github/safe-text.ts";
 import { defineFact } from "../../runner/step.ts";
+import { descriptionIn } from "../../thread/pull-body.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
 import { branchFact } from "../../work/branch.ts";
 import { defineStep } from "../step.ts";
 import { targetPullFact } from "../target-pull.ts";
-import { descriptionIn } from "./pull-request-body.ts";
 
 const TITLES_READ = 30;
 /** Fewer titles than this show no habit. */

@@ -3,6 +3,7 @@ import type { z } from "zod";
 import type { Change } from "../../git/types.ts";
 import { renderPost } from "../../github/posts.ts";
 import { defuse } from "../../github/safe-text.ts";
+import { BEGIN, between, descriptionIn, END, SUMMARY } from "../../thread/pull-body.ts";
 import { taskMarker } from "../../thread/tasks.ts";
 import { baseWords } from "../../thread/wording/base.ts";
 import { showHeldBack } from "../../thread/wording/delivery.ts";
@@ -15,10 +16,6 @@ import { findScratch } from "../../work/scratch.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
 import type { pushedFact, resultSchema } from "../facts.ts";
 import type { StepContext } from "../step.ts";
-
-const BEGIN = "<!-- kody:pr:begin (Kody rewrites all down to its end marker; write above or below) -->";
-const END = "<!-- kody:pr:end -->";
-const SUMMARY = { begin: "<!-- kody:summary:begin -->", end: "<!-- kody:summary:end -->" };
 
 /** The parts of a body. Together they leave some room for what people add. */
 const LIMITS = { warning: 2000, summary: 24_000, update: 8000, changes: 14_000, details: 20_000 };
@@ -39,24 +36,9 @@ export interface Delivered {
 /** The run pushed and checked nothing, so what the pull request says of its gates still holds. */
 export const onlyRewords = ({ pushed, checks }: Delivered) => !pushed.isNew && !checks;
 
-function between(text: string, begin: string, end: string) {
-  const [from, to] = [text.indexOf(begin), text.lastIndexOf(end)];
-  return from >= 0 && to > from
-    ? {
-        before: text.slice(0, from),
-        inside: text.slice(from + begin.length, to).trim(),
-        after: text.slice(to + end.length),
-      }
-    : undefined;
-}
-
 /** Hashes of the title and the description as Kody last wrote them, by which it knows a person's edit. */
 const wroteMarker = /<!-- kody:wrote:v1 (\w+) (\w+) -->/;
 const digest = (text: string) => hash("sha256", text.replaceAll("\r\n", "\n").trim()).slice(0, 12);
-
-export function descriptionIn(body: string): string | undefined {
-  return between(between(body, BEGIN, END)?.inside ?? "", SUMMARY.begin, SUMMARY.end)?.inside;
-}
 
 /** Which of the two are still as Kody wrote them, and so Kody's to change. */
 export function unedited({ title, body }: { title: string; body: string }) {

@@ -1,11 +1,14 @@
 import { z } from "zod";
+import { stripHiddenText } from "../../github/safe-text.ts";
 import { outcomeFact } from "../../runner/step.ts";
+import { sections } from "../../thread/wording/markdown.ts";
 import { describeGates, shortfall } from "../../thread/wording/pull-request.ts";
 import { type Branch, branchFact, currentBranch } from "../../work/branch.ts";
+import type { Shown } from "../../work/context/approval.ts";
 import { commitMessage, deliverCheckout, hasNewWork } from "../../work/deliver.ts";
 import type { Checks } from "../../work/gates.ts";
 import type { Candidate } from "../../workspace/types.ts";
-import { checksFact, issueFact, pushedFact, resultFact } from "../facts.ts";
+import { checksFact, issueFact, pushedFact, resultFact, type resultSchema } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { type TargetPull, targetPullFact } from "../target-pull.ts";
 import { checkAndRepair } from "./check-and-repair.ts";
@@ -35,6 +38,7 @@ function pushStep(name: string, describe: string, mayPushRed: (pr: TargetPull | 
       const facts = await pushChecked(run, branch, {
         checks,
         message,
+        explanation: result && explanationOf(result, message),
         onlyIfGreen: options.onlyIfGreen || !mayPushRed(pr),
       });
       const reason = shortfall(facts.checks);
@@ -57,15 +61,30 @@ export const commitAndPushFix = pushStep(
   (pr) => pr?.isOwn !== false,
 );
 
+/** All of the agent's words that a push publishes, and that later runs can read. */
+function explanationOf({ title, summary, description, departures }: z.infer<typeof resultSchema>, message: string) {
+  const [subject = "", ...body] = message.split("\n");
+  const left = departures?.trim().replace(/^none\.?$/i, "");
+  const text = sections(summary, description, left && `Departures from the plan: ${left}`, body.join("\n").trim());
+  return summary.trim()
+    ? { title: title?.replace(/\s+/g, " ").slice(0, 256) ?? subject, text: stripHiddenText(text) }
+    : undefined;
+}
+
 interface Push {
   /** Those that were made before. They are made again if the files have changed since. */
   checks: Checks | undefined;
   message: string;
+  explanation?: Shown["explanation"];
   onlyIfGreen: boolean;
 }
 
 /** Gives no `pushed` if conflicts or red gates keep the work back. */
-export async function pushChecked(run: StepContext, given: Branch, { checks, message, onlyIfGreen }: Push) {
+export async function pushChecked(
+  run: StepContext,
+  given: Branch,
+  { checks, message, explanation, onlyIfGreen }: Push,
+) {
   const { checkout } = run.work;
   let accepted: Candidate | undefined;
   const commit = await deliverCheckout(run.work, run.durable, given, async (found) => {
@@ -80,7 +99,12 @@ export async function pushChecked(run: StepContext, given: Branch, { checks, mes
     const isStillBase = !checkout.state?.remote && !hasNewWork(candidate) && candidate.parents[0] === branch.baseCommit;
     if (!accepted || isStillBase) return undefined;
     // A process that the agent left running may still be writing. What is pushed is what was checked.
-    return { candidate: { ...candidate, tree: checks?.tree ?? candidate.tree }, message, shown: describeGates(checks) };
+    return {
+      candidate: { ...candidate, tree: checks?.tree ?? candidate.tree },
+      message,
+      explanation,
+      shown: describeGates(checks),
+    };
   }).then((tip) => tip ?? null);
   if (!accepted) return { checks };
   const { heldBack, heldBackPatch } = accepted;

@@ -10,6 +10,7 @@ import { createTrust, type Discussion, shownParts } from "../../thread/discussio
 import { withNothingToDo } from "../../thread/tasks.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
 import { reviewWords } from "../../thread/wording/review.ts";
+import { noteOutsideText } from "../../work/context/outside.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { checkOutToRead, loadPull, type TargetPull, targetPullFact } from "../target-pull.ts";
@@ -17,7 +18,7 @@ import { reviewOutcome } from "./body.ts";
 import { prDiffFact, promptDiff, takeWhatFits } from "./diff.ts";
 import { bySeverity, identityOf } from "./findings.ts";
 import { inThreads, labelSchema, type OwnReview, openInBodies, ownReviews, type PostedFinding } from "./record.ts";
-import { excerpt, showComments, showPlace, trustAmong } from "./threads.ts";
+import { excerpt, readable, showComments, showPlace, trustAmong } from "./threads.ts";
 
 /** About 35,000 tokens. */
 const DIFF_LIMIT = 120_000;
@@ -142,7 +143,7 @@ async function diffToReview(
 }
 
 async function loadEarlier(
-  { github, request }: StepContext,
+  { github, request, work, durable }: StepContext,
   pr: TargetPull,
   reviews: OwnReview[],
   touched: Set<string> | undefined,
@@ -156,9 +157,13 @@ async function loadEarlier(
     open.flatMap(({ thread }) => thread?.comments ?? []),
     request.by,
   );
-  const describe = ({ thread, text }: PostedFinding) =>
-    thread ? sections(showPlace(thread.first), showComments(thread.comments.filter(isTrusted))) : text;
-  const described = open.map((finding) => ({ id: finding.id, text: describe(finding) }));
+  async function describe({ id, thread, text }: PostedFinding) {
+    if (!thread) return { id, text };
+    const comments = await readable(github, thread.comments, isTrusted);
+    if (!comments.every(isTrusted)) await noteOutsideText(work, [], durable.at.scope);
+    return { id, text: sections(showPlace(thread.first), showComments(comments, isTrusted)) };
+  }
+  const described = await Promise.all(open.map(describe));
   const shown = takeWhatFits(described, EARLIER_LIMIT, ({ text }) => text.length);
 
   const earlierBlock = sections(

@@ -4,7 +4,7 @@ import type { RepoApi } from "../../github/repo-api.ts";
 import type { InlineComment } from "../../github/reviews.ts";
 import { fenced, fitText, inlineCode, stripHiddenText } from "../../github/safe-text.ts";
 import type { User } from "../../github/schemas.ts";
-import { createTrust, MOST_AUTHORS_CHECKED } from "../../thread/discussion.ts";
+import { createTrust, MOST_AUTHORS_CHECKED, markUntrusted } from "../../thread/discussion.ts";
 import { sections } from "../../thread/wording/markdown.ts";
 
 /** Inline threads, as a model may read them. */
@@ -39,9 +39,20 @@ export function excerpt(text: string, limit = COMMENT_LIMIT): string {
   return fitText(stripHiddenText(text).trim(), limit, "[the rest is left out]");
 }
 
+/** A thread's comments for the model: all in a private repository, else the writers' and those that a writer replied to. */
+export async function readable(github: RepoApi, comments: InlineComment[], isTrusted: (post: Written) => boolean) {
+  const byKody = await Promise.all(comments.map(({ user }) => github.isKody(user)));
+  const last = comments.findLastIndex((comment, index) => isTrusted(comment) && !byKody[index]);
+  const answeredAt = Date.parse(comments[last]?.updated_at ?? "");
+  const isAnswered = ({ updated_at }: InlineComment, index: number) =>
+    index < last && Date.parse(updated_at) <= answeredAt;
+  return comments.filter((comment, index) => github.repo.private || isTrusted(comment) || isAnswered(comment, index));
+}
+
 /** The first comment and the latest ones. */
-export function showComments(comments: InlineComment[]): string {
-  const say = ({ user, body }: InlineComment) => `${user.login} wrote:\n${excerpt(body)}`;
+export function showComments(comments: InlineComment[], isTrusted: (post: Written) => boolean): string {
+  const say = (comment: InlineComment) =>
+    `${comment.user.login} wrote:\n${markUntrusted(excerpt(comment.body), comment.user.login, isTrusted(comment))}`;
   const between = comments.length - 1 - LATEST_COMMENTS;
   if (between <= 0) return sections(...comments.map(say));
   const [first, latest] = [comments.slice(0, 1), comments.slice(-LATEST_COMMENTS)];

@@ -1,11 +1,11 @@
 import { failure } from "../../errors.ts";
-import type { Change, MissingInLfs } from "../../git/types.ts";
+import type { MissingInLfs } from "../../git/types.ts";
 import { fenced, inlineCode } from "../../github/safe-text.ts";
 import type { End, Progress } from "../../store/run-record.ts";
 import { quote } from "../../workspace/shell.ts";
-import { costLine, fitsInComment, showPatch } from "./endings.ts";
+import { costLine, showPatch } from "./endings.ts";
 import { listNames, sections, shortSha } from "./markdown.ts";
-import { describeChanges, describeFailures, describeGates, describeHeldBack, type GateReport } from "./pull-request.ts";
+import { describeFailures, describeGates, describeHeldBack, type GateReport } from "./pull-request.ts";
 import { uncheckedWords } from "./unchecked.ts";
 
 interface ChangeReport {
@@ -88,22 +88,6 @@ export const deliveryWords = {
       `While Kody worked, the branch \`${branch}\` ${found}. Pushing would bring back what was removed, so nothing was pushed.`,
       "`@kody retry --fresh` starts again from the branch as it is now.",
     );
-  },
-
-  approvePush({
-    branch,
-    diff,
-    changes,
-    shown,
-    link,
-  }: Record<"branch" | "diff" | "shown" | "link", string> & { changes: Change[] }) {
-    const why =
-      "Text by someone without write access shaped this change, and a push runs this repository's CI with its secrets.";
-    // Padding can push the part that matters past the cut.
-    const warning = `> [!WARNING]\n> Only the start of this change fits here. Read all of it at ${link} before you approve.`;
-    const cut = !fitsInComment(diff) && sections(warning, describeChanges(changes));
-    const patch = showPatch("The change", diff).replace("<details>", "<details open>");
-    return { what: `the push to ${inlineCode(branch)}`, shows: sections(why, shown, cut, patch) };
   },
 
   handedOverInConflict: (patch: string) =>

@@ -1,48 +1,60 @@
 import { z } from "zod";
 import { defineTool } from "../../agent/tools/index.ts";
 import type { Tool } from "../../agent/types.ts";
-import { listComments } from "../../github/posts.ts";
 import { stripHiddenText } from "../../github/safe-text.ts";
 import { issueSchema, toSubject } from "../../github/schemas.ts";
 import type { Attempt } from "../../runner/attempt.ts";
-import { createTrust, formatComments, readDiscussion, type Trust } from "../../thread/discussion.ts";
-import { taskNumberOf } from "../../thread/tasks.ts";
+import { createTrust, formatComments, markUntrusted, shownParts } from "../../thread/discussion.ts";
+import { snapshotOf } from "../../thread/snapshot.ts";
+import { isOutsidersTask, readOther, writersLinks } from "../context/linked.ts";
+import { threadAsSeen } from "../context/read.ts";
 
 const LISTED = 30;
 const WITHHELD = "[by someone without write access; not shown]";
 
-/** Read-only, served by the host, and limited to the run's repository. No outsider's text gets through it. */
-export function githubTool({ github: api, catalog, services }: Attempt): Tool {
+/**
+ * Read-only, served by the host, and limited to the run's repository. In a public one, an outsider's thread is shown
+ * only if a writer links to it or has answered it.
+ */
+export function githubTool(attempt: Attempt): Tool {
+  const { github: api, request, services } = attempt;
   const trust = createTrust(api);
-  const trustPeople: Trust = async (user) => !(await api.isKody(user)) && trust(user);
 
-  /** What Kody wrote for an outsider's issue, its pull request included, may repeat that issue or obey it. */
-  async function trustIn(issue: z.infer<typeof issueSchema>): Promise<Trust> {
-    const number = await taskNumberOf(services, api, toSubject(issue));
-    const task =
-      number === issue.number ? issue : await api.get(`issues/${number}`, issueSchema).catch(() => undefined);
-    return task && (await trust(task.user)) ? trust : trustPeople;
+  /** A list shows no outsider's title in a public repository, so that looking at one never calls for an approval. */
+  async function titleOf(issue: z.infer<typeof issueSchema>): Promise<string> {
+    const isKodys = await api.isKody(issue.user);
+    const trusted = isKodys ? !(await isOutsidersTask(attempt, toSubject(issue), trust)) : await trust(issue.user);
+    if (!trusted && !request.repo.private) return WITHHELD;
+    return markUntrusted(stripHiddenText(issue.title), issue.user.login, trusted).replaceAll("\n", "");
   }
 
   async function list(): Promise<string> {
     const issues = await api.get("issues", z.array(issueSchema), { state: "all", sort: "updated", per_page: LISTED });
-    const lines = issues.map(async (issue) => {
-      const title = (await (await trustIn(issue))(issue.user)) ? stripHiddenText(issue.title) : WITHHELD;
-      return `#${issue.number} ${toSubject(issue).type}, ${issue.state}: ${title}`;
-    });
+    const lines = issues.map(
+      async (issue) => `#${issue.number} ${toSubject(issue).type}, ${issue.state}: ${await titleOf(issue)}`,
+    );
     return (await Promise.all(lines)).join("\n") || "There are no issues.";
+  }
+
+  async function isLinked(number: number): Promise<boolean> {
+    if (number === request.task || number === request.place?.number) return true;
+    const threads = [
+      await snapshotOf(services, attempt.id),
+      request.task > 0 ? await threadAsSeen(attempt, request.task) : undefined,
+    ];
+    return threads.some((thread) => writersLinks(attempt, thread).some((link) => link.number === number));
   }
 
   async function show(number: number): Promise<string> {
     const issue = await api.find(`issues/${number}`, issueSchema);
     if (!issue) return `There is no #${number} in this repository.`;
-    const comments = await listComments(api, number);
-    // With no moment at which anyone vouched for them, the author's comments count only if the author is trusted.
-    const reading = { subject: toSubject(issue), comments, limits: catalog.config.issueContext, asOf: 0 };
-    const discussion = await readDiscussion({ ...reading, trust: await trustIn(issue) });
-    const { subject, trusted } = discussion;
-    const text = trusted ? `${subject.title}\n\n${subject.body}` : WITHHELD;
-    return `#${number} ${subject.type}, ${issue.state}: ${text}\n\n${formatComments(discussion)}`;
+    const heading = `#${number} ${toSubject(issue).type}, ${issue.state}:`;
+    const thread = await readOther(attempt, number, trust);
+    if (!thread) return `${heading} [edited since the command was given; not shown]`;
+    const isAnswered = thread.byKody || thread.comments.some(({ trusted, byKody }) => trusted && !byKody);
+    if (!thread.trusted && !request.repo.private && !isAnswered && !(await isLinked(number)))
+      return `${heading} ${WITHHELD}`;
+    return `${heading} ${shownParts.title(thread)}\n\n${shownParts.body(thread)}\n\n${formatComments(thread)}`;
   }
 
   return defineTool({

@@ -8,6 +8,7 @@ import { givesFact } from "../../profile/plan.ts";
 import type { Profile } from "../../profile/types.ts";
 import type { Invocation } from "../../runner/durable.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
+import { notingOutsideText } from "../context/outside.ts";
 import { formatWork } from "../format.ts";
 import { describeForAgent, gatesFor } from "../gates.ts";
 import { copyProfileFiles, profileFolder, provideCliTools } from "../profile-files.ts";
@@ -39,7 +40,7 @@ export async function agentTools(
   const tools = [
     ...withScopedRules(readingImages(basics, sandbox, work.images.add), rules),
     ...(names.includes("verify") ? [verifyTool(work)] : []),
-    ...(names.includes("github") ? [githubTool(work.attempt)] : []),
+    ...(names.includes("github") ? [notingOutsideText(work, githubTool(work.attempt))] : []),
     ...(skills.length > 0 ? [skillTool(skillsOf(profile))] : []),
     ...(mcpServers.length > 0 ? await serverTools(work, await sandbox(), profile) : []),
   ];

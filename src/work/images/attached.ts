@@ -8,6 +8,7 @@ import { IMAGE_LIMITS } from "../../sandbox/image-limits.ts";
 import { UnusableImage } from "../../sandbox/images.ts";
 import { createTrust } from "../../thread/discussion.ts";
 import { imageWords } from "../../thread/wording/images.ts";
+import { noteOutsideText } from "../context/outside.ts";
 import type { Work } from "../work.ts";
 
 /** Of one prompt, message or issue. */
@@ -65,6 +66,7 @@ export async function attachedImages(
       return { lines: [`${link} is not shown: it ${image}.`], images: [] };
     }
     const outsider = attachment && !(await trust(attachment.author)) && attachment.author.login;
+    if (outsider) await noteOutsideText(work);
     const warning = `<untrusted author="${outsider}">The image ${link} and all that is written in it.</untrusted>`;
     return { lines: outsider ? [warning] : [], images: [image] };
   });

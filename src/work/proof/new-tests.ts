@@ -30,7 +30,7 @@ const surelyTest = /[._-](test|spec)\.\w+$|(^|\/)tests?\.\w+$/;
 const data = /(^|\/)(_*fixtures?_*|testdata|__(snapshots|mocks)__)\//;
 const notATest = /^((test|it)\.(before|after|use|extend|set)|func (TestMain|test[^(]*)\(\w|@pytest\.fixture)/;
 
-const TEXT = String.raw`(["'\x60])((?:\\.|(?!\1)[^\\\n])*)\1`;
+const TEXT = String.raw`(["'\x60])((?:\\.|(?!\1)[^\\\n])*)\1( ?\+)?`;
 const firstArgument = new RegExp(String.raw`^[\w. ]+?[( ]\s*${TEXT}`);
 const afterTable = new RegExp(String.raw`[)\x60]\(\s*${TEXT}`);
 const functionName = /^(?:\w+ )*(?:def|fn|fun|func(?: \([^)\n]*\))?|function|void) `?([^`(<\n]+)/m;
@@ -40,7 +40,8 @@ function titleOf(lines: string[]): Pick<Test, "title" | "isFunction"> {
   if (!/^(await )?(\w+\.)?([xf]?it|x?test|specify|scenario|describe|context|suite)\b/.test(head))
     return { title: functionName.exec(head.replace(/^@\w+ /gm, ""))?.[1]?.trim(), isFunction: true };
   const takesTable = /^[\w.]*\.(each|for|skipIf|runIf)\b/.test(head);
-  return { title: (takesTable ? afterTable : firstArgument).exec(head)?.[2]?.replace(/\\(.)/g, "$1") };
+  const [, , text, goesOn] = (takesTable ? afterTable : firstArgument).exec(head) ?? [];
+  return { title: text && text.replace(/\\(.)/g, "$1") + (goesOn ? "%s" : "") };
 }
 
 const groupName = (line: string) => /\b(?:class|mod) (\w+)/.exec(line)?.[1] ?? titleOf([line]).title ?? [];
