@@ -12,6 +12,7 @@ import { syncThread } from "../thread/sync.ts";
 import { taskNumberOf } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
 import { requestBaseline } from "../work/baseline/background.ts";
+import { grantedSubmodules } from "../work/submodules.ts";
 import { detectProject } from "../workspace/index.ts";
 import { cancelRuns } from "./controls.ts";
 import { delayedOf, dropDelayed } from "./delays.ts";
@@ -77,6 +78,7 @@ export async function warmUp(services: WorkerServices, { repo }: EventOf<"defaul
       mounts,
       secrets,
       registries,
+      submodules: grantedSubmodules(services, repo, { mirror, trustedCommit: commit }),
     })
     .catch((err) => log.info({ err }, "could not refresh the install cache; the next run will say why"));
 }

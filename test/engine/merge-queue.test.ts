@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
 import { useEngine } from "../support/engine.ts";
 import { masked } from "../support/masked.ts";
-import { fixBug, fixed } from "../support/project.ts";
+import { fixBug, fixed, green } from "../support/project.ts";
 import { personsPull } from "../support/pulls.ts";
 
 const world = useEngine();
@@ -112,4 +112,17 @@ test.each([false, true])("a stack is merged on request, if all of it is ready (q
   for (let tested = await inQueue(repo); tested; tested = await inQueue(repo)) await repo.setCheck(tested);
   expect(await thread.nextReply()).toMatch(/Merged #2 into `main` as \w+\. So is the stack below it: #1\./);
   expect([await repo.read("notes.md"), await repo.read("top")]).toEqual(["notes\n", "top"]);
+});
+
+test("a release goes through the queue, and its tag is on the queue's commit", async () => {
+  const thread = await world.issue({ files: green, config: { setup: "", ci: { settleSeconds: 0 } } });
+  const { repo } = thread;
+  await repo.addRuleset([{ type: "required_signatures" }, ...queueRules], onMain);
+  await thread.comment("@kody release");
+  await world.idle();
+  await repo.setCheck(await repo.tip("release/v1.0.1"));
+  const tested = await inQueue(repo);
+  await repo.setCheck(tested);
+  expect((await thread.ended()).core.lastOutcome.type).toBe("RELEASE_COMPLETED");
+  expect((await repo.request("GET", "/commits/v1.0.1")).sha).toBe(tested);
 });

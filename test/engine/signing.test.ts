@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { parseRepoConfig } from "../../src/config/repo-config.ts";
+import { isBranchOfTask } from "../../src/thread/tasks.ts";
 import { useEngine } from "../support/engine.ts";
 import { bash, done, fixBug } from "../support/project.ts";
 
@@ -87,4 +89,22 @@ test.each([
   world.github.faults.signsCommits = false;
   expect((await thread.run(`@kody ${command}`)).core.status).toBe("failed");
   expect([await thread.nextReply(), thread.modelRequests]).toEqual([expect.stringMatching(refusal), []]);
+});
+
+test("a prefix whose folder is a branch is refused before the model is paid", async () => {
+  const thread = await world.issue({ turns: [fixBug, done], config: { git: { branchPrefix: " kody/ " } } });
+  await thread.repo.push("kody", { a: "" });
+  await thread.run();
+  expect([await thread.nextReply(), thread.modelRequests]).toEqual([expect.stringContaining("beside the branch"), []]);
+});
+
+test("a task knows its branch under every prefix that the config takes, and no other task's", () => {
+  const parse = (branchPrefix) => parseRepoConfig(JSON.stringify({ git: { branchPrefix } })).config.git.branchPrefix;
+  for (const prefix of ["kody/", "bot-", "team2/kody_", "v1.2/"]) {
+    const owners = [2, 3, 12].filter((task) => isBranchOfTask(`${parse(prefix)}12-fix-3-things`, task));
+    expect([owners, isBranchOfTask(`${prefix}kody-setup-2`, 2)]).toEqual([[12], false]);
+  }
+  for (const prefix of ["kody", "a b/", "../", "/kody/", "a.lock/", "bot2-", "-"])
+    expect(() => parse(prefix)).toThrow(/git\.branchPrefix: is not a prefix/);
+  expect(isBranchOfTask("release/v1.0.1-2", 2)).toBe(false);
 });

@@ -117,7 +117,8 @@ async function receive(
     if (current !== before) return { reason: `cannot lock ref '${ref}': is at ${current} but expected ${before}` };
     const fault = by === hub.bot && hub.faults.forPush(ref);
     if (fault) return { reason: fault.reason ?? "pre-receive hook declined", detail: fault.message };
-    const oid = repo.objects.typeOf(after) === "commit" && unknownLfsObject(repo, after);
+    // People bring whole repositories here, with or without their objects in LFS.
+    const oid = by === hub.bot && repo.objects.typeOf(after) === "commit" && unknownLfsObject(repo, after);
     const detail = `error: GH008: Your push referenced at least 1 unknown Git LFS object:\n${oid}`;
     if (oid) return { reason: "pre-receive hook declined", detail };
     return overFork(actor, repo, ref, before, after) ?? objectionTo(repo, actor, ref, after);

@@ -63,7 +63,8 @@ function answerBatch(hub: Hub, repo: Repo, { operation, objects }: z.infer<typeo
 /** An object that a push brings a pointer to, and that was not uploaded first. */
 export function unknownLfsObject(repo: Repo, sha: string): string | undefined {
   const { objects } = repo;
-  if (!entryAt(objects, sha, ".gitattributes")) return undefined;
+  const attributes = entryAt(objects, sha, ".gitattributes");
+  if (!attributes || !objects.read(attributes.sha).data.includes("filter=lfs")) return undefined;
   const tips = branches(repo).map(([, tip]) => tip);
   const oids = commitsBetween(objects, tips, sha).flatMap(({ sha, tree, parents: [parent] }) =>
     changes(objects, parent && objects.commit(parent).tree, tree).flatMap(({ path }) => {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { deflateSync, inflateSync } from "node:zlib";
-import { splitSignature, withSignature } from "./signatures.ts";
+import { type Signed, splitSignature, withSignature } from "./signatures.ts";
 
 export const noSha = "0".repeat(40);
 export const treeMode = "40000";
@@ -21,7 +21,7 @@ export interface Commit {
   committer: Signature;
   message: string;
   /** Present if it is signed, whether or not the signature holds. */
-  signed?: { payload: string; signature: string } | undefined;
+  signed?: Signed | undefined;
 }
 
 export interface Tag {

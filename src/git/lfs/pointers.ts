@@ -15,7 +15,7 @@ export const POINTER_VERSION = "version https://git-lfs.github.com/spec/v1";
 export const pointerTo = ({ oid, size }: LfsObject) => `${POINTER_VERSION}\noid sha256:${oid}\nsize ${size}\n`;
 
 /** The lengths that a pointer can have, from a size of one digit to one of sixteen. */
-export const POINTER_BYTES = { least: 126, most: 141 };
+const POINTER_BYTES = { least: 126, most: 141 };
 
 /** Only the form that git-lfs writes today, which is the one that comes back the same from a checkout. */
 export function parsePointer(text: string): LfsObject | undefined {

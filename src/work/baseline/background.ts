@@ -9,6 +9,7 @@ import { defaultBranchTip } from "../../profile/catalog.ts";
 import type { Services, WorkerServices } from "../../services/services.ts";
 import type { Store } from "../../store/index.ts";
 import { DAY_MS } from "../../store/keys.ts";
+import { grantedSubmodules } from "../submodules.ts";
 import { observe } from "./observe.ts";
 import { environmentKey, overviewKind, summarise } from "./overview.ts";
 import { baselineAt, FORMAT } from "./store.ts";
@@ -112,6 +113,7 @@ async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: Abo
   const clones = workspaces.open({
     ...{ runId, repoId: repo.id, defaultBranch: repo.defaultBranch, trustedCommit: commit, mirror, store: objects },
     ...{ project, config, hosts, mounts, secrets, signal, onActivity: () => {}, onRefusedHost: () => {} },
+    submodules: grantedSubmodules(services, repo, { mirror, trustedCommit: commit }),
   });
   try {
     const position = { tree: await mirror.treeOf(commit), parents: [commit] };
