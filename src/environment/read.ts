@@ -1,6 +1,7 @@
 import { limitToProjects } from "./affected.ts";
 import { type CiFindings, readCi } from "./ci/index.ts";
 import { composeFiles, readCompose, readDevContainer } from "./containers.ts";
+import { prebuildGoTools } from "./conventions/compiled.ts";
 import { findSubprojects, type Subproject } from "./conventions/index.ts";
 import { gateNames } from "./conventions/stack.ts";
 import { detectSubmodules } from "./conventions/submodules.ts";
@@ -53,6 +54,8 @@ export async function readEnvironment(
   const reserved = (config.build ?? rootBuild) ? ["setup", "build"] : ["setup"];
   const gates = nameGates(await chooseGates(sources, files, folders), reserved);
   addFindings(usual, preCommitNeeds(gates, files, config));
+  // What a gate runs is no part of an install that gets secrets.
+  if (!config.hasSecrets) usual.install.push(...(await prebuildGoTools(gates, files)));
   const runner = asOnRunner(sources, gates);
   const asWritten = [...runner.install, ...(await chooseInstall(sources, files))];
   const dormant = config.setup === undefined ? await asOfLastCommit(asWritten, files, lastCommit) : undefined;

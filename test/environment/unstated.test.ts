@@ -50,6 +50,13 @@ test("a target of make is judged by what it runs", async () => {
   expect(commands).toEqual({ test: "make setup ci" });
 });
 
+test("a tool that a gate compiles is compiled in the install", async () => {
+  const Makefile = "linters:\n\tgo run -mod=readonly example.com/lint@v1.2 ./...\ntest:\n\tgo test\n";
+  const { commands, installs } = await read({ Makefile, "go.mod": "module a", [CI]: job(["make linters test"]) });
+  expect(commands).toEqual({ test: "make linters test" });
+  expect(installs).toContain("go run -exec true example.com/lint@v1.2");
+});
+
 test("of a matrix, an entry runs that does what most do", async () => {
   const strategy = "    strategy: { matrix: { env: [py311, py311-freeze, py312] } }";
   const { commands } = await read({ [CI]: job([`tox -e $\{{ matrix.env }}`], strategy) });

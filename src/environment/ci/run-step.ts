@@ -135,7 +135,7 @@ function guessRole(statement: string, stepName: string): Purpose["role"] & (Gate
 function purposeOfTargets(byName: Purpose, commands: string[] = []): Purpose {
   const calls = commands.flatMap((command) => splitScript(command) ?? []).flatMap(({ calls }) => calls);
   const decisive = weightiest(calls.map(({ words }) => purposeOf(words)).filter(({ role }) => role !== "refused"));
-  if (byName.role === "install") return decisive?.role === "test" ? decisive : byName;
+  if (decisive?.role === "test" && byName.role !== "refused") return decisive;
   return byName.role === "unknown" && decisive && /^(test|typecheck|lint|format)$/.test(decisive.role)
     ? decisive
     : byName;
