@@ -2,7 +2,6 @@ import { loadavg } from "node:os";
 import { call, submit } from "../sim/model/index.ts";
 import { describeMachine, median, ms, printTable } from "./measure.ts";
 import { startRig } from "./rig.ts";
-import { projectFiles } from "./task.ts";
 
 /**
  * From the comment to the model's having the result of its first tool call, through the real service, on a worker that
@@ -18,7 +17,7 @@ jobs:
     runs-on: ubuntu-latest
     services: { ${services} }
     steps:
-      - run: test -f package.json
+      - { name: Test, run: grep 42 answer }
 `;
 const cases = [
   { name: "No service", services: "", command: "echo $((6 * 7))" },
@@ -35,7 +34,6 @@ try {
   const rows = [["Needs", "Cold", "Warm, median", "Warm, slowest"]];
   for (const [index, { name, services, command }] of cases.entries()) {
     const repo = await rig.createRepo(`owner${index}`, {
-      ...projectFiles,
       ".github/workflows/ci.yml": workflow(services),
     });
     const times: number[] = [];
