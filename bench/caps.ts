@@ -25,7 +25,7 @@ async function overshoot(folder: string, scope: "installation" | "person" | "mon
   try {
     const first = await rig.createRepo("ana");
     const earlierUsd = CAP_USD - 5;
-    const dear = { ...submit(), usage: { input: 0, cached: 0, output: (earlierUsd / price.output) * 1e6 } };
+    const dear = { ...submit(), usage: { input: (earlierUsd / price.input) * 1e6, cached: 0, output: 1 } };
     await (await (await rig.task(first, [dear])).start("@kody explain --budget 100")).end;
 
     let [atOnce, mostAtOnce] = [0, 0];

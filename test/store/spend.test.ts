@@ -113,6 +113,14 @@ test("spend that cannot be recorded stops the worker's runs, stays reserved, and
   expect((await spend.thisMonth()).usd).toBe(2);
 });
 
+test("a charge counts once however often it is sent, and whatever its model is called", async () => {
+  const { spend } = stores[0];
+  const charges = [{ ...costing(1e-7)[0], model: 'half of \ud83d\t"/x' }];
+  for (const _ of [1, 2]) await spend.record({ repoId: 1, by: "ana", command: "fix" }, charges, { id: "same" });
+  const days = await spend.days(monthOf(Date.now()), undefined);
+  expect(days.flatMap(({ records }) => records)).toMatchObject([{ usd: 1e-7, tokens: 11 }]);
+});
+
 test("a full Redis records the request under way, and grants no other", async () => {
   const { redis, spend } = stores[0];
   const run = startRun();

@@ -1,4 +1,5 @@
 import { savingDays } from "../history/daily-records.ts";
+import { decoding } from "../history/index-scripts.ts";
 import { counting, DAILY } from "../history/tally-scripts.ts";
 import { DAY_MS, key, retention } from "../keys.ts";
 
@@ -91,7 +92,7 @@ export const reserve = `${opening}
 export const renew = `redis.call('ZADD', '${RESERVED}', 'XX', redis.call('TIME')[1] * 1000 + ARGV[2], ARGV[1])`;
 
 /** Further ARGV: the command, the reservation, its id, and the charges as JSON. It is safe to repeat. */
-export const settle = `${opening}${counting}${entering}
+export const settle = `${opening}${decoding}${counting}${entering}
   local command, reservation, id, charges = unpack(ARGV, 5)
   local settled = '${SPEND}:settled:' .. id
   if redis.call('EXISTS', settled) == 1 then return end
@@ -115,7 +116,7 @@ export const settle = `${opening}${counting}${entering}
     end)
   end
 
-  for _, charge in ipairs(cjson.decode(charges)) do
+  for _, charge in ipairs(decode(charges)) do
     local usage = charge.usage
     local usd = tonumber(usage.usd)
     redis.call('INCRBYFLOAT', dayKey(), usd or 0)
