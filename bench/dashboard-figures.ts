@@ -22,6 +22,15 @@ export async function readRawRuns({ redis, runs }: Store, pulls: Map<string, Par
 const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 const cents = (usd = 0) => Math.round(usd * 100);
 
+function groupBy(runs: RawRun[], keyOf: (run: RawRun) => unknown): Map<unknown, RawRun[]> {
+  const groups = new Map<unknown, RawRun[]>();
+  for (const run of runs) {
+    const key = keyOf(run);
+    if (!groups.get(key)?.push(run)) groups.set(key, [run]);
+  }
+  return groups;
+}
+
 function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   return ((sorted[(sorted.length - 1) >> 1] ?? 0) + (sorted[sorted.length >> 1] ?? 0)) / 2;
@@ -35,6 +44,7 @@ export async function checkFigures(visitor: Visitor, runs: RawRun[]): Promise<nu
   const month = runs.filter(({ endedAt = 0 }) => endedAt >= from);
   const costOf = (some: RawRun[]) => sum(some.map(({ progress }) => progress.metered.usd));
   const repoOf = ({ request: { repo } }: RawRun) => `${repo.owner}/${repo.name}`;
+  const [monthOfRepo, monthOfModel] = [groupBy(month, repoOf), groupBy(month, ({ progress }) => progress.models[0])];
 
   const overview = await visitor.get<Overview>("/api/overview");
   for (const status of ["running", "queued", "parked"] as const)
@@ -56,13 +66,12 @@ export async function checkFigures(visitor: Visitor, runs: RawRun[]): Promise<nu
     pairs[`spend ${start}`] = [cents(usd), cents(costOf(ended))];
   }
   for (const { name, usd } of overview.spend.byRepo)
-    pairs[`spend ${name}`] = [cents(usd), cents(costOf(month.filter((run) => repoOf(run) === name)))];
+    pairs[`spend ${name}`] = [cents(usd), cents(costOf(monthOfRepo.get(name) ?? []))];
 
   const { all, byRepo, byModel } = await visitor.get<Results>("/api/results");
   for (const row of [all, ...byRepo, ...byModel]) {
-    const opened = month.filter(
-      (run) => run.pull && [all.name, repoOf(run), run.progress.models[0]].includes(row.name),
-    );
+    const own = row === all ? month : (monthOfRepo.get(row.name) ?? monthOfModel.get(row.name) ?? []);
+    const opened = own.filter(({ pull }) => pull);
     const fate = (state: string) =>
       count(({ pull }) => (pull?.isReverted ? "reverted" : pull?.state) === state, opened);
     const merged = opened.filter(({ pull }) => pull?.state === "merged" || pull?.state === "amended");
@@ -80,14 +89,12 @@ export async function checkFigures(visitor: Visitor, runs: RawRun[]): Promise<nu
     pairs[`findings ${row.name}`] = [findings.fixed, sum(opened.map(({ pull }) => pull?.findings?.fixed ?? 0))];
   }
 
+  const byMonth = groupBy(runs, ({ endedAt, progress }) => endedAt && progress.turns > 0 && monthOf(endedAt));
   for (const name of (await visitor.get<MonthSpend>("/api/spend")).months) {
     const spend = await visitor.get<MonthSpend>(`/api/spend?month=${name}`);
-    const paid = runs.filter(({ endedAt }) => endedAt && monthOf(endedAt) === name);
-    const centsBy = (keyOf: (run: RawRun) => unknown) => {
-      const totals: Record<string, number> = {};
-      for (const run of paid) totals[String(keyOf(run))] = (totals[String(keyOf(run))] ?? 0) + cents(costOf([run]));
-      return totals;
-    };
+    const paid = byMonth.get(name) ?? [];
+    const centsBy = (keyOf: (run: RawRun) => unknown): Record<string, number> =>
+      Object.fromEntries([...groupBy(paid, keyOf)].map(([key, some]) => [key, cents(costOf(some))]));
     const counted = {
       byRepo: centsBy(repoOf),
       byPerson: centsBy(({ request }) => request.by),
@@ -100,8 +107,9 @@ export async function checkFigures(visitor: Visitor, runs: RawRun[]): Promise<nu
     }
     const byDay = centsBy(({ endedAt = 0 }) => endedAt - (endedAt % DAY_MS));
     for (const { start, usd } of spend.days) pairs[`${name} ${start}`] = [cents(usd), byDay[start] ?? 0];
+    const installation = cents(costOf(paid));
     for (const cap of spend.caps) {
-      const all = { installation: cents(costOf(paid)), repository: counted.byRepo[cap.name] };
+      const all = { installation, repository: counted.byRepo[cap.name] };
       pairs[`cap ${cap.name}`] = [cents(cap.usd), cap.scope === "person" ? counted.byPerson[cap.name] : all[cap.scope]];
     }
     const lines = (await (await visitor.fetch(`/api/spend.csv?month=${name}`)).text()).trim().split("\r\n").slice(1);

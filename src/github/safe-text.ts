@@ -23,6 +23,9 @@ const credentialPatterns = [
   /eC1hY2Nlc3MtdG9rZW46[A-Za-z0-9+/=]+/,
 ].map(({ source }) => new RegExp(source, "g"));
 
+/** A page has thousands of short texts, and one look at each costs a tenth of a look for every pattern. */
+const anyCredential = new RegExp(credentialPatterns.map(({ source }) => source).join("|"));
+
 /** `knownOnly` leaves alone what merely has the shape of a credential, for text that must stay exact. */
 export type Redact = (text: string, options?: { knownOnly: true }) => string;
 
@@ -31,7 +34,7 @@ export function createRedactor(secrets: Iterable<string>): Redact {
   const forms = [...new Set([...secrets].flatMap(formsOf))];
   return (text, options) => {
     // Spans are gathered first, since masking one of two overlapping secrets would leave part of the other.
-    const spans = (options?.knownOnly ? [] : credentialPatterns).flatMap((pattern) =>
+    const spans = (options?.knownOnly || !anyCredential.test(text) ? [] : credentialPatterns).flatMap((pattern) =>
       [...text.matchAll(pattern)].map((match): [number, number] => [match.index, match.index + match[0].length]),
     );
     for (const form of forms) {

@@ -11,6 +11,7 @@ const spelledOut = (mark: string) => `<U+${mark.charCodeAt(0).toString(16).toUpp
 
 /** A person may approve what a diff shows, so nothing is taken out of one: an escape could otherwise hide code. */
 function plain(text: string): string {
+  if (text.search(controls) < 0 && text.search(layoutControls) < 0) return text;
   const lines = text.replaceAll("\r\n", "\n").replace(layoutControls, spelledOut);
   if (/^diff --git /m.test(lines)) return lines.replace(controls, spelledOut);
   return stripVTControlCharacters(lines.replace(commandStrings, "")).replaceAll("\r", "\n").replace(controls, "");
