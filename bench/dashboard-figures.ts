@@ -1,5 +1,5 @@
 import { deepStrictEqual } from "node:assert";
-import type { MonthSpend, Overview, Results, RunList } from "../src/server/api-types.ts";
+import type { MonthSpend, Overview, RepositoryList, Results, RunList } from "../src/server/api-types.ts";
 import type { PullRecord } from "../src/store/history/pulls.ts";
 import type { Store } from "../src/store/index.ts";
 import { DAY_MS } from "../src/store/keys.ts";
@@ -115,6 +115,15 @@ export async function checkFigures(visitor: Visitor, runs: RawRun[]): Promise<nu
     const lines = (await (await visitor.fetch(`/api/spend.csv?month=${name}`)).text()).trim().split("\r\n").slice(1);
     const exported = sum(lines.map((line) => Number(line.split(",")[6])));
     pairs[`${name} in all`] = [[spend.usd, exported].map((usd) => cents(usd)), Array(2).fill(cents(costOf(paid)))];
+  }
+
+  // Ids rise as the benchmark makes its runs.
+  const latest = new Map(runs.toSorted((a, b) => (a.id < b.id ? -1 : 1)).map((run) => [repoOf(run), run.id]));
+  for (let page = 1, pages = 1; page <= pages; page++) {
+    const list = await visitor.get<RepositoryList>(`/api/repositories?page=${page}`);
+    pages = list.pages;
+    pairs.repositories = [list.total, latest.size];
+    for (const { name, lastRun } of list.repositories) pairs[`last run of ${name}`] = [lastRun?.id, latest.get(name)];
   }
 
   const searches: Record<string, (run: RawRun) => boolean> = {

@@ -11,7 +11,9 @@ import type { RepoRef } from "../src/github/schemas.ts";
 import type { RunList } from "../src/server/api-types.ts";
 import type { PullRecord } from "../src/store/history/pulls.ts";
 import { DAY_MS } from "../src/store/keys.ts";
+import { outlineKind, repositoriesInUse } from "../src/store/repositories.ts";
 import { monthOf } from "../src/store/spend/index.ts";
+import { overviewKind } from "../src/work/baseline/overview.ts";
 import { launchBrowser } from "../test/support/chromium.ts";
 import { Visitor } from "../test/support/visitor.ts";
 import { checkFigures, readRawRuns } from "./dashboard-figures.ts";
@@ -52,6 +54,17 @@ async function makeRepos(): Promise<RepoRef[]> {
     repos.push(repoRef(real ? (await real.request<{ id: number }>("GET", "")).id : 9e8 + index, `acme/${name}`));
   }
   return repos;
+}
+
+/** Gives a repository what a worker would have noted of it. */
+async function prepare(repo: RepoRef): Promise<void> {
+  const { store } = history;
+  const [commit, names] = ["0".repeat(40), ["lint", "typecheck", "test"]];
+  const outline = { commit, parts: ["node 22", "postgres 16"], gates: names, unchecked: 1, usesSharedConfig: true };
+  const gates = names.map((name) => ({ name, result: "passes" as const, failures: 0, names: [] }));
+  await repositoriesInUse(store.redis).add(repo);
+  await store.records(outlineKind).set(repo.id, outline);
+  await store.records(overviewKind).set(repo.id, { key: "", commit, gates });
 }
 
 /** A remark, and a call that reads about 4 KB. */
@@ -165,6 +178,9 @@ async function timeApi(who: string, visitor: Visitor) {
     "overview",
     "status",
     "open-pulls",
+    "repositories",
+    "repositories?q=repo-3&page=2",
+    "settings",
     "results",
     "results?days=90",
     "spend",
@@ -174,7 +190,7 @@ async function timeApi(who: string, visitor: Visitor) {
     `runs/${"r".padEnd(15, "0")}1`,
   ];
   for (const path of [...lists.map((query) => `runs?limit=25${query}`), ...others].map((end) => `/api/${end}`)) {
-    if (who === "member" && path.includes("runs/")) continue;
+    if (who === "member" && /runs\/|settings/.test(path)) continue;
     await time(`${who} ${path}`, path.includes(".csv") ? 3 : SAMPLES, async () => {
       const response = await visitor.fetch(path);
       if (!response.ok) throw new Error(await response.text());
@@ -209,6 +225,7 @@ const history = openHistory(redis.url);
 try {
   const repos = await makeRepos();
   const longRun = await fill(repos);
+  await Promise.all(repos.map(prepare));
   const [operator, member] = [new Visitor(kody.url), await new Visitor(kody.url).signIn("member")];
   await operator.post("/auth/token", { token: env.KODY_ADMIN_TOKEN });
   const [all, own] = await Promise.all(

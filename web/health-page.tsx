@@ -20,7 +20,7 @@ export function HealthPage() {
   }
   useEffect(check, []);
   useTitle("Health");
-  const failures = health?.groups.flatMap(({ checks }) => checks).filter(({ level }) => level === "fail").length;
+  const failures = health?.groups.flatMap(({ checks }) => checks).filter(({ level }) => level === "fail") ?? [];
   return (
     <>
       <div class="heading centred">
@@ -36,9 +36,11 @@ export function HealthPage() {
         </div>
       )}
       {health && (
-        <p class={`notice ${failures ? "bad" : "good"}`} role="status">
-          {failures ? `${counted(failures, "check")} failed.` : "Kody has all that it needs."} Checked{" "}
-          <Ago at={health.at} />.
+        <p class={`notice ${failures.length > 0 ? "bad" : "good"}`} role="status">
+          {failures.length > 0
+            ? `${counted(failures.length, "check")} failed: ${[...new Set(failures.map(({ name }) => name))].join(", ")}.`
+            : "Kody has all that it needs."}{" "}
+          Checked <Ago at={health.at} />.
         </p>
       )}
       {health?.groups.map(({ title, checks }) => (

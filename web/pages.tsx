@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import type { PagePath } from "../src/server/page-paths.ts";
 import { HealthPage } from "./health-page.tsx";
 import { OverviewPage } from "./overview/page.tsx";
+import { RepositoriesPage } from "./repositories-page.tsx";
 import { ResultsPage } from "./results-page.tsx";
 import { RunPage } from "./run/page.tsx";
 import { RunsPage } from "./runs-page.tsx";
@@ -22,6 +23,7 @@ export const pages: Record<PagePath, Page> = {
   "/waiting": { link: { label: "Waiting", key: "w" }, show: (query) => <WaitingPage query={query} /> },
   "/runs": { link: { label: "Runs", key: "r" }, show: (query) => <RunsPage query={query} /> },
   "/runs/:id": { show: (query, { id = "" }) => <RunPage key={id} id={id} tab={query.get("tab")} /> },
+  "/repositories": { link: { label: "Repositories" }, show: (query) => <RepositoriesPage query={query} /> },
   "/results": { link: { label: "Results" }, show: (query) => <ResultsPage query={query} /> },
   "/spend": { link: { label: "Spend" }, show: (query) => <SpendPage query={query} /> },
   "/settings": { link: { label: "Settings", isForOperator: true }, show: (query) => <SettingsPage query={query} /> },

@@ -1,4 +1,3 @@
-import { useEffect, useState } from "preact/hooks";
 import type { RunList } from "../src/server/api-types.ts";
 import { useFresh } from "./lib/api.ts";
 import { counted } from "./lib/format.ts";
@@ -6,9 +5,9 @@ import { navigate, numberIn, useTitle, withQuery } from "./lib/router.ts";
 import { Empty, NoRunsYet, Problem } from "./parts/notes.tsx";
 import { Pager } from "./parts/pager.tsx";
 import { RunRows } from "./parts/run-rows.tsx";
+import { Search } from "./parts/search.tsx";
 
 const PER_PAGE = 25;
-const SEARCH_AFTER_MS = 150;
 const statuses = ["waiting", "running", "queued", "parked", "succeeded", "failed", "cancelled", "superseded"];
 
 export function RunsPage({ query }: { query: URLSearchParams }) {
@@ -50,7 +49,7 @@ export function RunsPage({ query }: { query: URLSearchParams }) {
         )}
       </div>
       <search class="filters">
-        <Search asked={query.get("q") ?? ""} />
+        <Search asked={query.get("q") ?? ""} placeholder="Title, #12 or repository" />
         {filters.map((filter) => (
           <Filter key={filter.name} {...filter} chosen={chosen[filter.name]} />
         ))}
@@ -64,31 +63,6 @@ export function RunsPage({ query }: { query: URLSearchParams }) {
       )}
       {data && <Pager {...data} />}
     </>
-  );
-}
-
-function Search({ asked }: { asked: string }) {
-  const [typed, setTyped] = useState<string>();
-  useEffect(() => {
-    if (typed === undefined) return;
-    const timer = setTimeout(() => {
-      navigate(withQuery({ q: typed, page: "" }), { replace: asked !== "" });
-      setTyped((now) => (now === typed ? undefined : now));
-    }, SEARCH_AFTER_MS);
-    return () => clearTimeout(timer);
-  }, [typed]);
-  return (
-    <label>
-      Search
-      <input
-        type="search"
-        placeholder="Title, #12 or repository"
-        maxLength={300}
-        aria-keyshortcuts="/"
-        value={typed ?? asked}
-        onInput={(event) => setTyped(event.currentTarget.value)}
-      />
-    </label>
   );
 }
 

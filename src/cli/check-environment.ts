@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import type { Environment } from "../config/environment.ts";
-import { parseRepoConfig, repoConfigFile } from "../config/repo-config.ts";
+import { type RepoConfig, repoConfigFile } from "../config/repo-config.ts";
 import { describeEnvironment, formatRows } from "../environment/describe.ts";
 import { projectOf } from "../environment/detect.ts";
 import { filesOf } from "../environment/files.ts";
@@ -19,12 +19,11 @@ async function listFiles(directory: string): Promise<string[]> {
   return (await readdir(directory, { recursive: true })).filter((path) => !/(^|\/)node_modules\//.test(path));
 }
 
-export async function describeCheckout(directory: string): Promise<string> {
+export async function describeCheckout(directory: string, config: RepoConfig): Promise<string> {
   const files = filesOf(await listFiles(directory), async (path) => {
     const found = await lstat(join(directory, path)).catch(() => undefined);
     return found?.isFile() ? readFile(join(directory, path), "utf8") : undefined;
   });
-  const { config } = parseRepoConfig(await files.read(repoConfigFile));
   const lastCommit = async () =>
     new Date(
       (await execa("git", ["-C", directory, "log", "-1", "--no-show-signature", "--format=%cI"], { reject: false }))
@@ -38,7 +37,7 @@ export async function describeCheckout(directory: string): Promise<string> {
 }
 
 /** Builds the environment from nothing for the files as they are now, and runs every gate. True if all pass. */
-export async function runCheckout(directory: string, environment: Environment): Promise<boolean> {
+export async function runCheckout(directory: string, environment: Environment, config: RepoConfig): Promise<boolean> {
   const [{ startGitHub }, { person }, { copyRepository, findRepository }, { runGatesLocally }] = await Promise.all([
     import("../../sim/github/index.ts"),
     import("../../sim/github/person.ts"),
@@ -52,7 +51,7 @@ export async function runCheckout(directory: string, environment: Environment): 
   try {
     const { repo, base } = await copyRepository(own, person(github, "you"), join(folder, "copy.git"), environment);
     const results = await runGatesLocally({
-      ...{ repo, commit: base, dataDir: join(folder, "data"), environment, signal: stopping.signal },
+      ...{ repo, config, commit: base, dataDir: join(folder, "data"), environment, signal: stopping.signal },
       onNews: (text) => console.log(text),
     });
     for (const { name, command, passed, timedOut, ms, output } of results) {

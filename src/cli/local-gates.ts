@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import type { Repository } from "../../sim/github/person.ts";
 import type { Environment } from "../config/environment.ts";
-import { parseRepoConfig, repoConfigFile } from "../config/repo-config.ts";
+import { parseRepoConfig, type RepoConfig, repoConfigFile } from "../config/repo-config.ts";
 import { serverConfigSchema } from "../config/server-config.ts";
 import { createMirrors } from "../git/index.ts";
 import { createSandboxHost } from "../sandbox/index.ts";
@@ -11,6 +11,8 @@ import type { Gate, GateResult } from "../workspace/types.ts";
 interface Options {
   repo: Repository;
   commit: string;
+  /** Absent: the commit's own. */
+  config?: RepoConfig;
   dataDir: string;
   environment: Environment;
   signal: AbortSignal;
@@ -41,7 +43,7 @@ export async function withLocalGates<T>(options: Options, use: (gates: LocalGate
     const remote = { url: `${url}/${repo.fullName}.git`, token: async () => login };
     const mirror = createMirrors({ dataDir, environment }).open(1, remote);
     await mirror.ensure(commit);
-    const { config } = parseRepoConfig(await mirror.readFile(commit, repoConfigFile));
+    const config = options.config ?? parseRepoConfig(await mirror.readFile(commit, repoConfigFile)).config;
     const project = await detectProject(mirror, { trustedCommit: commit, config, secrets: {} });
     const clones = workspaces.open({
       ...{ runId: "base", repoId: 1, defaultBranch: repo.defaultBranch, trustedCommit: commit, mirror, config, signal },

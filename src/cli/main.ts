@@ -53,7 +53,10 @@ program
   .description("check a checkout's kody.config.json and profiles, and show its environment")
   .argument("[dir]", "the repository's root", ".")
   .option("--run", "also build the environment in a sandbox, and run the gates")
-  .action(async (dir, { run }) => (await import("./check.ts")).check(dir, run && process.env));
+  .option("--shared <dir>", "a checkout of the owner's .github repository, whose shared files go under these")
+  .action(async (dir, { run, shared }) =>
+    (await import("./check.ts")).check(dir, { shared, runWith: run && process.env }),
+  );
 
 program
   .command("doctor")

@@ -32,6 +32,11 @@ export function parseLeniently<Schema extends z.ZodType>(schema: Schema, value: 
   return { value: result.data, ignoredKeys };
 }
 
+/** What `parseLeniently` validates: the keys that the schema has, as it spells them, with no default filled in. */
+export function knownPart(schema: z.ZodType, value: unknown): unknown {
+  return keepKnown(schema, value, "", []);
+}
+
 function keepKnown(schema: z.core.$ZodType, value: unknown, path: string, ignored: string[]): unknown {
   if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault) {
     return keepKnown(schema.unwrap(), value, path, ignored);

@@ -306,7 +306,10 @@ export const repoConfigSchema = z
     defaultPrImplementation: config.defaultPrImplementation ?? defaultPrAgentAction ?? defaultPrExecutable ?? "fix",
   }));
 
-export type RepoConfig = z.output<typeof repoConfigSchema>;
+export type RepoConfig = z.output<typeof repoConfigSchema> & {
+  /** By key, the file of each value that comes from the owner's shared config. */
+  sharedFrom?: Record<string, string> | undefined;
+};
 
 /** `text` is undefined for a repository without the file, which gets every default. */
 export function parseRepoConfig(text: string | undefined): { config: RepoConfig; ignoredKeys: string[] } {

@@ -1,13 +1,15 @@
 import { z } from "zod";
 import { repoConfigFile } from "../config/repo-config.ts";
+import { SHARED_FOLDER, SHARED_REPO } from "../config/shared-config.ts";
 import { renderPost } from "../github/posts.ts";
 import { getPull } from "../github/pulls.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { fenced } from "../github/safe-text.ts";
-import { findingsOf, formatFinding, hasErrors, summarize } from "../profile/check.ts";
+import { type Finding, findingsOf, formatFinding, hasErrors, summarize } from "../profile/check.ts";
 import { REPO_PROFILES_FOLDER } from "../profile/folders.ts";
 import type { EventOf } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { catalogAt } from "../services/shared-source.ts";
 import { steps } from "../steps/index.ts";
 import { taskNumberOf } from "../thread/tasks.ts";
 import { commandWords } from "../thread/wording/commands.ts";
@@ -20,7 +22,8 @@ const SUMMARY_LIMIT = 20_000;
 const filesSchema = z.array(z.object({ filename: z.string(), previous_filename: z.string().optional() }));
 const checkRunSchema = z.object({ id: z.number() });
 
-const isKodyFile = (path = "") => path === repoConfigFile || path.startsWith(`${REPO_PROFILES_FOLDER}/`);
+const isKodyFile = (path = "") =>
+  path === repoConfigFile || [REPO_PROFILES_FOLDER, SHARED_FOLDER].some((folder) => path.startsWith(`${folder}/`));
 
 /** `kody check` as a check run, once for each head. The head's files are parsed, and nothing in them runs. */
 export async function checkPull(services: WorkerServices, event: EventOf<"pull-updated">): Promise<void> {
@@ -41,7 +44,7 @@ export async function checkPull(services: WorkerServices, event: EventOf<"pull-u
   await noteUse(services, repo);
   await store.locks.with(`check:${repo.id}:${head}`, async () => {
     if (await look()) return;
-    const findings = findingsOf(await loadCatalog(services, api, head), steps);
+    const findings = await findingsAt(services, api, head);
     const errorsFirst = findings.toSorted((a, b) => Number(b.level === "error") - Number(a.level === "error"));
     const text = findings.length > 0 ? fenced(errorsFirst.map(formatFinding).join("\n")) : commandWords.usesDefaults;
     const checkRun = {
@@ -55,11 +58,20 @@ export async function checkPull(services: WorkerServices, event: EventOf<"pull-u
   });
 }
 
+/** Of the files that the pull request can change. Only in the owner's `.github` are the shared ones among them. */
+async function findingsAt(services: WorkerServices, api: RepoApi, head: string): Promise<Finding[]> {
+  const { repo } = api;
+  if (repo.name.toLowerCase() === SHARED_REPO)
+    return findingsOf(await catalogAt(services, api, head, { repo, commit: head }), steps);
+  const catalog = await loadCatalog(services, api, head);
+  return findingsOf({ ...catalog, sources: catalog.sources.filter(({ isShared }) => !isShared) }, steps);
+}
+
 /** Kody's own pushes hold those files back unless the config allows some paths, and knowing that saves a request. */
 async function cannotTouchKodyFiles(services: WorkerServices, api: RepoApi, event: EventOf<"pull-updated">) {
   const { repo, sender, subject } = event;
   if (!(await api.isKody(sender)) || !(await api.isKody(subject.author))) return false;
   const run = await services.store.runs.latest({ repoId: repo.id, number: await taskNumberOf(services, api, subject) });
-  const catalog = run && (await loadCatalog(services, api, run.request.commit));
+  const catalog = run && (await catalogAt(services, api, run.request.commit, undefined));
   return catalog?.config.allowPaths.length === 0;
 }

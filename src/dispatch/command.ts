@@ -1,6 +1,6 @@
 import { interpret, type Meaning, type Order } from "../command/interpret.ts";
 import { findMention, type Mention } from "../command/mention.ts";
-import { parseRepoConfig, type RepoConfig } from "../config/repo-config.ts";
+import type { RepoConfig } from "../config/repo-config.ts";
 import { within } from "../deadline.ts";
 import { KodyError } from "../errors.ts";
 import { associationOfWriter, canWrite, likelyWrites } from "../github/lookups.ts";
@@ -20,7 +20,7 @@ import { wasCarriedOut } from "./controls.ts";
 import { checkStillMeant, putOff } from "./delays.ts";
 import { hearProse, queueCommand } from "./queue-command.ts";
 import { type Command, react, refuse, reply } from "./replies.ts";
-import { fetchConfigText, loadCatalog } from "./repositories.ts";
+import { fetchConfig, loadCatalog } from "./repositories.ts";
 import { startSchedules } from "./schedules.ts";
 
 /** A first clone can take minutes, and the person should not wonder meanwhile whether they were heard. */
@@ -53,9 +53,9 @@ export async function dispatchCommand(
   let allowed = !isBot;
   let reaction: Promise<void> | undefined;
   try {
-    const loading = tip().then((commit) => loadCatalog(services, api, commit));
+    const loading = loadCatalog(services, api, tip());
     const isSlow = allowed && isNew && (await within(REACT_AT_THE_LATEST_MS, loading)) === "late";
-    if (isSlow && (await looksAccepted(api, event, mention, await tip()))) reaction = react(heard, "eyes");
+    if (isSlow && (await looksAccepted(services, api, event, mention, await tip()))) reaction = react(heard, "eyes");
     const catalog = await loading;
     allowed = await mayCommand(api, catalog.config, sender, event.association);
     if (!allowed) return isBot && !event.due ? undefined : await turnDown();
@@ -82,10 +82,16 @@ export async function dispatchCommand(
   }
 }
 
-/** Judges a command while the repository is still being fetched, by the one file that the API can give sooner. */
-async function looksAccepted(api: RepoApi, event: CommandEvent, mention: Mention, commit: string): Promise<boolean> {
+/** Judges a command while the repository is still being fetched, by the config that the API can give sooner. */
+async function looksAccepted(
+  services: WorkerServices,
+  api: RepoApi,
+  event: CommandEvent,
+  mention: Mention,
+  commit: string,
+): Promise<boolean> {
   try {
-    const { config } = parseRepoConfig(await fetchConfigText(api, commit));
+    const config = await fetchConfig(services, api, commit);
     const { kind } = interpret(mention, { on: event.subject.type, profiles: [], aliases: {} });
     return kind !== "thanks" && (await mayCommand(api, config, event.sender, event.association));
   } catch {

@@ -6,6 +6,7 @@ import { type EventOf, writeDue } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { queuedBy } from "../steps/ci/merge-when-ready.ts";
 import { retention } from "../store/keys.ts";
+import { repositoriesInUse } from "../store/repositories.ts";
 import type { RunRecord } from "../store/run-record.ts";
 import { forgetRepository } from "../thread/memory.ts";
 import { syncThread } from "../thread/sync.ts";
@@ -131,6 +132,7 @@ export async function forgetAccess(
       .update(installationId, (runs = []) => [...new Set([...runs, ...live.map((run) => run.id)])]);
     await cancelRuns(services, live, { id, by: "GitHub" }, commandWords.accessLost);
     await store.removals.add(repoId);
+    await repositoriesInUse(store.redis).remove(repoId);
     if (forGood) await forgetRepository(services, repoId);
   }
   await installations.update(installationId, (known = []) => known.filter((repoId) => !lost.includes(repoId)));

@@ -21,7 +21,7 @@ import { sections } from "../thread/wording/markdown.ts";
 import { mayCommand } from "./command.ts";
 import { isTakenOver, withdrawRuns } from "./controls.ts";
 import { writeNowOrLater } from "./replies.ts";
-import { fetchConfigText, loadCatalog, noteUse } from "./repositories.ts";
+import { fetchConfig, loadCatalog, noteUse } from "./repositories.ts";
 
 /** Commands that start by themselves when a pull request is reviewed or pushed to. */
 
@@ -51,7 +51,7 @@ export async function fixOnReview(services: WorkerServices, event: EventOf<"revi
 export async function runOnPullRequest(services: WorkerServices, event: EventOf<"pull-updated">): Promise<void> {
   const { repo, subject, sender, head } = event;
   const api = services.github.forRepo(repo);
-  if ((await api.isKody(sender)) || !(await mightBeConfigured(api))) return;
+  if ((await api.isKody(sender)) || !(await mightBeConfigured(services, api))) return;
   // Someone with no rights here may still push to the fork that a writer's pull request comes from.
   const people = (await api.isKody(subject.author)) ? [sender] : [subject.author, sender];
   for (const person of people) if (!(await mightCommand(api, person))) return;
@@ -74,8 +74,8 @@ async function mightCommand(api: RepoApi, user: User): Promise<boolean> {
 }
 
 /** Every push to every pull request comes here, and is no reason to clone a repository that has not asked for it. */
-async function mightBeConfigured(api: RepoApi): Promise<boolean> {
-  return /onPullRequest/i.test((await fetchConfigText(api)) ?? "");
+async function mightBeConfigured(services: WorkerServices, api: RepoApi): Promise<boolean> {
+  return (await fetchConfig(services, api)).onPullRequest !== undefined;
 }
 
 async function catalogOf(services: WorkerServices, api: RepoApi): Promise<Catalog> {

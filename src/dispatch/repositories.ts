@@ -1,14 +1,22 @@
 import { z } from "zod";
-import { repoConfigFile } from "../config/repo-config.ts";
+import { type RepoConfig, repoConfigFile } from "../config/repo-config.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import type { RepoRef } from "../github/schemas.ts";
 import { type Catalog, defaultBranchTip } from "../profile/catalog.ts";
-import type { WorkerServices } from "../services/services.ts";
+import { loadContents } from "../profile/contents.ts";
+import { places } from "../profile/folders.ts";
+import type { Services, WorkerServices } from "../services/services.ts";
+import { catalogAt, sharedSourceFor } from "../services/shared-source.ts";
+import { repositoriesInUse } from "../store/repositories.ts";
 
 /** The repositories that each installation has used Kody in, so that their files can be found when it goes. */
 export const installationKind = { name: "installation", schema: z.array(z.number()), keptMs: 0 };
 
-export async function noteUse({ store }: WorkerServices, repo: RepoRef): Promise<void> {
+export async function noteUse(services: WorkerServices, repo: RepoRef): Promise<void> {
+  await Promise.all([noteFiles(services, repo), repositoriesInUse(services.store.redis).add(repo)]);
+}
+
+async function noteFiles({ store }: WorkerServices, repo: RepoRef): Promise<void> {
   const add = (known: number[] = []) => (known.includes(repo.id) ? known : [...known, repo.id]);
   await Promise.all([store.records(installationKind).update(repo.installationId, add), store.removals.cancel(repo.id)]);
 }
@@ -19,17 +27,32 @@ export async function isInUse({ store }: WorkerServices, repo: RepoRef): Promise
 
 /** A repository's config and commands at a commit, by default the default branch's tip. The first call clones the repository. */
 export async function loadCatalog(
-  { catalogs, mirrors }: WorkerServices,
+  services: WorkerServices,
   api: RepoApi,
-  commit?: string,
+  commit?: string | Promise<string>,
 ): Promise<Catalog> {
-  return catalogs.at(api.repo.id, mirrors.open(api.repo.id, api.remote), commit ?? (await defaultBranchTip(api)));
+  const [at, source] = await Promise.all([commit ?? defaultBranchTip(api), sharedSourceFor(services, api)]);
+  if (source) await noteFiles(services, source.repo);
+  return catalogAt(services, api, at, source);
 }
 
 /** The config's text alone, which needs no clone. */
-export async function fetchConfigText(api: RepoApi, ref?: string): Promise<string | undefined> {
-  const file = await api.find(`contents/${repoConfigFile}`, z.object({ content: z.string() }), ref ? { ref } : {});
+export async function fetchConfigText(api: RepoApi, ref?: string, path = repoConfigFile): Promise<string | undefined> {
+  const file = await api.find(`contents/${path}`, z.object({ content: z.string() }), ref ? { ref } : {});
   return file && Buffer.from(file.content, "base64").toString();
+}
+
+/** The config over the shared one, with no clone and so with no profiles. A file that is broken counts as none. */
+export async function fetchConfig(services: Services, api: RepoApi, ref?: string): Promise<RepoConfig> {
+  const [own, shared] = await Promise.all([
+    fetchConfigText(api, ref),
+    sharedSourceFor(services, api).then(
+      (source) => source && fetchConfigText(services.github.forRepo(source.repo), source.commit, places.shared.config),
+    ),
+  ]);
+  const folders = new Map();
+  const nothing = { builtIns: new Map(), steps: new Map() };
+  return loadContents({ config: own, folders }, nothing, { config: shared, folders, prefix: "" }).config;
 }
 
 const repositorySchema = z.object({

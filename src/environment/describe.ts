@@ -48,7 +48,7 @@ export function describeEnvironment(environment: Project): Row[] {
 }
 
 /** For a terminal. */
-export function formatRows(rows: Row[]): string {
+export function formatRows(rows: Record<keyof Row, string>[]): string {
   const lines = rows.flatMap(({ section, name, value, source }, index) => {
     const label = name && value ? `${name}: ` : name;
     const [first, ...rest] = value.split("\n");

@@ -42,9 +42,9 @@ export function detectProject(
   { trustedCommit, config, secrets }: { trustedCommit: string; config: RepoConfig; secrets: object },
   tree?: string,
 ): Promise<Project> {
-  const { tools, packages, services, env, setup, build, gates, quality } = config;
+  const { tools, packages, services, env, setup, build, gates, quality, sharedFrom } = config;
   const hasSecrets = Object.keys(secrets).length > 0;
-  const relevant = { tools, packages, services, env, setup, build, gates, quality, hasSecrets };
+  const relevant = { tools, packages, services, env, setup, build, gates, quality, sharedFrom, hasSecrets };
   const key = JSON.stringify([git.objectsPath, trustedCommit, tree, relevant]);
   const read = async () => {
     const trusted = await filesAt(git, trustedCommit);

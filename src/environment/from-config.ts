@@ -10,7 +10,7 @@ import { toolName, toRange } from "./versions.ts";
 
 export type EnvironmentConfig = Pick<
   RepoConfig,
-  "tools" | "packages" | "services" | "env" | "setup" | "build" | "gates" | "quality"
+  "tools" | "packages" | "services" | "env" | "setup" | "build" | "gates" | "quality" | "sharedFrom"
 > & {
   /** Whether the operator gives the install secrets. No step of a workflow may get one. */
   hasSecrets: boolean;
@@ -25,6 +25,8 @@ export async function readConfig(config: EnvironmentConfig, files: Files): Promi
   const text = await files.read(repoConfigFile);
   const tree = parseTree(text, [], { allowTrailingComma: true });
   const at = (...path: (string | number)[]): Origin => {
+    const shared = config.sharedFrom?.[path.join(".")] ?? config.sharedFrom?.[String(path[0])];
+    if (shared) return { file: shared };
     const node = tree && findNodeAtLocation(tree, path);
     return { file: repoConfigFile, line: node && text.slice(0, node.offset).split("\n").length };
   };

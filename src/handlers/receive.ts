@@ -2,6 +2,7 @@ import { z } from "zod";
 import { describeIssues, hasCode, KodyError, toFailure } from "../errors.ts";
 import { listMissedDeliveries, readDeliveryPayload } from "../github/deliveries.ts";
 import type { Services } from "../services/services.ts";
+import { noticeSharedChange } from "../services/shared-source.ts";
 import { DAY_MS, retention } from "../store/keys.ts";
 import { concernsKody, translate, type Webhook } from "./translate.ts";
 
@@ -33,9 +34,12 @@ const sweepKind = {
 const sweptKind = { name: "swept", schema: z.literal(true), keptMs: retention.commandIdentity };
 
 /** Resolves once all that the webhook asks of Kody is stored. It calls nothing but Redis. */
-export async function receive({ settings, scheduler }: Services, webhook: Webhook): Promise<void> {
+export async function receive(services: Services, webhook: Webhook): Promise<void> {
   try {
-    for (const event of translate(webhook, settings.app.id)) await scheduler.accept(event);
+    for (const event of translate(webhook, services.settings.app.id)) {
+      await noticeSharedChange(services, event);
+      await services.scheduler.accept(event);
+    }
   } catch (cause) {
     if (!(cause instanceof z.ZodError)) throw cause;
     throw new KodyError("input", `Not a ${webhook.name} payload: ${describeIssues(cause)[0]}`, { cause });

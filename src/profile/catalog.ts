@@ -1,37 +1,21 @@
 import { LRUCache } from "lru-cache";
-import { InvalidFile, type Source } from "../config/jsonc.ts";
-import { canonicalCommand, parseRepoConfig, type RepoConfig, repoConfigFile } from "../config/repo-config.ts";
-import { KodyError, toFailure } from "../errors.ts";
+import { InvalidFile } from "../config/jsonc.ts";
+import { KodyError } from "../errors.ts";
 import type { Mirror } from "../git/types.ts";
 import { branchTip } from "../github/lookups.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { packagePath } from "../paths.ts";
-import { REPO_PROFILES_FOLDER, type RepoFiles, readProfileFolders, readRepoFiles } from "./folders.ts";
+import { type Contents, type Loader, loadContents } from "./contents.ts";
+import { places, readProfileFolders, readRepoFiles } from "./folders.ts";
 import { parseProfile } from "./parse-profile.ts";
-import type { Profile, ProfileFiles, StepCatalog } from "./types.ts";
+import type { Profile, StepCatalog } from "./types.ts";
 
 const CACHED_CHARACTERS = 100_000_000;
 /** Roughly what a catalog takes besides the text of its own profiles. */
 const BASE_SIZE = 200_000;
 
-/** A repository's config and commands. What is wrong with one of them breaks no other. */
-export interface Contents {
-  /** The defaults, when there is a `configError`. */
-  config: RepoConfig;
-  configError: InvalidFile | undefined;
-  profiles: ReadonlyMap<string, Profile>;
-  broken: ReadonlyMap<string, InvalidFile>;
-  /** The repository's own files, as `kody check` reports them. */
-  sources: { file: string; profile?: Profile; problems: string[]; ignoredKeys: string[] }[];
-}
-
 export interface Catalog extends Contents {
   commit: string;
-}
-
-interface Loader {
-  builtIns: ReadonlyMap<string, Profile>;
-  steps: StepCatalog;
 }
 
 export async function loadBuiltIns(steps: StepCatalog): Promise<Map<string, Profile>> {
@@ -43,61 +27,42 @@ export async function loadBuiltIns(steps: StepCatalog): Promise<Map<string, Prof
   return builtIns;
 }
 
-export function loadContents({ config: text, folders }: RepoFiles, { builtIns, steps }: Loader): Contents {
-  const sources: Contents["sources"] = [];
-  function load<Text, Loaded extends { ignoredKeys: string[]; profile?: Profile }>(
-    source: Source,
-    content: Text | InvalidFile,
-    parse: (content: Text) => Loaded,
-  ): Loaded | InvalidFile {
-    try {
-      if (content instanceof InvalidFile) throw content;
-      const loaded = parse(content);
-      sources.push({ file: source.file, profile: loaded.profile, problems: [], ignoredKeys: loaded.ignoredKeys });
-      return loaded;
-    } catch (error) {
-      const problems = error instanceof InvalidFile ? error.problems : [toFailure(error).message];
-      sources.push({ file: source.file, problems, ignoredKeys: [] });
-      return new InvalidFile(source, problems);
-    }
-  }
-
-  const parsed =
-    text === undefined ? parseRepoConfig(text) : load({ file: repoConfigFile, code: "config" }, text, parseRepoConfig);
-  const profiles = new Map(builtIns);
-  const broken = new Map<string, InvalidFile>();
-  for (const [folder, content] of folders) {
-    const name = canonicalCommand(folder);
-    const file = `${REPO_PROFILES_FOLDER}/${folder}/profile.json`;
-    const loaded = load({ file, code: "profile" }, content, (files: ProfileFiles) =>
-      parseProfile({ name, files }, steps),
-    );
-    profiles.delete(name);
-    if (loaded instanceof InvalidFile) broken.set(name, loaded);
-    else profiles.set(name, loaded.profile);
-  }
-  if (!(parsed instanceof InvalidFile))
-    return { config: parsed.config, configError: undefined, profiles, broken, sources };
-  return { config: parseRepoConfig(undefined).config, configError: parsed, profiles, broken, sources };
+/** The owner's `.github` repository, at the commit that its shared files are read from. */
+interface SharedRepository {
+  name: string;
+  mirror: Mirror;
+  commit: string;
 }
 
 export function createCatalogs(loader: Loader) {
-  const cache = new LRUCache<string, Catalog, { mirror: Mirror; commit: string }>({
+  const cache = new LRUCache<
+    string,
+    Catalog,
+    { mirror: Mirror; commit: string; shared?: SharedRepository | undefined }
+  >({
     maxSize: CACHED_CHARACTERS,
     sizeCalculation: ({ sources }) =>
       sources
         .flatMap(({ profile }) => Object.values(profile?.files ?? {}))
         .reduce((sum, text) => sum + text.length, BASE_SIZE),
     ignoreFetchAbort: true,
-    fetchMethod: async (_key, _stale, { context: { mirror, commit } }) => {
-      await mirror.ensure(commit);
-      return { ...loadContents(await readRepoFiles(mirror, commit), loader), commit };
+    fetchMethod: async (_key, _stale, { context: { mirror, commit, shared } }) => {
+      const [own, sharedFiles] = await Promise.all([
+        mirror.ensure(commit).then(() => readRepoFiles(mirror, commit)),
+        shared?.mirror.ensure(shared.commit).then(async () => ({
+          prefix: `${shared.name}:`,
+          ...(await readRepoFiles(shared.mirror, shared.commit, places.shared)),
+        })),
+      ]);
+      return { ...loadContents(own, loader, sharedFiles), commit };
     },
   });
 
   return {
-    at: (repoId: number, mirror: Mirror, commit: string) =>
-      cache.forceFetch(`${repoId} ${commit}`, { context: { mirror, commit } }),
+    at: (repoId: number, mirror: Mirror, commit: string, shared?: SharedRepository) =>
+      cache.forceFetch([repoId, commit, shared?.name, shared?.commit].join(" "), {
+        context: { mirror, commit, shared },
+      }),
   };
 }
 

@@ -3,7 +3,7 @@ import { closest } from "fastest-levenshtein";
 import { controlNamed } from "../command/controls.ts";
 import { canonicalCommand, type RepoConfig } from "../config/repo-config.ts";
 import { parseSpec, presetFor, providerName, providerVariables } from "../models/providers.ts";
-import type { Contents } from "./catalog.ts";
+import type { Contents } from "./contents.ts";
 import { flowProblems, noCommand } from "./flows.ts";
 import { givesFact, promptsIn } from "./plan.ts";
 import { standingTokens, tokensIn } from "./templates.ts";

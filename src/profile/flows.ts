@@ -1,7 +1,8 @@
 import { InvalidFile } from "../config/jsonc.ts";
-import { canonicalCommand } from "../config/repo-config.ts";
-import { type Catalog, type Contents, profileFrom } from "./catalog.ts";
+import { type Catalog, profileFrom } from "./catalog.ts";
+import type { Contents } from "./contents.ts";
 import { hasTrait } from "./plan.ts";
+import { namedBy, queuedBy, reachedBy } from "./reach.ts";
 import type { Profile, Trait } from "./types.ts";
 
 /** A profile alone cannot tell whether the commands that it names fit. These checks see a repository's whole set. */
@@ -15,27 +16,13 @@ function contained(profile: Profile, { profiles }: Contents): Set<Profile> {
   return found;
 }
 
-function queuedBy({ steps }: Profile): { key: string; name: string }[] {
-  return steps.flatMap(({ step: { queues }, key, options }) =>
-    queues ? { key: `${key}.with.${queues}`, name: canonicalCommand(String(options[queues])) } : [],
-  );
-}
-
 export function canMerge(profile: Profile, contents: Contents): boolean {
   return canReach(profile, contents, "merges");
 }
 
-/** Whether a command can come to a step with this trait: by itself, or through what it contains or queues. */
+/** Whether a command can come to a step with this trait. */
 export function canReach(profile: Profile, { profiles }: Contents, trait: Trait): boolean {
-  const reached = new Set([profile]);
-  for (const one of reached) {
-    for (const next of namedBy(one).flatMap((name) => profiles.get(name) ?? [])) reached.add(next);
-  }
-  return [...reached].some((one) => hasTrait(one, trait));
-}
-
-function namedBy(profile: Profile): string[] {
-  return [...profile.children.map(({ exec }) => exec), ...queuedBy(profile).map(({ name }) => name)];
+  return reachedBy(profile, profiles).some((one) => hasTrait(one, trait));
 }
 
 export function noCommand(name: string): string {

@@ -3,6 +3,7 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { InvalidFile } from "../config/jsonc.ts";
 import { canonicalCommand, repoConfigFile } from "../config/repo-config.ts";
+import { SHARED_FOLDER } from "../config/shared-config.ts";
 import { hasCode } from "../errors.ts";
 import type { GitReader } from "../git/types.ts";
 import type { Findings, ProfileFiles } from "./types.ts";
@@ -119,21 +120,30 @@ export interface RepoFiles {
   folders: Folders;
 }
 
-export async function readRepoFiles(git: GitReader, commit: string): Promise<RepoFiles> {
-  const [config, folders] = await Promise.all([readConfig(git, commit), readProfiles(git, commit)]);
+/** Where the config and the folder of profiles are, from a repository's root. */
+export const places = {
+  own: { config: repoConfigFile, profiles: REPO_PROFILES_FOLDER },
+  shared: { config: `${SHARED_FOLDER}/${repoConfigFile}`, profiles: `${SHARED_FOLDER}/executables` },
+};
+
+export async function readRepoFiles(git: GitReader, commit: string, place = places.own): Promise<RepoFiles> {
+  const [config, folders] = await Promise.all([
+    readConfig(git, commit, place.config),
+    readProfiles(git, commit, place.profiles),
+  ]);
   return { config, folders };
 }
 
-function readConfig(git: GitReader, commit: string): Promise<RepoFiles["config"]> {
-  return git.readFile(commit, repoConfigFile).catch((error) => {
+function readConfig(git: GitReader, commit: string, file: string): Promise<RepoFiles["config"]> {
+  return git.readFile(commit, file).catch((error) => {
     if (!hasCode(error, "limit")) throw error;
-    return new InvalidFile({ file: repoConfigFile, code: "config" }, [error.message]);
+    return new InvalidFile({ file, code: "config" }, [error.message]);
   });
 }
 
 /** Two calls of git, however many files there are: one for their sizes and one for their text. */
-async function readProfiles(git: GitReader, commit: string): Promise<Folders> {
-  const prefix = `${REPO_PROFILES_FOLDER}/`;
+async function readProfiles(git: GitReader, commit: string, folder: string): Promise<Folders> {
+  const prefix = `${folder}/`;
   if ((await git.listFiles(commit, prefix)).length === 0) return new Map();
   const rows = (await git.run(["ls-tree", "-r", "-z", "--long", commit, "--", prefix])).split("\0");
   const listing = rows.flatMap((row) => {

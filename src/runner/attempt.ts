@@ -1,7 +1,10 @@
 import type { Mirror } from "../git/types.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import { type Catalog, defaultBranchTip } from "../profile/catalog.ts";
+import { describeForRun } from "../profile/contents.ts";
+import { reachedBy } from "../profile/reach.ts";
 import type { WorkerServices } from "../services/services.ts";
+import { catalogAt, sharedSourceFor } from "../services/shared-source.ts";
 import type { Lease } from "../store/lease.ts";
 import { type RunRecord, type RunRequest, taskOf } from "../store/run-record.ts";
 import { ProgressTracker } from "../thread/progress.ts";
@@ -14,6 +17,9 @@ import type { Supervisor } from "./supervise.ts";
 
 /** A run that starts this soon after its command needs no second look at the default branch. */
 const FRESH_MS = 2000;
+/** For this long, what dispatch found out about who can see the repositories is not asked again. */
+const VISIBILITY_HOLDS_MS = 60_000;
+const SHOWN = { rows: 100, length: 300 };
 
 /** One worker's turn at a run. */
 export interface Attempt {
@@ -82,10 +88,18 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
   // What made a person say `retry` may be a fix to the config, so each retry takes the default branch as it is then.
   const latest = journal.all("pinned", "retried").at(-1);
   const isFresh = !latest && services.now() - createdAt < FRESH_MS;
-  const commit =
-    latest?.type === "pinned" ? latest.commit : isFresh ? request.commit : await defaultBranchTip(plainApi);
-  if (latest?.type !== "pinned") journal.append({ type: "pinned", commit });
-  const catalog = await services.catalogs.at(request.repo.id, mirror, commit);
+  async function pin() {
+    const isRecent = !latest && services.now() - createdAt < VISIBILITY_HOLDS_MS;
+    const [commit, shared] = await Promise.all([
+      isFresh ? request.commit : defaultBranchTip(plainApi),
+      sharedSourceFor(services, plainApi, isRecent ? "checked" : "stored"),
+    ]);
+    journal.append({ type: "pinned", commit, shared });
+    return { commit, shared };
+  }
+  const pinned = latest?.type === "pinned" ? latest : await pin();
+  const catalog = await catalogAt(services, plainApi, pinned.commit, pinned.shared);
+  run.progress.config = showConfig(catalog, request.command);
 
   run.progress.notices = run.progress.notices.filter((notice) => !notice.startsWith(runWords.heldUp("")));
   const progress = new ProgressTracker(run.progress, {
@@ -111,6 +125,13 @@ export async function openAttempt(services: WorkerServices, claim: Claim): Promi
     saveImage: (id, bytes) => lease.saveImage(id, bytes),
     replacePacks: (packs) => lease.replacePacks(packs),
   };
+}
+
+function showConfig(catalog: Catalog, command: string): RunRecord["progress"]["config"] {
+  const profile = catalog.profiles.get(command);
+  return describeForRun(catalog, profile ? reachedBy(profile, catalog.profiles) : [])
+    .slice(0, SHOWN.rows)
+    .map((row) => ({ ...row, name: row.name.slice(0, SHOWN.length), value: row.value.slice(0, SHOWN.length) }));
 }
 
 /** The takeover that the run has not yet come back from. */

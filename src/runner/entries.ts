@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { agentEntrySchema } from "../agent/types.ts";
 import { toolCallSchema } from "../models/types.ts";
+import { sharedSourceSchema } from "../services/shared-source.ts";
 import { rewindSchema } from "../store/mail.ts";
 import { meteredSchema } from "../store/run-record.ts";
 import { comparedSchema } from "../thread/wording/attempts.ts";
@@ -25,7 +26,7 @@ const inStep = { scope: z.string(), step: z.string() };
 
 const bodySchema = z.discriminatedUnion("type", [
   /** The commit that the config and the profiles come from. */
-  z.object({ type: z.literal("pinned"), commit: z.string() }),
+  z.object({ type: z.literal("pinned"), commit: z.string(), shared: sharedSourceSchema.optional() }),
   z.object({ type: z.literal("began"), scope: z.string(), steps: z.array(z.string()) }),
   z.object({
     type: z.literal("step"),

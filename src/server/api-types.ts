@@ -1,5 +1,6 @@
 import type { AgentEntry } from "../agent/types.ts";
 import type { RepoRef } from "../github/schemas.ts";
+import type { EnvironmentOutline } from "../store/repositories.ts";
 import type { RunRecord, RunStatus } from "../store/run-record.ts";
 import type { WorkerInfo } from "../store/workers.ts";
 import type { Compared } from "../thread/wording/attempts.ts";
@@ -179,6 +180,30 @@ export interface OpenPulls {
   total: number;
   /** The newest few. */
   pulls: { repo: string; number: number; title: string; by: string; openedAt: number }[];
+}
+
+export interface ShownRepository {
+  name: string;
+  isPrivate: boolean;
+  environment: EnvironmentOutline | undefined;
+  baseline:
+    | {
+        commit: string;
+        gates: { name: string; result: "passes" | "fails" | "times out" }[];
+        broken?: { command: string; said: string } | undefined;
+        isUninstallable?: true | undefined;
+      }
+    | undefined;
+  /** Why no baseline will be taken. */
+  noBaseline: string | undefined;
+  lastRun: (Pick<ShownRun, "id" | "state" | "askedAt"> & { command: string; task: number; title: string }) | undefined;
+}
+
+export interface RepositoryList {
+  repositories: ShownRepository[];
+  total: number;
+  page: number;
+  pages: number;
 }
 
 /** One way to go on with a run that has ended. `from` and `fresh` are what to send to its `retry`. */

@@ -128,6 +128,7 @@ export type Doing = z.infer<typeof doingSchema>;
 export const meteredSchema = z.object({ usd: z.number() });
 
 const pictureSchema = z.object({ id: z.string(), width: z.number(), height: z.number() });
+const rowsSchema = z.array(z.object({ section: z.string(), name: z.string(), value: z.string(), source: z.string() }));
 
 export const progressSchema = z.object({
   steps: z.array(stepProgressSchema).default([]),
@@ -143,9 +144,9 @@ export const progressSchema = z.object({
     .array(z.object({ name: z.string(), command: z.string(), passed: z.boolean(), ms: z.number(), output: z.string() }))
     .optional(),
   /** Undefined until the run has read it. */
-  environment: z
-    .array(z.object({ section: z.string(), name: z.string(), value: z.string(), source: z.string() }))
-    .optional(),
+  environment: rowsSchema.optional(),
+  /** Its commands and the config's values, each with the file that it came from. */
+  config: rowsSchema.optional(),
   /** Those that the agent submitted, once they are posted. */
   screenshots: z
     .array(z.object({ caption: z.string(), before: pictureSchema.optional(), after: pictureSchema }))

@@ -19,6 +19,7 @@ import { Checkout } from "./checkout.ts";
 import { Compactor, checkpointOf } from "./compact.ts";
 import { GateRuns } from "./gate-runs.ts";
 import { RunImages } from "./images/index.ts";
+import { keepOutline } from "./outline.ts";
 import { grantedSubmodules } from "./submodules.ts";
 
 const MAX_ROWS_SHOWN = 100;
@@ -116,6 +117,7 @@ export class Work {
     const { commit, config } = this.attempt.catalog;
     this.opened.project ??= this.mirror.ensure(commit).then(async () => {
       const project = await detectProject(this.mirror, { trustedCommit: commit, config, secrets: this.grants.secrets });
+      keepOutline(this.attempt.services, this.attempt.request.repo.id, this.attempt.catalog, project);
       const profile = this.attempt.catalog.profiles.get(this.attempt.request.command);
       const isBare = profile && hasTrait(profile, "installsNothing");
       return this.show(isBare ? { ...project, install: [], setup: undefined, build: undefined, gates: [] } : project);

@@ -15,8 +15,10 @@ const patchOf = async ({ runId }) => (await world.admin(`/api/runs/${runId}/patc
 const statusOf = async (runId) => (await (await world.admin(`/api/runs/${runId}`)).json()).run.status;
 
 test("a short run costs one comment, at most 12 writes and at most 22 requests", async () => {
-  const { repo } = await world.issue({ turns }).then(async (first) => (await first.run()) && first);
-  // A rule for signatures makes it the dearest such run.
+  // A public repository with a shared config and a rule for signatures makes it the dearest such run.
+  const owner = "counts-requests";
+  await world.repo({ owner, name: ".github", files: { ".kody/shared/kody.config.json": '{"budgets": {"run": 3}}' } });
+  const { repo } = await world.issue({ turns, owner }).then(async (first) => (await first.run()) && first);
   await repo.addRuleset([{ type: "required_signatures" }]);
   const thread = await world.issue({ repo, turns });
   const before = world.github.requests.length;
@@ -28,6 +30,8 @@ test("a short run costs one comment, at most 12 writes and at most 22 requests",
   const writes = requests.filter(({ method }) => method !== "GET");
   expect(writes.length - edits.length + 1).toBeLessThanOrEqual(12);
   expect(requests.length - edits.length + 1).toBeLessThanOrEqual(22);
+  const forShared = world.github.requests.slice(before).filter(({ path }) => path.includes(`${owner}/.github`));
+  expect(forShared).toHaveLength(1);
   expect(await thread.replies()).toEqual([]);
 });
 

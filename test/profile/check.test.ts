@@ -7,7 +7,7 @@ import { packagePath } from "../../src/paths.ts";
 import { limits, readFolders } from "../../src/profile/folders.ts";
 import { profile, prompt } from "../support/profiles.ts";
 
-async function check(files, path = "") {
+async function check(files, ...args) {
   const root = await mkdtemp(join(tmpdir(), "kody-check-"));
   onTestFinished(() => rm(root, { recursive: true }));
   for (const [file, text] of Object.entries(files)) {
@@ -15,11 +15,7 @@ async function check(files, path = "") {
     await writeFile(join(root, file), text);
   }
   const options = { cwd: root, env: {}, extendEnv: false, reject: false, all: true };
-  const { exitCode, all } = await execa(
-    process.execPath,
-    [packagePath("dist/main.js"), "check", ...(path ? [path] : [])],
-    options,
-  );
+  const { exitCode, all } = await execa(process.execPath, [packagePath("dist/main.js"), "check", ...args], options);
   return { exitCode, lines: all.split("\n") };
 }
 
@@ -34,6 +30,11 @@ test("unknown keys, commands and providers do not fail the check", async () => {
   expect(await check(files)).toEqual({
     exitCode: 0,
     lines: [
+      "Config",
+      '  agent.model: "acme/big"  (kody.config.json)',
+      '  aliases.e: "tour"  (kody.config.json)',
+      '  aliases.x: "nope"  (kody.config.json)',
+      "",
       expect.stringMatching(/^kody.config.json: warning: aliases.x: there is no command "nope"/),
       expect.stringMatching(/^kody.config.json: warning: agent.model: .*"acme".*ACME_BASE_URL/),
       "kody.config.json: ignored: fly",
@@ -97,4 +98,21 @@ test("past the limits, the largest profiles are refused unread", async () => {
   };
   expect(await refused([3, ...Array(limits.profiles).fill(2)])).toEqual(["p0"]);
   expect(await refused([...Array(6).fill(limits.bytes), 2, limits.bytes + 1])).toEqual(["p5", "p7"]);
+});
+
+test("with the owner's shared files, each value is shown with its file, and one that cannot be shared is an error", async () => {
+  const shared = "org/.kody/shared/kody.config.json";
+  const files = {
+    "shop/kody.config.json": '{"budgets": {"run": 9}}',
+    [shared]: '{"budgets": {"run": 3, "day": 20}, "quality": {"lint": "make lint"}, "setup": "make"}',
+  };
+  expect(await check(files, "shop", "--shared", "org")).toEqual({
+    exitCode: 1,
+    lines: expect.arrayContaining([
+      `  lint: make lint  (${shared})`,
+      `  budgets.day: 20  (${shared})`,
+      "  budgets.run: 9  (kody.config.json)",
+      expect.stringContaining(`${shared}: error: setup: a shared config cannot set this`),
+    ]),
+  });
 });

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { parseLeniently } from "../../src/config/lenient.ts";
-import { loadBuiltIns, loadContents } from "../../src/profile/catalog.ts";
+import { loadBuiltIns } from "../../src/profile/catalog.ts";
 import { emptyTokens, findingsOf } from "../../src/profile/check.ts";
+import { loadContents } from "../../src/profile/contents.ts";
 import { parseProfile } from "../../src/profile/parse-profile.ts";
 import { profileFileSchema } from "../../src/profile/schema.ts";
 import { readReply } from "../../src/steps/agent/agent.ts";

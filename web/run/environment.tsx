@@ -4,16 +4,15 @@ import { Inline } from "../parts/prose.tsx";
 
 /** What `kody check` prints, for the commit that this run read. */
 export function Environment({ run }: { run: RunRecord }) {
-  const rows = run.progress.environment;
-  if (!rows?.length) {
-    return (
-      <Empty title={rows ? "Nothing was found to install or check" : "The environment was not read"}>
-        Kody reads it from kody.config.json, the workflows and the manifests when a run needs the code.
-      </Empty>
-    );
-  }
+  const { environment, config = [] } = run.progress;
+  const rows = [...(environment ?? []), ...config];
   return (
     <>
+      {!environment?.length && (
+        <Empty title={environment ? "Nothing was found to install or check" : "The environment was not read"}>
+          Kody reads it from kody.config.json, the workflows and the manifests when a run needs the code.
+        </Empty>
+      )}
       {[...new Set(rows.map(({ section }) => section))].map((title) => (
         <section key={title} class="environment">
           <h2>{title}</h2>
@@ -24,7 +23,11 @@ export function Environment({ run }: { run: RunRecord }) {
                 <li key={`${name} ${value} ${source}`}>
                   <span>
                     {name && <strong>{name} </strong>}
-                    {title === "Not checked" ? <Inline text={value} /> : value && <code>{value}</code>}
+                    {title === "Not checked" || title === "Left out" ? (
+                      <Inline text={value} />
+                    ) : (
+                      value && <code>{value}</code>
+                    )}
                   </span>
                   <span class="muted">{source}</span>
                 </li>

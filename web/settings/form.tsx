@@ -10,6 +10,8 @@ export type Draft = Record<string, string>;
 interface Fault {
   field: string | undefined;
   text: string;
+  /** Kody's answer never came. */
+  isInDoubt: boolean;
 }
 
 /** A problem that the page sees by itself, before it asks the server. */
@@ -62,9 +64,11 @@ export function Form(props: FormProps) {
       state.clear();
       setStatus({ done: summary(saved) });
     } catch (error) {
-      const { message, field } = error as ApiError;
+      const { message, field, status } = error as ApiError;
       const own = field && fieldFor(field);
-      setStatus({ fault: { text: message, field: inputOf(own) ? own : undefined } });
+      setStatus({
+        fault: { text: message, isInDoubt: [0, 502, 504].includes(status), field: inputOf(own) ? own : undefined },
+      });
     }
   }
 
@@ -85,7 +89,11 @@ export function Form(props: FormProps) {
           {button[isBusy ? 1 : 0]}
         </button>
         <span role="status" class={fault ? "toned bad" : "toned good"}>
-          {fault ? "Nothing was saved." : Object.keys(state.draft).length === 0 && done}
+          {fault
+            ? fault.isInDoubt
+              ? "It may not have been saved. Saving again does no harm."
+              : "Nothing was saved."
+            : Object.keys(state.draft).length === 0 && done}
         </span>
         {props.more}
       </div>
@@ -95,7 +103,7 @@ export function Form(props: FormProps) {
 
 function summary({ changes, tested }: SavedSettings): string {
   const answered = tested.length > 0 ? `${counted(tested.length, "model")} answered. ` : "";
-  return answered + (changes.length > 0 ? "Saved, and in force on every worker." : "Nothing has changed.");
+  return answered + (changes.length > 0 ? "Saved, with no need to restart." : "Nothing has changed.");
 }
 
 interface FieldProps {

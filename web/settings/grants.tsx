@@ -11,7 +11,7 @@ const caps = {
   day: "Each repository, a day",
   run: "Each run",
 };
-const ownCaps = { month: "A month", day: "A day", run: "Each run" };
+const ownCaps = { month: "Dollars a month", day: "Dollars a day", run: "Dollars a run" };
 
 interface Props {
   view: SettingsView;
@@ -73,7 +73,7 @@ export function EveryRepositoryForm({ view, onSaved }: Props) {
       <div class="fields">
         <Field
           name="people"
-          label="Monthly caps of single people"
+          label="Monthly caps by person"
           kind="lines"
           value={shown(view.saved.budgets?.people).join("\n")}
           placeholder="octocat 200"
@@ -127,7 +127,7 @@ export function RepositoryForm({ name, view, onSaved }: Props & { name: string }
       about={
         name.endsWith("/*")
           ? "For all of this owner's repositories, unless one has a value of its own."
-          : "These add to what every repository has, and their caps take the place of those."
+          : "Hosts add to those of every repository. A cap here takes the place of the general one."
       }
       state={state}
       path={PATH}

@@ -6,6 +6,7 @@ import type { Viewers } from "../auth/viewers.ts";
 import { pagePaths } from "../page-paths.ts";
 import { overviewRoutes } from "./overview.ts";
 import { presentable } from "./presentable.ts";
+import { repositoryRoutes } from "./repositories.ts";
 import { resultRoutes } from "./results.ts";
 import { runActionRoutes } from "./run-actions.ts";
 import { runEventRoutes } from "./run-events.ts";
@@ -19,6 +20,7 @@ export async function dashboardRoutes(server: FastifyInstance, services: Service
     server.get(path, (request, reply) => sendPage(reply, services.settings, viewers, request.viewer));
   overviewRoutes(server, services, queues);
   runRoutes(server, services, queues);
+  repositoryRoutes(server, services, queues);
   resultRoutes(server, services);
   spendRoutes(server, services);
   runEventRoutes(server, services, queues, viewers);

@@ -91,7 +91,10 @@ async function* findAboutApp(settings: BaseSettings): AsyncGenerator<[string, Fi
     for (const finding of await checkInstallations(get, app, settings)) yield ["Installations", finding];
     yield ["Deliveries", await checkDeliveries(get, settings)];
   } catch (error) {
-    const fix = [401, 404].includes(statusOf(error) ?? 0)
+    const status = statusOf(error) ?? 0;
+    if (status >= 500)
+      return yield ["App", failureOf(error, "GitHub is failing. Commands wait, and Kody keeps trying.")];
+    const fix = [401, 404].includes(status)
       ? `Check that APP_ID and the private key belong to one App on ${settings.serverUrl}, and that this machine's clock is right.`
       : `Check GITHUB_API_URL, and that this machine can reach ${settings.apiUrl}.`;
     yield ["App", failureOf(error, fix)];

@@ -73,7 +73,7 @@ function patched(before: Written, patch: Written): Written {
 
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.path?.includes("budgets") && issue.code !== "unrecognized_keys")
-    return "give a number of dollars above 0, such as 25 or 7.50";
+    return "give a number of dollars above 0 with no comma, such as 1500 or 7.50";
   if (issue.code === "invalid_key") return "a secret's name has only letters, digits and _, and starts with no digit";
   return issue.code === "too_small" ? "give it a value" : undefined;
 }

@@ -4,10 +4,13 @@ import { fullName } from "../../github/schemas.ts";
 import { profileFolder } from "../../work/profile-files.ts";
 import { baseName, type StepContext } from "../step.ts";
 
-/** The variables that every script gets. */
-export async function scriptEnvironment(run: StepContext): Promise<Record<string, string>> {
-  const { config, request, services } = run;
-  const { gates } = await run.work.project();
+/** The variables that every script gets. One with secrets might run them, so it gets none from the shared config. */
+export async function scriptEnvironment(run: StepContext, { trusted = false } = {}): Promise<Record<string, string>> {
+  const { catalog, request, services } = run;
+  const { sharedFrom = {}, ...merged } = run.config;
+  const config = trusted ? catalog.ownConfig : merged;
+  const withheld = trusted ? Object.values(sharedFrom) : [];
+  const gates = (await run.work.project()).gates.filter(({ origin }) => !withheld.includes(origin?.file ?? ""));
   const gate = (name: string) =>
     gates
       .filter(({ kind }) => kind === name)

@@ -51,7 +51,7 @@ export async function runTrusted(run: StepContext, script: Script): Promise<Scri
       getsGitHubToken(run.work, profile) && (await services.github.mintToken(run.request.repo, GH_PERMISSIONS));
     try {
       const gh = token && ghEnvironment(services.settings.serverUrl, fullName(run.request.repo), token);
-      const env = { ...(await scriptEnvironment(run)), ...gh };
+      const env = { ...(await scriptEnvironment(run, { trusted: true })), ...gh };
       const redactToken = createRedactor(token ? [token] : []);
       const redact = (text: string) => services.redact(redactToken(text));
       // `gh repo view` and its like ignore `GH_REPO`, and go by the checkout's remotes.

@@ -117,7 +117,7 @@ class RunTable {
     }
     if (filter.days)
       page = page.sort((a, b) => endOf(b.block, b.row) - endOf(a.block, a.row)).slice(skip, skip + limit);
-    const ids = await Promise.all(page.map(({ block, row }) => this.redis.lindex(`${INDEX}:${block.day}:ids`, row)));
+    const ids = await Promise.all(page.map(({ block, row }) => this.idAt(block.day, row)));
     return { total, ids: ids.filter((id) => id !== null) };
   }
 
@@ -134,6 +134,26 @@ class RunTable {
     }
     const on = (day: number) => statuses.map((status, code) => [status, counts[day * statuses.length + code]]);
     return Array.from({ length: days }, (_, day) => Object.fromEntries(on(day)));
+  }
+
+  /** By repository, its newest run, and how many repositories have a newer one. */
+  latestByRepo(): Map<number, { rank: number; id(): Promise<string | null> }> {
+    const latest: ReturnType<RunTable["latestByRepo"]> = new Map();
+    const seen = new Uint8Array(this.names.length);
+    for (const block of this.blocks) {
+      for (let row = block.rows.byteLength / ROW_BYTES - 1; row >= 0; row--) {
+        const code = codeOf(block, row, columns.repo);
+        if (seen[code]) continue;
+        seen[code] = 1;
+        const id = this.idAt.bind(this, block.day, row);
+        latest.set(Number(this.names[code]?.slice("repo ".length)), { rank: latest.size, id });
+      }
+    }
+    return latest;
+  }
+
+  private idAt(day: number, row: number): Promise<string | null> {
+    return this.redis.lindex(`${INDEX}:${day}:ids`, row);
   }
 
   /** The commands and the people that occur among the runs that match. */

@@ -7,8 +7,10 @@ import { hasCode } from "../../errors.ts";
 import { fullName, type RepoRef, repoRefSchema } from "../../github/schemas.ts";
 import { defaultBranchTip } from "../../profile/catalog.ts";
 import type { Services, WorkerServices } from "../../services/services.ts";
+import { catalogAt, sharedSourceFor } from "../../services/shared-source.ts";
 import type { Store } from "../../store/index.ts";
 import { DAY_MS } from "../../store/keys.ts";
+import { keepOutline } from "../outline.ts";
 import { grantedSubmodules } from "../submodules.ts";
 import { observe } from "./observe.ts";
 import { environmentKey, overviewKind, summarise } from "./overview.ts";
@@ -92,17 +94,21 @@ export function startBaselines(services: WorkerServices) {
 }
 
 async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: AbortSignal): Promise<void> {
-  const { store, settings, github, mirrors, catalogs, workspaces, log } = services;
+  const { store, settings, github, mirrors, workspaces, log } = services;
   const { hosts, mounts, secrets, registries } = grantsFor(settings.serverConfig, fullName(repo));
   // A baseline gets no secret, and an install that needs one would look broken without it.
   if (Object.keys(secrets).length + Object.keys(registries).length > 0) return;
   const api = github.forRepo(repo);
   const mirror = mirrors.open(repo.id, api.remote);
-  const loading = defaultBranchTip(api).then((tip) => catalogs.at(repo.id, mirror, tip));
-  const { commit, config, configError } = await unlessAborted(loading, signal);
+  const loading = Promise.all([defaultBranchTip(api), sharedSourceFor(services, api, "stored")]).then(([tip, shared]) =>
+    catalogAt(services, api, tip, shared),
+  );
+  const catalog = await unlessAborted(loading, signal);
+  const { commit, config, configError } = catalog;
   if (configError) return;
   await mirror.ensure(commit);
   const project = await detectProject(mirror, { trustedCommit: commit, config, secrets });
+  keepOutline(services, repo.id, catalog, project);
   const key = await environmentKey(mirror, commit, project);
   const overviews = store.records(overviewKind);
   if ((await overviews.get(repo.id))?.key === key) return;
@@ -134,7 +140,7 @@ async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: Abo
     // A run tries the install again before its first turn, and says what to do if it still fails.
     if (!hasCode(error, "setup")) throw error;
     log.info({ err: error, repository: fullName(repo) }, "the default branch cannot be installed");
-    await overviews.set(repo.id, { key, commit, gates: [] }, DAY_MS);
+    await overviews.set(repo.id, { key, commit, gates: [], isUninstallable: true }, DAY_MS);
   } finally {
     await clones.close();
     await objects.close();

@@ -23,6 +23,7 @@ const overviewSchema = z.object({
   ),
   /** The command that shows the environment to be broken, and what it said. */
   broken: z.object({ command: z.string(), said: z.string() }).optional(),
+  isUninstallable: z.literal(true).optional(),
 });
 
 /** A repository's latest baseline, in short. */
