@@ -32,10 +32,10 @@ test("the agent hears once of a test that proves nothing and of scratch, and the
   expect(remark).not.toContain("adds");
   const { body, draft } = await thread.pull();
   expect(draft).toBe(false);
-  expect(body.match(/^- .*(without|scratch).*/gm)).toEqual([
+  expect(body.match(/^.*(without|scratch).*/gm)).toEqual([
     "- ⚠️ `keeps zero` in `test/total.test.js` passes without the change",
     "- ✅ `adds` in `test/total.test.js` fails without the change",
-    "- ⚠️ Adds what looks like scratch or build output: `debug.log`",
+    "⚠️ Adds what looks like scratch or build output: `debug.log`",
   ]);
 });
 

@@ -23,12 +23,6 @@ describe("a run ends", () => {
 
       Opened <url>/<owner>/shop/pull/2.
 
-      - [x] Work on the task
-      - [x] Run the gates
-      - [x] Push
-      - [x] Open the pull request
-
-      - **Pull request:** <url>/<owner>/shop/pull/2
       - **Gates:** ✅ test passed
       - **Model:** \`groq/llama-3.3-70b-versatile\`
       - **Used:** 2 turns · <usage> · <seconds>
@@ -57,16 +51,6 @@ describe("a run ends", () => {
       "⚠️ **\`implement\` failed.** Gates failed: \`test\`.
 
       The work is pushed to <url>/<owner>/shop/pull/2, and is not ready.
-
-      - ❌ **test** failed in <seconds>: \`test ! -e NOTES.md || { echo No notes, please.; exit 1; }\`
-
-      <details><summary>Output of test</summary>
-
-      \`\`\`
-      No notes, please.
-      \`\`\`
-
-      </details>
 
       Comment \`@kody <what to try>\` to go on from there.
 

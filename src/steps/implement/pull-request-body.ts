@@ -137,9 +137,9 @@ export async function bodyFor(
         describeGates(checks),
         describeRisks(changes, tests, project.steersGates, await findScratch(store, branch.baseCommit, changes)),
       ),
-      task.state.core.portOf ? baseWords.portOf(task.state.core.portOf) : `Closes #${request.task}`,
     ),
     part(LIMITS.details, sections(describeFailures(checks), heldBack)),
+    task.state.core.portOf ? baseWords.portOf(task.state.core.portOf) : `Closes #${request.task}`,
     part(
       LIMITS.warning,
       `<sub>Asked by \`${request.by}\` · ${spendingOnTask(thread.progress.current, task.spent, run.durable.runId)} · ${thread.runLink}</sub>`,

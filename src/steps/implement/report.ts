@@ -29,7 +29,8 @@ export const reportChange = defineStep({
 
     if (earlier.status === "failed") {
       const patch = pushed?.isNew ? "" : await run.work.checkout.patch();
-      return { outcome: { ...earlier, ...deliveryWords.failed(earlier, change, patch) } };
+      const isInPull = opened?.opened && run.request.place?.number !== opened.number;
+      return { outcome: { ...earlier, ...deliveryWords.failed(earlier, change, patch, isInPull) } };
     }
     if (checks?.isUnchecked && (pushed?.isNew || opened?.opened)) {
       const payload = { ...earlier.payload, reason: uncheckedWords.nothing };

@@ -42,10 +42,11 @@ export function excerpt(text: string, limit = COMMENT_LIMIT): string {
 /** A thread's comments for the model: all in a private repository, else the writers' and those that a writer replied to. */
 export async function readable(github: RepoApi, comments: InlineComment[], isTrusted: (post: Written) => boolean) {
   const byKody = await Promise.all(comments.map(({ user }) => github.isKody(user)));
-  const last = comments.findLastIndex((comment, index) => isTrusted(comment) && !byKody[index]);
-  const answeredAt = Date.parse(comments[last]?.updated_at ?? "");
-  const isAnswered = ({ updated_at }: InlineComment, index: number) =>
-    index < last && Date.parse(updated_at) <= answeredAt;
+  // Every reply is to the thread's first comment. Any other is answered only by a person who speaks next.
+  function isAnswered({ updated_at }: InlineComment, index: number): boolean {
+    const next = comments.findIndex((later, at) => at > index && isTrusted(later) && (index > 0 || !byKody[at]));
+    return !byKody[next] && Date.parse(updated_at) <= Date.parse(comments[next]?.updated_at ?? "");
+  }
   return comments.filter((comment, index) => github.repo.private || isTrusted(comment) || isAnswered(comment, index));
 }
 

@@ -53,15 +53,15 @@ export const deliveryWords = {
       comment: sections(`ℹ️ **${headline}**`, summary, gates, showHeldBack(pushed), costLine(progress)),
     };
   },
-  failed(earlier: End, { checks, pushed, pullUrl, progress }: ChangeReport, patch: string) {
+  /** `isInPull`: the pull request has the gates and their output, and this is said elsewhere. */
+  failed(earlier: End, { checks, pushed, pullUrl, progress }: ChangeReport, patch: string, isInPull = false) {
     const where = pushed?.isNew
       ? `The work is pushed${pullUrl ? ` to ${pullUrl}` : ""}, and is not ready.`
       : "Nothing was pushed.";
     const comment = sections(
       earlier.comment,
       where,
-      checks && describeGates(checks),
-      describeFailures(checks),
+      checks && !isInPull && sections(describeGates(checks), describeFailures(checks)),
       patch && showPatch("The patch", patch),
       checks && `Comment \`@kody <what to try>\` to go on${pushed?.isNew ? " from there" : ""}.`,
       costLine(progress),

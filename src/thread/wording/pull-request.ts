@@ -107,11 +107,12 @@ export function describeRisks(
   const testFiles = tests.slice(0, 20).map(({ path, how }) => inlineCode(path) + marks[how]);
   const more = tests.length > 20 ? ` and ${tests.length - 20} more` : "";
   const scripts = changes.filter(({ path, from }) => steersGates(path) || (from !== undefined && steersGates(from)));
-  return bullets([
+  // Not as a list, which Markdown would join to the one before it.
+  return sections(
     tests.length > 0 && `⚠️ Changes existing tests: ${testFiles.join(", ")}${more}`,
     scripts.length > 0 && `⚠️ Changes the gates' own scripts or settings: ${list(scripts)}`,
     scratch.length > 0 && proofWords.scratch(scratch),
-  ]);
+  );
 }
 
 export function describeHeldBack(heldBack: { path: string; reason: string }[]): string {

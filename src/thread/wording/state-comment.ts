@@ -30,9 +30,14 @@ export function describeTask({ run, others, prUrl, runLink }: TaskView): string 
   const { progress, request } = run;
   const elapsed = run.startedAt && duration((run.endedAt ?? Date.now()) - askedAt(run));
   const queued = others.filter((other) => other.status === "queued");
+  const headline = run.end?.headline ?? describeWait(run);
+  const namesPull = prUrl !== undefined && headline?.includes(prUrl);
+  const steps = progress.steps.filter(({ label, status }) => label && status !== "skipped");
+  // Beside a pull request that is ready, a list of ticks says nothing more.
+  const isPlainSuccess = namesPull && run.status === "succeeded" && steps.every(({ status }) => status === "done");
   const details = [
     run.status === "running" && progress.activity && `**Now:** ${inlineCode(progress.activity)}`,
-    prUrl && `**Pull request:** ${prUrl}`,
+    prUrl && !namesPull && `**Pull request:** ${prUrl}`,
     progress.gates && `**Gates:** ${describeGates(progress.gates)}`,
     progress.models.length > 0 && `**Model:** ${progress.models.map(inlineCode).join(" → ")}`,
     `**Used:** ${[spending(progress), elapsed].filter(Boolean).join(" · ")}`,
@@ -44,8 +49,8 @@ export function describeTask({ run, others, prUrl, runLink }: TaskView): string 
   ];
   return sections(
     `### ${statusWords[run.status]} · ${inlineCode(request.command)}`,
-    run.end?.headline ?? describeWait(run),
-    progress.steps.flatMap((step) => (step.label && step.status !== "skipped" ? [checklistLine(step)] : [])).join("\n"),
+    headline,
+    !isPlainSuccess && steps.map(checklistLine).join("\n"),
     bullets(details),
     progress.notices.map((notice) => `> ${notice}`).join("\n>\n"),
   );
