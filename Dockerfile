@@ -19,9 +19,11 @@ RUN if [ "$(node -p process.arch)" = arm64 ]; then \
 
 FROM node:24-trixie-slim
 # Kody starts this Redis itself when REDIS_URL is not set. tini reaps the processes that sandboxes leave.
-# The second line is what builds take for granted on CI's machines. Kody installs all other toolchains as they are needed.
+# The second line is the agent's browser.
+# The third is what builds take for granted on CI's machines. Kody installs all other toolchains as they are needed.
 RUN apt-get update \
   && apt-get install -y --no-install-recommends bubblewrap ca-certificates git redis-server ripgrep tini \
+    chromium fonts-liberation \
     build-essential curl pkg-config python3-venv tzdata unzip xz-utils \
   && rm -rf /var/lib/apt/lists/*
 COPY --from=build /kody /opt/kody

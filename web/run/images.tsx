@@ -1,4 +1,5 @@
 import type { Image } from "../../src/models/types.ts";
+import type { RunRecord } from "../../src/store/run-record.ts";
 
 type Sized = Pick<Image, "id" | "width" | "height">;
 
@@ -20,5 +21,29 @@ export function Images({ runId, images = [] }: { runId: string; images: Image[] 
         <Picture key={image.id} runId={runId} image={image} alt={image.name} />
       ))}
     </div>
+  );
+}
+
+/** What the agent submitted. */
+export function Screenshots({ run: { id, progress } }: { run: RunRecord }) {
+  return (
+    <>
+      {progress.screenshots?.map(({ caption, before, after }) => (
+        <figure key={after.id} class="screenshots">
+          <figcaption>{caption}</figcaption>
+          <div class="pictures">
+            {Object.entries({ Before: before, After: after }).map(
+              ([when, image]) =>
+                image && (
+                  <div key={when}>
+                    {before && <span class="field muted">{when}</span>}
+                    <Picture runId={id} image={image} alt={`${when}: ${caption}`} />
+                  </div>
+                ),
+            )}
+          </div>
+        </figure>
+      ))}
+    </>
   );
 }

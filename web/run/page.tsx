@@ -13,6 +13,7 @@ import { Attempts, comparisonIn } from "./attempts.tsx";
 import { Gates, Notices, RefusedHosts, Steps, Usage } from "./details.tsx";
 import { Now } from "./doing.tsx";
 import { Environment } from "./environment.tsx";
+import { Screenshots } from "./images.tsx";
 import { Action, Composer, Retries, WaitPanel } from "./replies.tsx";
 import { Transcript } from "./transcript.tsx";
 import { useRun } from "./use-run.ts";
@@ -44,6 +45,9 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
     ...(adopted ? [{ name: "attempts", label: "Attempts", count: adopted.compared?.attempts.length }] : []),
     { name: "changes", label: "Changes", count: patch.match(/^diff --git /gm)?.length },
     { name: "gates", label: "Gates", count: run.progress.gates?.length },
+    ...(run.progress.screenshots
+      ? [{ name: "screenshots", label: "Screenshots", count: run.progress.screenshots.length }]
+      : []),
     { name: "environment", label: "Environment", count: 0 },
   ];
   const current = tabs.find(({ name }) => name === tab)?.name ?? "";
@@ -74,6 +78,7 @@ export function RunPage({ id, tab }: { id: string; tab: string | null }) {
             {current === "attempts" && adopted && <Attempts adopted={adopted} />}
             {current === "changes" && <Changes run={run} patch={patch} />}
             {current === "gates" && <Gates run={run} />}
+            {current === "screenshots" && <Screenshots run={run} />}
             {current === "environment" && <Environment run={run} />}
             <Composer
               run={run}

@@ -44,7 +44,7 @@ export const searchRoute = route("GET /search/issues", (call) => {
   return paged(
     call,
     found,
-    (issue) => ({ ...issueView(call.hub, issue), score: 1 }),
+    (issue) => ({ ...issueView(call.hub, issue), body: issue.body || undefined, score: 1 }),
     (items) => ({ ...head, items }),
   );
 });

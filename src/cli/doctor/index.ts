@@ -9,7 +9,14 @@ import { count } from "../../figures.ts";
 import { createProber } from "../../models/prober.ts";
 import { checkApp } from "../../server/health/app.ts";
 import { type Check, fail, failureOf, named } from "../../server/health/finding.ts";
-import { checkDataFolder, checkGit, checkNode, checkRedisProgram, checkSandbox } from "../../server/health/machine.ts";
+import {
+  checkBrowser,
+  checkDataFolder,
+  checkGit,
+  checkNode,
+  checkRedisProgram,
+  checkSandbox,
+} from "../../server/health/machine.ts";
 import { checkModels, MODEL_FIX } from "../../server/health/models.ts";
 import { checkService, notRunning } from "../../server/health/service.ts";
 import type { HealthGroup } from "../../server/health/types.ts";
@@ -96,6 +103,7 @@ async function checkAsWorker(settings: BaseSettings): Promise<Check[]> {
     ...named("git", await checkGit(settings)),
     ...named("Data folder", await checkDataFolder(settings)),
     ...named("Sandbox", await checkSandbox(settings)),
+    ...named("Browser", await checkBrowser(settings)),
     ...named("Model", ...(await tryModels().catch((error) => [failureOf(error, MODEL_FIX)]))),
   ];
 }

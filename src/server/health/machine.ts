@@ -6,6 +6,7 @@ import semver from "semver";
 import { allMounts } from "../../config/server-config.ts";
 import type { BaseSettings } from "../../config/settings.ts";
 import { KodyError } from "../../errors.ts";
+import { findChromium } from "../../sandbox/browser.ts";
 import { remove } from "../../sandbox/folders.ts";
 import { createSandboxHost } from "../../sandbox/index.ts";
 import { type Finding, fail, failureOf, note, ok } from "./finding.ts";
@@ -37,6 +38,15 @@ export async function checkGit(settings: Pick<BaseSettings, "environment">): Pro
   return printed
     ? checkVersion("git", printed, OLDEST.git)
     : fail("git is not on PATH.", "Run script/bootstrap, or install git.");
+}
+
+export async function checkBrowser({ serverConfig }: BaseSettings): Promise<Finding> {
+  const without = "so the agent cannot open a project's web page.";
+  const fix = "Install the package chromium. On Ubuntu, install Google Chrome and add /opt/google/chrome to `mounts`.";
+  const program = findChromium(allMounts(serverConfig));
+  if (!program) return note(`Sandboxes see no Chromium, ${without}`, fix);
+  const printed = await versionOf(program, { environment: {} });
+  return printed ? ok(`Chromium ${semver.coerce(printed)?.major}`) : note(`${program} does not run, ${without}`, fix);
 }
 
 /** The data folder, or the folder in which it will be made. */

@@ -4,7 +4,7 @@ import type { Settings } from "../../config/settings.ts";
 import type { Services } from "../../services/services.ts";
 import { checkApp } from "./app.ts";
 import { type Check, fail, named, note, ok } from "./finding.ts";
-import { checkDataFolder, checkGit, checkNode, checkSandbox } from "./machine.ts";
+import { checkBrowser, checkDataFolder, checkGit, checkNode, checkSandbox } from "./machine.ts";
 import { checkModels } from "./models.ts";
 
 // What a running process finds when it checks itself.
@@ -19,6 +19,7 @@ export async function checkWorker({ settings, models }: Services): Promise<Check
     checkGit(settings).then((found) => named("git", found)),
     checkDataFolder(settings).then((found) => named("Data folder", found)),
     checkSandbox(settings).then((found) => named("Sandbox", found)),
+    checkBrowser(settings).then((found) => named("Browser", found)),
     checkSettings(settings),
     checkModels(models.operatorModels, models.probe).then((found) => named("Model", ...found)),
   ]);

@@ -17,6 +17,8 @@ import { changedTests } from "../../workspace/test-changes.ts";
 import type { pushedFact, resultSchema } from "../facts.ts";
 import type { StepContext } from "../step.ts";
 
+const SCREENSHOTS = { begin: "<!-- kody:screenshots:begin -->", end: "<!-- kody:screenshots:end -->" };
+
 /** The parts of a body. Together they leave some room for what people add. */
 const LIMITS = { warning: 2000, summary: 24_000, update: 8000, changes: 14_000, details: 20_000 };
 
@@ -31,6 +33,8 @@ export interface Delivered {
   pushed: Pushed;
   checks: Checks | undefined;
   result: z.infer<typeof resultSchema> | undefined;
+  /** Ready to post. Without new ones, those of an earlier push stay. */
+  screenshots?: string;
 }
 
 /** The run pushed and checked nothing, so what the pull request says of its gates still holds. */
@@ -125,10 +129,13 @@ export async function bodyFor(
   if (kept) return `${kept.before}${summary}${kept.after.replace(wroteMarker, marker)}`;
 
   const heldBack = pushed.heldBack.length > 0 && sections("## Held back", showHeldBack(pushed));
+  const screenshots =
+    delivered.screenshots || between(around?.inside ?? "", SCREENSHOTS.begin, SCREENSHOTS.end)?.inside;
   const section = sections(
     BEGIN,
     problem && part(LIMITS.warning, `> [!WARNING]\n> This is not ready. ${problem}`),
     summary,
+    screenshots && sections(SCREENSHOTS.begin, screenshots, SCREENSHOTS.end),
     part(
       LIMITS.changes,
       sections(

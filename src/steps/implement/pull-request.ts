@@ -1,11 +1,13 @@
 import { toFailure } from "../../errors.ts";
 import { ensurePullRequest, getPull, setDraft } from "../../github/pulls.ts";
 import { type Pull, pullSchema } from "../../github/schemas.ts";
+import { say } from "../../thread/say.ts";
 import { isBranchOfTask, linkPull } from "../../thread/tasks.ts";
 import { deliveryWords } from "../../thread/wording/delivery.ts";
 import { DRAFT_PREFIX, pullRequestTitle, shortfall, whyNotReady } from "../../thread/wording/pull-request.ts";
 import { branchFact, currentBranch } from "../../work/branch.ts";
 import { allowedTitle } from "../../work/branch-rules.ts";
+import { showScreenshots } from "../agent/screenshots.ts";
 import { checksFact, issueFact, openedPullFact, pushedFact, resultFact } from "../facts.ts";
 import { defineStep, type StepContext } from "../step.ts";
 import { houseStyleFact, inHouseStyle } from "./house-style.ts";
@@ -62,7 +64,9 @@ export const ensurePr = defineStep({
       (known && !found.isNew && !checks && !result?.title && !result?.description)
     )
       return { pull: known, skipped: true };
-    const delivered = { branch, pushed: { ...found, commit: found.commit }, checks, result };
+    // A push has passed any approval that was due.
+    const screenshots = await showScreenshots(run, { commit: found.commit, isApproved: found.isNew });
+    const delivered = { branch, pushed: { ...found, commit: found.commit }, checks, result, screenshots };
     const red = whyNotReady(checks) !== undefined;
 
     const subject = result?.commit_message?.trim().split("\n", 1)[0];
@@ -88,6 +92,11 @@ export const ensurePr = defineStep({
       await linkPull(services, request.repo, pull.number, request.task);
       if (pull.state === "open" && pull.body !== fresh)
         reworded = await refresh(run, pull, delivered, result?.title && title);
+    } else if (screenshots) {
+      await say(services, github, `${run.durable.runId} ${run.durable.key("screenshots")}`, pull, {
+        text: "",
+        trailer: screenshots,
+      });
     }
     await run.thread.updateTask((task) => ({
       ...task,

@@ -25,6 +25,8 @@ type Linked = { severity: Severity; title: string; url: string };
 export interface ReviewText {
   record: ReviewRecord;
   summary: string;
+  /** Ready to post. */
+  screenshots?: string;
   stillOpen: Linked[];
   settled: Linked[];
   scope: { since?: string | undefined; files: number; leftOut: string[] };
@@ -96,6 +98,7 @@ export function reviewBody(run: StepContext, review: ReviewText, findings: Findi
     recordMarker(record),
   );
   const closing = sections(
+    review.screenshots,
     part(list("### Still open from earlier reviews", stillOpen)),
     part(list("### Settled since the last review", settled)),
     part(describeLeftOut(scope), 2 * LIMITS.list),

@@ -7,6 +7,7 @@ import { outcomeFact } from "../../runner/step.ts";
 import { reviewWords } from "../../thread/wording/review.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { readReply } from "../agent/agent.ts";
+import { showScreenshots } from "../agent/screenshots.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { type TargetPull, targetPullFact } from "../target-pull.ts";
 import { asInlineComment, type ReviewText, reviewBody, reviewOutcome } from "./body.ts";
@@ -45,7 +46,13 @@ export const postReviewResult = defineStep({
       carried: stillOpen.map(({ id }) => id),
       settled: settled.map(({ id }) => id),
     };
-    const review = await ensureReview(run, pr, { record, summary, stillOpen, settled, scope, movedTo }, findings);
+    const screenshots = await showScreenshots(run, { commit: pr.head.sha, isApproved: false });
+    const review = await ensureReview(
+      run,
+      pr,
+      { record, summary, screenshots, stillOpen, settled, scope, movedTo },
+      findings,
+    );
     // The push that moved the branch may have taken a fix away again.
     if (!movedTo) await resolveThreads(run, settled);
 

@@ -1,22 +1,26 @@
 import { z } from "zod";
 import { defineTool } from "../../agent/tools/index.ts";
-import type { Tool } from "../../agent/types.ts";
+import type { Shown, Tool } from "../../agent/types.ts";
 import { stripHiddenText } from "../../github/safe-text.ts";
 import { issueSchema, toSubject } from "../../github/schemas.ts";
-import type { Attempt } from "../../runner/attempt.ts";
+import { searchIssues } from "../../github/search.ts";
 import { createTrust, formatComments, markUntrusted, shownParts } from "../../thread/discussion.ts";
 import { snapshotOf } from "../../thread/snapshot.ts";
 import { isOutsidersTask, readOther, writersLinks } from "../context/linked.ts";
 import { threadAsSeen } from "../context/read.ts";
+import { attachedImages } from "../images/attached.ts";
+import type { Work } from "../work.ts";
 
 const LISTED = 30;
+const FOUND_OF_EACH_KIND = 10;
 const WITHHELD = "[by someone without write access; not shown]";
 
 /**
  * Read-only, served by the host, and limited to the run's repository. In a public one, an outsider's thread is shown
  * only if a writer links to it or has answered it.
  */
-export function githubTool(attempt: Attempt): Tool {
+export function githubTool(work: Work): Tool {
+  const { attempt } = work;
   const { github: api, request, services } = attempt;
   const trust = createTrust(api);
 
@@ -28,12 +32,20 @@ export function githubTool(attempt: Attempt): Tool {
     return markUntrusted(stripHiddenText(issue.title), issue.user.login, trusted).replaceAll("\n", "");
   }
 
-  async function list(): Promise<string> {
-    const issues = await api.get("issues", z.array(issueSchema), { state: "all", sort: "updated", per_page: LISTED });
+  async function describe(issues: z.infer<typeof issueSchema>[]): Promise<string> {
     const lines = issues.map(
       async (issue) => `#${issue.number} ${toSubject(issue).type}, ${issue.state}: ${await titleOf(issue)}`,
     );
-    return (await Promise.all(lines)).join("\n") || "There are no issues.";
+    return (await Promise.all(lines)).join("\n") || "None found.";
+  }
+
+  async function list(): Promise<string> {
+    return describe(await api.get("issues", z.array(issueSchema), { state: "all", sort: "updated", per_page: LISTED }));
+  }
+
+  async function search(query: string): Promise<string> {
+    const { issues, hasMore } = await searchIssues(api, query, FOUND_OF_EACH_KIND);
+    return (await describe(issues)) + (hasMore ? "\n[More match. Narrow the query.]" : "");
   }
 
   async function isLinked(number: number): Promise<boolean> {
@@ -57,14 +69,22 @@ export function githubTool(attempt: Attempt): Tool {
     return `${heading} ${shownParts.title(thread)}\n\n${shownParts.body(thread)}\n\n${formatComments(thread)}`;
   }
 
+  async function showWithImages(number: number, signal: AbortSignal): Promise<string | Shown> {
+    const text = await show(number);
+    const attached = await attachedImages(work, { text, threads: [number] }, signal);
+    return attached ? { ...attached, text: `${text}\n\n${attached.text}` } : text;
+  }
+
   return defineTool({
     name: "github",
     description:
-      "Read an issue or pull request of this repository with its comments. Without a number, list recent ones.",
-    input: z.object({ number: z.int().positive().optional() }),
+      "Read an issue or pull request of this repository by number, or search them with a query in GitHub's syntax. With neither, list recent ones.",
+    input: z.object({ number: z.int().min(0).optional(), query: z.string().trim().optional() }),
     readOnly: true,
     // As a plain error, a failure goes back to the model, which can do without this tool.
-    run: ({ number }) =>
-      (number ? show(number) : list()).catch((error: Error) => Promise.reject(new Error(error.message))),
+    run: ({ number, query }, signal) =>
+      (number ? showWithImages(number, signal) : query ? search(query) : list()).catch((error: Error) =>
+        Promise.reject(new Error(error.message)),
+      ),
   });
 }

@@ -8,9 +8,11 @@ import { givesFact } from "../../profile/plan.ts";
 import type { Profile } from "../../profile/types.ts";
 import type { Invocation } from "../../runner/durable.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
+import { browserTools } from "../browser/tool.ts";
 import { notingOutsideText } from "../context/outside.ts";
 import { formatWork } from "../format.ts";
 import { describeForAgent, gatesFor } from "../gates.ts";
+import { fetchTool } from "../lookup/fetch-tool.ts";
 import { copyProfileFiles, profileFolder, provideCliTools } from "../profile-files.ts";
 import type { Work } from "../work.ts";
 import { githubTool } from "./github-tool.ts";
@@ -40,7 +42,11 @@ export async function agentTools(
   const tools = [
     ...withScopedRules(readingImages(basics, sandbox, work.images.add), rules),
     ...(names.includes("verify") ? [verifyTool(work)] : []),
-    ...(names.includes("github") ? [notingOutsideText(work, githubTool(work.attempt))] : []),
+    ...(names.includes("github") ? [notingOutsideText(work, githubTool(work))] : []),
+    ...(names.includes("fetch") ? [notingOutsideText(work, fetchTool(work, profile))] : []),
+    ...(names.includes("browser") ? await browserTools(work, scope, sandbox) : []).map((tool) =>
+      notingOutsideText(work, tool),
+    ),
     ...(skills.length > 0 ? [skillTool(skillsOf(profile))] : []),
     ...(mcpServers.length > 0 ? await serverTools(work, await sandbox(), profile) : []),
   ];
