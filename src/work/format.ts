@@ -6,7 +6,7 @@ import type { Command } from "../environment/types.ts";
 import { WORKSPACE_PATH } from "../sandbox/types.ts";
 import { quote } from "../shell.ts";
 import type { Candidate } from "../workspace/types.ts";
-import { chainOf } from "./baseline/commands.ts";
+import { chainOf, commandsOf } from "./baseline/commands.ts";
 import type { Work } from "./work.ts";
 
 const LIMITS = { files: 100, atOnce: 4, ms: 60_000 };
@@ -56,7 +56,9 @@ async function formattersOf(work: Work): Promise<Formatter[]> {
   const lines = await Promise.all(
     [...gates, ...scripts].map(async (gate): Promise<Command[]> => {
       const { dir, env, shell }: Command = gate;
-      return (await chainOf(files, gate)).map((command) => ({ command, dir, env, shell }));
+      // A formatter may be called from a Makefile or a script, or be a script itself.
+      const commands = new Set([...(await commandsOf(files, gate)), ...(await chainOf(files, gate))]);
+      return [...commands].map((command) => ({ command, dir, env, shell }));
     }),
   );
   return (await findFormatters(files, lines.flat())).toSorted((a, b) => (b.dir?.length ?? 0) - (a.dir?.length ?? 0));
