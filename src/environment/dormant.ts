@@ -52,7 +52,8 @@ function dayAfter(date: Date): string | undefined {
 /** Only a recent pip goes by dates. It builds only with a recent setuptools, which it takes from a folder whatever the date. */
 function withTodaysPip(command: string): string {
   return command.replace(/\bpython3 -m venv (\S+) &&/, (makes, venv) => {
+    // From 71 on, setuptools uses whichever `packaging` is installed, and fails with an old one.
     const pip = `env -u PIP_UPLOADED_PRIOR_TO ${venv}/bin/pip --quiet`;
-    return `${makes} ${pip} install --upgrade pip && ${pip} download --dest ${WHEELS} 'setuptools<80' 'wheel<0.46' &&`;
+    return `${makes} ${pip} install --upgrade pip && ${pip} download --dest ${WHEELS} 'setuptools<71' 'wheel<0.46' &&`;
   });
 }
