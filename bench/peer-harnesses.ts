@@ -1,5 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { execa } from "execa";
 import { type Answer, call } from "../sim/model/index.ts";
 import { packagePath } from "../src/paths.ts";
 import type { Operation } from "./task.ts";
@@ -131,3 +132,13 @@ for await (const _ of query(${JSON.stringify({ prompt, options })}));`;
 };
 
 export const peers = { codex, pi, claude };
+
+export async function installPeers(): Promise<void> {
+  await mkdir(PEERS_FOLDER, { recursive: true });
+  const packages = [...Object.values(peers).map((peer) => `${peer.package}@${peer.version}`), "gpt-tokenizer@3"];
+  const quietly = ["--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"];
+  await execa("npm", ["install", "--prefix", PEERS_FOLDER, ...quietly, ...packages], { stdio: "inherit" });
+}
+
+/** Bubblewrap's arguments for a network that has only loopback, so that no peer can call home. */
+export const WITHOUT_NETWORK = ["--unshare-net", "--dev-bind", "/", "/", "--die-with-parent"];

@@ -6,7 +6,7 @@ import { execa } from "execa";
 import { type SeenRequest, say, type Turn } from "../sim/model/index.ts";
 import type { JournalEntry } from "../src/runner/journal.ts";
 import { describeMachine, median, ms, now, printTable, pss } from "./measure.ts";
-import { PEERS_FOLDER, type Peer, peers } from "./peer-harnesses.ts";
+import { installPeers, PEERS_FOLDER, type Peer, peers, WITHOUT_NETWORK } from "./peer-harnesses.ts";
 import { kodyTurns, type Rig, startRig } from "./rig.ts";
 import { LONG_MODULES, operations, performDirectly, projectFiles } from "./task.ts";
 
@@ -230,23 +230,6 @@ function report({ results, checkpointMs }: Awaited<ReturnType<typeof measure>>):
 if (process.argv.includes(INSIDE)) {
   report(await measure());
 } else {
-  await mkdir(PEERS_FOLDER, { recursive: true });
-  const packages = [...Object.values(peers).map((peer) => `${peer.package}@${peer.version}`), "gpt-tokenizer@3"];
-  await execa(
-    "npm",
-    [
-      "install",
-      "--prefix",
-      PEERS_FOLDER,
-      "--no-audit",
-      "--no-fund",
-      "--ignore-scripts",
-      "--loglevel=error",
-      ...packages,
-    ],
-    { stdio: "inherit" },
-  );
-  // From here on nothing has a network but loopback, so no peer can call home.
-  const isolated = ["--unshare-net", "--dev-bind", "/", "/", "--die-with-parent"];
-  await execa("bwrap", [...isolated, process.execPath, ...process.argv.slice(1), INSIDE], { stdio: "inherit" });
+  await installPeers();
+  await execa("bwrap", [...WITHOUT_NETWORK, process.execPath, ...process.argv.slice(1), INSIDE], { stdio: "inherit" });
 }

@@ -31,6 +31,8 @@ export const kodyTurns = (moduleCount: number): Answer[] => [
   submit({ summary: "Fixed the prices." }),
 ];
 
+const PRICES_ISSUE = { title: "Prices are wrong", body: "Adding and doubling give wrong prices." };
+
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 /** The real `kody serve`, with its own Redis and sandboxes, between a simulated GitHub and a scripted model. */
@@ -85,12 +87,9 @@ export async function startRig(settings: Record<string, string> = {}, { separate
       person(github, owner).createRepo({ name: "prices", files }),
 
     /** Opens an issue. `start` comments on it, and gives the times of what follows, in milliseconds from the comment. */
-    async task(repo: Repository, turns: Turn[]) {
+    async task(repo: Repository, turns: Turn[], { title, body } = PRICES_ISSUE) {
       const tag = `task-${++tasks}.`;
-      const { number } = await repo.openIssue({
-        title: "Prices are wrong",
-        body: `Adding and doubling give wrong prices. ${tag}`,
-      });
+      const { number } = await repo.openIssue({ title, body: `${body} ${tag}` });
       const { id: repoId } = await repo.request<{ id: number }>("GET", "");
       const requests: SeenRequest[] = [];
       model.script(tag, (request) => {
@@ -108,13 +107,18 @@ export async function startRig(settings: Record<string, string> = {}, { separate
           const comment = await repo.comment(number, text);
           const runId = runIdFor(repoId, `comment-${comment.id}`);
           const since = (write: Promise<number>) => write.then((time) => time - startedAt);
-          const end = since(nextWrite(runId, /### \S+ (Succeeded|Failed)/)).then(async (time) => {
-            const { run } = (await (await admin(`/api/runs/${runId}`)).json()) as { run: RunRecord };
-            if (run.status !== "succeeded") throw new Error(`${text}: ${run.end?.comment ?? run.end?.headline}`);
-            return time;
+          const endedAt = since(nextWrite(runId, /### \S+ (Succeeded|Failed)/));
+          const ended = endedAt.then(
+            async () => ((await (await admin(`/api/runs/${runId}`)).json()) as { run: RunRecord }).run,
+          );
+          const end = ended.then(({ status, end }) => {
+            if (status !== "succeeded") throw new Error(`${text}: ${end?.comment ?? end?.headline}`);
+            return endedAt;
           });
+          // Not every caller needs a success.
+          end.catch(() => {});
           const firstRequest = () => (requests.find(({ time }) => time > startedAt)?.time ?? Number.NaN) - startedAt;
-          return { runId, startedAt, firstRequest, reaction: since(reaction), pull: since(pull), end };
+          return { runId, startedAt, firstRequest, reaction: since(reaction), pull: since(pull), end, ended };
         },
       };
     },
