@@ -89,7 +89,7 @@ export async function checkFigures(visitor: Visitor, runs: RawRun[]): Promise<nu
     pairs[`findings ${row.name}`] = [findings.fixed, sum(opened.map(({ pull }) => pull?.findings?.fixed ?? 0))];
   }
 
-  const byMonth = groupBy(runs, ({ endedAt, progress }) => endedAt && progress.turns > 0 && monthOf(endedAt));
+  const byMonth = groupBy(runs, ({ endedAt, progress }) => endedAt && progress.models.length > 0 && monthOf(endedAt));
   for (const name of (await visitor.get<MonthSpend>("/api/spend")).months) {
     const spend = await visitor.get<MonthSpend>(`/api/spend?month=${name}`);
     const paid = byMonth.get(name) ?? [];
