@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { toFailure } from "../errors.ts";
-import { dequeue } from "../github/merge-queue.ts";
+import { dequeue } from "../github/merging/queue.ts";
 import type { RepoApi } from "../github/repo-api.ts";
 import type { Comment } from "../github/schemas.ts";
 import type { Catalog } from "../profile/catalog.ts";

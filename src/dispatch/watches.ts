@@ -4,7 +4,7 @@ import type { EventOf } from "../services/events.ts";
 import type { WorkerServices } from "../services/services.ts";
 import { notePusher, watchedBy, watchesOf } from "../steps/watch/watchers.ts";
 import { isLive, type RunRecord } from "../store/run-record.ts";
-import { watchWords } from "../thread/wording/watch.ts";
+import { watchWords } from "../thread/wording/steps/watch.ts";
 import { cancelRuns, poke } from "./controls.ts";
 import { dropDelayed } from "./delays.ts";
 import { type Command, reply } from "./replies.ts";

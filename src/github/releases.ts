@@ -2,7 +2,7 @@ import { z } from "zod";
 import { KodyError } from "../errors.ts";
 import { statusOf, tokenRefusal, WORKFLOWS_HINT } from "./failure.ts";
 import { refPath } from "./lookups.ts";
-import { mergeCommitOf } from "./merge-standing.ts";
+import { mergeCommitOf } from "./merging/standing.ts";
 import { withCurrentHead } from "./pulls.ts";
 import type { RepoApi } from "./repo-api.ts";
 import { type Pull, pullSchema, userSchema } from "./schemas.ts";

@@ -3,7 +3,7 @@ import { fenced } from "../github/safe-text.ts";
 import type { CliTool, Profile } from "../profile/types.ts";
 import type { Sandbox } from "../sandbox/types.ts";
 import { sections } from "../thread/wording/markdown.ts";
-import { scriptWords } from "../thread/wording/scripts.ts";
+import { scriptWords } from "../thread/wording/steps/scripts.ts";
 import { checked } from "../workspace/clone.ts";
 import { quote } from "../workspace/shell.ts";
 import type { Work } from "./work.ts";

@@ -5,7 +5,7 @@ import { outcomeFact } from "../../runner/step.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { runWords } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
-import { setupWords } from "../../thread/wording/setup.ts";
+import { setupWords } from "../../thread/wording/steps/setup.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { knownBaseline } from "../../work/baseline/overview.ts";
 import { checkBranchRules } from "../../work/branch-rules.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { toFailure } from "../../errors.ts";
-import { hostFiles } from "../../github/hosted-files.ts";
+import { hostFiles } from "../../github/files/hosted-files.ts";
 import type { Image } from "../../models/types.ts";
 import { imageWords } from "../../thread/wording/images.ts";
 import { sections } from "../../thread/wording/markdown.ts";

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { type MergeOrder, mergePull } from "../../github/merge.ts";
-import { dequeue, lastRemoval } from "../../github/merge-queue.ts";
-import { blocked, type MergeResult, mergeStanding } from "../../github/merge-standing.ts";
+import { type MergeOrder, mergePull } from "../../github/merging/merge.ts";
+import { dequeue, lastRemoval } from "../../github/merging/queue.ts";
+import { blocked, type MergeResult, mergeStanding } from "../../github/merging/standing.ts";
 import type { Services } from "../../services/services.ts";
 import { DAY_MS, retention } from "../../store/keys.ts";
-import { mergeWords } from "../../thread/wording/merging.ts";
 import { ruleWords } from "../../thread/wording/rules.ts";
+import { mergeWords } from "../../thread/wording/steps/merging.ts";
 import type { StepContext } from "../step.ts";
 import { watchCommit } from "./wait-for-ci.ts";
 

@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { mergeStanding } from "../../github/merge-standing.ts";
+import { stackOf } from "../../github/merging/stacks.ts";
+import { mergeStanding } from "../../github/merging/standing.ts";
 import { getPull, withCurrentHead } from "../../github/pulls.ts";
 import type { Pull } from "../../github/schemas.ts";
-import { stackOf } from "../../github/stacks.ts";
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { withNothingToDo } from "../../thread/tasks.ts";
-import { ciWords, describeCi } from "../../thread/wording/ci.ts";
-import { mergeWords } from "../../thread/wording/merging.ts";
+import { ciWords, describeCi } from "../../thread/wording/steps/ci.ts";
+import { mergeWords } from "../../thread/wording/steps/merging.ts";
 import { expectOpenTask } from "../../work/branch.ts";
 import { defineStep, type StepContext } from "../step.ts";
 import { isLastingBranch, pullNumber, seenBy } from "../target-pull.ts";

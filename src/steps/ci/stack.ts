@@ -1,8 +1,8 @@
-import { mergeStanding } from "../../github/merge-standing.ts";
+import type { Stack } from "../../github/merging/stacks.ts";
+import { mergeStanding } from "../../github/merging/standing.ts";
 import { withCurrentHead } from "../../github/pulls.ts";
-import type { Stack } from "../../github/stacks.ts";
-import { describeCi } from "../../thread/wording/ci.ts";
-import { mergeWords } from "../../thread/wording/merging.ts";
+import { describeCi } from "../../thread/wording/steps/ci.ts";
+import { mergeWords } from "../../thread/wording/steps/merging.ts";
 import type { StepContext } from "../step.ts";
 import { awaitCi } from "./wait-for-ci.ts";
 

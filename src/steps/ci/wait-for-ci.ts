@@ -6,7 +6,7 @@ import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { Services } from "../../services/services.ts";
 import { retention } from "../../store/keys.ts";
 import type { End } from "../../store/run-record.ts";
-import { ciWords, describeCi } from "../../thread/wording/ci.ts";
+import { ciWords, describeCi } from "../../thread/wording/steps/ci.ts";
 import { defineStep, type StepContext } from "../step.ts";
 
 /** A workflow can sit in Actions' queue with no jobs for a good while, so it gets this many settling times. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { outcomeFact } from "../../runner/step.ts";
-import { reviewWords } from "../../thread/wording/review.ts";
+import { reviewWords } from "../../thread/wording/steps/review.ts";
 import { branchFact } from "../../work/branch.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { prDiffFact, promptDiff } from "../review/diff.ts";

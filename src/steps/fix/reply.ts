@@ -7,7 +7,7 @@ import { listsFeedbackActions } from "../../profile/original/replies.ts";
 import { outcomeFact } from "../../runner/step.ts";
 import { eventSchema } from "../../services/events.ts";
 import { sections } from "../../thread/wording/markdown.ts";
-import { reviewWords } from "../../thread/wording/review.ts";
+import { reviewWords } from "../../thread/wording/steps/review.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { pushedFact, resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";

@@ -8,8 +8,8 @@ import { defineFact, outcomeFact, StepFailure, tokensOf, variablesFact } from ".
 import type { End } from "../../store/run-record.ts";
 import { recordResult } from "../../thread/tasks.ts";
 import { costLine } from "../../thread/wording/endings.ts";
-import { flowWords } from "../../thread/wording/flows.ts";
 import { collapsed, sections } from "../../thread/wording/markdown.ts";
+import { flowWords } from "../../thread/wording/steps/flows.ts";
 import { taskStateFact } from "../agent/context.ts";
 import { actionType, completed, defineStep, type StepContext } from "../step.ts";
 import { foreseePush } from "./foresee.ts";

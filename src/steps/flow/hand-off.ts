@@ -6,7 +6,7 @@ import { startRun } from "../../runner/start.ts";
 import { StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { withFlow } from "../../thread/tasks.ts";
-import { flowWords } from "../../thread/wording/flows.ts";
+import { flowWords } from "../../thread/wording/steps/flows.ts";
 import { completed, failed, type StepContext } from "../step.ts";
 import { seenBy } from "../target-pull.ts";
 

@@ -4,7 +4,7 @@ import { commandNameSchema } from "../../config/repo-config.ts";
 import { labelSchema } from "../../github/labels.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { defineFact, outcomeFact, StepFailure } from "../../runner/step.ts";
-import { flowWords } from "../../thread/wording/flows.ts";
+import { flowWords } from "../../thread/wording/steps/flows.ts";
 import { taskStateFact } from "../agent/context.ts";
 import { actionType, completed, defineStep, failed } from "../step.ts";
 import { foreseePush } from "./foresee.ts";

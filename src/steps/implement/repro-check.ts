@@ -5,7 +5,7 @@ import { isWithin } from "../../environment/files.ts";
 import { scriptOf } from "../../environment/script.ts";
 import type { Change } from "../../git/types.ts";
 import { inlineCode } from "../../github/safe-text.ts";
-import { reproWords } from "../../thread/wording/reproduce.ts";
+import { reproWords } from "../../thread/wording/steps/reproduce.ts";
 import type { Work } from "../../work/work.ts";
 import { quote } from "../../workspace/shell.ts";
 import type { Gate, GateResult } from "../../workspace/types.ts";

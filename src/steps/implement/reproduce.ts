@@ -6,7 +6,7 @@ import { defineFact, outcomeFact } from "../../runner/step.ts";
 import { costLine, showPatch } from "../../thread/wording/endings.ts";
 import { collapsed, sections } from "../../thread/wording/markdown.ts";
 import { describeHeldBack } from "../../thread/wording/pull-request.ts";
-import { reproWords } from "../../thread/wording/reproduce.ts";
+import { reproWords } from "../../thread/wording/steps/reproduce.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { branchFact, currentBranch } from "../../work/branch.ts";
 import { readReply } from "../agent/agent.ts";

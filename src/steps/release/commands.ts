@@ -2,7 +2,7 @@ import { duration } from "../../figures.ts";
 import { fenced } from "../../github/safe-text.ts";
 import type { Sandbox } from "../../sandbox/types.ts";
 import { sections } from "../../thread/wording/markdown.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import type { StepContext } from "../step.ts";
 import { tipOf } from "./repository.ts";
 

@@ -2,7 +2,7 @@ import type { ReleasePull } from "../../github/releases.ts";
 import { listReviews, OPINIONS } from "../../github/reviews.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { getTask } from "../../thread/tasks.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { trustAmong } from "../review/threads.ts";
 import type { StepContext } from "../step.ts";
 

@@ -5,7 +5,7 @@ import { ensurePullRequest } from "../../github/pulls.ts";
 import { inlineCode } from "../../github/safe-text.ts";
 import { type Pull, pullSchema } from "../../github/schemas.ts";
 import { defineFact } from "../../runner/step.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { baseName, type StepContext } from "../step.ts";
 import { runReleaseCommand, withSecrets } from "./commands.ts";
 import { lookForPull, markIssue, NOTES_LIMIT, withChangelog, withTrackingLine } from "./pulls.ts";

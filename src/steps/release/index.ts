@@ -1,7 +1,7 @@
 import { outcomeFact } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { actionType, defineStep } from "../step.ts";
 import { deployUrlFact, notifyRelease, openDeployPr } from "./deploy.ts";
 import { mergeReleasePr } from "./merge.ts";

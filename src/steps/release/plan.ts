@@ -5,7 +5,7 @@ import { inlineCode } from "../../github/safe-text.ts";
 import { defineFact, outcomeFact } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { bullets, sections, shortSha } from "../../thread/wording/markdown.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { actionType, baseName, type StepContext } from "../step.ts";
 import { addSection, findNotes } from "./changelog.ts";
 import { deployBranch } from "./deploy.ts";

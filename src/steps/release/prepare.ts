@@ -4,7 +4,7 @@ import { renderPost } from "../../github/posts.ts";
 import { ensurePullRequest } from "../../github/pulls.ts";
 import type { Pull } from "../../github/schemas.ts";
 import { defineFact } from "../../runner/step.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { commitTree, deliver } from "../../work/deliver.ts";
 import { pushedAs } from "../../work/sign.ts";
 import type { StepContext } from "../step.ts";

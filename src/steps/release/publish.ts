@@ -3,7 +3,7 @@ import { renderPost } from "../../github/posts.ts";
 import { ensureGitHubRelease, ensureTag, findGitHubRelease, taggedCommit } from "../../github/releases.ts";
 import { defineFact } from "../../runner/step.ts";
 import { retention } from "../../store/keys.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { runReleaseCommand, withSecrets } from "./commands.ts";
 import { defineReleaseStep, recordFact, releasedFact, releaseFact } from "./release-step.ts";
 import { isPrerelease, tagOf } from "./version.ts";

@@ -3,7 +3,7 @@ import { statusOf } from "../../github/failure.ts";
 import { BODY_LIMIT } from "../../github/posts.ts";
 import { getReleasePull, pullsBetween, type ReleasePull } from "../../github/releases.ts";
 import { issueSchema } from "../../github/schemas.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import type { StepContext } from "../step.ts";
 
 /** A release's pull requests are not the task's own: they carry no task marker, so closing one cancels nothing. */

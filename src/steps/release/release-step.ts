@@ -4,7 +4,7 @@ import { defineFact, fields } from "../../runner/step.ts";
 import { Interruption } from "../../runner/supervise.ts";
 import { retention } from "../../store/keys.ts";
 import { isLive } from "../../store/run-record.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { defineStep, type StepContext } from "../step.ts";
 
 export const releaseFact = defineFact(

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { GitReader } from "../../git/types.ts";
 import { branchTip } from "../../github/lookups.ts";
 import { listTags, taggedCommit } from "../../github/releases.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import type { StepContext } from "../step.ts";
 import { addToNotes, type Commit, findNotes } from "./changelog.ts";
 import type { Files } from "./manifests.ts";

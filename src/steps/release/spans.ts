@@ -1,6 +1,6 @@
 import { findNodeAtLocation, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 
 /** Finds where values stand in a file, so that they can be replaced while every other byte stays. */
 

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import semver from "semver";
 import { inlineCode } from "../../github/safe-text.ts";
-import { releaseWords } from "../../thread/wording/release.ts";
+import { releaseWords } from "../../thread/wording/steps/release.ts";
 import { type Files, readManifest } from "./manifests.ts";
 import { replaceSpans } from "./spans.ts";
 import { coreOf, isVersion } from "./version.ts";

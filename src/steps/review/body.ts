@@ -8,7 +8,7 @@ import { markFinding, type ReviewRecord, recordMarker } from "../../steps/review
 import type { End } from "../../store/run-record.ts";
 import { spending } from "../../thread/wording/endings.ts";
 import { bullets, collapsed, sections } from "../../thread/wording/markdown.ts";
-import { reviewWords } from "../../thread/wording/review.ts";
+import { reviewWords } from "../../thread/wording/steps/review.ts";
 import type { StepContext } from "../step.ts";
 import type { TargetPull } from "../target-pull.ts";
 

@@ -9,7 +9,7 @@ import { defineFact, fields, outcomeFact } from "../../runner/step.ts";
 import { createTrust, type Discussion, shownParts } from "../../thread/discussion.ts";
 import { withNothingToDo } from "../../thread/tasks.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
-import { reviewWords } from "../../thread/wording/review.ts";
+import { reviewWords } from "../../thread/wording/steps/review.ts";
 import { noteOutsideText } from "../../work/context/outside.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";

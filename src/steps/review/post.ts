@@ -4,7 +4,7 @@ import { isLockedOut, statusOf } from "../../github/failure.ts";
 import { getPull } from "../../github/pulls.ts";
 import { createReview, listReviews, type NewInlineComment, resolveThread } from "../../github/reviews.ts";
 import { outcomeFact } from "../../runner/step.ts";
-import { reviewWords } from "../../thread/wording/review.ts";
+import { reviewWords } from "../../thread/wording/steps/review.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { readReply } from "../agent/agent.ts";
 import { showScreenshots } from "../agent/screenshots.ts";

@@ -8,7 +8,7 @@ import { branchTip } from "../../github/lookups.ts";
 import { renderPost } from "../../github/posts.ts";
 import { ensurePullRequest } from "../../github/pulls.ts";
 import { defineFact, outcomeFact } from "../../runner/step.ts";
-import { setupWords } from "../../thread/wording/setup.ts";
+import { setupWords } from "../../thread/wording/steps/setup.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { observe, resultOf } from "../../work/baseline/observe.ts";
 import { freeBranchName } from "../../work/branch.ts";

@@ -3,7 +3,7 @@ import { fenced, inlineCode } from "../../github/safe-text.ts";
 import { defineFact, outcomeFact, StepFailure } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
 import { sections } from "../../thread/wording/markdown.ts";
-import { scriptWords } from "../../thread/wording/scripts.ts";
+import { scriptWords } from "../../thread/wording/steps/scripts.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { getsGitHubToken } from "../../work/profile-files.ts";
 import { skipAgentFact } from "../facts.ts";

@@ -7,7 +7,7 @@ import { outcomeFact } from "../../runner/step.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import { ownIssue } from "../../thread/say.ts";
 import { bullets, sections } from "../../thread/wording/markdown.ts";
-import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { upkeepWords } from "../../thread/wording/steps/upkeep.ts";
 import { completed, defineStep, type StepContext } from "../step.ts";
 
 const MOST_LISTED = 100;

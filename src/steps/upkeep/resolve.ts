@@ -2,7 +2,7 @@ import { z } from "zod";
 import { inlineCode } from "../../github/safe-text.ts";
 import { defineFact, fields, outcomeFact } from "../../runner/step.ts";
 import { bullets, listNames, sections } from "../../thread/wording/markdown.ts";
-import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { upkeepWords } from "../../thread/wording/steps/upkeep.ts";
 import { branchFact } from "../../work/branch.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { checkCandidate, describeForAgent } from "../../work/gates.ts";

@@ -1,6 +1,6 @@
 import type { GitReader } from "../../git/types.ts";
 import { outcomeFact } from "../../runner/step.ts";
-import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { upkeepWords } from "../../thread/wording/steps/upkeep.ts";
 import { branchFact, mergeTrees } from "../../work/branch.ts";
 import { commitMessage, commitTree, outsideTextFact } from "../../work/deliver.ts";
 import { defineStep, failed, nothingToDo } from "../step.ts";

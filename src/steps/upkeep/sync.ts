@@ -2,7 +2,7 @@ import { z } from "zod";
 import { hasTrait } from "../../profile/plan.ts";
 import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import { shortfall } from "../../thread/wording/pull-request.ts";
-import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { upkeepWords } from "../../thread/wording/steps/upkeep.ts";
 import { branchFact } from "../../work/branch.ts";
 import { outsideTextFact } from "../../work/deliver.ts";
 import { checkCandidate } from "../../work/gates.ts";

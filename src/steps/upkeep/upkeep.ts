@@ -5,7 +5,7 @@ import type { End } from "../../store/run-record.ts";
 import { costLine, showPatch } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
 import { describeFailures, describeGates, describeHeldBack, whyNotReady } from "../../thread/wording/pull-request.ts";
-import { upkeepWords } from "../../thread/wording/upkeep.ts";
+import { upkeepWords } from "../../thread/wording/steps/upkeep.ts";
 import { type Branch, branchFact } from "../../work/branch.ts";
 import { commitMessage, commitTree } from "../../work/deliver.ts";
 import type { Checks } from "../../work/gates.ts";

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { mightMention } from "../../command/mention.ts";
 import { readCi } from "../../github/checks.ts";
-import { mergeStanding, readStanding } from "../../github/merge-standing.ts";
+import { mergeStanding, readStanding } from "../../github/merging/standing.ts";
 import { listReviews } from "../../github/reviews.ts";
-import { describeCi } from "../../thread/wording/ci.ts";
-import { watchWords } from "../../thread/wording/watch.ts";
+import { describeCi } from "../../thread/wording/steps/ci.ts";
+import { watchWords } from "../../thread/wording/steps/watch.ts";
 import { awaitCi } from "../ci/wait-for-ci.ts";
 import { collectFeedback } from "../fix/feedback.ts";
 import { trustAmong } from "../review/threads.ts";

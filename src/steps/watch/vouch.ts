@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { forkOf } from "../../github/forks.ts";
 import { canWrite } from "../../github/lookups.ts";
-import { watchWords } from "../../thread/wording/watch.ts";
+import { watchWords } from "../../thread/wording/steps/watch.ts";
 import type { StepContext } from "../step.ts";
 import type { TargetPull } from "../target-pull.ts";
 import { pusherOf } from "./watchers.ts";

@@ -11,7 +11,7 @@ import { outcomeFact, StepFailure } from "../../runner/step.ts";
 import { type End, taskOf } from "../../store/run-record.ts";
 import { costLine } from "../../thread/wording/endings.ts";
 import { sections } from "../../thread/wording/markdown.ts";
-import { watchWords } from "../../thread/wording/watch.ts";
+import { watchWords } from "../../thread/wording/steps/watch.ts";
 import { carriedOnIn } from "../../work/forks.ts";
 import { watchCommit } from "../ci/wait-for-ci.ts";
 import { leaveWork, recordChild } from "../flow/children.ts";

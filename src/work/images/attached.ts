@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Shown } from "../../agent/types.ts";
 import { KodyError } from "../../errors.ts";
-import { type Attachment, download, findAttachments, imageLinks } from "../../github/attachments.ts";
+import { type Attachment, download, findAttachments, imageLinks } from "../../github/files/attachments.ts";
 import type { Image } from "../../models/types.ts";
 import type { Attempt } from "../../runner/attempt.ts";
 import { IMAGE_LIMITS } from "../../sandbox/image-limits.ts";

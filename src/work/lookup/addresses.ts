@@ -1,4 +1,4 @@
-import { postsOf } from "../../github/attachments.ts";
+import { postsOf } from "../../github/files/attachments.ts";
 import { stripHiddenText } from "../../github/safe-text.ts";
 import type { Profile } from "../../profile/types.ts";
 import { parseWebUrl } from "../../sandbox/network/hosts.ts";

@@ -2,7 +2,7 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { readCi } from "../../../src/github/checks.ts";
 import { openJobLog } from "../../../src/github/job-log.ts";
-import { mergePull } from "../../../src/github/merge.ts";
+import { mergePull } from "../../../src/github/merging/merge.ts";
 import { withRetries } from "../../../src/github/transport.ts";
 import { useClient } from "../support.ts";
 

@@ -7,7 +7,7 @@ import { removeFolder } from "../../../git/folders.ts";
 import { createMirrors } from "../../../git/index.ts";
 import { download, saveObject, upload } from "../../../git/lfs/transfer.ts";
 import { branchTip } from "../../../github/lookups.ts";
-import { enqueue } from "../../../github/merge-queue.ts";
+import { enqueue } from "../../../github/merging/queue.ts";
 import { createCommit, createTree, objectOf } from "../../../github/signing.ts";
 import { note, ok } from "../../../server/health/finding.ts";
 import { type Assumption, confirm } from "./assumptions.ts";

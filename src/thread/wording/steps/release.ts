@@ -1,6 +1,6 @@
-import { failure, KodyError } from "../../errors.ts";
-import { inlineCode } from "../../github/safe-text.ts";
-import { bullets, listNames, sections, shortSha } from "./markdown.ts";
+import { failure, KodyError } from "../../../errors.ts";
+import { inlineCode } from "../../../github/safe-text.ts";
+import { bullets, listNames, sections, shortSha } from "../markdown.ts";
 
 export const releaseWords = {
   branchExists: (branch: string, pull: number | undefined) =>

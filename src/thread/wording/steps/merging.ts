@@ -1,6 +1,6 @@
-import type { Removal } from "../../github/merge-queue.ts";
-import { inlineCode } from "../../github/safe-text.ts";
-import { listNames } from "./markdown.ts";
+import type { Removal } from "../../../github/merging/queue.ts";
+import { inlineCode } from "../../../github/safe-text.ts";
+import { listNames } from "../markdown.ts";
 
 const numbered = (pulls: number[]) => new Intl.ListFormat("en-GB").format(pulls.map((number) => `#${number}`));
 

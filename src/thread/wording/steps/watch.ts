@@ -1,8 +1,8 @@
-import { failure } from "../../errors.ts";
-import { count } from "../../figures.ts";
-import { inlineCode } from "../../github/safe-text.ts";
-import type { End } from "../../store/run-record.ts";
-import { listNames, sections, shortSha } from "./markdown.ts";
+import { failure } from "../../../errors.ts";
+import { count } from "../../../figures.ts";
+import { inlineCode } from "../../../github/safe-text.ts";
+import type { End } from "../../../store/run-record.ts";
+import { listNames, sections, shortSha } from "../markdown.ts";
 
 const AGAIN = "`@kody watch` starts a new watch.";
 

@@ -1,7 +1,7 @@
-import { failure } from "../../errors.ts";
-import { defuse, fenced, inlineCode } from "../../github/safe-text.ts";
-import { collapsed, sections, shortSha } from "./markdown.ts";
-import { describeFailures, describeGates, type GateReport } from "./pull-request.ts";
+import { failure } from "../../../errors.ts";
+import { defuse, fenced, inlineCode } from "../../../github/safe-text.ts";
+import { collapsed, sections, shortSha } from "../markdown.ts";
+import { describeFailures, describeGates, type GateReport } from "../pull-request.ts";
 
 interface Proof {
   config: string;

@@ -1,5 +1,5 @@
-import { failure } from "../../errors.ts";
-import { inlineCode } from "../../github/safe-text.ts";
+import { failure } from "../../../errors.ts";
+import { inlineCode } from "../../../github/safe-text.ts";
 
 export const flowWords = {
   needsPull: (command: string) => `\`${command}\` works on a pull request, and this task has none.`,

@@ -1,5 +1,5 @@
-import { failure } from "../../errors.ts";
-import { sections } from "./markdown.ts";
+import { failure } from "../../../errors.ts";
+import { sections } from "../markdown.ts";
 
 const GH_NEEDS_GRANT =
   '`gh` has a token only in shell steps with `"trusted": true`, and only if Kody\'s operator sets `githubToken` for this repository. The agent reads GitHub with its `github` tool.';

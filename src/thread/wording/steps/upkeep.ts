@@ -1,6 +1,6 @@
-import { failure } from "../../errors.ts";
-import { inlineCode } from "../../github/safe-text.ts";
-import { listNames, shortSha } from "./markdown.ts";
+import { failure } from "../../../errors.ts";
+import { inlineCode } from "../../../github/safe-text.ts";
+import { listNames, shortSha } from "../markdown.ts";
 
 const BY_AGENT = "`@kody fix <what to undo>` has the agent do it.";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { hasCode } from "../errors.ts";
-import { readCi } from "./checks.ts";
-import { readStanding } from "./merge-standing.ts";
-import type { RepoApi } from "./repo-api.ts";
+import { hasCode } from "../../errors.ts";
+import { readCi } from "../checks.ts";
+import type { RepoApi } from "../repo-api.ts";
+import { readStanding } from "./standing.ts";
 
 /** GraphQL has the queue on every GitHub. Its mutations can fail although they took effect, so callers look afterwards. */
 

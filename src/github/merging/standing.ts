@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { KodyError } from "../errors.ts";
-import { WORKFLOWS_HINT } from "./failure.ts";
-import type { RepoApi } from "./repo-api.ts";
-import { listReviews, OPINIONS } from "./reviews.ts";
-import { rulesOf } from "./rules.ts";
-import { withRetries } from "./transport.ts";
+import { KodyError } from "../../errors.ts";
+import { WORKFLOWS_HINT } from "../failure.ts";
+import type { RepoApi } from "../repo-api.ts";
+import { listReviews, OPINIONS } from "../reviews.ts";
+import { rulesOf } from "../rules.ts";
+import { withRetries } from "../transport.ts";
 
 export type MergeResult =
   /** `commit` is what the base branch got. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { statusOf } from "./failure.ts";
-import type { RepoApi } from "./repo-api.ts";
+import { statusOf } from "../failure.ts";
+import type { RepoApi } from "../repo-api.ts";
 
 const madeSchema = z.object({ sha: z.string() });
 

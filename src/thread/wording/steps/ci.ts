@@ -1,7 +1,7 @@
-import { failure } from "../../errors.ts";
-import { count } from "../../figures.ts";
-import { inlineCode } from "../../github/safe-text.ts";
-import { listNames, shortSha } from "./markdown.ts";
+import { failure } from "../../../errors.ts";
+import { count } from "../../../figures.ts";
+import { inlineCode } from "../../../github/safe-text.ts";
+import { listNames, shortSha } from "../markdown.ts";
 
 export function describeCi(
   { verdict, names }: { verdict: "passed" | "failed" | "none" | "timeout"; names: string[] },

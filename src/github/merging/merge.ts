@@ -1,11 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { z } from "zod";
-import { statusOf } from "./failure.ts";
-import { enqueue } from "./merge-queue.ts";
-import { askStanding, blocked, type MergeResult, mergeStanding, notYet } from "./merge-standing.ts";
-import type { RepoApi } from "./repo-api.ts";
+import { statusOf } from "../failure.ts";
+import type { RepoApi } from "../repo-api.ts";
+import { parseAnswer } from "../transport.ts";
+import { enqueue } from "./queue.ts";
 import { stackOf } from "./stacks.ts";
-import { parseAnswer } from "./transport.ts";
+import { askStanding, blocked, type MergeResult, mergeStanding, notYet } from "./standing.ts";
 
 export type MergeMethod = "merge" | "squash" | "rebase";
 

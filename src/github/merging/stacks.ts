@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { findOpenPull } from "./pulls.ts";
-import type { RepoApi } from "./repo-api.ts";
-import type { Pull } from "./schemas.ts";
+import { findOpenPull } from "../pulls.ts";
+import type { RepoApi } from "../repo-api.ts";
+import type { Pull } from "../schemas.ts";
 
 const MOST_BELOW = 100;
 

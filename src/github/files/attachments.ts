@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { RepoApi } from "./repo-api.ts";
-import { issueSchema, textSchema, type User, userSchema } from "./schemas.ts";
+import type { RepoApi } from "../repo-api.ts";
+import { issueSchema, textSchema, type User, userSchema } from "../schemas.ts";
 
 const DOWNLOAD_TIMEOUT_MS = 30_000;
 const MOST_REDIRECTS = 3;

@@ -1,5 +1,5 @@
-import { failure } from "../../errors.ts";
-import { inlineCode } from "../../github/safe-text.ts";
+import { failure } from "../../../errors.ts";
+import { inlineCode } from "../../../github/safe-text.ts";
 
 export const reproWords = {
   noTestCommand: () =>
