@@ -81,6 +81,9 @@ export function describeForAgent(gates: GateResult[]): string {
   return lines.join("\n");
 }
 
+/** The base's output is mostly the change's again. */
+const withTailOfOutput = (gate: GateResult) => ({ ...gate, output: gate.output.slice(-3000).toWellFormed() });
+
 /** What the agent is told when its work does not pass. */
 export function repairRequest(checks: Checks, heldBack: Candidate["heldBack"]): string {
   const { gates, compared = [], missingTests, conflicted } = checks;
@@ -88,19 +91,20 @@ export function repairRequest(checks: Checks, heldBack: Candidate["heldBack"]): 
   const redOnBase = checks.redOnBase.filter(isOpen);
   return [
     "Your work does not pass yet. It was checked in a clean copy that has only what will be committed: no ignored files, and no changes outside the repository.",
+    redOnBase.length > 0 &&
+      `Without your change, the base fails too: ${redOnBase.map(({ name }) => name).join(", ")}. If that has nothing to do with the task, leave it and say so.`,
     conflicted.length > 0 &&
       `These files still hold conflicts. Settle each so that both sides' intent survives:\n${conflicted.join("\n")}`,
     ...missingTests.map(({ path, expected }) => `${path} needs a test, in a new file ${expected}.`),
     describeForAgent(gates.filter((gate) => isOpen(gate) || gate.rewrote?.length)),
     ...compared.map(baselineWords.whyNotCleared),
-    redOnBase.length > 0 &&
-      `Without your change, the base fails too. If that has nothing to do with the task, leave it and say so.\n${describeForAgent(redOnBase)}`,
+    redOnBase.length > 0 && `On the base:\n${describeForAgent(redOnBase.map(withTailOfOutput))}`,
     heldBack.length > 0 &&
       `Left out of the commit: ${heldBack
         .slice(0, 50)
         .map(({ path, reason }) => `${path} (${reason})`)
         .join(", ")}.`,
-    "Fix the cause; do not weaken a test or a gate. Then submit again, with a summary of the whole change.",
+    "Fix what your change causes; do not weaken a test or a gate. Then submit again, with a summary of the whole change.",
   ]
     .filter(Boolean)
     .join("\n\n");

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { UNCAPPED_MARK } from "../../src/work/baseline/reports/findings.ts";
 import { readReport } from "../../src/work/baseline/reports/index.ts";
 
 /** What the real tools printed for small projects, less Node's own stack frames. */
@@ -41,4 +42,14 @@ test.each(["go", "cargo", "clippy"])("a plain run of %s hides too much to be com
 
 test("output that was cut is not whole", () => {
   expect(readReport(`[9 characters left out.]\n${recording("jest")}`).isWhole).toBe(false);
+});
+
+test("golangci-lint's findings are whole where it was asked for all, whatever it counts in them", () => {
+  const findings = (count) =>
+    `a.go:3:1: string \`x\` has ${count} occurrences, make it a constant (goconst)\n`.repeat(3);
+  expect(readReport(findings(4)).isWhole).toBe(false);
+  expect(readReport(`${UNCAPPED_MARK}\n${findings(4)}`)).toMatchObject({
+    isWhole: true,
+    failed: readReport(findings(5)).failed,
+  });
 });

@@ -20,7 +20,7 @@ test("an owner's pattern grants to all of its repositories, under each one's own
   expect(grantsFor(config, "acme/shop")).toMatchObject({ githubToken: true, budgets: { run: 1 } });
   expect(grantsFor(config, "acme-fan/site")).toEqual({
     ...{ hosts: ["all.test"], mounts: [], budgets: {} },
-    ...{ secrets: {}, registries: {}, githubToken: false },
+    ...{ secrets: {}, registries: {}, submodules: [], githubToken: false },
   });
 });
 

@@ -159,7 +159,7 @@ test("changes to existing tests and to the gates' scripts are flagged", async ()
   const thread = await world.issue({ turns });
   await thread.run();
   expect((await thread.pull()).body).toMatch(
-    /existing tests: `test\/total.test.js`\n.*own scripts or settings: `package.json`/,
+    /existing tests: `test\/total.test.js`\n\n.*own scripts or settings: `package.json`/,
   );
 });
 

@@ -89,7 +89,7 @@ export function sandboxTools(
     }),
     defineTool({
       name: "bash",
-      description: `Run a command in a new shell at the repository root. timeout: seconds, default ${DEFAULT_TIMEOUT_SECONDS}, max ${MAX_TIMEOUT_SECONDS}.`,
+      description: `Run a command in a new shell at the repository root. timeout: seconds, default ${DEFAULT_TIMEOUT_SECONDS}, max ${MAX_TIMEOUT_SECONDS}. Output over ${MAX_COMMAND_OUTPUT} characters loses its middle.`,
       input: bashInput,
       readOnly: false,
       run: async (input, signal, maxOutput) => bash(await sandbox(signal), input, { signal, onTail }, maxOutput),

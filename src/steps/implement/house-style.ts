@@ -42,7 +42,7 @@ export const loadHouseStyle = defineStep({
           "If you are asked to change the pull request's title or description, or your work makes one untrue, submit it anew, for the whole change, as `title` or `description`.",
         )
       : template &&
-        `Write your summary in the form of this template. Tick a box only if you have made it true yourself, and leave out what does not apply.\n\n${fenced(template, "markdown")}`;
+        `Write your summary in the form of this template. ${/\[ \]/.test(template) ? "Tick a box only if you have made it true yourself. " : ""}Leave out what does not apply.\n\n${fenced(template, "markdown")}`;
     return { style: { titles, block: sections(examples, block) } };
   },
 });

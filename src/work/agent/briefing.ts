@@ -37,7 +37,7 @@ export async function briefing(work: Work): Promise<string> {
       12,
     ),
     line(
-      "Gates, which Kody runs after submit:\n",
+      work.checkout.isWritable ? "Gates, which Kody runs after submit:\n" : "The project's checks:\n",
       gates.map((gate) => `${gate.name}: ${commandLine(gate)}`),
       12,
       "\n",

@@ -84,7 +84,7 @@ function verifyTool(work: Work): Tool {
   return defineTool({
     name: "verify",
     description:
-      "Run the project's gates (types, tests, lint) on a clean copy of your work, as Kody will after submit.",
+      "Run the project's gates (types, tests, lint) on a clean copy of your work. Only after submit are failures compared with the base's.",
     input: z.object({}),
     readOnly: false,
     async run() {

@@ -2,7 +2,7 @@ import { scriptOf } from "../../environment/script.ts";
 import type { Gate } from "../../environment/types.ts";
 import { quote } from "../../shell.ts";
 import { JUNIT_MARK } from "./reports/compiled.ts";
-import { CLIPPY_MARK } from "./reports/findings.ts";
+import { CLIPPY_MARK, UNCAPPED_MARK } from "./reports/findings.ts";
 
 const FOLDER = "/tmp/kody-listing";
 
@@ -31,6 +31,11 @@ cargo() {
       return 101 ;;
     *) command cargo "$@" ;;
   esac
+}
+golangci-lint() {
+  if [ "\${1-}" != run ]; then command golangci-lint "$@"; return; fi
+  echo ${quote(UNCAPPED_MARK)}
+  command golangci-lint "$@" --max-issues-per-linter=0 --max-same-issues=0
 }
 python() { if [ "\${1-} \${2-}" = "-m unittest" ]; then command python "$@" -v; else command python "$@"; fi; }
 python3() { if [ "\${1-} \${2-}" = "-m unittest" ]; then command python3 "$@" -v; else command python3 "$@"; fi; }`;

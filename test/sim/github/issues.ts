@@ -92,3 +92,13 @@ test("issues are edited, closed, reopened and listed", async () => {
   expect(await titles("labels=bug")).toEqual(["One"]);
   expect(await sim.eventNames()).toEqual(expect.arrayContaining(["issues.edited", "issues.closed", "issues.reopened"]));
 });
+
+test("a search names the kind that it wants, and finds issues by their words", async () => {
+  const { repo } = await sim.scene();
+  await repo.openIssue({ title: "Totals are rounded down" });
+  await repo.openIssue({ title: "Broken" });
+  const search = (words) =>
+    repo.person.request("GET", `/search/issues?q=${encodeURIComponent(`repo:${repo.fullName} ${words}`)}`);
+  await expect(search("rounded")).rejects.toThrow("422");
+  expect(await search("is:issue rounded")).toMatchObject({ total_count: 1, items: [{ number: 1 }] });
+});

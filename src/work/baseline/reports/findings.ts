@@ -6,6 +6,9 @@ export const UNFORMATTED = "is not formatted";
 /** Stands before the second pass of Clippy in a listing run, in which no lint stops the crates that follow. */
 export const CLIPPY_MARK = "kody: every lint, as a warning";
 
+/** Stands before golangci-lint's output in a listing run, in which it keeps no finding back. */
+export const UNCAPPED_MARK = "kody: every finding";
+
 export const linters =
   /\b(eslint|xo|standard|biome|oxlint|tsd|(vue-)?tsc|prettier|ruff|flake8|pylint|mypy|pyright|black|clippy|go vet|staticcheck|golangci-lint)\b/;
 
@@ -32,6 +35,7 @@ export function parseFindings(whole: string): Report | undefined {
       `${file.replace(/^(\/workspace|\.)\//, "")}: ${message
         .replace(/\s+/g, " ")
         .replace(/\bline \d+/g, "line N")
+        .replace(/\b\d+ occurrences/, "N occurrences")
         .trim()}`,
     );
   const lines = output.split("\n");
@@ -50,13 +54,14 @@ export function parseFindings(whole: string): Report | undefined {
       otherTrouble.add(line.replace(/\d+/g, "").replace(/s\b/g, "").trim().slice(0, 200));
   }
   if (failed.length === 0) return undefined;
-  const isWhole = !stoppedEarly.test(output) && !/^error: could not compile/m.test(output) && !isCapped(failed);
+  const isWhole = !stoppedEarly.test(output) && !/^error: could not compile/m.test(output) && !isCapped(failed, output);
   const tools = failed.some((finding) => /: error TS\d+: /.test(finding)) ? ["tsc"] : [];
   return { of: "findings", tools, failed, passed: [], passedCount: 0, isWhole, otherTrouble: [...otherTrouble] };
 }
 
 /** golangci-lint shows no more than three findings with one text, and fifty of one linter. */
-function isCapped(findings: string[]): boolean {
+function isCapped(findings: string[], output: string): boolean {
+  if (output.includes(`${UNCAPPED_MARK}\n`)) return false;
   const texts = findings
     .filter((finding) => /\.go: .* \(\w+\)$/.test(finding))
     .map((finding) => finding.replace(/^\S+ /, ""));
