@@ -59,8 +59,8 @@ export function openHistory(url: string) {
     const endAs = (how: End["status"]) => ({
       end: { status: how, type: "RUN_ENDED", payload: {}, headline: `Ended #${task}.` },
     });
-    async function claim() {
-      const [, lease] = await Promise.all([setClock(at), runs.claim({ id, request } as RunRecord, 3_600_000)]);
+    async function claim(epoch: number) {
+      const [, lease] = await Promise.all([setClock(at), runs.claim({ id, request, epoch } as RunRecord, 3_600_000)]);
       if (typeof lease === "string") throw new Error(`Run ${id} is ${lease}.`);
       return lease;
     }
@@ -68,14 +68,14 @@ export function openHistory(url: string) {
     const created = Promise.all([setClock(at), runs.create(id, request, undefined)]);
     if (status === "queued") return created.then(() => id);
     // Sent together, so that no sweep of a Kody that shares this Redis finds the run queued.
-    let [, lease] = await Promise.all([created, claim()]);
+    let [, lease] = await Promise.all([created, claim(0)]);
     for (let epoch = 0; epoch < (run.failures ?? 0); epoch++) {
       const retried = [
         lease.release(endAs("failed"), progress),
         runs.markReported({ id, epoch }),
         runs.deliver(id, { accept: ["failed"], wake: true }),
       ];
-      [lease] = await Promise.all([claim(), ...retried]);
+      [lease] = await Promise.all([claim(epoch + 1), ...retried]);
     }
 
     const gave = { pullRequest: { number: task + 1, opened: true } };

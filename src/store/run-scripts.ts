@@ -87,8 +87,9 @@ export const create = `${prelude}
   enqueue()
   return 1`;
 
-/** token, lease in ms */
+/** token, lease in ms, the epoch that was read. If the run was woken since, its result would count under both. */
 export const claim = `${prelude}
+  if redis.call('HGET', run, 'epoch') ~= ARGV[4] then return 'not-due' end
   if not isOneOf('queued running') or redis.call('LINDEX', taskKey('list'), 0) ~= id then return 'not-due' end
   if holdsLease(ARGV[2]) then return 'claimed' end
   if not redis.call('SET', taskKey('lease'), ARGV[2], 'NX', 'PX', ARGV[3]) then return 'busy' end

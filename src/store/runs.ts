@@ -97,7 +97,7 @@ export class Runs {
   /** Takes the task's lease for a run whose turn it is. */
   async claim(run: RunRecord, leaseMs: number): Promise<Lease | "busy" | "not-due"> {
     const lease = new Lease(this.redis, run, leaseMs);
-    const answer = await evaluate(this.redis, scripts.claim, 0, run.id, lease.token, leaseMs);
+    const answer = await evaluate(this.redis, scripts.claim, 0, run.id, lease.token, leaseMs, run.epoch);
     const outcome = z.enum(["claimed", "busy", "not-due"]).parse(answer);
     return outcome === "claimed" ? lease : outcome;
   }
