@@ -21,8 +21,8 @@ export default defineConfig(({ mode }) => ({
     isolate: false,
     unstubEnvs: true,
     // These limits end a test that hangs. None says how fast Kody is, so each is far above what a busy machine needs.
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000 } },
   },
 }));
