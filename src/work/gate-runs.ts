@@ -61,8 +61,8 @@ export class GateRuns {
       const failed = results.filter(({ passed }) => !passed);
       for (const { name } of failed) this.failedGates.add(name);
       if (failed.length === 0 && ran.length === gates.length) await passes.add(key, results);
-      // A job that was cut short is not known to fail in just that way.
-      else if (failed.length > 0 && (!isAwaited || ran.length === gates.length))
+      // Of a job that was cut short, or whose install or build failed, it is not known how its gates end.
+      else if (failed.length > 0 && !failed.some(isPreparation) && (!isAwaited || ran.length === gates.length))
         this.failures.set(key, { times: (this.failures.get(key)?.times ?? 0) + 1, results });
     }
 
