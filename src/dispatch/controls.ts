@@ -41,8 +41,8 @@ export async function cancelRuns(services: Services, runs: RunRecord[], actor: A
     if (await store.runs.endIdle(run.id, stoppedShort(run, cancelled(reason), runLink(services, run.id))))
       ended.push(run);
     // A merge queue would go on without the run.
-    const queued = await queuedBy(services, run.id);
-    if (queued) await scheduler.accept(writeDue(`${actor.id} ${run.id}`, run.request, queued, { type: "dequeue" }));
+    for (const queued of await queuedBy(services, run.id))
+      await scheduler.accept(writeDue(`${actor.id} ${run.id} ${queued}`, run.request, queued, { type: "dequeue" }));
   }
   for (const run of ended) {
     const isShown = run.startedAt || (await store.runs.latest(taskOf(run.request)))?.id === run.id;

@@ -36,7 +36,7 @@ export async function cancelOnClose(services: WorkerServices, event: EventOf<"cl
   await dropDelayed(services, event, task.number);
   // A queue's merge is not Kody's by its sender, and yet a run's own.
   const isMergedByQueue = async (run: RunRecord) => {
-    const queued = await queuedBy(services, run.id);
+    const [queued] = await queuedBy(services, run.id);
     return queued !== undefined && (await getPull(api, queued)).merged_at !== null;
   };
   const isSpared = await Promise.all(

@@ -108,6 +108,13 @@ test.each([false, true])("a stack is merged on request, if all of it is ready (q
   }
 
   await repo.setCheck(head, { round: 2 });
+  if (hasQueue) {
+    await thread.comment("@kody merge --stack");
+    expect(await inQueue(repo)).toBeDefined();
+    await thread.comment("@kody cancel");
+    expect(await inQueue(repo)).toBeUndefined();
+    await thread.nextReply();
+  }
   await thread.comment("@kody merge --stack");
   for (let tested = await inQueue(repo); tested; tested = await inQueue(repo)) await repo.setCheck(tested);
   expect(await thread.nextReply()).toMatch(/Merged #2 into `main` as \w+\. So is the stack below it: #1\./);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type MergeOrder, mergePull } from "../../github/merging/merge.ts";
 import { dequeue, lastRemoval } from "../../github/merging/queue.ts";
-import { blocked, type MergeResult, mergeStanding } from "../../github/merging/standing.ts";
+import { blocked, type MergeResult, mergeStanding, readStanding } from "../../github/merging/standing.ts";
 import type { Services } from "../../services/services.ts";
 import { DAY_MS, retention } from "../../store/keys.ts";
 import { ruleWords } from "../../thread/wording/rules.ts";
@@ -16,11 +16,20 @@ const QUEUE_MS = DAY_MS;
 
 export type MergeEnd = Exclude<MergeResult, { status: "queued" }>;
 
-/** By run id: the pull request that it put in a merge queue, where a `cancel` must reach it. */
-const entryKind = { name: "merge-queue-entry:1", schema: z.number(), keptMs: retention.journal };
+/** By run id: the pull requests that it put in a merge queue, where a `cancel` must reach them. */
+const entryKind = { name: "merge-queue-entry:1", schema: z.array(z.number()), keptMs: retention.journal };
 
-export function queuedBy({ store }: Services, runId: string): Promise<number | undefined> {
-  return store.records(entryKind).get(runId);
+export async function queuedBy({ store }: Services, runId: string): Promise<number[]> {
+  return (await store.records(entryKind).get(runId)) ?? [];
+}
+
+/** Those below it in a stack stay in the queue when it leaves, so they are noted too, unless someone else queued them. */
+async function noteEntries({ github, services, durable }: StepContext, { number, along = [] }: MergeOrder) {
+  const standings = await Promise.all(along.map((below) => readStanding(github, below)));
+  const added = along.filter((_, index) => !standings[index]?.isInMergeQueue);
+  await services.store
+    .records(entryKind)
+    .update(durable.runId, (known = []) => [...new Set([number, ...added, ...known])]);
 }
 
 const queuedKey = ({ durable }: StepContext, sha: string) => `queued ${sha} ${durable.retries}`;
@@ -35,7 +44,7 @@ export async function mergeWhenReady(run: StepContext, order: MergeOrder): Promi
   const { github, durable, services } = run;
   const { number, sha } = order;
   if (!hasQueued(run, sha)) {
-    const result = await mergePull(github, order, () => services.store.records(entryKind).set(durable.runId, number));
+    const result = await mergePull(github, order, () => noteEntries(run, order));
     if (result.status !== "queued") return unlessBehind(run, order, result);
     await durable.once(queuedKey(run, sha), z.boolean(), () => true);
   }
@@ -49,7 +58,7 @@ export async function mergeWhenReady(run: StepContext, order: MergeOrder): Promi
   );
   await watchCommit(run, sha, "done");
   if (end !== "late") return end;
-  await dequeue(github, number);
+  for (const entry of new Set([number, ...(await queuedBy(services, durable.runId))])) await dequeue(github, entry);
   return blocked(mergeWords.queueTooSlow);
 }
 
