@@ -26,13 +26,17 @@ export function grantedSubmodules(
   if (granted.length === 0) return undefined;
   const opened = new Map<string, Mirror>();
 
+  // A run that is retried or woken knows its repository as it was at the command.
+  const isStillPrivate = async () =>
+    repo.private && (await github.forRepo(repo).get("", z.object({ private: z.boolean() }))).private;
+
   async function open(name: string): Promise<Mirror> {
     const api = github.forName({ installationId: repo.installationId, owner: repo.owner, name }, { contents: "read" });
     const found = await api.get("", z.object({ id: z.number(), private: z.boolean() })).catch((error) => {
       throw [404, 422].includes(statusOf(error) ?? 0) ? submoduleWords.notInstalled(`${repo.owner}/${name}`) : error;
     });
     // A gate's output and the agent's words are posted, and could quote it.
-    if (found.private && !repo.private) throw submoduleWords.wouldLeak(`${repo.owner}/${name}`);
+    if (found.private && !(await isStillPrivate())) throw submoduleWords.wouldLeak(`${repo.owner}/${name}`);
     return mirrors.open(found.id, api.remote);
   }
 
