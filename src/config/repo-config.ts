@@ -4,6 +4,9 @@ import { blankAsAbsent, oneOf, parseLeniently } from "./lenient.ts";
 
 export const repoConfigFile = "kody.config.json";
 
+/** What `classify` chooses between. */
+export const classifiedFlows = ["feature", "bug", "spec", "chore"] as const;
+
 /** A command's name as Kody knows it: lower case, with `run` and `build` meaning `implement`. */
 export function canonicalCommand(word: string): string {
   const name = word.trim().toLowerCase();
@@ -278,7 +281,7 @@ export const repoConfigSchema = z
       timeoutMinutes: minutes.default(60).describe("The longest wait for CI."),
     }),
     classify: section("How `classify` chooses a flow.", {
-      labelMap: mapOf(oneOf(["feature", "bug", "spec", "chore"]), lowerCase)
+      labelMap: mapOf(oneOf(classifiedFlows), lowerCase)
         .prefault(defaultLabelMap)
         .describe("The flow for each issue label. Yours replaces the whole default map."),
     }),

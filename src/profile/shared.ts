@@ -1,5 +1,5 @@
 import { controlNamed } from "../command/controls.ts";
-import { canonicalCommand } from "../config/repo-config.ts";
+import { canonicalCommand, classifiedFlows } from "../config/repo-config.ts";
 import { isShareable, type Setting } from "../config/shared-config.ts";
 import { givesFact, hasTrait } from "./plan.ts";
 import { reachedBy } from "./reach.ts";
@@ -13,7 +13,10 @@ const OWN_ONLY = "only a repository's own files can ask for that";
 
 /** Completes "It …", if a command or one that it leads to gets secrets or changes the default branch. */
 function privilegeOf(profile: Profile, profiles: Profiles): string | undefined {
-  for (const one of reachedBy(profile, profiles)) {
+  const reached = reachedBy(profile, profiles);
+  const classifies = reached.some(({ steps }) => steps.some(({ step }) => givesFact(step, "choice")));
+  const flows = classifies ? classifiedFlows.flatMap((name) => profiles.get(name) ?? []) : [];
+  for (const one of [...reached, ...flows.flatMap((flow) => reachedBy(flow, profiles))]) {
     const what =
       (one.steps.some(({ options }) => options.trusted) && "has a trusted step") ||
       (one.steps.some(({ step }) => givesFact(step, "release")) && "releases") ||
@@ -33,9 +36,12 @@ export function refuseSharedSetting(setting: Setting, profiles: Profiles): strin
   if (!isShareable(setting))
     return `${key}: a shared config cannot set this, so it is left out; set it in each repository`;
   const namesCommand = ["aliases", "defaultImplementation", "defaultPrImplementation", "onPullRequest"];
-  if (!namesCommand.includes(path[0] ?? "") || typeof value !== "string") return undefined;
-  const name = canonicalCommand(value);
-  const profile = profiles.get(name);
-  const privilege = controlNamed(name) ? "acts on a run" : profile && privilegeOf(profile, profiles);
-  return privilege && `${key}: "${name}" ${privilege}, and ${OWN_ONLY}, so it is left out`;
+  const named =
+    key === "classify.labelMap" ? Object.values(value ?? {}) : namesCommand.includes(path[0] ?? "") ? [value] : [];
+  for (const name of named.filter((each) => typeof each === "string").map(canonicalCommand)) {
+    const profile = profiles.get(name);
+    const privilege = controlNamed(name) ? "acts on a run" : profile && privilegeOf(profile, profiles);
+    if (privilege) return `${key}: "${name}" ${privilege}, and ${OWN_ONLY}, so it is left out`;
+  }
+  return undefined;
 }
