@@ -11,6 +11,7 @@ const reviewSchema = z.object({
   body: textSchema,
   state: z.string(),
   commit_id: z.string().nullable(),
+  submitted_at: z.string().nullish(),
   html_url: z.string(),
 });
 

@@ -10,6 +10,8 @@ import {
   type ReviewThread,
 } from "../../github/reviews.ts";
 import { defineFact } from "../../runner/step.ts";
+import { retention } from "../../store/keys.ts";
+import { taskKey, taskOf } from "../../store/run-record.ts";
 import { markUntrusted } from "../../thread/discussion.ts";
 import { sections } from "../../thread/wording/markdown.ts";
 import { DRAFT_PREFIX } from "../../thread/wording/pull-request.ts";
@@ -30,6 +32,8 @@ const feedbackSchema = z.object({
   /** In the order in which the text numbers them. */
   threads: z.array(z.object({ id: z.number(), url: z.string(), readUpTo: z.number() })),
   threadsLeftOut: z.number(),
+  /** People's reviews that were there by then. */
+  reviews: z.array(z.number()).optional(),
 });
 
 export type Feedback = z.infer<typeof feedbackSchema>;
@@ -65,7 +69,12 @@ export async function collectFeedback(run: StepContext, pr: TargetPull): Promise
     text: sections(showPlace(thread.first), showCode(thread.first), showComments(thread.comments, isTrusted)),
   }));
   const threads = takeWhatFits(described, LIMITS.threads, ({ text }) => text.length);
-  if (!threads.every(({ comments }) => comments.every(isTrusted)))
+  const ownShown = own.filter(
+    (review) =>
+      threads.some(({ first }) => first.pull_request_review_id === review.id) ||
+      (latestOwn.includes(review) && showOwnReview(own, review, pr).length > 0),
+  );
+  if (!threads.every(({ comments }) => comments.every(isTrusted)) || (await precedeApproval(run, ownShown)))
     await noteOutsideText(run.work, [], run.durable.at.scope);
   const threadsLeftOut = waiting.length - threads.length;
 
@@ -103,7 +112,29 @@ export async function collectFeedback(run: StepContext, pr: TargetPull): Promise
       readUpTo: comments.at(-1)?.id ?? first.id,
     })),
     threadsLeftOut,
+    reviews: shown.length === bodies.length ? opinions.map(({ id }) => id) : [],
   };
+}
+
+/** An outsider may have steered a review from before the last approval, and that approval was of something else. */
+async function precedeApproval({ thread }: StepContext, reviews: OwnReview[]): Promise<boolean> {
+  const approved = reviews.length > 0 && (await thread.task()).approved;
+  // GitHub's times are cut to the second.
+  return !!approved && reviews.some(({ submitted_at }) => Date.parse(submitted_at ?? "") + 1000 <= approved.at);
+}
+
+/** By task: the reviews that a `fix` has worked on to its end. A review stands until its author comes back. */
+const fixedKind = { name: "fixed-reviews:1", schema: z.array(z.number()), keptMs: retention.task };
+
+export async function fixedReviews({ services, request }: StepContext): Promise<number[]> {
+  return (await services.store.records(fixedKind).get(taskKey(taskOf(request)))) ?? [];
+}
+
+export async function markFixed({ services, request }: StepContext, { reviews = [] }: Feedback): Promise<void> {
+  if (reviews.length === 0) return;
+  await services.store
+    .records(fixedKind)
+    .update(taskKey(taskOf(request)), (ids = []) => [...new Set([...ids, ...reviews])]);
 }
 
 function requestText({ args, request, durable }: StepContext): string {

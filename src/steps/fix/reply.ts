@@ -12,7 +12,7 @@ import { replyFact } from "../../work/agent/session.ts";
 import { pushedFact, resultFact } from "../facts.ts";
 import { defineStep, failed, type StepContext } from "../step.ts";
 import { targetPullFact } from "../target-pull.ts";
-import { answerMarker, commandThread, type Feedback, feedbackFact } from "./feedback.ts";
+import { answerMarker, commandThread, type Feedback, feedbackFact, markFixed } from "./feedback.ts";
 
 const repliesSchema = z.object({ replies: z.array(z.object({ thread: z.coerce.number(), text: z.string() })) });
 
@@ -58,6 +58,7 @@ export const answerThreads = defineStep({
     const here = answers.find(({ thread }) => thread === commandThread(run));
     if (here) here.text = sections(here.text, outcome.comment, rest);
     await postAnswers(run, pr.number, answers);
+    if (outcome.status === "succeeded") await markFixed(run, feedback);
     return { outcome: { ...outcome, comment: here ? undefined : sections(outcome.comment, rest) || undefined } };
   },
 });

@@ -6,7 +6,7 @@ import { listReviews } from "../../github/reviews.ts";
 import { describeCi } from "../../thread/wording/steps/ci.ts";
 import { watchWords } from "../../thread/wording/steps/watch.ts";
 import { awaitCi } from "../ci/wait-for-ci.ts";
-import { collectFeedback } from "../fix/feedback.ts";
+import { collectFeedback, fixedReviews } from "../fix/feedback.ts";
 import { trustAmong } from "../review/threads.ts";
 import type { StepContext } from "../step.ts";
 import type { TargetPull } from "../target-pull.ts";
@@ -71,12 +71,13 @@ async function writersAsks(run: StepContext, pr: TargetPull): Promise<string[]> 
   if (!feedback || feedback === "answered" || !feedback.text) return [];
 
   const handles = ["kody", (await services.github.identity()).slug];
+  const fixed = await fixedReviews(run);
   const worded = reviews.filter(
     // A review that mentions Kody is a command of its own.
     ({ id, user, state, body }) =>
       user.type !== "Bot" &&
       ["CHANGES_REQUESTED", "COMMENTED"].includes(state) &&
-      !old.includes(id) &&
+      ![...old, ...fixed].includes(id) &&
       body.trim() &&
       !mightMention(body, handles),
   );
