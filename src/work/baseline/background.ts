@@ -19,6 +19,7 @@ import { baselineAt, FORMAT } from "./store.ts";
 const IDLE_MS = 5000;
 const MOST_WAITING = 200;
 const LONGEST_MS = 2 * 60 * 60_000;
+const MARK_LEASES = 4;
 
 const waitingKind = { name: `baselines-waiting:${FORMAT}`, schema: z.array(repoRefSchema), keptMs: 7 * DAY_MS };
 const underWayKind = { name: "baseline-under-way", schema: z.literal(true), keptMs: LONGEST_MS };
@@ -114,13 +115,16 @@ async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: Abo
   if ((await overviews.get(repo.id))?.key === key) return;
 
   const runId = `b${randomBytes(8).toString("hex")}`;
-  await store.records(underWayKind).set(runId, true);
+  // The mark is renewed like a lease, so that what a killed worker leaves is soon swept.
+  const mark = () => store.records(underWayKind).set(runId, true, MARK_LEASES * settings.leaseMs);
+  await mark();
   const objects = await mirror.openStore(runId);
   const clones = workspaces.open({
     ...{ runId, repoId: repo.id, defaultBranch: repo.defaultBranch, trustedCommit: commit, mirror, store: objects },
     ...{ project, config, hosts, mounts, secrets, signal, onActivity: () => {}, onRefusedHost: () => {} },
     submodules: grantedSubmodules(services, repo, { mirror, trustedCommit: commit }),
   });
+  const renewal = setInterval(() => mark().catch(() => {}), settings.leaseMs);
   try {
     const position = { tree: await mirror.treeOf(commit), parents: [commit] };
     const results = await observe(
@@ -142,6 +146,7 @@ async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: Abo
     log.info({ err: error, repository: fullName(repo) }, "the default branch cannot be installed");
     await overviews.set(repo.id, { key, commit, gates: [], isUninstallable: true }, DAY_MS);
   } finally {
+    clearInterval(renewal);
     await clones.close();
     await objects.close();
     await store.records(underWayKind).delete(runId);
