@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { classifiedFlows } from "../../config/repo-config.ts";
 import { labelledLine } from "../../profile/original/replies.ts";
 import { defineFact, fields, outcomeFact } from "../../runner/step.ts";
 import type { End } from "../../store/run-record.ts";
@@ -11,7 +12,7 @@ import { queueNext } from "./hand-off.ts";
 
 const REASON_LIMIT = 300;
 
-const classSchema = z.enum(["feature", "bug", "chore", "spec"]);
+const classSchema = z.enum(classifiedFlows);
 
 const choiceFact = defineFact(
   "choice",
