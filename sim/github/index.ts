@@ -126,6 +126,14 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
         uninstall: () => uninstall(hub, installation, account),
       };
     },
+    clearLogs() {
+      hub.requests.length = 0;
+      hub.webhooks.deliveries.length = 0;
+    },
+    /** Every repository and installation goes, with no webhook. Their names are free again, and their ids are not. */
+    clearRepos() {
+      for (const map of [hub.repos, hub.formerNames, hub.installations, hub.tokens]) map.clear();
+    },
     async close() {
       hub.webhooks.close();
       server.close().closeAllConnections();

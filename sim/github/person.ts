@@ -125,8 +125,8 @@ export class Repository {
   }
 
   async fork(): Promise<Repository> {
-    await this.request("POST", "/forks", {});
-    return new Repository(this.person, this.person.login, this.name, this.defaultBranch);
+    const { name } = await this.request<{ name: string }>("POST", "/forks", {});
+    return new Repository(this.person, this.person.login, name, this.defaultBranch);
   }
 
   /** Commits to a branch, and gives the commit's SHA. */

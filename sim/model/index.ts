@@ -39,6 +39,8 @@ export interface ScriptedModel {
   /** Answers a model's next `times` requests, or all of them, ahead of any script. Returns the way to end that. */
   fail(model: string, fault: Turn, times?: number): () => void;
   limit(model: string, limits: ModelLimits): void;
+  /** Forgets all requests, scripts, faults and limits. */
+  reset(): void;
   close(): Promise<void>;
 }
 
@@ -217,6 +219,10 @@ export async function startModel({ port = 0, record = true } = {}): Promise<Scri
       };
     },
     limit: (model, given) => void limits.set(model, given),
+    reset() {
+      for (const list of [requests, scripts, faults]) list.length = 0;
+      limits.clear();
+    },
     async close() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();

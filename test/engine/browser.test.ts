@@ -1,7 +1,5 @@
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
-import { join } from "node:path";
 import sharp from "sharp";
 import { expect, onTestFinished, test } from "vitest";
 import { call, calls, submit } from "../../sim/model/index.ts";
@@ -99,11 +97,7 @@ test("the agent searches its own repository, and a page that it fetches calls fo
       return `http://127.0.0.1:${server.address().port}`;
     }),
   );
-  const config = join(engine.folder, "readers.json");
-  await writeFile(config, JSON.stringify({ repositories: { "readers/*": { hosts: [new URL(open).host] } } }));
-  await engine.kody.stop();
-  engine.env.KODY_SERVER_CONFIG = config;
-  await engine.startKody().finally(() => delete engine.env.KODY_SERVER_CONFIG);
+  engine.grant("readers/*", { hosts: [new URL(open).host] });
 
   await engine.issue({ private: false, owner: "elsewhere", title: "Rounding elsewhere" });
   const addresses = [`${inward}/admin`, `${inward}/admin?code=1`, `${open}/guide`, `${open}/guide#again`];

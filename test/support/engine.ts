@@ -1,6 +1,7 @@
+import { mkdtemp } from "node:fs/promises";
+import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { pino } from "pino";
-import { afterEach } from "vitest";
 import { startRedis } from "../../sim/redis-process.ts";
 import { startHttp } from "../../src/cli/http.ts";
 import { startParts } from "../../src/cli/parts.ts";
@@ -8,6 +9,7 @@ import { type Wiring, wire } from "../../src/cli/wiring.ts";
 import { equip } from "../../src/cli/worker.ts";
 import { serverConfigSchema } from "../../src/config/server-config.ts";
 import { readSettings } from "../../src/config/settings.ts";
+import { within } from "../../src/deadline.ts";
 import { startWorkers } from "../../src/queue/workers.ts";
 import { WEBHOOK_PATH } from "../../src/server/webhooks.ts";
 import { sharing, World } from "./world.ts";
@@ -17,6 +19,8 @@ export const DAY = 24 * 60 * MINUTE;
 
 /** BullMQ sorts delayed jobs by their time, shifted left by 12 bits. */
 const SCORE_PER_MS = 2 ** 12;
+/** A run that is still going this long after its test is stopped. */
+const WIND_DOWN_MS = 3000;
 
 /**
  * A world whose Kody runs in the test's own process, on a clock that the test can move on. `restart` is a clean stop
@@ -30,7 +34,7 @@ class Engine extends World {
   now = () => Date.now() + this.#skippedMs;
 
   override async startKody() {
-    this.#server ??= await startRedis(this.folder);
+    this.#server ??= await startRedis(await mkdtemp(join(this.folder, "redis-")));
     const settings = await readSettings({ ...this.env, HOST: "127.0.0.1", PORT: "0", REDIS_URL: this.#server.url });
     const lines = [];
     const log = pino({}, { write: (line) => lines.push(line) });
@@ -84,10 +88,20 @@ class Engine extends World {
     }
   }
 
-  /** Forgets every run and timer, and puts the clock right. */
-  async reset() {
-    await this.redis.flushall();
+  /** Forgets every run, timer, repository and grant, and puts the clock right. Work in flight ends first. */
+  override async reset() {
+    const isStuck = (await within(WIND_DOWN_MS, this.idle())) === "late";
+    if (isStuck) await this.kody.stop();
+    else await this.redis.flushall();
+    this.github.clearRepos();
     this.#skippedMs = 0;
+    if (isStuck) {
+      await this.#server.kill();
+      this.#server = undefined;
+      await this.startKody();
+    }
+    this.#wiring.services.settings.serverConfig.repositories = {};
+    await super.reset();
   }
 
   get store() {
@@ -123,9 +137,5 @@ class Engine extends World {
 const env = { KODY_SWEEP_MS: String(10 * MINUTE), KODY_LEASE_MS: String(10 * MINUTE), KODY_WRITES_PER_HOUR: "0" };
 const useShared = sharing(new Engine(), { env });
 
-/** Kody's engine with all of its steps, for routing, waits and retries. Each test finds an empty Redis. */
-export function useEngine() {
-  const engine = useShared({ directGate: true });
-  afterEach(() => engine.reset());
-  return engine;
-}
+/** Kody's engine with all of its steps, for routing, waits and retries. Each test finds Redis and GitHub empty. */
+export const useEngine = () => useShared({ directGate: true });

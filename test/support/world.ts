@@ -76,6 +76,13 @@ export class World {
     await this.startKody();
   }
 
+  /** Leaves the next test no logs and no scripts but its own. */
+  async reset() {
+    this.github.clearLogs();
+    this.model.reset();
+    this.kody.log.length = 0;
+  }
+
   async close() {
     await this.kody?.stop();
     await Promise.all([this.github.close(), this.model.close()]);
@@ -136,18 +143,18 @@ export function sharing<Shared extends World>(world: Shared, options: Options = 
     withWorld.beforeAll(({ started: _ }) => {
       world.directGate = directGate;
     });
-    afterEach(({ task }) => endTest(world, task));
+    afterEach(({ task }) => endTest(world, task).finally(() => world.reset()));
     return world;
   };
 }
 
 /**
- * For files that need no settings and inject no faults. Other files' runs and repositories are there too, so look only
- * at your own, and fork under a login that no other file uses.
+ * For files that need no settings and inject no faults. Other tests' runs and repositories are there too, and may
+ * still be at work, so look only at your own.
  */
 export const useSharedWorld = sharing(new World());
 
-function endTest(world, task) {
+async function endTest(world, task) {
   world.github.faults.clear();
   if (task.result?.state === "fail") console.log(world.kody.log.slice(-15).join("\n").slice(-6000));
   expect(world.contract.takeViolations()).toEqual([]);

@@ -62,6 +62,13 @@ function transfer(call: RepoCall) {
   return new Reply(202, fullView(call, repo));
 }
 
+/** A fork whose name is taken gets a number, as in `shop-1`. */
+function forkName(hub: Hub, owner: Account, parent: Repo): string {
+  let name = parent.name;
+  for (let count = 1; hub.repo(owner.login, name); count++) name = `${parent.name}-${count}`;
+  return name;
+}
+
 function addRepo(hub: Hub, owner: Account, fields: z.infer<typeof newRepo>, parent?: Repo): Repo {
   requireFreeName(hub, owner, fields.name);
   const id = hub.nextId();
@@ -152,7 +159,7 @@ export const repoRoutes = [
   // The App is not installed on a fork.
   repoRoute("POST /forks", "administration:write", "read", (call) => {
     const { hub, repo } = call;
-    const { name = repo.name } = input(call, newRepo.partial());
+    const { name = forkName(hub, signedIn(call), repo) } = input(call, newRepo.partial());
     const fork = addRepo(hub, signedIn(call), { name, private: repo.private }, repo);
     for (const [branch, sha] of branches(repo)) writeRef(fork, `refs/heads/${branch}`, sha);
     return new Reply(202, fullView(call, fork));
