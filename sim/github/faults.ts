@@ -3,6 +3,8 @@ import { createHash } from "node:crypto";
 /** A string must be contained in the text. */
 type Pattern = string | RegExp;
 
+type RepoId = number | null | undefined;
+
 interface Frequency {
   /** How many matches to strike. The default is one, or no limit if there is a `probability`. */
   times?: number;
@@ -102,6 +104,8 @@ export class Faults {
   latencyMs = 0;
   /** False plays an Enterprise Server without web commit signing. */
   signsCommits = true;
+  /** The ids of repositories that are left alone. */
+  readonly spared = new Set<RepoId>();
   readonly #requests = new FaultList<RequestFault>();
   readonly #deliveries = new FaultList<DeliveryFault>();
   readonly #pushes = new FaultList<PushFault>();
@@ -130,14 +134,16 @@ export class Faults {
   }
 
   /** The API's rate limits do not apply to git. */
-  forRequest(method: string, path: string, isGit: boolean): RequestFault | undefined {
+  forRequest(method: string, path: string, isGit: boolean, repoId: RepoId): RequestFault | undefined {
+    if (this.spared.has(repoId)) return undefined;
     return this.#requests.take(
       (fault) =>
         (fault.method ?? method) === method && matches(fault.path, path) && !(isGit && fault.effect.endsWith("-limit")),
     );
   }
 
-  forDelivery(event: string): DeliveryFault | undefined {
+  forDelivery(event: string, repoId: RepoId): DeliveryFault | undefined {
+    if (this.spared.has(repoId)) return undefined;
     return this.#deliveries.take((fault) => matches(fault.event, event));
   }
 
@@ -145,7 +151,8 @@ export class Faults {
     return this.#lags.take(({ of }) => of === what);
   }
 
-  forPush(ref: string): PushFault | undefined {
+  forPush(ref: string, repoId: RepoId): PushFault | undefined {
+    if (this.spared.has(repoId)) return undefined;
     return this.#pushes.take((fault) => matches(fault.ref, ref));
   }
 }

@@ -25,12 +25,14 @@ interface GitHubOptions {
   webhookUrl?: string;
   /** False turns off the hourly budget and the limit on creating content. */
   rateLimits?: boolean;
+  /** Delivers each repository's webhooks one after another. */
+  inOrder?: boolean;
 }
 
 export type SimulatedGitHub = Awaited<ReturnType<typeof startGitHub>>;
 
 /** Starts a simulated GitHub on loopback, with Kody's App registered as `app.yml` describes it. */
-export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: GitHubOptions = {}) {
+export async function startGitHub({ port = 0, webhookUrl, rateLimits = true, inOrder = false }: GitHubOptions = {}) {
   const manifest = manifestSchema.parse(parse(await readFile(packagePath("app.yml"), "utf8")));
   const keys = await promisify(generateKeyPair)("rsa", {
     modulusLength: 2048,
@@ -50,6 +52,7 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
     events: manifest.default_events,
   });
   hub.webhooks.url = webhookUrl;
+  hub.webhooks.inOrder = inOrder;
   hub.limits.enabled = rateLimits;
   server.on("request", requestListener(hub, allRoutes()));
 
@@ -126,6 +129,10 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
         uninstall: () => uninstall(hub, installation, account),
       };
     },
+    /** From now on, no fault strikes the requests, deliveries or pushes of a repository that exists now. */
+    spareRepos() {
+      for (const { id } of hub.repos.values()) hub.faults.spared.add(id);
+    },
     clearLogs() {
       hub.requests.length = 0;
       hub.webhooks.deliveries.length = 0;
@@ -145,7 +152,7 @@ export async function startGitHub({ port = 0, webhookUrl, rateLimits = true }: G
 type Probe<T> = () => T | Promise<T>;
 
 /** Asks now, and again after each write and each request of the App's, until the answer is truthy. */
-async function until<T>(hub: Hub, probe: Probe<T>, timeoutMs = 50_000): Promise<Exclude<T, false | null | undefined>> {
+async function until<T>(hub: Hub, probe: Probe<T>, timeoutMs = 120_000): Promise<Exclude<T, false | null | undefined>> {
   let wake = () => {};
   let late = false;
   const watcher = () => wake();

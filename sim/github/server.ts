@@ -48,9 +48,14 @@ export function requestListener(hub: Hub, routes: Route[]) {
   };
 }
 
+function repoIn(path: string): [owner: string, name: string] {
+  const [, owner = "", name = ""] = gitPath.exec(path) ?? /^\/repos\/([^/]+)\/([^/]+)/.exec(path) ?? [];
+  return [owner, name];
+}
+
 /** A former name redirects: with 301 for a read, and with 307, which keeps the method and the body, for a write. */
 function redirectIfMoved(hub: Hub, { method, url, path }: Incoming): Reply | undefined {
-  const [, owner = "", name = ""] = gitPath.exec(path) ?? /^\/repos\/([^/]+)\/([^/]+)/.exec(path) ?? [];
+  const [owner, name] = repoIn(path);
   const repo = hub.movedFrom(owner, name);
   if (!repo) return undefined;
   const location = url.href.replace(`/${owner}/${name}`, `/${fullName(repo)}`);
@@ -147,7 +152,8 @@ function parseBody({ content, headers }: Incoming): unknown {
 async function withFaults(hub: Hub, { method, path, credential }: Incoming, run: () => Promise<Reply>) {
   try {
     if (!isApps(credential)) return await run();
-    const fault = hub.faults.forRequest(method, decodeURIComponent(path), gitPath.test(path));
+    const repo = hub.repo(...repoIn(path));
+    const fault = hub.faults.forRequest(method, decodeURIComponent(path), gitPath.test(path), repo?.id);
     await wait({ ms: hub.faults.latencyMs + (fault?.ms ?? 0), until: fault?.until });
     if (!fault || fault.effect === "delay") return await run();
     if (fault.effect === "answer") return new Reply(fault.status ?? 200, fault.body ?? {}, fault.headers);

@@ -40,9 +40,12 @@ interface Surroundings {
 export class Webhooks {
   url: string | undefined;
   readonly secret = randomBytes(20).toString("hex");
+  /** GitHub promises no order. With this, a repository's event waits for the answer to its last, unless a fault delays that. */
+  inOrder = false;
   /** Finished attempts, oldest first. */
   readonly deliveries: Delivery[] = [];
   readonly #inFlight = new Set<Promise<unknown>>();
+  readonly #latest = new Map<number | null, Promise<Delivery>>();
   readonly #closing = new AbortController();
   #lastId = 3_800_000_000_000_000_000n;
 
@@ -51,11 +54,12 @@ export class Webhooks {
   /** Sends in the background, as GitHub does, subject to the faults. */
   publish(event: string, payload: Payload): void {
     const message = toMessage(event, payload);
-    const fault = this.hub.faults.forDelivery(message.action ? `${event}.${message.action}` : event);
+    const name = message.action ? `${event}.${message.action}` : event;
+    const fault = this.hub.faults.forDelivery(name, message.repositoryId);
     const send = async () => {
       if (fault?.effect === "drop") return this.#record(message, false, 0, 0, "failed to connect to host");
       if (fault?.effect === "delay") await wait(fault);
-      await this.#attempt(message, false);
+      await (this.inOrder ? this.#attemptInTurn(message) : this.#attempt(message, false));
       if (fault?.effect === "repeat") await this.#attempt(message, true);
     };
     void this.#track(send());
@@ -81,6 +85,13 @@ export class Webhooks {
   #track<T>(sending: Promise<T>): Promise<T> {
     this.#inFlight.add(sending);
     return sending.finally(() => this.#inFlight.delete(sending));
+  }
+
+  #attemptInTurn(message: Message): Promise<Delivery> {
+    const attempt = () => this.#attempt(message, false);
+    const sending = this.#latest.get(message.repositoryId)?.then(attempt) ?? attempt();
+    this.#latest.set(message.repositoryId, sending);
+    return sending;
   }
 
   async #attempt(message: Message, redelivery: boolean, secret = this.secret): Promise<Delivery> {

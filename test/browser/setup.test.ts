@@ -23,9 +23,7 @@ async function chooseModel(page, { GROQ_API_KEY, GROQ_BASE_URL }, key = GROQ_API
   await press(page, "Test and save");
 }
 
-test("set-up makes an organisation's App, tests the model, and the web and a waiting worker go live", {
-  timeout: 180_000,
-}, async () => {
+test("set-up makes an organisation's App, tests the model, and the web and a waiting worker go live", async () => {
   const cwd = await tempFolder();
   const { github, model, modelEnv } = await outsideWorld();
   const shared = { REDIS_URL: redis.url, KODY_SETTINGS_DIR: join(cwd, "settings") };
@@ -148,9 +146,7 @@ test("set-up makes an organisation's App, tests the model, and the web and a wai
     expect(web.output() + worker.output()).not.toContain(secret);
 });
 
-test("a set-up that is cut off goes on after a restart, and once finished is not offered again", {
-  timeout: 180_000,
-}, async () => {
+test("a set-up that is cut off goes on after a restart, and once finished is not offered again", async () => {
   const cwd = await tempFolder();
   const { github, modelEnv } = await outsideWorld();
   const env = { GITHUB_SERVER_URL: github.url, PORT: String(await freePort()) };

@@ -23,9 +23,7 @@ async function desk() {
   return { cwd, TMPDIR, repo, inRepo, fingerprint };
 }
 
-test("the demo ends in a pull request whose gate failed before and passes after, and leaves nothing", {
-  timeout: 120_000,
-}, async () => {
+test("the demo ends in a pull request whose gate failed before and passes after, and leaves nothing", async () => {
   const { cwd, TMPDIR } = await desk();
   await writeFile(join(cwd, ".env"), "APP_ID=oops\nKODY_SERVER_CONFIG=missing.json\nKODY_DATA_DIR=real\n");
   const env = { TMPDIR, REDIS_URL: `unix://${cwd}/real.sock`, PRIVATE_KEY_PATH: "missing.pem" };
@@ -47,9 +45,7 @@ test("of .env only the models' settings reach the demo, and of Kody's own settin
   expect(rest).toEqual({ PATH: "/bin", ...models });
 });
 
-test("--repo works on a copy with the uncommitted changes, and leaves a patch that git applies", {
-  timeout: 120_000,
-}, async () => {
+test("--repo works on a copy with the uncommitted changes, and leaves a patch that git applies", async () => {
   const { cwd, TMPDIR, repo, inRepo, fingerprint } = await desk();
   const { model, modelEnv } = await outsideWorld();
   await inRepo("printf 'caf\\351\\r\\n' > notes.txt; echo SECRET=1 > .env; echo x > my.local; rm .git/hooks/*");
@@ -78,7 +74,7 @@ test("--repo works on a copy with the uncommitted changes, and leaves a patch th
   expect(await readFile(join(cwd, "kody.patch"), "utf8")).toBe("mine");
 });
 
-test("a run that fails exits with 1, and its work is saved outside the repository", { timeout: 120_000 }, async () => {
+test("a run that fails exits with 1, and its work is saved outside the repository", async () => {
   const { TMPDIR, repo, fingerprint } = await desk();
   const { model, modelEnv } = await outsideWorld();
   model.script("Try", [fixBug, submit({ summary: "I cannot finish.", blocked: true })]);
@@ -90,9 +86,7 @@ test("a run that fails exits with 1, and its work is saved outside the repositor
   expect(all).toMatch(/I cannot finish.*The run failed.*the work so far/s);
 });
 
-test("a model that is down from the start ends the demo with the cause, and does not keep it waiting", {
-  timeout: 120_000,
-}, async () => {
+test("a model that is down from the start ends the demo with the cause, and does not keep it waiting", async () => {
   const { cwd, TMPDIR } = await desk();
   const { model, modelEnv } = await outsideWorld();
   model.fail(modelEnv.KODY_MODEL, rateLimited(600));
@@ -100,7 +94,7 @@ test("a model that is down from the start ends the demo with the cause, and does
   expect([exitCode, stderr, await readdir(TMPDIR)]).toEqual([1, expect.stringMatching(/429.*Try again later/s), []]);
 });
 
-test("Ctrl-C in mid-run leaves nothing behind", { timeout: 120_000 }, async () => {
+test("Ctrl-C in mid-run leaves nothing behind", async () => {
   const { cwd, TMPDIR } = await desk();
   const { model, modelEnv } = await outsideWorld();
   const turn = held(done);
@@ -110,9 +104,7 @@ test("Ctrl-C in mid-run leaves nothing behind", { timeout: 120_000 }, async () =
   expect([(await demo.stop("SIGINT")).exitCode, await readdir(TMPDIR)]).toEqual([130, []]);
 });
 
-test("in a terminal, the demo takes the answer to a question and then serves the dashboard until Ctrl-C", {
-  timeout: 120_000,
-}, async () => {
+test("in a terminal, the demo takes the answer to a question and then serves the dashboard until Ctrl-C", async () => {
   const { cwd, TMPDIR, repo } = await desk();
   const { model, modelEnv } = await outsideWorld();
   model.script("Totals", [call("ask", { question: "Add or multiply?" }), fixBug, done]);

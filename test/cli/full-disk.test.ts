@@ -53,9 +53,7 @@ async function fillInMidRun(env) {
   return { service, thread, free: () => rm(filler), expectRecovered };
 }
 
-test("a full disk ends the run with its cause, Kody's own Redis goes on, and once there is room a retry finishes it", {
-  timeout: 120_000,
-}, async () => {
+test("a full disk ends the run with its cause, Kody's own Redis goes on, and once there is room a retry finishes it", async () => {
   const { service, thread, free, expectRecovered } = await fillInMidRun({});
   expect(await thread.nextReply()).toMatch(/disk .* is full/);
   await thread.ended();
@@ -64,9 +62,7 @@ test("a full disk ends the run with its cause, Kody's own Redis goes on, and onc
   await expectRecovered(await thread.run("@kody retry"));
 });
 
-test("when Kody's own Redis could claim no room on the full disk, Kody says so, and comes back with all it had once there is room", {
-  timeout: 120_000,
-}, async () => {
+test("when Kody's own Redis could claim no room on the full disk, Kody says so, and comes back with all it had once there is room", async () => {
   const bin = await tempFolder();
   await writeFile(join(bin, "fallocate"), "#!/bin/sh\nexit 1\n", { mode: 0o755 });
   const { service, thread, free, expectRecovered } = await fillInMidRun({ PATH: `${bin}:${shortPath}` });

@@ -52,9 +52,7 @@ async function startChannel() {
   return channel;
 }
 
-test("kody sim --write-env is all that kody serve needs, empty variables or not, and its processes end together", {
-  timeout: 120_000,
-}, async () => {
+test("kody sim --write-env is all that kody serve needs, empty variables or not, and its processes end together", async () => {
   const cwd = await tempFolder();
   const PORT = String(await freePort());
   const hook = `http://127.0.0.1:${PORT}/api/github/webhooks`;
@@ -77,9 +75,7 @@ test("kody sim --write-env is all that kody serve needs, empty variables or not,
   expect([exitCode, stderr]).toEqual([1, expect.stringContaining("web process ended (SIGKILL)")]);
 });
 
-test("webhooks come through WEBHOOK_PROXY_URL, signed, and none is lost or doubled while the relay is down", {
-  timeout: 120_000,
-}, async () => {
+test("webhooks come through WEBHOOK_PROXY_URL, signed, and none is lost or doubled while the relay is down", async () => {
   const cwd = await tempFolder();
   const [{ github }, channel] = await Promise.all([outsideWorld(), startChannel()]);
   github.webhookUrl = channel.url;
@@ -111,9 +107,7 @@ test("webhooks come through WEBHOOK_PROXY_URL, signed, and none is lost or doubl
   expect(service.output()).not.toContain("channel-secret");
 });
 
-test("a Redis that is away, has another password or is not durable is named, and its password is not", {
-  timeout: 120_000,
-}, async () => {
+test("a Redis that is away, has another password or is not durable is named, and its password is not", async () => {
   const cwd = await tempFolder();
   const { github } = await outsideWorld();
   const admin = new Redis(redis.url);
@@ -132,9 +126,7 @@ test("a Redis that is away, has another password or is not durable is named, and
   await away.stop("SIGKILL");
 });
 
-test("with some of the App's credentials, the missing one is named, and stored ones do not stand in", {
-  timeout: 120_000,
-}, async () => {
+test("with some of the App's credentials, the missing one is named, and stored ones do not stand in", async () => {
   const cwd = await tempFolder();
   const { github } = await outsideWorld();
   const file = join(cwd, ".kody-data/settings/settings.json");

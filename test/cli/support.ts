@@ -7,6 +7,7 @@ import { startGitHub } from "../../sim/github/index.ts";
 import { startModel } from "../../sim/model/index.ts";
 import { packagePath } from "../../src/paths.ts";
 import { remove } from "../../src/sandbox/folders.ts";
+import { PATIENCE_MS } from "../support/patience.ts";
 import { shortPath } from "../support/short-path.ts";
 
 export const main = packagePath("dist/main.js");
@@ -15,7 +16,7 @@ const machine = { PATH: shortPath, HOME: process.env.HOME };
 export const MODEL = "groq/llama-3.3-70b-versatile";
 
 /** Asks until the probe passes, for what no event announces. */
-export const eventually = (probe) => expect.poll(probe, { timeout: 60_000, interval: 25 });
+export const eventually = (probe) => expect.poll(probe, { timeout: PATIENCE_MS, interval: 25 });
 
 export async function tempFolder() {
   const folder = await mkdtemp(join(tmpdir(), "kody-cli-"));

@@ -18,7 +18,6 @@ import { useWorld } from "../support/world.ts";
 const redis = useRedis();
 const world = useWorld({ directGate: true, env: () => ({ REDIS_URL: redis.url, KODY_LEASE_MS: "1500" }) });
 const branch = "1-totals-are-wrong";
-const patience = { timeout: 30_000 };
 
 const isRunning = async (marker) => (await execa("pgrep", ["-f", marker], { reject: false })).exitCode === 0;
 
@@ -112,11 +111,11 @@ test.each([
   async (signal, seconds) => {
     const thread = await world.issue({ turns: [fixBug, bash(`sleep ${seconds}`), done] });
     await thread.comment("@kody implement");
-    await expect.poll(() => isRunning(`^sleep ${seconds}`), patience).toBe(true);
+    await expect.poll(() => isRunning(`^sleep ${seconds}`)).toBe(true);
     await thread.repo.push("main", { "NEWER.md": "A commit on the base does not block a resume.\n" });
     await thread.settled();
     const { exitCode } = await world.kody.stop(signal);
-    await expect.poll(() => isRunning(`^sleep ${seconds}`), patience).toBe(false);
+    await expect.poll(() => isRunning(`^sleep ${seconds}`)).toBe(false);
     await world.restart({ wipe: true });
 
     expect((await thread.ended()).core.status).toBe("succeeded");
@@ -135,7 +134,7 @@ test("edits that no checkpoint holds yet are applied again, once, and not after 
     turns: [...undone, fixBug, write("list.md", "x"), grow, bash("sleep 30013"), done],
   });
   await thread.comment("@kody implement");
-  await expect.poll(() => isRunning("^sleep 30013"), patience).toBe(true);
+  await expect.poll(() => isRunning("^sleep 30013")).toBe(true);
   await world.restart({ wipe: true });
 
   expect((await thread.ended()).core.status).toBe("succeeded");
@@ -155,7 +154,7 @@ test("a turn whose checkpoint was lost is run again with no second request, and 
   await world.kody.stop();
   await world.startKody({ PYENV_VERSION: "system" });
   await thread.comment("@kody implement");
-  await expect.poll(() => isRunning("^sleep 30014"), patience).toBe(true);
+  await expect.poll(() => isRunning("^sleep 30014")).toBe(true);
   await world.restart();
 
   expect((await thread.ended()).core.status).toBe("succeeded");
@@ -169,7 +168,7 @@ test("a worker that was frozen and lost its lease writes nothing more", async ()
   await thread.comment("@kody implement");
   await stale.reached;
   const { runId } = await thread.shows("Running");
-  await expect.poll(async () => (await world.admin(`/api/runs/${runId}`)).text(), patience).toContain('"checkpoint"');
+  await expect.poll(async () => (await world.admin(`/api/runs/${runId}`)).text()).toContain('"checkpoint"');
   process.kill(world.kody.pid, "SIGSTOP");
   onTestFinished(() => void process.kill(world.kody.pid, "SIGCONT"));
   stale.release();
@@ -185,7 +184,7 @@ test("a worker that was frozen and lost its lease writes nothing more", async ()
   const tip = await thread.repo.tip(branch);
 
   process.kill(world.kody.pid, "SIGCONT");
-  await expect.poll(() => world.kody.log.join("\n"), patience).toContain("lost the lease");
+  await expect.poll(() => world.kody.log.join("\n")).toContain("lost the lease");
   await thread.settled();
   expect(await thread.repo.tip(branch)).toBe(tip);
   expect(await thread.repo.read("STALE.md", branch)).toBeUndefined();
@@ -198,9 +197,7 @@ test("a run goes on through a restart of Redis, and webhooks get a 5xx meanwhile
   await thread.comment("@kody implement");
   await last.reached;
   await redis.kill();
-  await thread.comment("@kody status");
-  await world.github.delivered();
-  expect(world.github.deliveries.at(-1).statusCode).toBe(503);
+  expect((await thread.deliveryOf(await thread.comment("@kody status"))).statusCode).toBe(503);
   expect((await fetch(`${world.kody.url}/readyz`)).status).toBe(503);
   expect((await fetch(`${world.kody.url}/healthz`)).status).toBe(200);
 
@@ -238,7 +235,7 @@ test("prose whose dispatch is repeated is not said again to the run that it star
   const { id } = await thread.comment("@kody make the totals add up");
   await first.reached;
   await redisClient().del(`kody:seen:comment-${id}`);
-  await world.github.redeliver(world.github.deliveries.findLast(({ body }) => body.includes("make the totals add up")));
+  await world.github.redeliver(await thread.deliveryOf({ id }));
   await thread.settled();
   first.release();
 

@@ -90,7 +90,7 @@ test("a reaction and a reply that GitHub will not take yet come later, and hold 
   const outage = world.github.faults.request({ effect: "error-before", method: "POST", path, times: 999 });
   const asked = await thread.comment("@kody status");
   await thread.comment("@kody cancel");
-  await expect.poll(() => statusOf(runId), { timeout: 30_000 }).toBe("cancelled");
+  await expect.poll(() => statusOf(runId)).toBe("cancelled");
 
   outage.remove();
   expect(await thread.reaction(asked)).toBe("eyes");
@@ -112,7 +112,7 @@ test("Kody's check of a pull request that waits for the allowance of writes hold
   await repo.push("work", { "kody.config.json": "{}" });
   await limit.struck;
   await thread.comment("@kody cancel");
-  await expect.poll(() => statusOf(runId), { timeout: 30_000 }).toBe("cancelled");
+  await expect.poll(() => statusOf(runId)).toBe("cancelled");
 });
 
 test("on a locked issue a run ends in an issue of Kody's, and a new command is refused there before any spend", async () => {
@@ -167,7 +167,7 @@ test("a run outlives a new name of its repository, and after a transfer retry ta
   await last.reached;
   const { runId } = await renamed.shows("Running");
   await renamed.repo.request("POST", "/transfer", { new_owner: "buyer" });
-  await expect.poll(() => statusOf(runId), { timeout: 30_000 }).toBe("cancelled");
+  await expect.poll(() => statusOf(runId)).toBe("cancelled");
   last.release();
   const sold = new Thread(world, new Repository(person, "buyer", "store"), 1);
   await sold.comment("@kody retry");

@@ -75,7 +75,7 @@ test("with every model cooling down, the run parks, says until when, and goes on
   };
   const brief = await world.issue({ config: { agent: { model: "local/napping" } }, turns: [fixBug, once] });
   await brief.comment("@kody implement");
-  await expect.poll(() => limited, { timeout: 30_000 }).toBe(true);
+  await expect.poll(() => limited).toBe(true);
   await world.restart({ signal: "SIGTERM" });
   expect((await brief.ended()).core.status).toBe("succeeded");
   expect((await long.run("@kody cancel")).core.status).toBe("cancelled");

@@ -125,7 +125,7 @@ test("a command that was cancelled half-way is not run again, and a closed issue
   const thread = await world.issue({ config, turns: [bash("echo x >> ran.txt; sleep 100"), fixBug, done] });
   const { runId } = await thread.comment("@kody implement").then(() => thread.shows("Running"));
   const activity = async () => (await (await world.admin(`/api/runs/${runId}`)).json()).run.progress.activity;
-  await expect.poll(activity, { timeout: 30_000 }).toContain("sleep 100");
+  await expect.poll(activity).toContain("sleep 100");
   await thread.run("@kody cancel");
   await thread.repo.close(1);
 
@@ -191,7 +191,7 @@ test.each([
       const installation = world.github.installation(thread.repo.owner);
       installation.suspend();
       const status = async () => (await (await world.admin(`/api/runs/${runId}`)).json()).run.status;
-      await expect.poll(status, { timeout: 30_000 }).toBe("cancelled");
+      await expect.poll(status).toBe("cancelled");
       installation.unsuspend();
     },
   ],

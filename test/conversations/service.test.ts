@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
 import { packagePath } from "../../src/paths.ts";
+import { PATIENCE_MS } from "../support/patience.ts";
 import { done, fixBug, held } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
@@ -39,8 +40,8 @@ test("runs and queues are behind the admin token", async () => {
 
 test("a webhook with a bad signature does nothing, and one delivered again does nothing more", async () => {
   const thread = await world.issue({ owner: "ana", turns });
-  await thread.run();
-  const delivery = world.github.deliveries.findLast(({ body }) => body.includes("@kody implement"));
+  const delivery = await thread.deliveryOf(await thread.comment("@kody implement"));
+  await thread.ended();
   const payload = JSON.parse(delivery.body);
   const body = JSON.stringify({ ...payload, comment: { ...payload.comment, id: 1 } });
   const headers = { "content-type": "application/json", "x-github-event": "issue_comment", "x-github-delivery": "1" };
@@ -80,7 +81,7 @@ test("neither sweeps nor more comments fill the workers with jobs for a thread t
 test("an owner who is not allowed is not served", async () => {
   const thread = await world.issue({ owner: "mallory", turns });
   await thread.comment("@kody implement");
-  await expect.poll(() => world.kody.log.join("\n"), { timeout: 30_000 }).toMatch(/mallory\/shop.*KODY_ALLOWED_OWNERS/);
+  await expect.poll(() => world.kody.log.join("\n")).toMatch(/mallory\/shop.*KODY_ALLOWED_OWNERS/);
   expect(world.github.requests.filter(({ path }) => path.includes("mallory"))).toEqual([]);
 });
 
@@ -121,8 +122,8 @@ test.each([
 
   world.github.installation(owner)[action](thread.repo.fullName);
   const status = async () => (await (await world.admin(`/api/runs/${runId}`)).json()).run.status;
-  await expect.poll(status, { timeout: 30_000 }).toBe("cancelled");
-  await expect.poll(hasFiles, { timeout: 30_000 }).toBe(false);
+  await expect.poll(status).toBe("cancelled");
+  await expect.poll(hasFiles).toBe(false);
 });
 
 test("a run that makes no progress is stopped", async () => {
@@ -132,9 +133,7 @@ test("a run that makes no progress is stopped", async () => {
   expect((await thread.run()).text).toContain("made no progress");
 });
 
-test("a repository with 100 queued commands delays another's first by one free slot", {
-  timeout: 120_000,
-}, async () => {
+test("a repository with 100 queued commands delays another's first by one free slot", async () => {
   await world.kody.stop();
   await world.startKody({ KODY_SWEEP_MS: "60000" });
   const started = [];
@@ -147,11 +146,11 @@ test("a repository with 100 queued commands delays another's first by one free s
   for (let count = 0; count < 100; count++)
     await (await world.issue({ repo, turns: turnFor("busy") })).comment("@kody any news?");
   const queued = async () => (await (await world.admin("/queues/api/queues")).json()).queues[1].counts.prioritized;
-  await expect.poll(queued, { timeout: 60_000 }).toBe(98);
+  await expect.poll(queued, { timeout: PATIENCE_MS }).toBe(98);
 
   await (await world.issue({ owner: "quiet", turns: turnFor("quiet") })).comment("@kody any news?");
-  await expect.poll(queued, { timeout: 30_000 }).toBe(99);
-  await expect.poll(() => started, { timeout: 30_000 }).toHaveLength(2);
+  await expect.poll(queued).toBe(99);
+  await expect.poll(() => started).toHaveLength(2);
   waiting[0]();
-  await expect.poll(() => started, { timeout: 30_000 }).toEqual(["busy", "busy", "quiet"]);
+  await expect.poll(() => started).toEqual(["busy", "busy", "quiet"]);
 });

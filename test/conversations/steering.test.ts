@@ -18,7 +18,7 @@ test.each([
 ])("cancel stops %s, empties the task's list and keeps the patch", async (_kind, makeTurn) => {
   const thread = await world.issue({ turns: [fixBug, makeTurn()] });
   await thread.comment("@kody implement");
-  await expect.poll(() => thread.modelRequests.length, { timeout: 30_000 }).toBe(2);
+  await expect.poll(() => thread.modelRequests.length).toBe(2);
   await thread.comment("@kody implement it again");
   await thread.comment("@kody status");
   expect(await thread.nextReply()).toMatch(/Running[\s\S]*Next:\*\* 1 command/);

@@ -7,6 +7,7 @@ import { startKody } from "../../sim/kody-process.ts";
 import { submit } from "../../sim/model/index.ts";
 import { QUEUE_PREFIX } from "../../src/queue/queues.ts";
 import { DAY_MS } from "../../src/store/keys.ts";
+import { PATIENCE_MS } from "../support/patience.ts";
 import { profile, scriptProfile } from "../support/profiles.ts";
 import { held } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
@@ -35,7 +36,7 @@ afterAll(async () => {
   redis.disconnect();
 });
 
-const eventually = (check) => vi.waitFor(check, { timeout: 40_000 });
+const eventually = (check) => vi.waitFor(check, { timeout: PATIENCE_MS });
 const isOf =
   (repo) =>
   ({ name }) =>

@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { call, httpError, submit } from "../../sim/model/index.ts";
 import { asking, byRole, command, rolesAsked } from "../support/flows.ts";
+import { PATIENCE_MS } from "../support/patience.ts";
 import { scriptProfile } from "../support/profiles.ts";
 import { bash, done, fixBug, fixed, green, write } from "../support/project.ts";
 
@@ -234,7 +235,7 @@ export const scenarios = {
         const { runs } = await (await thread.world.admin("/api/runs?command=tick&status=succeeded")).json();
         return runs.filter(({ createdAt }) => createdAt >= thawedAt);
       };
-      await expect.poll(ticks, { timeout: 50_000 }).not.toEqual([]);
+      await expect.poll(ticks, { timeout: PATIENCE_MS }).not.toEqual([]);
     },
   },
 

@@ -209,10 +209,10 @@ describe.each(process.getuid() === 0 ? [0, 64_001] : [process.getuid()])("a work
       `mkdir -p /tmp/a/b; ln -s ${root}/outside /tmp/a/link; chmod 0 /tmp/a; kill -STOP $PPID; exec -a ${marker} sleep 300`,
     );
     const death = doomed.catch((error) => error);
-    await expect.poll(isRunning, { timeout: 30_000 }).toBe(true);
+    await expect.poll(isRunning).toBe(true);
     doomed.kill("SIGKILL");
     expect(await death).toMatchObject({ signal: "SIGKILL" });
-    await expect.poll(isRunning, { timeout: 30_000 }).toBe(false);
+    await expect.poll(isRunning).toBe(false);
 
     expect((await start("echo works$HTTP_PROXY")).stdout).toBe("works\n");
     expect(await readdir(join(root, "data/sandboxes"))).toEqual([]);

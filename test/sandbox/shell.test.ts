@@ -59,7 +59,7 @@ describe("exec", () => {
 
   test.each(["sleep 300 &", "setsid sleep 300 &"])("returns while `%s` lives on", async (start) => {
     expect(await output(`${start} echo ok`)).toBe("ok\n");
-    await expect.poll(sleepers, { timeout: 20_000 }).toBe("1\n");
+    await expect.poll(sleepers).toBe("1\n");
   });
 
   test("a background process can still write, and not into a later call's output", async () => {
@@ -70,16 +70,16 @@ describe("exec", () => {
   test("the time limit ends the command, and spares what earlier ones started", async () => {
     await output("sleep 300 &");
     expect(await sandbox.exec("sleep 300", { timeoutMs: 100 })).toEqual({ exitCode: 124, timedOut: true, output: "" });
-    await expect.poll(sleepers, { timeout: 20_000 }).toBe("1\n");
+    await expect.poll(sleepers).toBe("1\n");
   });
 
   test("an abort ends even a child in a session of its own, and rejects with its reason", async () => {
     const controller = new AbortController();
     const running = sandbox.exec("setsid sleep 300 & sleep 300", { ...patient, signal: controller.signal });
-    await expect.poll(sleepers, { timeout: 20_000 }).toBe("2\n");
+    await expect.poll(sleepers).toBe("2\n");
     controller.abort(new Error("cancelled"));
     await expect(running).rejects.toThrow("cancelled");
-    await expect.poll(sleepers, { timeout: 20_000 }).toBe("0\n");
+    await expect.poll(sleepers).toBe("0\n");
   });
 
   test("long output keeps its head and tail, and names a file with all of it", async () => {
@@ -150,7 +150,7 @@ test("closing ends every process and removes the sandbox's own folders", async (
     return lines.some((line) => line.startsWith(marker));
   };
   await output(`mkdir -p /tmp/a/${marker}; chmod 0 /tmp/a; setsid bash -c 'exec -a ${marker} sleep 300' &`);
-  await expect.poll(isRunning, { timeout: 20_000 }).toBe(true);
+  await expect.poll(isRunning).toBe(true);
   await Promise.all([sandbox.close(), sandbox.close()]);
   expect(await isRunning()).toBe(false);
   const [own] = await readdir(join(dataDir, "sandboxes"));
@@ -165,7 +165,7 @@ test("a sandbox that has used up its processes is restarted, as no command could
     'setInterval(() => child_process.spawn("sleep", ["300"], { stdio: "ignore" }).on("error", () => {}), 1)';
   await limited.exec(`node -e '${greedy}' &`, patient);
   const next = async () => (await limited.exec("true", patient)).output;
-  await expect.poll(next, { timeout: 30_000 }).toContain("restarted because it reached its limit on processes");
+  await expect.poll(next).toContain("restarted because it reached its limit on processes");
   expect(await limited.exec("echo free", patient)).toMatchObject({ output: "free\n" });
 });
 

@@ -148,14 +148,14 @@ test("a person follows at most 100 runs at once, and each closed stream makes ro
   expect([open.every(({ ok }) => ok), (await world.admin(path)).status]).toEqual([true, 429]);
   await Promise.all(open.map(({ body }) => body.cancel()));
   const statusOf = (answer) => answer.body.cancel().then(() => answer.status);
-  await expect.poll(() => world.admin(path).then(statusOf), { timeout: 30_000 }).toBe(200);
+  await expect.poll(() => world.admin(path).then(statusOf)).toBe(200);
 });
 
 test("a member can sign out while GitHub cannot say who they are", async () => {
   const member = await memberOf(await world.issue(), "flo");
   const kept = new Map(member.cookies);
   world.github.faults.request({ effect: "forbidden", path: "/user/installations", times: Infinity });
-  await expect.poll(async () => (await member.fetch("/api/runs")).status, { timeout: 30_000 }).toBe(503);
+  await expect.poll(async () => (await member.fetch("/api/runs")).status).toBe(503);
   expect((await member.post("/auth/sign-out")).status).toBe(200);
   member.cookies = kept;
   expect((await member.fetch("/api/runs")).status).toBe(401);
@@ -164,7 +164,7 @@ test("a member can sign out while GitHub cannot say who they are", async () => {
 test("a session ends with its GitHub token", async () => {
   const member = await memberOf(await world.issue(), "di");
   world.github.advanceClock(9 * 3_600_000);
-  await expect.poll(async () => (await member.fetch("/api/runs")).status, { timeout: 30_000 }).toBe(401);
+  await expect.poll(async () => (await member.fetch("/api/runs")).status).toBe(401);
 });
 
 test("guesses at a short token are limited by address, and no stranger can shut a long one out", () => {

@@ -182,7 +182,7 @@ test("a session from one process holds in another, and an approval counts only f
   expect((await ana.post(`${path}/approve`)).status).toBe(400);
   expect((await ana.post(`${path}/answer`, { waitId, text: "yes" })).status).toBe(409);
   expect((await ana.post(`${path}/approve`, { waitId })).status).toBe(202);
-  await expect.poll(async () => (await ana.get(path)).run.wait?.comment, { timeout: 30_000 }).toContain("Second?");
+  await expect.poll(async () => (await ana.get(path)).run.wait?.comment).toContain("Second?");
   expect((await ana.post(`${path}/approve`, { waitId })).status).toBe(409);
   expect((await ana.post(`${path}/approve`, { waitId: (await ana.get(path)).waitId })).status).toBe(202);
   expect((await thread.ended()).core.status).toBe("succeeded");

@@ -1,6 +1,7 @@
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { launchBrowser } from "./chromium.ts";
+import { PATIENCE_MS } from "./patience.ts";
 
 /**
  * One Chromium for the test file. Gives the function that opens a page with cookies of its own. The test fails if
@@ -37,7 +38,7 @@ type Window = Awaited<ReturnType<typeof openWindow>>;
 async function openWindow(browser: Browser, options) {
   // With no graphics card, each frame of a spinner is drawn by the processor.
   const context = await browser.newContext({ reducedMotion: "reduce", ...options });
-  context.setDefaultTimeout(30_000);
+  context.setDefaultTimeout(PATIENCE_MS);
   const problems = [];
   const isElsewhere = ({ hostname }) => !["localhost", "127.0.0.1", "[::1]"].includes(hostname);
   await context.route(isElsewhere, (route) => {

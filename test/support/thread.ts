@@ -92,6 +92,12 @@ export class Thread {
     return this.until(async () => (await this.repo.reactions(comment))[0]);
   }
 
+  /** The webhook that told Kody of a comment, once it has been answered. */
+  async deliveryOf({ id }) {
+    await this.world.github.delivered();
+    return this.world.github.deliveries.find(({ body }) => JSON.parse(body).comment?.id === id);
+  }
+
   /** Resolves once all that was said here so far has been dispatched: a thread's comments are taken in order. */
   async settled() {
     await this.world.github.delivered();

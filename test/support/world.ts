@@ -42,7 +42,8 @@ export class World {
   async start({ env = {}, serverConfig, beforeStart, directGate = false }: Options = {}) {
     this.directGate = directGate;
     this.folder = await mkdtemp(join(tmpdir(), "kody-test-"));
-    [this.github, this.model] = await Promise.all([startGitHub(), startModel()]);
+    // Otherwise, on a busy machine, a test's second comment could reach Kody before its first.
+    [this.github, this.model] = await Promise.all([startGitHub({ inOrder: true }), startModel()]);
     this.env = {
       ...Object.fromEntries(inherited.map((name) => [name, process.env[name]])),
       PATH: shortPath,
@@ -156,6 +157,8 @@ export const useSharedWorld = sharing(new World());
 
 async function endTest(world, task) {
   world.github.faults.clear();
+  // A run that outlasts this test must not use up the next one's faults.
+  world.github.spareRepos();
   if (task.result?.state === "fail") console.log(world.kody.log.slice(-15).join("\n").slice(-6000));
   expect(world.contract.takeViolations()).toEqual([]);
 }

@@ -48,7 +48,7 @@ describe("gates", () => {
     ).work();
     await bash("echo x > x");
     const running = expect(gates()).rejects.toThrow("cancelled");
-    await expect.poll(() => activities, { timeout: 30_000 }).toContain("Running the test gate");
+    await expect.poll(() => activities).toContain("Running the test gate");
     stop.abort(new Error("cancelled"));
     await running;
     expect(await workspace.checkpoint()).toBeDefined();

@@ -115,7 +115,7 @@ async function receive(
   const objections = commands.map(({ before, after, ref }): Objection | undefined => {
     const current = repo.refs.get(ref) ?? noSha;
     if (current !== before) return { reason: `cannot lock ref '${ref}': is at ${current} but expected ${before}` };
-    const fault = by === hub.bot && hub.faults.forPush(ref);
+    const fault = by === hub.bot && hub.faults.forPush(ref, repo.id);
     if (fault) return { reason: fault.reason ?? "pre-receive hook declined", detail: fault.message };
     // People bring whole repositories here, with or without their objects in LFS.
     const oid = by === hub.bot && repo.objects.typeOf(after) === "commit" && unknownLfsObject(repo, after);

@@ -32,7 +32,7 @@ test("the queue is listed in the order in which it runs, and a pause is said wit
   const listed = (await titles(page)).filter((title) => title.startsWith("Queued"));
   await follow(page, /^Queued 5 waiting/);
   await sees(page, /^5 runs$/);
-  expect(await titles(page)).toEqual(listed);
+  await expect.poll(() => titles(page)).toEqual(listed);
 
   await backstage.runs.resume();
   const { runs } = await eventually(async () => {
@@ -63,7 +63,7 @@ test("a run counts once, on the day of its end, and its times count from its com
   await page.locator(".plot", { hasText: "Time to pull request" }).getByText("69 s", { exact: true }).waitFor();
   await follow(page, /^Failed 2 in the last 7 days/);
   await sees(page, "2 runs that ended in the last 7 days");
-  expect(await titles(page)).toEqual(["Began long ago", "Failed twice"]);
+  await expect.poll(() => titles(page)).toEqual(["Began long ago", "Failed twice"]);
   await page.goto(`${world.kody.url}/runs/${late}`);
   expect(await page.locator("dl").textContent()).toContain("Cost$1.30 + unpriced turnsTime69 s");
 });
@@ -86,9 +86,11 @@ test("what needs a person comes first, and has a list of its own with their pull
   expect((await titles(page)).slice(0, 3)).toEqual(["Mine", "Someone else's", "Cooling"]);
   await follow(page, "Waiting 2");
   await sees(page, "My pull request");
-  expect(await titles(page)).toEqual(["Mine", "Someone else's", "My pull request", ...Array(24).fill("Older")]);
+  await expect
+    .poll(() => titles(page))
+    .toEqual(["Mine", "Someone else's", "My pull request", ...Array(24).fill("Older")]);
   await follow(page, "Next");
-  await eventually(async () => expect(await titles(page)).toEqual(["Older"]));
+  await expect.poll(() => titles(page)).toEqual(["Older"]);
   for (const id of ids) await store.runs.endIdle(id, { status: "superseded", type: "X", payload: {}, headline: "" });
 });
 

@@ -57,7 +57,7 @@ test("the install, the model, a command, a gate and a script are each named whil
   await scripted.comment("@kody go");
   await page.goto(`${world.kody.url}/runs/${await runOf(scripted)}`);
   await shows("Running go.sh", "script says 42");
-  expect(await now.locator("pre").last().textContent()).toMatch(/^script says 42\n\[redacted\]\n?$/);
+  await expect.poll(() => now.locator("pre").last().textContent()).toMatch(/^script says 42\n\[redacted\]\n?$/);
   await release("script");
   await hasStatus(page, "Succeeded");
 });
@@ -134,7 +134,7 @@ test("a flow's plan is rendered, a denied one is redone, a blocked step goes on,
   expect(rolesAsked(thread)).toEqual(["research", "plan", "plan", "implement", "implement", "review", "fix", "review"]);
 
   const steps = ["Research", "Plan", "Plan-approval", "Implement", "Review", "Fix", "Review, round 2"];
-  expect(await page.locator(".steps .clipped").allTextContents()).toEqual(steps);
+  await expect.poll(() => page.locator(".steps .clipped").allTextContents()).toEqual(steps);
   expect(await page.locator(".transcript").textContent()).not.toContain("review#2");
   expect(await page.getByRole("link", { name: "Pull request 2" }).getAttribute("href")).toBe(
     (await thread.pull()).html_url,

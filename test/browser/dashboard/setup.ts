@@ -6,6 +6,7 @@ import { openHistory } from "../../../bench/history.ts";
 import { QUEUE_PREFIX } from "../../../src/queue/queues.ts";
 import { json } from "../../server/support.ts";
 import { useBrowser } from "../../support/browser.ts";
+import { PATIENCE_MS } from "../../support/patience.ts";
 import { useRedis } from "../../support/shared-redis.ts";
 import { Visitor } from "../../support/visitor.ts";
 import { useWorld } from "../../support/world.ts";
@@ -38,7 +39,7 @@ export const sees = (page, text) => page.getByText(text).first().waitFor();
 export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 export const follow = (page, name) => page.getByRole("link", { name }).first().click();
 export const hasStatus = (page, name) => page.getByRole("status").filter({ hasText: name }).waitFor();
-export const eventually = (check) => vi.waitFor(check, { timeout: 40_000, interval: 100 });
+export const eventually = (check) => vi.waitFor(check, { timeout: PATIENCE_MS, interval: 100 });
 export const api = async (path) => (await world.admin(path)).json();
 
 export async function asOperator(next, options = {}) {
