@@ -111,10 +111,17 @@ test("what a person writes between a failed edit and its repeat stays", async ()
   await thread.run();
   const last = await underWay(thread, "@kody implement more", write("more.txt"));
   const edit = { method: "PATCH", path: "/pulls/2" };
-  const refused = world.github.faults.request({ ...edit, effect: "secondary-limit", retryAfter: 1 });
+  const refusal = held(undefined);
+  const refused = world.github.faults.request({
+    ...edit,
+    effect: "secondary-limit",
+    retryAfter: 1,
+    until: refusal({}),
+  });
   last.release();
   await refused.struck;
   await thread.repo.request("PATCH", "/pulls/2", { body: `Mine.\n\n${(await thread.pull()).body}` });
+  refusal.release();
 
   await thread.ended();
   const { body, head } = await thread.pull();
