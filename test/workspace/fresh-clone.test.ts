@@ -47,6 +47,14 @@ describe("a gate", () => {
     expect(await gates()).toEqual(["test passed"]);
   });
 
+  test("needs no new install for the lockfile that Cargo writes while it reads the sources", async () => {
+    const scripts = { postinstall: "cat src/*.rs; touch Cargo.lock" };
+    const files = { "package.json": JSON.stringify({ scripts }), ".npmrc": "package-lock=false", "src/lib.rs": "" };
+    const { bash, gates } = await (await createShop(files, { quality: { testUnit: "test -e Cargo.lock" } })).work();
+    await bash("echo // > src/lib.rs");
+    expect(await gates()).toEqual(["test passed"]);
+  });
+
   test("gets what the install derives from the sources anew, and only when they change", async () => {
     const scripts = {
       postinstall: "mkdir -p node_modules/client && cat schemas/*.json > node_modules/client/index.js",

@@ -133,9 +133,10 @@ function foldersOf(entries: Entries): Map<string, Set<string>> {
   return folders;
 }
 
-/** Caches that their tools check against the sources do not count. */
+/** Caches that their tools check against the sources do not count, nor does the lockfile that Cargo makes of manifests. */
 async function writtenSince(clone: Clone, outputs: string[], seconds: number): Promise<string[]> {
-  const caches = "-name .cache -o -name __pycache__ -o -name target -exec test -f {}/CACHEDIR.TAG ';'";
+  const caches =
+    "-name .cache -o -name __pycache__ -o -name Cargo.lock -o -name target -exec test -f {}/CACHEDIR.TAG ';'";
   const newer = `! -type d -newerct @${(seconds - 0.001).toFixed(3)}`;
   const script = `while IFS= read -rd '' path; do
     if [ -n "$(find "./\${path%/}" '(' ${caches} ')' -prune -o ${newer} -print -quit)" ]; then printf '%s\\0' "$path"; fi
