@@ -65,6 +65,15 @@ test.each([
   expect(runs.flatMap(({ activities }) => activities)).toContainEqual(expect.stringContaining("other requests"));
 });
 
+test("what was read before Redis was emptied is not shown after", async () => {
+  for (const usd of [1, 2]) {
+    await stores[0].redis.flushall();
+    await startRun().pay(usd);
+    const days = await stores[0].spend.days(monthOf(Date.now()), undefined);
+    expect(days.flatMap(({ records }) => records)).toMatchObject([{ usd }]);
+  }
+});
+
 test("people are warned once at 80%, a raised cap holds at once, and a cap stops nobody else", async () => {
   const operator = { person: 10, people: { bo: 50 } };
   const run = startRun({ operator });

@@ -6,10 +6,15 @@ import { today } from "./run-index.ts";
 
 const MOST_DAYS = 100;
 
-/** Lua that needs nothing. A day's hash has a counter of its changes beside it. */
+/**
+ * Lua that needs nothing. A day's hash has a counter of its changes beside it. That starts from the clock, so that a
+ * Redis which has been emptied never gives a count that a reader has seen.
+ */
 export const savingDays = `
   local function saveInDay(day, field, record, keptMs)
     redis.call('HSET', day, field, cjson.encode(record))
+    local time = redis.call('TIME')
+    redis.call('SET', day .. ':version', time[1] .. string.format('%06d', time[2]), 'NX')
     redis.call('INCR', day .. ':version')
     if redis.call('PTTL', day) > 0 then return end
     for _, key in ipairs({ day, day .. ':version' }) do redis.call('PEXPIRE', key, keptMs) end
