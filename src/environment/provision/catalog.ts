@@ -67,9 +67,14 @@ const tools: Record<string, Tool> = {
     title: "Python",
     program: "python3",
     offers: [conda("python")],
-    // pyenv would follow a repository's .python-version to one that it does not have.
+    // pyenv would follow a repository's .python-version to one that it does not have. Its shim for pip fails after
+    // an install, since it cannot write new shims, so the real programs go first.
     onHost: `python3 -c 'import ensurepip'; python3 --version
-      if command -v pyenv >/dev/null; then keep PYENV_VERSION "$(pyenv version-name)"; fi`,
+      if command -v pyenv >/dev/null; then
+        keep PYENV_VERSION "$(pyenv version-name)"
+        real=$(python3 -c 'import sys; print(sys.executable)')
+        if [[ $real = "$(pyenv root)"/versions/* ]]; then keep PATH "$(dirname "$real")"; fi
+      fi`,
     settled: "3.8 - 3.12",
     // Its own linker is too old for the libraries of a current system.
     finish: `rm -f "$prefix/compiler_compat/ld"; "$prefix/bin/python" -m ensurepip --default-pip
