@@ -1,5 +1,6 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { PATIENCE_MS } from "./test/support/patience.ts";
 
 /** Vitest starts with the largest files, but a short one that runs Kody would then leave a core idle at the end. */
 class ServicesFirst extends BaseSequencer {
@@ -23,6 +24,6 @@ export default defineConfig(({ mode }) => ({
     // These limits end a test that hangs. None says how fast Kody is, so each is far above what a busy machine needs.
     testTimeout: 180_000,
     hookTimeout: 180_000,
-    expect: { poll: { timeout: 30_000 } },
+    expect: { poll: { timeout: PATIENCE_MS } },
   },
 }));
