@@ -52,7 +52,7 @@ export class GateRuns {
     const isUrgent = ({ name, passed }: GateResult) => isAwaited && !passed && !this.failedGates.has(name);
     const toRun = open.flatMap(({ gates }) => gates);
     const fresh =
-      open.length > 0 ? await observe(await this.work.clones(), { tree, parents }, toRun, undefined, isUrgent) : [];
+      open.length > 0 ? await observe(await this.work.clones(), { tree, parents }, toRun, { isUrgent }) : [];
     const isAmong = (gates: Gate[]) => (result: Observation) => gates.some(({ name }) => name === result.name);
     const isPreparation = (result: Observation) => !isAmong(wanted)(result);
     for (const { gates, key } of open) {

@@ -5,6 +5,7 @@ import type { Gate } from "../environment/types.ts";
 import { baselineWords, comparisonSchema, isCleared } from "../thread/wording/baseline.ts";
 import { proofSchema } from "../thread/wording/proof.ts";
 import { notCheckedSchema } from "../thread/wording/unchecked.ts";
+import { byJob } from "../workspace/gates.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
 import { judgeByBase } from "./baseline/judge.ts";
@@ -38,8 +39,14 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   const change = { tree, parents, base: baseCommit, changedPaths: changed };
   async function judge(narrower: Map<string, Gate>) {
     const wanted = whole.map((gate) => narrower.get(gate.name) ?? gate);
-    const results = await work.gates.run(candidate, wanted);
-    return { narrower, wanted, results, ...(await judgeByBase(work, { ...change, gates: wanted }, results)) };
+    const checked = { ...change, gates: wanted };
+    await work.listingsAhead.startOnChange(checked, byJob(wanted).length);
+    try {
+      const results = await work.gates.run(candidate, wanted);
+      return { narrower, wanted, results, ...(await judgeByBase(work, checked, results)) };
+    } finally {
+      work.listingsAhead.stop();
+    }
   }
   let judged = await judge(await narrowSlowGates(work, whole, change));
   if (judged.onBase.some(({ timedOut }) => timedOut)) {

@@ -13,7 +13,7 @@ import { type Housekeeping, USES_INSTALL_CACHE } from "./housekeeping.ts";
 import { copyFromCache, type InstallPlan, installAndBuild, layersFor, planInstall } from "./install.ts";
 import type { InstallCache, InstallCaches } from "./install-cache/index.ts";
 import type { Lanes } from "./lanes.ts";
-import type { Gate, GateResult, RunOptions, Watcher } from "./types.ts";
+import type { Gate, GateOptions, GateResult, RunOptions, Watcher } from "./types.ts";
 import { type Start, Workspace } from "./workspace.ts";
 
 /** A sandbox takes memory, so the one that was started ahead for the gates ends if they are not asked for soon. */
@@ -21,6 +21,7 @@ const SPARE_IDLE_MS = 1000;
 /** Results that are this near are worth the wait, as the agent would spend a turn to get them. */
 const GRACE_MS = 3000;
 const ENOUGH = new Error("The other jobs' results are not needed.");
+const UNWATCHED: Watcher = { print() {}, end() {} };
 
 interface Services {
   host: SandboxHost;
@@ -32,6 +33,7 @@ interface Services {
 
 type Plan = InstallPlan & { provision: Provision };
 type Reach = "registries" | "install" | "trusted";
+type Running = { signal: AbortSignal; isShown: boolean };
 
 /** The clones in which one run executes a repository's code: the agent's workspace, and fresh ones for all else. */
 export class Clones {
@@ -78,6 +80,11 @@ export class Clones {
     });
   }
 
+  /** Those of the worker's cores that no run's gates are using. */
+  get freeCores(): number {
+    return this.services.lanes.free;
+  }
+
   /** A hint that gates will be asked for: their clone is checked out in the background. */
   prepareGates(): void {
     // If this fails, the gates start a clone of their own and report why.
@@ -86,36 +93,36 @@ export class Clones {
 
   /**
    * Runs gates (the project's, unless others are given) on a commit of `tree`, each job in a fresh clone that is
-   * installed and built first. An install or build that fails is the last result, and ends the other jobs. After a
-   * result that `isUrgent` they get a moment more, and a gate that has not ended by then has no result.
+   * installed and built first. An install or build that fails is the last result, and ends the other jobs.
    */
   async runGates(
     work: { tree: string; parents: string[] },
     gates = this.options.project.gates,
-    isUrgent: (result: GateResult) => boolean = () => false,
+    { isUrgent, inBackground }: GateOptions = {},
   ): Promise<GateResult[]> {
     const { project, store } = this.options;
     if (gates.length === 0 && !project.setup && !project.build) return [];
     const [plan, commit] = await Promise.all([this.plan(work.tree), commitToCheck(store, work)]);
     const position = { branch: this.branch, parents: [commit], tree: work.tree };
     const over = new AbortController();
-    const signal = AbortSignal.any([this.signal, over.signal]);
+    const signal = AbortSignal.any([this.signal, over.signal, ...(inBackground ? [inBackground] : [])]);
+    const how = { signal, isShown: !inBackground };
     const results = new Map<Gate, GateResult>();
     // Every job installs and builds in the same way, so that is reported once.
     let prepared: GateResult[] = [];
 
     const runJob = async (job: Gate[]) => {
       signal.throwIfAborted();
-      const clone = (plan.isLikeDefaultBranch && (await this.takeSpare())) || this.create(plan);
+      const clone = (plan.isLikeDefaultBranch && !inBackground && (await this.takeSpare())) || this.create(plan);
       try {
-        const own = await this.prepare(clone, plan, position, "registries", signal);
+        const own = await this.prepare(clone, plan, position, "registries", how);
         signal.throwIfAborted();
         prepared = own;
         if (own.some(({ passed }) => !passed)) return over.abort(ENOUGH);
         for (const gate of job) {
-          const result = await this.run(clone, "registries", gate, signal);
+          const result = await this.run(clone, "registries", gate, how);
           results.set(gate, result);
-          if (isUrgent(result)) setTimeout(() => over.abort(ENOUGH), GRACE_MS).unref();
+          if (isUrgent?.(result)) setTimeout(() => over.abort(ENOUGH), GRACE_MS).unref();
           if (!result.passed && (gate.kind === "prepare" || gate.kind === "build")) return;
         }
       } finally {
@@ -196,20 +203,22 @@ export class Clones {
     plan: InstallPlan,
     position: Position,
     reach: Reach,
-    signal = this.signal,
+    how?: Running,
   ): Promise<GateResult[]> {
     await clone.enter(await this.access(reach));
     await clone.checkOut(position, { before: copyFromCache(plan, { built: position.tree === plan.cache?.tree }) });
     return installAndBuild(clone, plan, this.options.project, (step) =>
-      this.run(clone, step.name === "setup" && reach !== "trusted" ? "install" : reach, step, signal),
+      this.run(clone, step.name === "setup" && reach !== "trusted" ? "install" : reach, step, how),
     );
   }
 
   /** Runs an install, a build or a gate. Its untracked output stays, and tracked files are put back after it. */
-  private async run(clone: Clone, reach: Reach, step: Gate, signal = this.signal): Promise<GateResult> {
+  private async run(clone: Clone, reach: Reach, step: Gate, how?: Running): Promise<GateResult> {
+    const { signal = this.signal, isShown = true } = how ?? {};
     const activities: Record<string, string> = { setup: "Installing dependencies", build: "Building" };
     const preparing = activities[step.name];
-    const watcher = this.watch(preparing ? "install" : "gate", preparing ?? `Running the ${step.name} gate`);
+    const activity = preparing ?? `Running the ${step.name} gate`;
+    const watcher = isShown ? this.watch(preparing ? "install" : "gate", activity) : UNWATCHED;
     let result: GateResult | undefined;
     try {
       result = await runCommand(await clone.enter(await this.access(reach)), step, signal, watcher.print);
@@ -223,7 +232,7 @@ export class Clones {
   private watch(kind: "install" | "gate", activity: string): Watcher {
     if (this.options.watch) return this.options.watch(kind, activity);
     this.options.onActivity(activity);
-    return { print() {}, end() {} };
+    return UNWATCHED;
   }
 
   private async prepareSpare(): Promise<Clone> {

@@ -9,6 +9,10 @@ export class Lanes {
 
   constructor(private readonly cores = availableParallelism()) {}
 
+  get free(): number {
+    return Math.max(0, this.cores - this.busy);
+  }
+
   /** Starts the jobs in their order, and resolves when all have ended. `run` must not reject. */
   async runAll<Job>(jobs: Job[], run: (job: Job) => Promise<void>): Promise<void> {
     const running = new Set<Promise<void>>();

@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
 import { bash, done, fixBug, green, write } from "../support/project.ts";
@@ -20,12 +21,17 @@ const baselineOf = (repo) =>
     .toBe(true);
 
 test("a new repository gets a baseline, which the agent is told, and its old failure leaves a change ready", async () => {
-  const thread = await world.issue({ ...redBase, turns: [fixBug, done] });
+  const thread = await world.issue({ ...redBase, turns: [fixBug, bash("true"), done] });
   await baselineOf(thread.repo);
   expect(await thread.repo.comments(1)).toEqual([]);
+  await thread.repo.push("main", { "src/later.js": "" });
 
-  expect((await thread.run()).core.status).toBe("succeeded");
-  expect(thread.modelRequests).toHaveLength(2);
+  const { core, runId } = await thread.run();
+  expect(core.status).toBe("succeeded");
+  expect(thread.modelRequests).toHaveLength(3);
+  // With a core to spare, the newer base has been listed while the agent worked.
+  const { log } = await (await world.admin(`/api/runs/${runId}`)).json();
+  expect(log.some(({ key }) => key?.startsWith("listed "))).toBe(availableParallelism() < 2);
   expect(JSON.stringify(thread.modelRequests[0])).toContain("test fails (1): reaches the mirror");
   const { draft, body } = await thread.pull();
   expect(draft).toBe(false);

@@ -67,12 +67,9 @@ async function prove(
     const clones = await work.openApart(bare);
     const position = { tree: await work.mirror.treeOf(commit), parents: [commit] };
     // Only a listing run tells a few failing tests from a suite that cannot run.
-    const results = await observe(
-      clones,
-      position,
-      bare.gates,
-      ({ kind }) => kind !== "prepare" && kind !== "build",
-    ).finally(() => clones.close());
+    const results = await observe(clones, position, bare.gates, {
+      lists: ({ kind }) => kind !== "prepare" && kind !== "build",
+    }).finally(() => clones.close());
     const gates = results.map(resultOf);
     work.attempt.progress.current.gates = gates;
     const broken = results.filter((result) => !works(result) || (!result.passed && results.length < bare.gates.length));

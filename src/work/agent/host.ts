@@ -41,11 +41,7 @@ export function createAgentHost(work: Work, meter: Meter, scope: string, convers
       const isRepeatable = usesFileToolsOnly(calls) && !wasCutOff;
       turnBeforeStored = turnStored;
       if (touchedFiles) {
-        if (checkout.isWritable)
-          work
-            .clones()
-            .then((clones) => clones.prepareGates())
-            .catch(() => {});
+        if (checkout.isWritable) work.expectGates();
         turnStored = checkpoints.recordTurn(isRepeatable ? { ...turn, edits } : turn, wasCutOff);
       } else {
         journal.append(turn);

@@ -127,12 +127,9 @@ async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: Abo
   const renewal = setInterval(() => mark().catch(() => {}), settings.leaseMs);
   try {
     const position = { tree: await mirror.treeOf(commit), parents: [commit] };
-    const results = await observe(
-      clones,
-      position,
-      project.gates,
-      ({ kind }) => kind !== "prepare" && kind !== "build",
-    );
+    const results = await observe(clones, position, project.gates, {
+      lists: ({ kind }) => kind !== "prepare" && kind !== "build",
+    });
     const kept = baselineAt(store, repo.id, commit, project);
     for (const result of results) {
       const gate = project.gates.find(({ name }) => name === result.name);

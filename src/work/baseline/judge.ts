@@ -40,7 +40,10 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
   const open: Observation[] = [];
   for (const result of suspects) {
     const gate = gateOf(result);
-    const known = gate && !result.rewrote?.length ? await kept.get(gate) : undefined;
+    const known =
+      gate && !result.rewrote?.length
+        ? ((await work.listingsAhead.result(await judge.base(), gate)) ?? (await kept.get(gate)))
+        : undefined;
     const comparison = gate && known && !known.passed ? await judge.compare(gate, result, known) : undefined;
     if (known && comparison?.verdict === "old") {
       onBase.push(known);
@@ -81,13 +84,18 @@ class Judge {
     private readonly past: string[] = [],
   ) {}
 
+  async base() {
+    const { base } = this.change;
+    return { tree: await this.work.mirror.treeOf(base), parents: [base] };
+  }
+
   async runOnBase(names: string[], round = 0): Promise<Observation[]> {
     const { work, change } = this;
     const { journal, progress } = work.attempt;
     const at = { scope: "", step: "gates", key: `listed ${change.base} ${names} ${[round, ...this.past]}` };
     return journal.once(at, z.array(observationSchema), async () => {
       progress.activity("Checking whether the base fails too");
-      return this.observe({ tree: await work.mirror.treeOf(change.base), parents: [change.base] }, names);
+      return this.observe(await this.base(), names);
     });
   }
 
@@ -158,12 +166,13 @@ class Judge {
     return unproven.length === 0 ? added : [];
   }
 
-  private listChange({ name }: Gate): Promise<Observation | undefined> {
+  private listChange(gate: Gate): Promise<Observation | undefined> {
     const { tree, parents } = this.change;
-    const listed =
-      this.listings.get(name) ??
-      this.observe({ tree, parents }, [name]).then((all) => all.find((each) => each.name === name));
-    this.listings.set(name, listed);
+    const list = async () =>
+      (this.past.length === 0 && (await this.work.listingsAhead.result(this.change, gate))) ||
+      (await this.observe({ tree, parents }, [gate.name])).find(({ name }) => name === gate.name);
+    const listed = this.listings.get(gate.name) ?? list();
+    this.listings.set(gate.name, listed);
     return listed;
   }
 
@@ -176,7 +185,7 @@ class Judge {
     const gates = withPreparation(this.change.gates, isWanted).map((gate) =>
       isWanted(gate) && this.past.length > 0 ? goPast(gate, this.past) : gate,
     );
-    return observe(await this.work.clones(), position, gates, (gate) => lists && isWanted(gate));
+    return observe(await this.work.clones(), position, gates, { lists: (gate) => lists && isWanted(gate) });
   }
 
   private async task(): Promise<string | true> {

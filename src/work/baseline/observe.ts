@@ -2,7 +2,7 @@ import { z } from "zod";
 import { commandLine } from "../../environment/script.ts";
 import type { Gate } from "../../environment/types.ts";
 import type { Clones } from "../../workspace/index.ts";
-import { type GateResult, gateResultSchema } from "../../workspace/types.ts";
+import { type GateOptions, type GateResult, gateResultSchema } from "../../workspace/types.ts";
 import { listing } from "./listing.ts";
 import { JUNIT_MARK } from "./reports/compiled.ts";
 import { readReport } from "./reports/index.ts";
@@ -27,11 +27,10 @@ export async function observe(
   clones: Clones,
   position: { tree: string; parents: string[] },
   gates: Gate[],
-  lists: (gate: Gate) => boolean = () => false,
-  isUrgent?: (result: GateResult) => boolean,
+  { lists = () => false, ...options }: GateOptions & { lists?(gate: Gate): boolean } = {},
 ): Promise<Observation[]> {
   const run = gates.map((gate) => ({ ...(lists(gate) ? listing(gate) : gate), maxOutput: OUTPUT_READ }));
-  return (await clones.runGates(position, run, isUrgent)).map((result) => {
+  return (await clones.runGates(position, run, options)).map((result) => {
     const gate = gates.find(({ name }) => name === result.name);
     if (!gate) return result;
     const report = !result.timedOut && (!result.passed || lists(gate)) ? readReport(result.output) : undefined;

@@ -140,7 +140,7 @@ async function runBothSides(work: Work, trial: Trial) {
       // The bug may be a loop that never ends.
       timeoutMinutes: Math.ceil((2 * result.ms) / 60_000) + 1,
     };
-    return (await observe(clones, position, [...preparing, listed], (each) => each === listed)).at(-1);
+    return (await observe(clones, position, [...preparing, listed], { lists: (each) => each === listed })).at(-1);
   }
 
   const plain = readReport(result.output);

@@ -1,0 +1,90 @@
+import { withPreparation } from "../../environment/affected.ts";
+import type { Gate } from "../../environment/types.ts";
+import { checkedOutBranch } from "../branch.ts";
+import type { Work } from "../work.ts";
+import { type Observation, observe } from "./observe.ts";
+import { knownBaseline } from "./overview.ts";
+import { baselineAt, digest } from "./store.ts";
+
+interface Position {
+  tree: string;
+  parents: string[];
+}
+
+/**
+ * A gate that is red on the base takes three runs to judge: the plain one, and one that lists its tests on each side.
+ * Where that can be foreseen, the listings start early on cores that are free. Nothing depends on them.
+ */
+export class ListingsAhead {
+  private readonly listings = new Map<string, Promise<Observation | undefined>>();
+  private readonly seenBases = new Set<string>();
+  private unwanted = new AbortController();
+
+  constructor(private readonly work: Work) {}
+
+  /** For while the agent works, which is mostly a wait for the model. */
+  async startOnBase(): Promise<void> {
+    const { work } = this;
+    const base = checkedOutBranch(work)?.baseCommit;
+    if (!base || this.seenBases.has(base)) return;
+    this.seenBases.add(base);
+    const [{ gates }, kept] = await Promise.all([work.project(), this.keptAt(base)]);
+    for (const gate of await this.knownToFail(gates, base)) {
+      // One core is the agent's.
+      if ((await kept.get(gate)) || (await work.clones()).freeCores < 2) continue;
+      const position = { tree: await work.mirror.treeOf(base), parents: [base] };
+      const result = await this.start(position, gate, gates);
+      if (!result) return;
+      await kept.set(gate, result);
+    }
+  }
+
+  /** For just before `plainJobs` jobs check the change, each on a core of its own. */
+  async startOnChange(change: Position & { base: string; gates: Gate[] }, plainJobs: number): Promise<void> {
+    const tests = change.gates.filter(({ kind }) => kind === "test");
+    const [red, clones] = await Promise.all([this.knownToFail(tests, change.base), this.work.clones()]);
+    for (const gate of red.slice(0, Math.max(0, clones.freeCores - plainJobs))) this.start(change, gate, change.gates);
+  }
+
+  /** Undefined if none was started, or it came to no result. */
+  async result({ tree, parents }: Position, gate: Gate): Promise<Observation | undefined> {
+    return this.listings.get(digest([tree, parents, gate]));
+  }
+
+  stop(): void {
+    this.unwanted.abort();
+    this.unwanted = new AbortController();
+    this.listings.clear();
+  }
+
+  private start({ tree, parents }: Position, gate: Gate, among: Gate[]): Promise<Observation | undefined> {
+    const isListed = ({ name }: { name: string }) => name === gate.name;
+    const options = { lists: isListed, inBackground: this.unwanted.signal };
+    const listing = this.work
+      .clones()
+      .then((clones) => observe(clones, { tree, parents }, withPreparation(among, isListed), options))
+      .then((results) => results.find(isListed))
+      // Whoever needs the result runs the gate again, and reports what is wrong.
+      .catch(() => undefined);
+    this.listings.set(digest([tree, parents, gate]), listing);
+    return listing;
+  }
+
+  /** By the base's own result, or else by the latest baseline. */
+  private async knownToFail(gates: Gate[], base: string): Promise<Gate[]> {
+    const [kept, latest] = await Promise.all([this.keptAt(base), knownBaseline(this.work)]);
+    const fails = await Promise.all(
+      gates.map(async (gate) => {
+        const known = await kept.get(gate);
+        if (known) return !known.passed && !known.timedOut;
+        return latest?.gates.some(({ name, result }) => name === gate.name && result === "fails");
+      }),
+    );
+    return gates.filter(({ kind }, index) => fails[index] && kind !== "prepare" && kind !== "build");
+  }
+
+  private async keptAt(base: string) {
+    const { services, request } = this.work.attempt;
+    return baselineAt(services.store, request.repo.id, base, await this.work.project());
+  }
+}
