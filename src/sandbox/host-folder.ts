@@ -3,6 +3,7 @@ import { chmod, mkdir, mkdtemp, open, readdir } from "node:fs/promises";
 import { connect, createServer, type Server } from "node:net";
 import { basename, join } from "node:path";
 import { giveToSandboxes, remove } from "./folders.ts";
+import { processesOf, readFact } from "./limits/processes.ts";
 
 const ALIVE = "alive.sock";
 
@@ -11,7 +12,7 @@ export interface HostFolder {
   path: string;
   /** Listens on a Unix socket in the folder, which sandboxes may use, and gives its path. */
   listen(server: Server, name: string): Promise<string>;
-  /** Removes the folders of processes that died. A live one, in any container, answers on its socket. */
+  /** Removes the folders and sandboxes of processes that died. A live one, in any container, answers on its socket. */
   sweepOthers(): Promise<void>;
   remove(): Promise<void>;
 }
@@ -46,7 +47,11 @@ export async function createHostFolder(dataDir: string): Promise<HostFolder> {
     path,
     listen,
     async sweepOthers() {
-      for (const folder of await readdir(parent)) if (await isAbandoned(folder)) await remove(join(parent, folder));
+      for (const folder of await readdir(parent)) {
+        if (!(await isAbandoned(folder))) continue;
+        endSandboxesOn(join(parent, folder));
+        await remove(join(parent, folder));
+      }
     },
     async remove() {
       await remove(path);
@@ -54,4 +59,17 @@ export async function createHostFolder(dataDir: string): Promise<HostFolder> {
       await handle.close();
     },
   };
+}
+
+/** A sandbox dies with its worker, except in its first instant: bubblewrap then waits for ever for the word to go on. */
+function endSandboxesOn(folder: string): void {
+  for (const entry of processesOf("")) {
+    const [program = "", ...args] = readFact(entry, "cmdline").split("\0");
+    if (basename(program) !== "bwrap" || !args.some((path) => path.startsWith(`${folder}/`))) continue;
+    try {
+      process.kill(Number(basename(entry)), "SIGKILL");
+    } catch {
+      // It has ended with its parent.
+    }
+  }
 }
