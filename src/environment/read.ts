@@ -58,7 +58,8 @@ export async function readEnvironment(
   if (!config.hasSecrets) usual.install.push(...(await prebuildGoTools(gates, files)));
   const runner = asOnRunner(sources, gates);
   const asWritten = [...runner.install, ...(await chooseInstall(sources, files))];
-  const dormant = config.setup === undefined ? await asOfLastCommit(asWritten, files, lastCommit) : undefined;
+  const steps = { install: asWritten, gates: config.hasSecrets ? [] : gates };
+  const dormant = config.setup === undefined ? await asOfLastCommit(steps, files, lastCommit) : undefined;
   const { install = asWritten, ...dormantNeeds } = dormant ?? {};
   addFindings(usual, dormantNeeds);
   const needs = chooseNeeds(sources);

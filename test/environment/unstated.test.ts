@@ -35,6 +35,13 @@ test("a Python project that has lain still for a year gets the Python and the pa
   expect((await read(project)).setup).not.toContain("UPLOADED_PRIOR_TO");
 });
 
+test("its tox gets the packages of that day too", async () => {
+  const project = { "setup.py": "", [CI]: job(["pip install tox", "tox -e py-xdist"]) };
+  const { setup } = await read(project, { lastCommit: new Date("2022-06-23") });
+  expect(setup).toMatch(/tox -e py-xdist --notest'\n\(.*PRIOR_TO=2022-06-24.*VIRTUALENV_EXTRA_SEARCH_DIR/);
+  expect((await read(project)).setup).not.toContain("--notest");
+});
+
 test("such an install takes today's packages where the old ones will not do, and a lockfile is left to decide", async () => {
   const lastCommit = new Date("2022-06-23");
   const manifest = { "package.json": '{ "dependencies": { "a": "1" } }' };
