@@ -1,7 +1,7 @@
 import { loadavg } from "node:os";
 import { call, submit } from "../sim/model/index.ts";
 import { describeMachine, median, ms, printTable } from "./measure.ts";
-import { startRig } from "./rig.ts";
+import { certificates, startRig } from "./rig.ts";
 
 /**
  * From the comment to the model's having the result of its first tool call, through the real service, on a worker that
@@ -28,8 +28,7 @@ const cases = [
   },
 ];
 
-const certificates = Object.entries(process.env).filter(([name]) => /CERT|CA_?(BUNDLE|INFO)/.test(name));
-const rig = await startRig({ ...(Object.fromEntries(certificates) as Record<string, string>), KODY_BASELINE: "off" });
+const rig = await startRig({ ...certificates, KODY_BASELINE: "off" });
 try {
   const rows = [["Needs", "Cold", "Warm, median", "Warm, slowest"]];
   for (const [index, { name, services, command }] of cases.entries()) {

@@ -12,7 +12,7 @@ export const median = (values: number[]) => percentile(values, 0.5);
 
 export const ms = (value: number) => `${value.toFixed(Math.abs(value) < 20 ? 1 : 0)} ms`;
 
-async function withDescendants(pid: number): Promise<number[]> {
+export async function withDescendants(pid: number): Promise<number[]> {
   const threads = await readdir(`/proc/${pid}/task`).catch(() => []);
   const lists = await Promise.all(
     threads.map((id) => readFile(`/proc/${pid}/task/${id}/children`, "utf8").catch(() => "")),

@@ -33,6 +33,13 @@ export const kodyTurns = (moduleCount: number): Answer[] => [
 
 const PRICES_ISSUE = { title: "Prices are wrong", body: "Adding and doubling give wrong prices." };
 
+/** This machine's settings for TLS, which a Kody that downloads toolchains may need. */
+export const certificates = Object.fromEntries(
+  Object.entries(process.env).flatMap(([name, value]) =>
+    value && /CERT|CA_?(BUNDLE|INFO)/.test(name) ? [[name, value] as const] : [],
+  ),
+);
+
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 /** The real `kody serve`, with its own Redis and sandboxes, between a simulated GitHub and a scripted model. */

@@ -6,8 +6,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import { execa } from "execa";
 import { call, submit, type Turn } from "../sim/model/index.ts";
 import { packagePath } from "../src/paths.ts";
-import { describeMachine, median, ms, percentile, printTable, pss } from "./measure.ts";
-import { kodyTurns, startRig } from "./rig.ts";
+import { describeMachine, median, ms, percentile, printTable, pss, withDescendants } from "./measure.ts";
+import { certificates, kodyTurns, startRig } from "./rig.ts";
 import { projectFiles } from "./task.ts";
 
 const range = (count: number) => Array.from({ length: count }, (_, index) => index);
@@ -110,39 +110,61 @@ async function load(separateWeb = false): Promise<void> {
   ]);
 }
 
-/** 1,000 runs in one process. */
+/** 1,000 runs in one process. One in ten queries PostgreSQL, and one in ten opens a page in Chromium. */
 async function soak(): Promise<void> {
-  const rig = await startRig({ KODY_SWEEP_MS: "5000" });
-  const repos = await Promise.all(range(4).map((n) => rig.createRepo(`owner${n}`)));
-  const turns = [...kodyTurns(1).slice(5, 7), call("bash", { command: "true" }), submit()];
+  const rig = await startRig({ ...certificates, KODY_SWEEP_MS: "5000", KODY_BASELINE: "off" });
+  const withConfig = (config: object) => ({
+    ...projectFiles,
+    "kody.config.json": JSON.stringify({ quality: { testUnit: "grep 'a + b' src/price1.js" }, ...config }),
+  });
+  const plain = { files: withConfig({}), turn: call("bash", { command: "echo 42" }) };
+  const database = {
+    files: withConfig({ services: { postgres: "16" } }),
+    turn: call("bash", { command: "psql -h localhost -U postgres -Atc 'select 6 * 7'" }),
+  };
+  const page = {
+    files: { ...plain.files, "index.html": "<h1>42</h1>" },
+    turn: call("browser", { url: "index.html" }),
+  };
+  const kinds = await Promise.all(
+    [database, page, ...range(8).map(() => plain)].map(async ({ files, turn }, n) => ({
+      repo: await rig.createRepo(`owner${n}`, files),
+      turns: [turn, ...kodyTurns(1).slice(5, 7), submit()],
+    })),
+  );
+  async function work(queue: typeof kinds) {
+    for (let kind = queue.pop(); kind; kind = queue.pop()) {
+      const task = await rig.task(kind.repo, kind.turns);
+      await (await task.start()).end;
+      const output = task.requests[1]?.results[0]?.output ?? "";
+      if (!/^42$|"42"/m.test(output)) throw new Error(`The first call gave: ${output}`);
+    }
+  }
   const pid = rig.kody.pid ?? 0;
-  const megabytes = async (path: string) =>
-    (
-      Number.parseInt((await execa("du", ["-sk", join(rig.folder, path)], { reject: false })).stdout, 10) / 1024
-    ).toFixed(1);
+  const megabytes = async (...paths: string[]) => {
+    const { stdout } = await execa("du", ["-skc", ...paths], { cwd: join(rig.folder, "data"), reject: false });
+    return `${(Number.parseInt(stdout.split("\n").at(-1) ?? "", 10) / 1024).toFixed(1)} MB`;
+  };
   const rows = [];
   for (const block of range(5)) {
-    await Promise.all(
-      repos.map(async (repo) => {
-        for (const _ of range(50)) await (await (await rig.task(repo, turns)).start()).end;
-      }),
-    );
+    const queue = range(20).flatMap(() => kinds);
+    await Promise.all(range(4).map(() => work(queue)));
     await delay(6000);
-    const files = (await readdir(`/proc/${pid}/fd`)).length;
     rows.push([
       (block + 1) * 200,
       `${(await pss(pid, { alone: true })).toFixed(0)} MiB`,
       `${(await pss(pid)).toFixed(0)} MiB`,
-      files,
-      `${await megabytes("data/repositories")} MB`,
-      `${await megabytes("data/redis")} MB`,
+      (await readdir(`/proc/${pid}/fd`)).length,
+      (await withDescendants(pid)).length,
+      await megabytes("repositories", "sandboxes"),
+      await megabytes("redis"),
+      await megabytes("."),
     ]);
   }
   await rig.close();
-  printTable([
-    ["After runs", "Worker's memory", "With web and Redis", "Open files", "Mirrors and workspaces", "Redis on disk"],
-    ...rows,
-  ]);
+  const memory = ["Worker's memory", "With web and Redis"];
+  const disk = ["Mirrors and workspaces", "Redis on disk", "The data folder"];
+  printTable([["After runs", ...memory, "Open files", "Processes", ...disk], ...rows]);
 }
 
 const parts = { large, load, "load-apart": () => load(true), soak };
