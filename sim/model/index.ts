@@ -79,7 +79,10 @@ function sendAnswer(response: ServerResponse, framing: Framing, request: SeenReq
   else if (breaks === "reset") response.write(opening, () => response.destroy());
   else if (breaks === "close") response.end(opening);
   else if (breaks === "error") response.end(frames(...streamed.opening, wire.errorEvent(answer.error)));
-  else if (!answer.thinksMs) response.end(frames(...streamed.opening, ...streamed.closing));
+  else if (answer.goesOnAfter) {
+    response.write(opening);
+    void answer.goesOnAfter.then(() => response.end(frames(...streamed.closing)));
+  } else if (!answer.thinksMs) response.end(frames(...streamed.opening, ...streamed.closing));
   else {
     const keepAlive = request.protocol === "messages" ? frames({ type: "ping" }) : ": PROCESSING\n\n";
     const pinging = setInterval(() => response.write(keepAlive), 10);

@@ -17,6 +17,8 @@ export interface Answer {
   servedBy?: string;
   /** For this long the model thinks unseen, and only keep-alives are sent. */
   thinksMs?: number;
+  /** The stream waits half-way, within its last call's arguments, until this resolves. */
+  goesOnAfter?: Promise<unknown>;
   /** The stream breaks off half-way. */
   breaks?: "stall" | "close" | "reset" | "error";
   /** What `breaks: "error"` sends. Default: the provider's overload error. */

@@ -70,6 +70,8 @@ export interface ModelRequest {
   messages: Message[];
   /** Gives the bytes of an image in `messages`. */
   loadImage?: ((id: string) => Promise<Buffer | undefined>) | undefined;
+  /** Hears each call's name as the reply streams in, before its arguments. The reply may yet fail, and be asked for again. */
+  onCall?: ((name: string) => void) | undefined;
 }
 
 export interface Reply {

@@ -31,14 +31,37 @@ interface Position {
 export class GateRuns {
   private readonly failures = new Map<string, { times: number; results: Observation[] }>();
   private readonly failedGates = new Set<string>();
+  private early: { key: string; stop: AbortController; results: Promise<Observation[]> } | undefined;
 
   constructor(private readonly work: Source) {}
+
+  /** The next `run` takes this one over if it asks for the same, and otherwise ends it. */
+  startEarly({ tree, parents }: Position, wanted: Gate[]): void {
+    const key = digest([tree, parents, wanted]);
+    if (this.early?.key === key) return;
+    this.early?.stop.abort();
+    const stop = new AbortController();
+    this.early = { key, stop, results: this.runJobs({ tree, parents }, wanted, { signal: stop.signal }) };
+    this.early.results.catch(() => {});
+  }
 
   /**
    * With `isAwaited`, a gate's first failure in the run is reported soon, and slower gates may have no result. Its next
    * is not, since a gate that is red on the base would then hide the others for good.
    */
-  async run({ tree, parents }: Position, wanted: Gate[], { isAwaited = false } = {}): Promise<Observation[]> {
+  run({ tree, parents }: Position, wanted: Gate[], { isAwaited = false } = {}): Promise<Observation[]> {
+    const { early } = this;
+    this.early = undefined;
+    if (early?.key === digest([tree, parents, wanted])) return early.results;
+    early?.stop.abort();
+    return this.runJobs({ tree, parents }, wanted, { isAwaited });
+  }
+
+  private async runJobs(
+    { tree, parents }: Position,
+    wanted: Gate[],
+    { isAwaited = false, signal }: { isAwaited?: boolean; signal?: AbortSignal },
+  ): Promise<Observation[]> {
     const { services, request, progress } = this.work.attempt;
     const passes = passesOf(services.store, taskOf(request));
     const [setting, passed] = await Promise.all([this.setting({ tree, parents }), passes.all()]);
@@ -52,7 +75,7 @@ export class GateRuns {
     const isUrgent = ({ name, passed }: GateResult) => isAwaited && !passed && !this.failedGates.has(name);
     const toRun = open.flatMap(({ gates }) => gates);
     const fresh =
-      open.length > 0 ? await observe(await this.work.clones(), { tree, parents }, toRun, { isUrgent }) : [];
+      open.length > 0 ? await observe(await this.work.clones(), { tree, parents }, toRun, { isUrgent, signal }) : [];
     const isAmong = (gates: Gate[]) => (result: Observation) => gates.some(({ name }) => name === result.name);
     const isPreparation = (result: Observation) => !isAmong(wanted)(result);
     for (const { gates, key } of open) {

@@ -5,12 +5,12 @@ import type { Gate } from "../environment/types.ts";
 import { baselineWords, comparisonSchema, isCleared } from "../thread/wording/baseline.ts";
 import { proofSchema } from "../thread/wording/proof.ts";
 import { notCheckedSchema } from "../thread/wording/unchecked.ts";
-import { byJob } from "../workspace/gates.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
 import { judgeByBase } from "./baseline/judge.ts";
 import { resultOf } from "./baseline/observe.ts";
 import { narrowSlowGates } from "./baseline/slow.ts";
+import { checkedOutBranch } from "./branch.ts";
 import { omittedFor, setAside } from "./unchecked.ts";
 import type { Work } from "./work.ts";
 
@@ -30,6 +30,20 @@ export async function gatesFor(work: Work, { tree }: Candidate, base: string) {
   };
 }
 
+/** Starts the gates that `checkCandidate` would run on the files as they are. Resolves once those have been read. */
+export async function startChecks(work: Work): Promise<void> {
+  const base = checkedOutBranch(work)?.baseCommit;
+  if (!base) return;
+  const candidate = await work.checkout.candidate();
+  if (candidate.changes.length === 0 || candidate.conflicted.length > 0) return;
+  const { changed, wanted } = await gatesFor(work, candidate, base);
+  const change = { tree: candidate.tree, parents: candidate.parents, base, changedPaths: changed };
+  const narrower = await narrowSlowGates(work, wanted, change);
+  const gates = wanted.map((gate) => narrower.get(gate.name) ?? gate);
+  await work.listingsAhead.startOnChange({ ...change, gates });
+  work.gates.startEarly(candidate, gates);
+}
+
 /** Everything that stands between a candidate and a pull request that is ready. */
 export async function checkCandidate(work: Work, candidate: Candidate, baseCommit: string): Promise<Checks> {
   const { tree, parents, conflicted } = candidate;
@@ -40,7 +54,7 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   async function judge(narrower: Map<string, Gate>) {
     const wanted = whole.map((gate) => narrower.get(gate.name) ?? gate);
     const checked = { ...change, gates: wanted };
-    await work.listingsAhead.startOnChange(checked, byJob(wanted).length);
+    await work.listingsAhead.startOnChange(checked);
     try {
       const results = await work.gates.run(candidate, wanted);
       return { narrower, wanted, results, ...(await judgeByBase(work, checked, results)) };

@@ -33,7 +33,6 @@ interface Services {
 
 type Plan = InstallPlan & { provision: Provision };
 type Reach = "registries" | "install" | "trusted";
-type Running = { signal: AbortSignal; isShown: boolean };
 
 /** The clones in which one run executes a repository's code: the agent's workspace, and fresh ones for all else. */
 export class Clones {
@@ -98,27 +97,27 @@ export class Clones {
   async runGates(
     work: { tree: string; parents: string[] },
     gates = this.options.project.gates,
-    { isUrgent, inBackground }: GateOptions = {},
+    { isUrgent, signal: own = this.signal, isHidden = false }: GateOptions = {},
   ): Promise<GateResult[]> {
     const { project, store } = this.options;
     if (gates.length === 0 && !project.setup && !project.build) return [];
     const [plan, commit] = await Promise.all([this.plan(work.tree), commitToCheck(store, work)]);
     const position = { branch: this.branch, parents: [commit], tree: work.tree };
     const over = new AbortController();
-    const signal = AbortSignal.any([this.signal, over.signal, ...(inBackground ? [inBackground] : [])]);
-    const how = { signal, isShown: !inBackground };
+    const signal = AbortSignal.any([this.signal, over.signal, own]);
+    const how = { signal, isHidden };
     const results = new Map<Gate, GateResult>();
     // Every job installs and builds in the same way, so that is reported once.
     let prepared: GateResult[] = [];
 
     const runJob = async (job: Gate[]) => {
       signal.throwIfAborted();
-      const clone = (plan.isLikeDefaultBranch && !inBackground && (await this.takeSpare())) || this.create(plan);
+      const clone = (plan.isLikeDefaultBranch && !isHidden && (await this.takeSpare())) || this.create(plan);
       try {
-        const own = await this.prepare(clone, plan, position, "registries", how);
+        const steps = await this.prepare(clone, plan, position, "registries", how);
         signal.throwIfAborted();
-        prepared = own;
-        if (own.some(({ passed }) => !passed)) return over.abort(ENOUGH);
+        prepared = steps;
+        if (steps.some(({ passed }) => !passed)) return over.abort(ENOUGH);
         for (const gate of job) {
           const result = await this.run(clone, "registries", gate, how);
           results.set(gate, result);
@@ -203,7 +202,7 @@ export class Clones {
     plan: InstallPlan,
     position: Position,
     reach: Reach,
-    how?: Running,
+    how?: GateOptions,
   ): Promise<GateResult[]> {
     await clone.enter(await this.access(reach));
     await clone.checkOut(position, { before: copyFromCache(plan, { built: position.tree === plan.cache?.tree }) });
@@ -213,12 +212,12 @@ export class Clones {
   }
 
   /** Runs an install, a build or a gate. Its untracked output stays, and tracked files are put back after it. */
-  private async run(clone: Clone, reach: Reach, step: Gate, how?: Running): Promise<GateResult> {
-    const { signal = this.signal, isShown = true } = how ?? {};
+  private async run(clone: Clone, reach: Reach, step: Gate, how: GateOptions = {}): Promise<GateResult> {
+    const { signal = this.signal, isHidden } = how;
     const activities: Record<string, string> = { setup: "Installing dependencies", build: "Building" };
     const preparing = activities[step.name];
     const activity = preparing ?? `Running the ${step.name} gate`;
-    const watcher = isShown ? this.watch(preparing ? "install" : "gate", activity) : UNWATCHED;
+    const watcher = isHidden ? UNWATCHED : this.watch(preparing ? "install" : "gate", activity);
     let result: GateResult | undefined;
     try {
       result = await runCommand(await clone.enter(await this.access(reach)), step, signal, watcher.print);

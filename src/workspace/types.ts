@@ -101,6 +101,8 @@ export interface Watcher {
 export interface GateOptions {
   /** After such a result the other jobs get a moment more, and a gate that has not ended by then has no result. */
   isUrgent?(result: GateResult): boolean;
-  /** For gates that nobody waits for yet. They are not shown as what the run is doing, and end when this aborts. */
-  inBackground?: AbortSignal;
+  /** Ends these gates alone. */
+  signal?: AbortSignal | undefined;
+  /** For gates in the background, which are not shown as what the run is doing. */
+  isHidden?: boolean;
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { call } from "../../sim/model/index.ts";
+import { call, calls, submit } from "../../sim/model/index.ts";
 import { useEngine } from "../support/engine.ts";
-import { done, fixBug, TEST_COMMAND, write } from "../support/project.ts";
+import { buggy, done, fixBug, TEST_COMMAND, write } from "../support/project.ts";
 
 const engine = useEngine();
 
@@ -20,6 +20,32 @@ test("a tree that has passed is not checked again by a later command, until some
   const again = await stamps(await thread.run("@kody retry --fresh"));
   expect(again).toHaveLength(1);
   expect(again).not.toEqual(first);
+});
+
+test("the gates run while the summary is written, and count only for the files that they saw", async () => {
+  const gatesOf = async (thread) => {
+    const runId = (await thread.state())?.runId;
+    return (runId && (await engine.store.runs.get(runId)).progress.gates) || [];
+  };
+  const written = [done, calls(done, write("src/total.js", buggy.replace("-", "*")))].map(async (last) => {
+    let goOn = () => {};
+    const goesOnAfter = new Promise((resolve) => {
+      goOn = resolve;
+    });
+    const turns = [fixBug, { ...last, goesOnAfter }, submit({ summary: "No.", blocked: true })];
+    const thread = await engine.issue({ config, turns });
+    await thread.comment("@kody implement");
+    await expect.poll(() => gatesOf(thread)).toMatchObject([{ passed: true }]);
+    const [early] = await gatesOf(thread);
+    goOn();
+    await thread.ended();
+    const [final] = await gatesOf(thread);
+    return { isSame: final.output === early.output, draft: (await thread.pull()).draft };
+  });
+  expect(await Promise.all(written)).toEqual([
+    { isSame: true, draft: false },
+    { isSame: false, draft: true },
+  ]);
 });
 
 test("a tree that fails is run once more, and then its failure is repeated", async () => {

@@ -37,6 +37,17 @@ describe.each(everyDialect)("%s", (spec) => {
   });
 });
 
+test.each(oneOfEachProtocol)("%s names a call before its reply has ended", async (spec) => {
+  const { server, startRun } = await setUp([spec]);
+  let onCall = (_name) => {};
+  const named = new Promise((resolve) => {
+    onCall = resolve;
+  });
+  server.script("", { ...submit(), goesOnAfter: named });
+  await startRun().turn(undefined, onCall);
+  expect(await named).toBe("submit");
+});
+
 test.each([
   ["deepseek/r", '"reasoning_content":"Let me see."'],
   ["openrouter/r", '"text":"Let me see."'],

@@ -62,8 +62,8 @@ export async function setUp(
       onUnfinished: (usage, model) => unfinished.push({ ...usage, model }),
     });
     /** One turn. The reply is kept as a journal would keep it, and each call is answered. */
-    async function turn(signal = new AbortController().signal) {
-      const completion = await models.complete({ system: "Be brief.", tools, messages }, signal);
+    async function turn(signal = new AbortController().signal, onCall = undefined) {
+      const completion = await models.complete({ system: "Be brief.", tools, messages, onCall }, signal);
       if (completion.kind !== "reply") return completion;
       messages.push(messageSchema.parse(JSON.parse(JSON.stringify(completion.message))));
       const results = completion.message.calls.map(({ id, name, broken }) => ({

@@ -184,6 +184,8 @@ async function readStream(stream: AsyncIterable<unknown>, attempt: Attempt): Pro
     if (choice?.finish_reason)
       reason = [choice.finish_reason, choice.native_finish_reason].find(isMalformed) ?? choice.finish_reason;
     if (choice?.delta) addDelta(draft, choice.delta);
+    for (const piece of choice?.delta?.tool_calls ?? [])
+      if (piece.function?.name) attempt.request.onCall?.(piece.function.name);
   }
   if (!reason) throw cutOff();
 

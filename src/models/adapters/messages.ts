@@ -126,7 +126,7 @@ function replayable(blocks: Block[]): Block[] {
   return kept.slice(0, end).map((block) => (block.type === "tool_use" ? { type: block.type } : block));
 }
 
-async function readStream(stream: AsyncIterable<unknown>): Promise<Answer> {
+async function readStream(stream: AsyncIterable<unknown>, { request }: Attempt): Promise<Answer> {
   const parts = new Map<number, { block: Block; json: string }>();
   const used = { fresh: 0, cached: 0, cacheWritten: 0, cacheWrittenForHour: 0, output: 0 };
   let reason: string | undefined;
@@ -143,6 +143,7 @@ async function readStream(stream: AsyncIterable<unknown>): Promise<Answer> {
       servedBy = message?.model;
     }
     if (content_block) parts.set(index, { block: content_block, json: "" });
+    if (content_block?.name) request.onCall?.(content_block.name);
     const part = parts.get(index);
     if (part && type === "content_block_delta") {
       part.json += delta?.partial_json ?? "";

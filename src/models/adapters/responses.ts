@@ -133,7 +133,7 @@ function readResponse({ model, incomplete_details, usage }: z.infer<typeof respo
   };
 }
 
-async function readStream(stream: AsyncIterable<unknown>): Promise<Answer> {
+async function readStream(stream: AsyncIterable<unknown>, { request }: Attempt): Promise<Answer> {
   const finished: Item[] = [];
   let answer: Answer | undefined;
   // Read to the very end: leaving early would close the connection.
@@ -143,6 +143,8 @@ async function readStream(stream: AsyncIterable<unknown>): Promise<Answer> {
     if (event.type === "error" || event.error) throw new ProviderError(event);
     if (event.type === "response.failed")
       throw new ProviderError(responseSchema.parse(event.response).error ?? event.type);
+    const begun = event.type === "response.output_item.added" && itemSchema.safeParse(event.item).data?.name;
+    if (begun) request.onCall?.(begun);
     if (event.type === "response.output_item.done") finished.push(itemSchema.parse(event.item));
     if (event.type === "response.completed" || event.type === "response.incomplete") {
       const response = responseSchema.parse(event.response);

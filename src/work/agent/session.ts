@@ -5,8 +5,9 @@ import type { AgentEnd, AgentTask, Tool } from "../../agent/types.ts";
 import { missingToolchains } from "../../environment/toolchains.ts";
 import { hasCode } from "../../errors.ts";
 import type { Selection } from "../../models/selection.ts";
-import type { Models } from "../../models/types.ts";
+import type { Completion, ModelRequest, Models } from "../../models/types.ts";
 import { resultFromMarkers } from "../../profile/original/replies.ts";
+import { hasTrait } from "../../profile/plan.ts";
 import type { Profile } from "../../profile/types.ts";
 import type { Attempt } from "../../runner/attempt.ts";
 import type { Durable } from "../../runner/durable.ts";
@@ -17,6 +18,7 @@ import type { MailOf } from "../../store/mail.ts";
 import { agentWords } from "../../thread/wording/agent.ts";
 import { waitWords } from "../../thread/wording/waits.ts";
 import { withScreenshots } from "../browser/screenshots.ts";
+import { startChecks } from "../gates.ts";
 import type { Work } from "../work.ts";
 import { briefing } from "./briefing.ts";
 import { Escalation } from "./escalation.ts";
@@ -139,12 +141,24 @@ export class AgentSession {
       },
       models: {
         contextWindow: () => models.contextWindow(),
-        complete: (request, signal) => caughtUp().then(() => models.complete(request, signal)),
+        complete: (request, signal) => caughtUp().then(() => this.complete(models, request, signal)),
       },
       host,
       signal: attempt.signal,
     };
     return runAgent(conversation, [...messages, ...this.interruptionNews(conversation)], task);
+  }
+
+  /** A summary takes the model seconds to write, so the gates start as soon as a reply begins with `submit`. */
+  private complete(models: Models, request: ModelRequest, signal: AbortSignal): Promise<Completion> {
+    if (!hasTrait(this.profile, "repairsWork")) return models.complete(request, signal);
+    let starting: Promise<void> | undefined;
+    const onCall = (name: string) => {
+      // What goes wrong here is reported when the work is checked.
+      starting ??= name === "submit" ? startChecks(this.work).catch(() => {}) : Promise.resolve();
+    };
+    // A call that follows in the same reply must not change the files while they are read.
+    return models.complete({ ...request, onCall }, signal).finally(() => starting);
   }
 
   /** A conversation that another attempt began goes on in a new sandbox. One that has only its answer left to give need not know. */

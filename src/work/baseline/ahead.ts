@@ -1,5 +1,6 @@
 import { withPreparation } from "../../environment/affected.ts";
 import type { Gate } from "../../environment/types.ts";
+import { byJob } from "../../workspace/gates.ts";
 import { checkedOutBranch } from "../branch.ts";
 import type { Work } from "../work.ts";
 import { type Observation, observe } from "./observe.ts";
@@ -39,11 +40,12 @@ export class ListingsAhead {
     }
   }
 
-  /** For just before `plainJobs` jobs check the change, each on a core of its own. */
-  async startOnChange(change: Position & { base: string; gates: Gate[] }, plainJobs: number): Promise<void> {
+  /** For just before the plain gates run, whose jobs have the first claim on the cores. */
+  async startOnChange(change: Position & { base: string; gates: Gate[] }): Promise<void> {
     const tests = change.gates.filter(({ kind }) => kind === "test");
     const [red, clones] = await Promise.all([this.knownToFail(tests, change.base), this.work.clones()]);
-    for (const gate of red.slice(0, Math.max(0, clones.freeCores - plainJobs))) this.start(change, gate, change.gates);
+    const spareCores = Math.max(0, clones.freeCores - byJob(change.gates).length);
+    for (const gate of red.slice(0, spareCores)) this.start(change, gate, change.gates);
   }
 
   /** Undefined if none was started, or it came to no result. */
@@ -59,14 +61,17 @@ export class ListingsAhead {
 
   private start({ tree, parents }: Position, gate: Gate, among: Gate[]): Promise<Observation | undefined> {
     const isListed = ({ name }: { name: string }) => name === gate.name;
-    const options = { lists: isListed, inBackground: this.unwanted.signal };
-    const listing = this.work
-      .clones()
-      .then((clones) => observe(clones, { tree, parents }, withPreparation(among, isListed), options))
-      .then((results) => results.find(isListed))
-      // Whoever needs the result runs the gate again, and reports what is wrong.
-      .catch(() => undefined);
-    this.listings.set(digest([tree, parents, gate]), listing);
+    const options = { lists: isListed, signal: this.unwanted.signal, isHidden: true };
+    const key = digest([tree, parents, gate]);
+    const listing =
+      this.listings.get(key) ??
+      this.work
+        .clones()
+        .then((clones) => observe(clones, { tree, parents }, withPreparation(among, isListed), options))
+        .then((results) => results.find(isListed))
+        // Whoever needs the result runs the gate again, and reports what is wrong.
+        .catch(() => undefined);
+    this.listings.set(key, listing);
     return listing;
   }
 
