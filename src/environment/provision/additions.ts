@@ -46,10 +46,12 @@ export function withAddition(options: SandboxOptions, addition: Addition, host: 
     name,
     within(folders).join(":"),
   ]);
+  // A folder of the host's holds other programs too, which must not hide those that were installed to a pin.
+  const isHosts = (folder: string) => Number(!entries.some(({ prefix }) => folder.startsWith(prefix)));
   return {
     ...options,
     mounts: [...options.mounts, ...shown, ...overlaid, ...mounts],
-    path: [...(options.path ?? []), ...path, ...within(["bin"])],
+    path: [...(options.path ?? []), ...path.toSorted((a, b) => isHosts(a) - isHosts(b)), ...within(["bin"])],
     env: { ...Object.fromEntries(searchPaths), ...env, ...options.env },
   };
 }
