@@ -39,22 +39,30 @@ export class GateRuns {
   startEarly({ tree, parents }: Position, wanted: Gate[]): void {
     const key = digest([tree, parents, wanted]);
     if (this.early?.key === key) return;
-    this.early?.stop.abort();
+    this.stopEarly();
     const stop = new AbortController();
     this.early = { key, stop, results: this.runJobs({ tree, parents }, wanted, { signal: stop.signal }) };
     this.early.results.catch(() => {});
+  }
+
+  stopEarly(): void {
+    this.early?.stop.abort();
+    this.early = undefined;
   }
 
   /**
    * With `isAwaited`, a gate's first failure in the run is reported soon, and slower gates may have no result. Its next
    * is not, since a gate that is red on the base would then hide the others for good.
    */
-  run({ tree, parents }: Position, wanted: Gate[], { isAwaited = false } = {}): Promise<Observation[]> {
-    const { early } = this;
+  async run({ tree, parents }: Position, wanted: Gate[], { isAwaited = false } = {}): Promise<Observation[]> {
+    if (this.early?.key !== digest([tree, parents, wanted])) this.stopEarly();
+    const running = this.early?.results ?? this.runJobs({ tree, parents }, wanted, { isAwaited });
     this.early = undefined;
-    if (early?.key === digest([tree, parents, wanted])) return early.results;
-    early?.stop.abort();
-    return this.runJobs({ tree, parents }, wanted, { isAwaited });
+    const results = await running;
+    const { progress } = this.work.attempt;
+    progress.current.gates = results.map(resultOf);
+    progress.changed();
+    return results;
   }
 
   private async runJobs(
@@ -62,7 +70,7 @@ export class GateRuns {
     wanted: Gate[],
     { isAwaited = false, signal }: { isAwaited?: boolean; signal?: AbortSignal },
   ): Promise<Observation[]> {
-    const { services, request, progress } = this.work.attempt;
+    const { services, request } = this.work.attempt;
     const passes = passesOf(services.store, taskOf(request));
     const [setting, passed] = await Promise.all([this.setting({ tree, parents }), passes.all()]);
     const jobs = byJob(wanted).map((gates) => {
@@ -92,10 +100,7 @@ export class GateRuns {
     const all = [...fresh, ...jobs.flatMap(({ known = [] }) => known)];
     const named = (name: string) => all.find((result) => result.name === name) ?? [];
     const prepared = [...new Set(all.filter(isPreparation).map(({ name }) => name))].flatMap(named);
-    const results = [...prepared, ...jobs.flatMap(({ gates }) => gates.flatMap(({ name }) => named(name)))];
-    progress.current.gates = results.map(resultOf);
-    progress.changed();
-    return results;
+    return [...prepared, ...jobs.flatMap(({ gates }) => gates.flatMap(({ name }) => named(name)))];
   }
 
   /** All that a result depends on, besides its gates. The default branch's commit stands for the config and the install. */

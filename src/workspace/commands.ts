@@ -7,16 +7,21 @@ const GATE_MINUTES = 10;
 const SETUP_MINUTES = 30;
 const MAX_OUTPUT = 20_000;
 
+/** In milliseconds. */
+export function timeLimitOf({ name, timeoutMinutes = name === "setup" ? SETUP_MINUTES : GATE_MINUTES }: Gate): number {
+  return timeoutMinutes * 60_000;
+}
+
 export async function runCommand(
   sandbox: Sandbox,
   gate: Gate,
   signal: AbortSignal,
   onTail: (tail: string) => void,
 ): Promise<GateResult> {
-  const { name, timeoutMinutes = name === "setup" ? SETUP_MINUTES : GATE_MINUTES } = gate;
+  const { name } = gate;
   const started = performance.now();
   const { exitCode, timedOut, output } = await sandbox.exec(scriptOf(gate), {
-    timeoutMs: timeoutMinutes * 60_000,
+    timeoutMs: timeLimitOf(gate),
     env: { CI: "1" },
     maxOutput: gate.maxOutput ?? MAX_OUTPUT,
     onTail,

@@ -23,9 +23,9 @@ test("a tree that has passed is not checked again by a later command, until some
 });
 
 test("the gates run while the summary is written, and count only for the files that they saw", async () => {
-  const gatesOf = async (thread) => {
+  const progressOf = async (thread) => {
     const runId = (await thread.state())?.runId;
-    return (runId && (await engine.store.runs.get(runId)).progress.gates) || [];
+    return runId && (await engine.store.runs.get(runId)).progress;
   };
   const written = [done, calls(done, write("src/total.js", buggy.replace("-", "*")))].map(async (last) => {
     let goOn = () => {};
@@ -35,12 +35,13 @@ test("the gates run while the summary is written, and count only for the files t
     const turns = [fixBug, { ...last, goesOnAfter }, submit({ summary: "No.", blocked: true })];
     const thread = await engine.issue({ config, turns });
     await thread.comment("@kody implement");
-    await expect.poll(() => gatesOf(thread)).toMatchObject([{ passed: true }]);
-    const [early] = await gatesOf(thread);
+    const shown = async () => (await progressOf(thread))?.doing?.find(({ kind }) => kind === "gate");
+    await expect.poll(shown).toMatchObject({ end: { passed: true } });
+    const [early] = stampsIn(await shown());
     goOn();
     await thread.ended();
-    const [final] = await gatesOf(thread);
-    return { isSame: final.output === early.output, draft: (await thread.pull()).draft };
+    const [final] = stampsIn((await progressOf(thread)).gates);
+    return { isSame: final !== undefined && final === early, draft: (await thread.pull()).draft };
   });
   expect(await Promise.all(written)).toEqual([
     { isSame: true, draft: false },

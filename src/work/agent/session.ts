@@ -97,7 +97,7 @@ export class AgentSession {
     for (;;) {
       const { escalation } = this;
       const climb = (cause: "blocked" | "loop" | "no result") => escalation.climb(cause, `turn ${conversation.turns}`);
-      let end: AgentEnd;
+      let end: AgentEnd | undefined;
       try {
         end = await this.runLoop([...escalation.messages(), message]);
       } catch (error) {
@@ -105,6 +105,7 @@ export class AgentSession {
         throw error;
       } finally {
         escalation.report();
+        if (end?.kind !== "submitted" || end.result.blocked === true) this.work.gates.stopEarly();
       }
       if (end.kind === "submitted") {
         if (end.result.blocked !== true || !climb("blocked")) return end.result;

@@ -1,11 +1,15 @@
 import { withPreparation } from "../../environment/affected.ts";
 import type { Gate } from "../../environment/types.ts";
+import { timeLimitOf } from "../../workspace/commands.ts";
 import { byJob } from "../../workspace/gates.ts";
 import { checkedOutBranch } from "../branch.ts";
 import type { Work } from "../work.ts";
 import { type Observation, observe } from "./observe.ts";
 import { knownBaseline } from "./overview.ts";
 import { baselineAt, digest } from "./store.ts";
+
+/** A suite may use every core by itself, and must still end in time beside two others. */
+const MOST_SLOWDOWN = 3;
 
 interface Position {
   tree: string;
@@ -49,7 +53,7 @@ export class ListingsAhead {
   }
 
   /** Undefined if none was started, or it came to no result. */
-  async result({ tree, parents }: Position, gate: Gate): Promise<Observation | undefined> {
+  result({ tree, parents }: Position, gate: Gate): Promise<Observation | undefined> | undefined {
     return this.listings.get(digest([tree, parents, gate]));
   }
 
@@ -68,21 +72,22 @@ export class ListingsAhead {
       this.work
         .clones()
         .then((clones) => observe(clones, { tree, parents }, withPreparation(among, isListed), options))
-        .then((results) => results.find(isListed))
+        .then((results) => results.find((result) => isListed(result) && !result.timedOut))
         // Whoever needs the result runs the gate again, and reports what is wrong.
         .catch(() => undefined);
     this.listings.set(key, listing);
     return listing;
   }
 
-  /** By the base's own result, or else by the latest baseline. */
+  /** By the base's own result, or else by the latest baseline. Only those that have time to share the machine. */
   private async knownToFail(gates: Gate[], base: string): Promise<Gate[]> {
     const [kept, latest] = await Promise.all([this.keptAt(base), knownBaseline(this.work)]);
     const fails = await Promise.all(
       gates.map(async (gate) => {
-        const known = await kept.get(gate);
-        if (known) return !known.passed && !known.timedOut;
-        return latest?.gates.some(({ name, result }) => name === gate.name && result === "fails");
+        const own = await kept.get(gate);
+        const last = latest?.gates.find(({ name }) => name === gate.name);
+        const ms = own ? !own.passed && own.ms : last?.result === "fails" && last.ms;
+        return typeof ms === "number" && ms * MOST_SLOWDOWN < timeLimitOf(gate);
       }),
     );
     return gates.filter(({ kind }, index) => fails[index] && kind !== "prepare" && kind !== "build");

@@ -16,6 +16,7 @@ import { baselineAt } from "./store.ts";
 const FLAKES = { most: 3, slowestMs: 3 * 60_000, triesOnBase: 4 };
 /** Each command with old failures costs another run of its gate, and one of the base. */
 const MAX_STOPS = 3;
+const CHECKING_BASE = "Checking whether the base fails too";
 
 interface Change {
   tree: string;
@@ -38,12 +39,13 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
 
   // A kept result may be out of date, as after a linter's release. So it can clear a change, and never blames one.
   const open: Observation[] = [];
+  const ahead: Observation[] = [];
   for (const result of suspects) {
     const gate = gateOf(result);
-    const known =
-      gate && !result.rewrote?.length
-        ? ((await work.listingsAhead.result(await judge.base(), gate)) ?? (await kept.get(gate)))
-        : undefined;
+    const mayReuse = gate && !result.rewrote?.length;
+    const listed = mayReuse ? await judge.listedAheadOnBase(gate) : undefined;
+    const known = listed ?? (mayReuse ? await kept.get(gate) : undefined);
+    if (listed) ahead.push(listed);
     const comparison = gate && known && !known.passed ? await judge.compare(gate, result, known) : undefined;
     if (known && comparison?.verdict === "old") {
       onBase.push(known);
@@ -52,8 +54,9 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
   }
   if (open.length === 0) return { onBase, compared };
 
-  const fresh = await judge.runOnBase(open.map(({ name }) => name));
-  onBase.push(...fresh.filter(({ name }) => !onBase.some((known) => known.name === name)));
+  const unseen = open.map(({ name }) => name).filter((name) => !ahead.some((listed) => listed.name === name));
+  const fresh = [...ahead, ...(unseen.length > 0 ? await judge.runOnBase(unseen) : [])];
+  for (const result of fresh) if (!onBase.some(({ name }) => name === result.name)) onBase.push(result);
   for (const result of open) {
     const [gate, base] = [gateOf(result), fresh.find(({ name }) => name === result.name)];
     if (!gate || !base || result.passed) continue;
@@ -84,7 +87,13 @@ class Judge {
     private readonly past: string[] = [],
   ) {}
 
-  async base() {
+  async listedAheadOnBase(gate: Gate): Promise<Observation | undefined> {
+    const listing = this.work.listingsAhead.result(await this.base(), gate);
+    if (listing) this.work.attempt.progress.activity(CHECKING_BASE);
+    return listing;
+  }
+
+  private async base() {
     const { base } = this.change;
     return { tree: await this.work.mirror.treeOf(base), parents: [base] };
   }
@@ -94,7 +103,7 @@ class Judge {
     const { journal, progress } = work.attempt;
     const at = { scope: "", step: "gates", key: `listed ${change.base} ${names} ${[round, ...this.past]}` };
     return journal.once(at, z.array(observationSchema), async () => {
-      progress.activity("Checking whether the base fails too");
+      progress.activity(CHECKING_BASE);
       return this.observe(await this.base(), names);
     });
   }

@@ -19,6 +19,7 @@ const overviewSchema = z.object({
       result: z.enum(["passes", "fails", "times out"]),
       failures: z.number(),
       names: z.array(z.string()),
+      ms: z.number().optional(),
     }),
   ),
   /** The command that shows the environment to be broken, and what it said. */
@@ -48,8 +49,9 @@ export function summarise(gates: Gate[], results: Observation[]): Pick<Overview,
     return !result.passed && typeof said === "string" ? [{ command: result.command.slice(0, 300), said }] : [];
   });
   return {
-    gates: results.map(({ name, passed, timedOut, report }) => ({
+    gates: results.map(({ name, passed, timedOut, report, ms }) => ({
       name,
+      ms,
       result: passed ? "passes" : timedOut ? "times out" : "fails",
       failures: report?.failed.length ?? 0,
       names: report?.failed.slice(0, NAMES_KEPT).map((each) => each.slice(0, 100)) ?? [],
