@@ -13,7 +13,8 @@ export function watchHidden(hidden: readonly string[], mounts: readonly Mount[])
   const watchers = new Map<string, FSWatcher>();
   const changed = new Promise<void>((resolve) => {
     const look = () => {
-      for (const folder of paths.map(nearestFolder).filter((each) => !watchers.has(each))) {
+      for (const folder of paths.map(nearestFolder)) {
+        if (watchers.has(folder)) continue;
         try {
           watchers.set(folder, watch(folder, { persistent: false }, look).on("error", look));
         } catch {
