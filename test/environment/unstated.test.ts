@@ -51,6 +51,11 @@ test("such an install takes today's packages where the old ones will not do, and
   expect((await read({ ...manifest, "package-lock.json": "{}" }, { lastCommit })).setup).not.toContain("before");
 });
 
+test("Ubuntu's Valkey comes from conda-forge", async () => {
+  const { tools, packages } = await read({ [CI]: job(["sudo apt-get install -y valkey-server jq", "make test"]) });
+  expect([tools["valkey-server"], packages]).toEqual(["*", ["jq"]]);
+});
+
 test("a target of make is judged by what it runs", async () => {
   const Makefile = "setup:\n\tgo mod tidy\nci: unit\nunit:\n\tgo test ./...\n";
   const { commands } = await read({ Makefile, [CI]: job(["make setup ci"]) });

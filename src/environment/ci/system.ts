@@ -9,6 +9,8 @@ import { toRange } from "../versions.ts";
 /** Ubuntu's packages that only serve apt or a runner's shell. */
 const notNeeded =
   /^(sudo|apt-\S+|software-properties-common|ca-certificates|gnupg2?|lsb-release|git|curl|wget|tzdata)$/;
+/** Ubuntu has these and Debian 12 has not. conda-forge has them as one. */
+const valkey = /^valkey(-(server|tools))?$/;
 const nothingToDo =
   /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm (alias|install --alias)|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gem (update --system|install bundler))/;
 
@@ -32,7 +34,10 @@ export async function provide(
   if (/^apt(-get)? (\S+ )*?install /.test(text)) {
     const names = words.slice(words.indexOf("install") + 1).map((word) => word.replace(/=.*/, ""));
     const packages = names.filter((name) => /^[a-z0-9][a-z0-9+.-]+$/.test(name) && !notNeeded.test(name));
-    return { packages: packages.map((name) => ({ name, origin })) };
+    return {
+      packages: packages.filter((name) => !valkey.test(name)).map((name) => ({ name, origin })),
+      tools: packages.some((name) => valkey.test(name)) ? [{ tool: "valkey-server", range: "*", origin }] : [],
+    };
   }
 
   const [, manager, version] =
