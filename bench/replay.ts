@@ -1,6 +1,7 @@
 import { appendFile, mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
 import { failedTests } from "../eval/real/judge.ts";
@@ -46,6 +47,11 @@ async function playKody(rig: Rig, repo: Repository, { task, turns }: Replay) {
   // Kody has been installing since the push of its config. This waits for the end of that.
   const first = await rig.task(repo, [call("bash", { command: "true" }), submit({ summary: "Nothing to do." })], issue);
   await (await first.start()).ended;
+  const tip = await repo.tip();
+  while (!rig.kody.log.some((line) => line.includes("took a baseline") && line.includes(tip))) await delay(100);
+  // A task's base is seldom the very commit of the baseline.
+  await repo.push("main", { "later.txt": "The default branch has moved on.\n" });
+  await rig.github.delivered();
 
   const answers = turns.map(({ thought, command }) => ({ ...call("bash", { command }), text: thought }));
   const warm = await rig.task(repo, [...answers, submit({ summary: "Fixed." })], issue);
@@ -130,6 +136,7 @@ function report(tasks: Record<string, Sample>[]): void {
         seconds(name, ({ total, commands, gates }) => total - commands - gates),
         seconds(name, whole),
         `${(mean("Kody", ({ total }) => total) / mean(name, whole)).toFixed(2)} (${median(ratios).toFixed(2)})`,
+        Math.round(mean(name, ({ firstTokens }) => firstTokens)),
         `${Math.round(mean(name, ({ inputTokens }) => inputTokens) / 1000)}k`,
         `$${mean(name, ({ inputUsd }) => inputUsd).toFixed(3)}`,
         of(name).filter(({ isResolved }) => isResolved).length,
@@ -137,7 +144,7 @@ function report(tasks: Record<string, Sample>[]): void {
     }),
   );
   const times = ["Install", "Commands", "Gates", "The rest", "Total", "Warm Kody's share (median)"];
-  printTable([["Harness", ...times, "Input tokens", "Billed input", "Resolved"], ...rows]);
+  printTable([["Harness", ...times, "First request", "Input tokens", "Billed input", "Resolved"], ...rows]);
   console.log(`Means of ${tasks.length} tasks on ${describeMachine()}.`);
 }
 
@@ -146,7 +153,7 @@ if (options.inside) {
 } else {
   const replays = await readReplays(options, names);
   if (!options["no-peers"]) await Promise.all([installPeers(), installMini()]);
-  const rig = await startRig({ HOME: process.env.HOME ?? "", KODY_BASELINE: "off" });
+  const rig = await startRig({ HOME: process.env.HOME ?? "" });
   try {
     const tasks = [];
     for (const replay of replays) tasks.push(await playTask(rig, replay));

@@ -8,6 +8,8 @@ const PRICES = { input: 2, cached: 0.2 };
 export interface Conversation {
   /** From each reply with a command to the next request. */
   commands: number;
+  /** Of the first request, which every later one repeats. */
+  firstTokens: number;
   inputTokens: number;
   inputUsd: number;
 }
@@ -16,7 +18,7 @@ export interface Conversation {
 export function summarise(requests: SeenRequest[], commands: number): Conversation {
   if (requests.length <= commands) throw new Error(`It stopped after ${requests.length} of ${commands} commands.`);
   const cachedIn = createPromptCache();
-  const total = { inputTokens: 0, inputUsd: 0 };
+  const total = { firstTokens: requests[0] ? inputTokens(requests[0]) : 0, inputTokens: 0, inputUsd: 0 };
   for (const request of requests) {
     const [input, cached] = [inputTokens(request), cachedIn({ ...request, provider: "" })];
     total.inputTokens += input;
