@@ -7,6 +7,7 @@ import { proofSchema } from "../thread/wording/proof.ts";
 import { notCheckedSchema } from "../thread/wording/unchecked.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
+import { listingsAheadOf } from "./baseline/ahead.ts";
 import { judgeByBase } from "./baseline/judge.ts";
 import { resultOf } from "./baseline/observe.ts";
 import { narrowSlowGates } from "./baseline/slow.ts";
@@ -30,6 +31,17 @@ export async function gatesFor(work: Work, { tree }: Candidate, base: string) {
   };
 }
 
+/** A hint that the work will be checked. What fails here is reported when it is. */
+export function expectChecks(work: Work): void {
+  work
+    .clones()
+    .then((clones) => {
+      clones.prepareGates();
+      return listingsAheadOf(work).startOnBase();
+    })
+    .catch(() => {});
+}
+
 /** Starts the gates that `checkCandidate` would run on the files as they are. Resolves once those have been read. */
 export async function startChecks(work: Work): Promise<void> {
   const base = checkedOutBranch(work)?.baseCommit;
@@ -40,7 +52,7 @@ export async function startChecks(work: Work): Promise<void> {
   const change = { tree: candidate.tree, parents: candidate.parents, base, changedPaths: changed };
   const narrower = await narrowSlowGates(work, wanted, change);
   const gates = wanted.map((gate) => narrower.get(gate.name) ?? gate);
-  await work.listingsAhead.startOnChange({ ...change, gates });
+  await listingsAheadOf(work).startOnChange({ ...change, gates });
   work.gates.startEarly(candidate, gates);
 }
 
@@ -54,12 +66,12 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   async function judge(narrower: Map<string, Gate>) {
     const wanted = whole.map((gate) => narrower.get(gate.name) ?? gate);
     const checked = { ...change, gates: wanted };
-    await work.listingsAhead.startOnChange(checked);
+    await listingsAheadOf(work).startOnChange(checked);
     try {
       const results = await work.gates.run(candidate, wanted);
       return { narrower, wanted, results, ...(await judgeByBase(work, checked, results)) };
     } finally {
-      work.listingsAhead.stop();
+      listingsAheadOf(work).stop();
     }
   }
   let judged = await judge(await narrowSlowGates(work, whole, change));

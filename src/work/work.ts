@@ -15,7 +15,6 @@ import type { Compared } from "../thread/wording/attempts.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Clones } from "../workspace/index.ts";
 import type { Project, RunOptions } from "../workspace/types.ts";
-import { ListingsAhead } from "./baseline/ahead.ts";
 import { Checkout } from "./checkout.ts";
 import { Compactor, checkpointOf } from "./compact.ts";
 import { GateRuns } from "./gate-runs.ts";
@@ -39,7 +38,6 @@ export class Work {
   /** Absent unless the operator grants any. */
   readonly submodules: RunOptions["submodules"];
   readonly gates = new GateRuns(this);
-  readonly listingsAhead = new ListingsAhead(this);
   readonly images: RunImages;
   /** What the journal held when this attempt began. */
   private readonly earlier: JournalEntry[];
@@ -153,16 +151,6 @@ export class Work {
       this.attempt.services.workspaces.open(this.cloneOptions(store, project), this.provision()),
     );
     return this.opened.clones;
-  }
-
-  /** A hint that the work will be checked. What fails here is reported when it is. */
-  expectGates(): void {
-    this.clones()
-      .then((clones) => {
-        clones.prepareGates();
-        return this.listingsAhead.startOnBase();
-      })
-      .catch(() => {});
   }
 
   /** For a step that is about to check out an outsider's code, or to show their text. */

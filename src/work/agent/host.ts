@@ -4,6 +4,7 @@ import type { AgentHost } from "../../agent/types.ts";
 import type { ToolCall } from "../../models/types.ts";
 import { type Attempt, pendingTakeover } from "../../runner/attempt.ts";
 import { reasons } from "../../workspace/policy.ts";
+import { expectChecks } from "../gates.ts";
 import { attachedImages, threadsOf } from "../images/attached.ts";
 import type { Work } from "../work.ts";
 import type { Meter } from "./meter.ts";
@@ -41,7 +42,7 @@ export function createAgentHost(work: Work, meter: Meter, scope: string, convers
       const isRepeatable = usesFileToolsOnly(calls) && !wasCutOff;
       turnBeforeStored = turnStored;
       if (touchedFiles) {
-        if (checkout.isWritable) work.expectGates();
+        if (checkout.isWritable) expectChecks(work);
         turnStored = checkpoints.recordTurn(isRepeatable ? { ...turn, edits } : turn, wasCutOff);
       } else {
         journal.append(turn);

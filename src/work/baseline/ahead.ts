@@ -20,7 +20,7 @@ interface Position {
  * A gate that is red on the base takes three runs to judge: the plain one, and one that lists its tests on each side.
  * Where that can be foreseen, the listings start early on cores that are free. Nothing depends on them.
  */
-export class ListingsAhead {
+class ListingsAhead {
   private readonly listings = new Map<string, Promise<Observation | undefined>>();
   private readonly seenBases = new Set<string>();
   private unwanted = new AbortController();
@@ -97,4 +97,12 @@ export class ListingsAhead {
     const { services, request } = this.work.attempt;
     return baselineAt(services.store, request.repo.id, base, await this.work.project());
   }
+}
+
+const byWork = new WeakMap<Work, ListingsAhead>();
+
+export function listingsAheadOf(work: Work): ListingsAhead {
+  const listings = byWork.get(work) ?? new ListingsAhead(work);
+  byWork.set(work, listings);
+  return listings;
 }

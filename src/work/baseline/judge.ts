@@ -6,6 +6,7 @@ import { issueSchema } from "../../github/schemas.ts";
 import type { Comparison } from "../../thread/wording/baseline.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
 import type { Work } from "../work.ts";
+import { listingsAheadOf } from "./ahead.ts";
 import { chainOf, findStop } from "./commands.ts";
 import { beyond, compare, namesAll } from "./compare.ts";
 import { goPast, wentPast } from "./go-past.ts";
@@ -88,7 +89,7 @@ class Judge {
   ) {}
 
   async listedAheadOnBase(gate: Gate): Promise<Observation | undefined> {
-    const listing = this.work.listingsAhead.result(await this.base(), gate);
+    const listing = listingsAheadOf(this.work).result(await this.base(), gate);
     if (listing) this.work.attempt.progress.activity(CHECKING_BASE);
     return listing;
   }
@@ -178,7 +179,7 @@ class Judge {
   private listChange(gate: Gate): Promise<Observation | undefined> {
     const { tree, parents } = this.change;
     const list = async () =>
-      (this.past.length === 0 && (await this.work.listingsAhead.result(this.change, gate))) ||
+      (this.past.length === 0 && (await listingsAheadOf(this.work).result(this.change, gate))) ||
       (await this.observe({ tree, parents }, [gate.name])).find(({ name }) => name === gate.name);
     const listed = this.listings.get(gate.name) ?? list();
     this.listings.set(gate.name, listed);
