@@ -25,11 +25,18 @@ export function affectedGates(gates: Gate[], changed: readonly string[]): Gate[]
   return withPreparation(gates, (gate) => gate.kind !== "prepare" && touches(gate, changed));
 }
 
+/** Whether the rest of its job depends on it. */
+export const prepares = ({ kind }: Gate) => kind === "prepare" || kind === "build";
+
 /** In a workflow, a later step often reads what the tests left, such as their coverage. */
-function serves({ kind, shell }: Gate, later: Gate): boolean {
-  if (kind === "prepare" || kind === "build") return true;
-  return shell !== undefined && [kind, later.kind].every((each) => each === "test" || each === "check");
+function serves(gate: Gate, later: Gate): boolean {
+  if (prepares(gate)) return true;
+  return gate.shell !== undefined && [gate, later].every(({ kind }) => kind === "test" || kind === "check");
 }
+
+/** What must run before this gate, in its job. */
+export const preparationOf = (gate: Gate, gates: Gate[]) =>
+  withPreparation(gates, (each) => each === gate).filter(prepares);
 
 /** The wanted gates, and whatever their jobs build or prepare before them. */
 export function withPreparation(gates: Gate[], isWanted: (gate: Gate) => boolean): Gate[] {

@@ -5,7 +5,7 @@ import type { Attempt } from "../runner/attempt.ts";
 import { taskOf } from "../store/run-record.ts";
 import { byJob } from "../workspace/gates.ts";
 import type { Clones } from "../workspace/index.ts";
-import type { GateResult } from "../workspace/types.ts";
+import type { GateResult, Revision } from "../workspace/types.ts";
 import { type Observation, observe, resultOf } from "./baseline/observe.ts";
 import { digest } from "./baseline/store.ts";
 import type { Checkout } from "./checkout.ts";
@@ -22,11 +22,6 @@ interface Source {
   provided(): Promise<{ provision: Provision }>;
 }
 
-interface Position {
-  tree: string;
-  parents: string[];
-}
-
 /** Runs gates in fresh clones of the work, leaving out each job whose result is known. */
 export class GateRuns {
   private readonly failures = new Map<string, { times: number; results: Observation[] }>();
@@ -36,7 +31,7 @@ export class GateRuns {
   constructor(private readonly work: Source) {}
 
   /** The next `run` takes this one over if it asks for the same, and otherwise ends it. */
-  startEarly({ tree, parents }: Position, wanted: Gate[]): void {
+  startEarly({ tree, parents }: Revision, wanted: Gate[]): void {
     const key = digest([tree, parents, wanted]);
     if (this.early?.key === key) return;
     this.stopEarly();
@@ -54,7 +49,7 @@ export class GateRuns {
    * With `isAwaited`, a gate's first failure in the run is reported soon, and slower gates may have no result. Its next
    * is not, since a gate that is red on the base would then hide the others for good.
    */
-  async run({ tree, parents }: Position, wanted: Gate[], { isAwaited = false } = {}): Promise<Observation[]> {
+  async run({ tree, parents }: Revision, wanted: Gate[], { isAwaited = false } = {}): Promise<Observation[]> {
     if (this.early?.key !== digest([tree, parents, wanted])) this.stopEarly();
     const running = this.early?.results ?? this.runJobs({ tree, parents }, wanted, { isAwaited });
     this.early = undefined;
@@ -66,7 +61,7 @@ export class GateRuns {
   }
 
   private async runJobs(
-    { tree, parents }: Position,
+    { tree, parents }: Revision,
     wanted: Gate[],
     { isAwaited = false, signal }: { isAwaited?: boolean; signal?: AbortSignal },
   ): Promise<Observation[]> {
@@ -104,7 +99,7 @@ export class GateRuns {
   }
 
   /** All that a result depends on, besides its gates. The default branch's commit stands for the config and the install. */
-  private async setting({ tree, parents }: Position) {
+  private async setting({ tree, parents }: Revision) {
     const { attempt, checkout } = this.work;
     const [store, { provision }, machine] = await Promise.all([
       this.work.store(),

@@ -1,13 +1,11 @@
 import { z } from "zod";
 import { affectedGates, isProse } from "../environment/affected.ts";
 import { describeOrigin } from "../environment/describe.ts";
-import type { Gate } from "../environment/types.ts";
 import { baselineWords, comparisonSchema, isCleared } from "../thread/wording/baseline.ts";
 import { proofSchema } from "../thread/wording/proof.ts";
 import { notCheckedSchema } from "../thread/wording/unchecked.ts";
 import { missingTests } from "../workspace/index.ts";
 import { type Candidate, type GateResult, gateResultSchema } from "../workspace/types.ts";
-import { listingsAheadOf } from "./baseline/ahead.ts";
 import { judgeByBase } from "./baseline/judge.ts";
 import { resultOf } from "./baseline/observe.ts";
 import { narrowSlowGates } from "./baseline/slow.ts";
@@ -31,13 +29,22 @@ export async function gatesFor(work: Work, { tree }: Candidate, base: string) {
   };
 }
 
+/** The same, with the suites that are too slow narrowed. `narrower` has those by their own names. */
+async function planChecks(work: Work, candidate: Candidate, base: string) {
+  const { wanted, changed, ...rest } = await gatesFor(work, candidate, base);
+  const change = { tree: candidate.tree, parents: candidate.parents, base, changedPaths: changed };
+  const narrower = await narrowSlowGates(work, wanted, change);
+  return { ...rest, ...change, narrower, gates: wanted.map((gate) => narrower.get(gate.name) ?? gate) };
+}
+
 /** A hint that the work will be checked. What fails here is reported when it is. */
 export function expectChecks(work: Work): void {
   work
     .clones()
     .then((clones) => {
       clones.prepareGates();
-      return listingsAheadOf(work).startOnBase();
+      const base = checkedOutBranch(work)?.baseCommit;
+      return base === undefined ? undefined : work.listingsAhead.startOnBase(base);
     })
     .catch(() => {});
 }
@@ -48,12 +55,19 @@ export async function startChecks(work: Work): Promise<void> {
   if (!base) return;
   const candidate = await work.checkout.candidate();
   if (candidate.changes.length === 0 || candidate.conflicted.length > 0) return;
-  const { changed, wanted } = await gatesFor(work, candidate, base);
-  const change = { tree: candidate.tree, parents: candidate.parents, base, changedPaths: changed };
-  const narrower = await narrowSlowGates(work, wanted, change);
-  const gates = wanted.map((gate) => narrower.get(gate.name) ?? gate);
-  await listingsAheadOf(work).startOnChange({ ...change, gates });
-  work.gates.startEarly(candidate, gates);
+  const plan = await planChecks(work, candidate, base);
+  await work.listingsAhead.startOnChange(plan);
+  work.gates.startEarly(plan, plan.gates);
+}
+
+async function runAndJudge(work: Work, plan: Awaited<ReturnType<typeof planChecks>>) {
+  await work.listingsAhead.startOnChange(plan);
+  try {
+    const results = await work.gates.run(plan, plan.gates);
+    return { ...plan, results, ...(await judgeByBase(work, plan, results)) };
+  } finally {
+    work.listingsAhead.stop();
+  }
 }
 
 /** Everything that stands between a candidate and a pull request that is ready. */
@@ -61,25 +75,12 @@ export async function checkCandidate(work: Work, candidate: Candidate, baseCommi
   const { tree, parents, conflicted } = candidate;
   if (conflicted.length > 0) return { tree, conflicted, gates: [], redOnBase: [], stale: [], missingTests: [] };
   const rules = work.attempt.catalog.config.testRequirements;
-  const { project, changes, changed, wanted: whole } = await gatesFor(work, candidate, baseCommit);
-  const change = { tree, parents, base: baseCommit, changedPaths: changed };
-  async function judge(narrower: Map<string, Gate>) {
-    const wanted = whole.map((gate) => narrower.get(gate.name) ?? gate);
-    const checked = { ...change, gates: wanted };
-    await listingsAheadOf(work).startOnChange(checked);
-    try {
-      const results = await work.gates.run(candidate, wanted);
-      return { narrower, wanted, results, ...(await judgeByBase(work, checked, results)) };
-    } finally {
-      listingsAheadOf(work).stop();
-    }
-  }
-  let judged = await judge(await narrowSlowGates(work, whole, change));
+  let judged = await runAndJudge(work, await planChecks(work, candidate, baseCommit));
   if (judged.onBase.some(({ timedOut }) => timedOut)) {
-    const narrower = await narrowSlowGates(work, whole, change);
-    if (narrower.size > judged.narrower.size) judged = await judge(narrower);
+    const plan = await planChecks(work, candidate, baseCommit);
+    if (plan.narrower.size > judged.narrower.size) judged = await runAndJudge(work, plan);
   }
-  const { wanted, results } = judged;
+  const { project, changes, changedPaths: changed, gates: wanted, results } = judged;
   const narrowed = [...judged.narrower].map(([name, { origin }]) => ({
     text: baselineWords.narrowed(name),
     source: describeOrigin(origin),

@@ -1,6 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { unlessAborted } from "../deadline.ts";
+import { prepares } from "../environment/affected.ts";
 import type { Provision } from "../environment/provision/types.ts";
 import { KodyError } from "../errors.ts";
 import { uniqueName } from "../git/folders.ts";
@@ -13,7 +14,7 @@ import { type Housekeeping, USES_INSTALL_CACHE } from "./housekeeping.ts";
 import { copyFromCache, type InstallPlan, installAndBuild, layersFor, planInstall } from "./install.ts";
 import type { InstallCache, InstallCaches } from "./install-cache/index.ts";
 import type { Lanes } from "./lanes.ts";
-import type { Gate, GateOptions, GateResult, RunOptions, Watcher } from "./types.ts";
+import type { Gate, GateOptions, GateResult, Revision, RunOptions, Watcher } from "./types.ts";
 import { type Start, Workspace } from "./workspace.ts";
 
 /** A sandbox takes memory, so the one that was started ahead for the gates ends if they are not asked for soon. */
@@ -95,7 +96,7 @@ export class Clones {
    * installed and built first. An install or build that fails is the last result, and ends the other jobs.
    */
   async runGates(
-    work: { tree: string; parents: string[] },
+    work: Revision,
     gates = this.options.project.gates,
     { isUrgent, signal: own = this.signal, isHidden = false }: GateOptions = {},
   ): Promise<GateResult[]> {
@@ -122,7 +123,7 @@ export class Clones {
           const result = await this.run(clone, "registries", gate, how);
           results.set(gate, result);
           if (isUrgent?.(result)) setTimeout(() => over.abort(ENOUGH), GRACE_MS).unref();
-          if (!result.passed && (gate.kind === "prepare" || gate.kind === "build")) return;
+          if (!result.passed && prepares(gate)) return;
         }
       } finally {
         // The results need not wait for this. Closing the run's clones does, and tries again.

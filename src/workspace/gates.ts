@@ -1,5 +1,5 @@
 import type { RunStore } from "../git/types.ts";
-import type { Gate } from "./types.ts";
+import type { Gate, Revision } from "./types.ts";
 
 /** The gates that share a clone, in their order. With no gate there is still one job, which installs and builds. */
 export function byJob(gates: Gate[]): Gate[][] {
@@ -16,7 +16,7 @@ export function quickestFirst(jobs: Gate[][]): Gate[][] {
 }
 
 /** The gates' HEAD. It has the tree and the parents of the commit that is pushed, whose message is not known yet. */
-export async function commitToCheck(store: RunStore, work: { tree: string; parents: string[] }): Promise<string> {
+export async function commitToCheck(store: RunStore, work: Revision): Promise<string> {
   const [parent = "", merged] = work.parents;
   if (!merged && (await store.treeOf(parent)) === work.tree) return parent;
   return store.commit({

@@ -25,10 +25,14 @@ export interface Checkpoint {
   excluded?: Exclusion[];
 }
 
-/** The workspace as it would be committed, after the path policy. Its objects are in the run's store. */
-export interface Candidate {
-  parents: string[];
+/** A commit before it has a message. Approvals and the results of gates bind to this. */
+export interface Revision {
   tree: string;
+  parents: string[];
+}
+
+/** The workspace as it would be committed, after the path policy. Its objects are in the run's store. */
+export interface Candidate extends Revision {
   /** Against the first parent. */
   changes: Change[];
   heldBack: { path: string; reason: string }[];

@@ -1,4 +1,4 @@
-import { touches, withPreparation } from "../../environment/affected.ts";
+import { preparationOf, touches } from "../../environment/affected.ts";
 import { filesAt } from "../../environment/files.ts";
 import { type CrossVerdict, crossVerdictSchema } from "../../thread/wording/attempts.ts";
 import { commandsOf } from "../../work/baseline/commands.ts";
@@ -43,9 +43,7 @@ export async function crossTest(
       paths: [...crossedFiles.paths],
     });
     const crossed = { ...(narrowed ?? gate), name: `${gate.name} (another attempt's tests)` };
-    const preparing = withPreparation(gates, (each) => each === gate).filter(
-      (each) => each.kind === "prepare" || each.kind === "build",
-    );
+    const preparing = preparationOf(gate, gates);
     const result = (await observe(clones, { tree, parents: code.parents ?? [base] }, [...preparing, crossed])).at(-1);
     verdicts.push(result?.name === crossed.name ? judge(result, own) : "cannot load");
   }

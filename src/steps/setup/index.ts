@@ -10,7 +10,7 @@ import { ensurePullRequest } from "../../github/pulls.ts";
 import { defineFact, outcomeFact } from "../../runner/step.ts";
 import { setupWords } from "../../thread/wording/steps/setup.ts";
 import { replyFact } from "../../work/agent/session.ts";
-import { observe, resultOf } from "../../work/baseline/observe.ts";
+import { resultOf, revisionAt, survey } from "../../work/baseline/observe.ts";
 import { freeBranchName } from "../../work/branch.ts";
 import { commitTree, deliver } from "../../work/deliver.ts";
 import { describeForAgent } from "../../work/gates.ts";
@@ -65,11 +65,9 @@ async function prove(
       return refused("There is no gate, so nothing would be checked.");
     const bare = fromNothing(project);
     const clones = await work.openApart(bare);
-    const position = { tree: await work.mirror.treeOf(commit), parents: [commit] };
+    const revision = await revisionAt(work.mirror, commit);
     // Only a listing run tells a few failing tests from a suite that cannot run.
-    const results = await observe(clones, position, bare.gates, {
-      lists: ({ kind }) => kind !== "prepare" && kind !== "build",
-    }).finally(() => clones.close());
+    const results = await survey(clones, revision, bare.gates).finally(() => clones.close());
     const gates = results.map(resultOf);
     work.attempt.progress.current.gates = gates;
     const broken = results.filter((result) => !works(result) || (!result.passed && results.length < bare.gates.length));

@@ -12,7 +12,7 @@ import type { Store } from "../../store/index.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import { keepOutline } from "../outline.ts";
 import { grantedSubmodules } from "../submodules.ts";
-import { observe } from "./observe.ts";
+import { revisionAt, survey } from "./observe.ts";
 import { environmentKey, overviewKind, summarise } from "./overview.ts";
 import { baselineAt, FORMAT } from "./store.ts";
 
@@ -126,10 +126,7 @@ async function takeBaseline(services: WorkerServices, repo: RepoRef, signal: Abo
   });
   const renewal = setInterval(() => mark().catch(() => {}), settings.leaseMs);
   try {
-    const position = { tree: await mirror.treeOf(commit), parents: [commit] };
-    const results = await observe(clones, position, project.gates, {
-      lists: ({ kind }) => kind !== "prepare" && kind !== "build",
-    });
+    const results = await survey(clones, await revisionAt(mirror, commit), project.gates);
     const kept = baselineAt(store, repo.id, commit, project);
     for (const result of results) {
       const gate = project.gates.find(({ name }) => name === result.name);

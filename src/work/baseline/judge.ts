@@ -1,17 +1,17 @@
 import { z } from "zod";
-import { withPreparation } from "../../environment/affected.ts";
+import { prepares, withPreparation } from "../../environment/affected.ts";
 import { filesAt } from "../../environment/files.ts";
 import type { Gate } from "../../environment/types.ts";
 import { issueSchema } from "../../github/schemas.ts";
 import type { Comparison } from "../../thread/wording/baseline.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
+import type { Revision } from "../../workspace/types.ts";
 import type { Work } from "../work.ts";
-import { listingsAheadOf } from "./ahead.ts";
 import { chainOf, findStop } from "./commands.ts";
 import { beyond, compare, namesAll } from "./compare.ts";
 import { goPast, wentPast } from "./go-past.ts";
-import { type Observation, observationSchema, observe } from "./observe.ts";
-import { baselineAt } from "./store.ts";
+import { type Observation, observationSchema, observe, revisionAt } from "./observe.ts";
+import { keptBaseline } from "./store.ts";
 
 /** More new failures than this are no flake, and a slower gate is not worth running again and again. */
 const FLAKES = { most: 3, slowestMs: 3 * 60_000, triesOnBase: 4 };
@@ -19,9 +19,7 @@ const FLAKES = { most: 3, slowestMs: 3 * 60_000, triesOnBase: 4 };
 const MAX_STOPS = 3;
 const CHECKING_BASE = "Checking whether the base fails too";
 
-interface Change {
-  tree: string;
-  parents: string[];
+interface Change extends Revision {
   base: string;
   changedPaths: string[];
   /** The gates that were run on it. */
@@ -34,8 +32,7 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
   const [onBase, compared] = [[] as Observation[], [] as Comparison[]];
   if (suspects.length === 0) return { onBase, compared };
   const judge = new Judge(work, change);
-  const project = await work.project();
-  const kept = baselineAt(work.attempt.services.store, work.attempt.request.repo.id, change.base, project);
+  const kept = await keptBaseline(work, change.base);
   const gateOf = ({ name }: Observation) => change.gates.find((gate) => gate.name === name);
 
   // A kept result may be out of date, as after a linter's release. So it can clear a change, and never blames one.
@@ -73,8 +70,7 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
     if (!base.passed || comparison.verdict === "old") compared.push(comparison);
   }
   // What follows a build that failed has not run, so that build is never cleared.
-  const stops = ({ gate }: Comparison) =>
-    change.gates.some(({ name, kind }) => name === gate && (kind === "build" || kind === "prepare"));
+  const stops = ({ gate }: Comparison) => change.gates.some((each) => each.name === gate && prepares(each));
   return { onBase, compared: compared.filter((comparison) => !stops(comparison)) };
 }
 
@@ -89,14 +85,13 @@ class Judge {
   ) {}
 
   async listedAheadOnBase(gate: Gate): Promise<Observation | undefined> {
-    const listing = listingsAheadOf(this.work).result(await this.base(), gate);
+    const listing = this.work.listingsAhead.result(await this.base(), gate);
     if (listing) this.work.attempt.progress.activity(CHECKING_BASE);
     return listing;
   }
 
-  private async base() {
-    const { base } = this.change;
-    return { tree: await this.work.mirror.treeOf(base), parents: [base] };
+  private base(): Promise<Revision> {
+    return revisionAt(this.work.mirror, this.change.base);
   }
 
   async runOnBase(names: string[], round = 0): Promise<Observation[]> {
@@ -179,23 +174,19 @@ class Judge {
   private listChange(gate: Gate): Promise<Observation | undefined> {
     const { tree, parents } = this.change;
     const list = async () =>
-      (this.past.length === 0 && (await listingsAheadOf(this.work).result(this.change, gate))) ||
+      (this.past.length === 0 && (await this.work.listingsAhead.result(this.change, gate))) ||
       (await this.observe({ tree, parents }, [gate.name])).find(({ name }) => name === gate.name);
     const listed = this.listings.get(gate.name) ?? list();
     this.listings.set(gate.name, listed);
     return listed;
   }
 
-  private async observe(
-    position: { tree: string; parents: string[] },
-    names: string[],
-    lists = true,
-  ): Promise<Observation[]> {
+  private async observe(revision: Revision, names: string[], lists = true): Promise<Observation[]> {
     const isWanted = ({ name }: Gate) => names.includes(name);
     const gates = withPreparation(this.change.gates, isWanted).map((gate) =>
       isWanted(gate) && this.past.length > 0 ? goPast(gate, this.past) : gate,
     );
-    return observe(await this.work.clones(), position, gates, { lists: (gate) => lists && isWanted(gate) });
+    return observe(await this.work.clones(), revision, gates, { lists: (gate) => lists && isWanted(gate) });
   }
 
   private async task(): Promise<string | true> {

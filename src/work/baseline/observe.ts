@@ -1,8 +1,10 @@
 import { z } from "zod";
+import { prepares } from "../../environment/affected.ts";
 import { commandLine } from "../../environment/script.ts";
 import type { Gate } from "../../environment/types.ts";
+import type { Mirror } from "../../git/types.ts";
 import type { Clones } from "../../workspace/index.ts";
-import { type GateOptions, type GateResult, gateResultSchema } from "../../workspace/types.ts";
+import { type GateOptions, type GateResult, gateResultSchema, type Revision } from "../../workspace/types.ts";
 import { listing } from "./listing.ts";
 import { JUNIT_MARK } from "./reports/compiled.ts";
 import { readReport } from "./reports/index.ts";
@@ -25,18 +27,28 @@ export const resultOf = ({ report: _report, flaky: _flaky, ...result }: Observat
 /** Runs gates in fresh clones, and reads the reports of those that fail or that `lists` picks. */
 export async function observe(
   clones: Clones,
-  position: { tree: string; parents: string[] },
+  revision: Revision,
   gates: Gate[],
   { lists = () => false, ...options }: GateOptions & { lists?(gate: Gate): boolean } = {},
 ): Promise<Observation[]> {
   const run = gates.map((gate) => ({ ...(lists(gate) ? listing(gate) : gate), maxOutput: OUTPUT_READ }));
-  return (await clones.runGates(position, run, options)).map((result) => {
+  return (await clones.runGates(revision, run, options)).map((result) => {
     const gate = gates.find(({ name }) => name === result.name);
     if (!gate) return result;
     const report = !result.timedOut && (!result.passed || lists(gate)) ? readReport(result.output) : undefined;
     return { ...result, command: commandLine(gate), output: shorten(result.output), ...(report && { report }) };
   });
 }
+
+/** A commit with no change on top. */
+export const revisionAt = async (mirror: Mirror, commit: string): Promise<Revision> => ({
+  tree: await mirror.treeOf(commit),
+  parents: [commit],
+});
+
+/** Runs gates with each of them naming its tests. */
+export const survey = (clones: Clones, revision: Revision, gates: Gate[]) =>
+  observe(clones, revision, gates, { lists: (gate) => !prepares(gate) });
 
 /** Errors and totals come last, so the tail gets the larger part. */
 function shorten(whole: string): string {

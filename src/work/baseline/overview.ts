@@ -4,9 +4,8 @@ import type { Mirror } from "../../git/types.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import { installKey } from "../../workspace/install-cache/key.ts";
 import { obstacleIn } from "../unchecked.ts";
-import type { Work } from "../work.ts";
 import type { Observation } from "./observe.ts";
-import { digest, FORMAT } from "./store.ts";
+import { type BaselineScope, digest, FORMAT } from "./store.ts";
 
 const NAMES_KEPT = 3;
 
@@ -61,7 +60,7 @@ export function summarise(gates: Gate[], results: Observation[]): Pick<Overview,
 }
 
 /** The latest baseline, if it is of the run's own environment. It may be of an earlier commit. */
-export async function knownBaseline(work: Work): Promise<Overview | undefined> {
+export async function knownBaseline(work: BaselineScope): Promise<Overview | undefined> {
   const { services, request, catalog } = work.attempt;
   const overview = await services.store.records(overviewKind).get(request.repo.id);
   if (!overview) return undefined;

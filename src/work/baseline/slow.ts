@@ -4,7 +4,7 @@ import type { Work } from "../work.ts";
 import { chainOf, commandsOf } from "./commands.ts";
 import { narrow } from "./narrow.ts";
 import { knownBaseline } from "./overview.ts";
-import { baselineAt } from "./store.ts";
+import { keptBaseline } from "./store.ts";
 
 /** By name, narrower gates for the suites that are known to run out of time without the change too. */
 export async function narrowSlowGates(
@@ -12,9 +12,11 @@ export async function narrowSlowGates(
   gates: Gate[],
   change: { tree: string; base: string; changedPaths: string[] },
 ) {
-  const { services, request } = work.attempt;
-  const [store, project, overview] = await Promise.all([work.store(), work.project(), knownBaseline(work)]);
-  const kept = baselineAt(services.store, request.repo.id, change.base, project);
+  const [store, kept, overview] = await Promise.all([
+    work.store(),
+    keptBaseline(work, change.base),
+    knownBaseline(work),
+  ]);
   const narrower = new Map<string, Gate>();
   for (const gate of gates.filter(({ kind }) => kind === "test")) {
     const isSlow =

@@ -2,6 +2,8 @@ import { createHash } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { z } from "zod";
 import type { Gate, Project } from "../../environment/types.ts";
+import type { Mirror } from "../../git/types.ts";
+import type { Attempt } from "../../runner/attempt.ts";
 import type { Store } from "../../store/index.ts";
 import { DAY_MS } from "../../store/keys.ts";
 import { type Observation, observationSchema } from "./observe.ts";
@@ -14,6 +16,18 @@ const MAX_OUTPUT = 4000;
 const gateKind = { name: `baseline-gate:${FORMAT}`, schema: z.string(), keptMs: 3 * DAY_MS };
 
 export const digest = (value: unknown) => createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32);
+
+/** As much of a run's work as says which baselines are its own. */
+export interface BaselineScope {
+  attempt: Attempt;
+  mirror: Mirror;
+  project(): Promise<Project>;
+}
+
+export async function keptBaseline(work: BaselineScope, commit: string) {
+  const { services, request } = work.attempt;
+  return baselineAt(services.store, request.repo.id, commit, await work.project());
+}
 
 /** The results of gates on one commit, for as long as the gate and its environment stay the same. */
 export function baselineAt(store: Store, repoId: number, commit: string, project: Project) {

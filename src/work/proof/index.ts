@@ -1,13 +1,13 @@
 import { posix } from "node:path";
 import { z } from "zod";
-import { isProse, touches, withPreparation } from "../../environment/affected.ts";
+import { isProse, preparationOf, touches } from "../../environment/affected.ts";
 import { filesAt, isWithin } from "../../environment/files.ts";
 import { commandLine } from "../../environment/script.ts";
 import type { Gate } from "../../environment/types.ts";
 import { quote } from "../../shell.ts";
 import { type Proof, proofSchema, type Verdict } from "../../thread/wording/proof.ts";
 import { holdsTests } from "../../workspace/test-changes.ts";
-import type { GateResult } from "../../workspace/types.ts";
+import type { GateResult, Revision } from "../../workspace/types.ts";
 import { commandsOf } from "../baseline/commands.ts";
 import { narrow } from "../baseline/narrow.ts";
 import { observe } from "../baseline/observe.ts";
@@ -28,13 +28,8 @@ const languages: [command: RegExp, file: RegExp][] = [
   [/\b(mvnw?|gradlew?)\b/, /\.(java|kt|scala|groovy)$/],
 ];
 
-interface Position {
-  tree: string;
-  parents: string[];
-}
-
 /** A change that has passed its gates. */
-interface Checked extends Position {
+interface Checked extends Revision {
   base: string;
   results: GateResult[];
 }
@@ -61,7 +56,7 @@ export async function proveTests(work: Work, checked: Checked): Promise<Proof[]>
 async function runEach(
   work: Work,
   checked: Checked,
-  without: Position,
+  without: Revision,
   tests: NewTest[],
   isInNewCode: (test: NewTest) => boolean,
 ): Promise<Proof[]> {
@@ -115,7 +110,7 @@ interface Trial {
   /** Of the plain gate, with the change. */
   result: GateResult;
   checked: Checked;
-  without: Position;
+  without: Revision;
   tests: NewTest[];
 }
 
@@ -125,10 +120,8 @@ async function runBothSides(work: Work, trial: Trial) {
   const narrowed = await onlyTheseFiles(work, trial);
   if (!narrowed && result.ms > LIMITS.wholeSuiteMs) return {};
   const [{ gates }, clones] = await Promise.all([work.project(), work.clones()]);
-  const preparing = withPreparation(gates, (each) => each === gate).filter(
-    ({ kind }) => kind === "prepare" || kind === "build",
-  );
-  async function run(position: Position, name: string) {
+  const preparing = preparationOf(gate, gates);
+  async function run(revision: Revision, name: string) {
     const listed: Gate = {
       ...(narrowed ?? gate),
       name,
@@ -140,7 +133,7 @@ async function runBothSides(work: Work, trial: Trial) {
       // The bug may be a loop that never ends.
       timeoutMinutes: Math.ceil((2 * result.ms) / 60_000) + 1,
     };
-    return (await observe(clones, position, [...preparing, listed], { lists: (each) => each === listed })).at(-1);
+    return (await observe(clones, revision, [...preparing, listed], { lists: (each) => each === listed })).at(-1);
   }
 
   const plain = readReport(result.output);
