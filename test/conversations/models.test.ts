@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { call, cutOff, httpError, outOfQuota, rateLimited, say, submit } from "../../sim/model/index.ts";
+import { withinOneDay } from "../support/midnight.ts";
 import { bash, done, fixBug, fixed, green, write } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
@@ -124,6 +125,7 @@ test("at its budget a run warns the model, stops, keeps the work, and goes on wi
 });
 
 test("a repository's daily budget counts all its runs", async () => {
+  await withinOneDay();
   const config = { agent: { model: "local/dear" }, budgets: { day: 3 } };
   const first = await world.issue({ config, turns: [costing(3, submit())] });
   await first.run("@kody any news?");
@@ -134,6 +136,7 @@ test("a repository's daily budget counts all its runs", async () => {
 });
 
 test("a monthly budget warns at 80%, stops the run, and lets it go on once it is raised", async () => {
+  await withinOneDay();
   const config = (month) => ({ agent: { model: "local/dear" }, budgets: { run: 8, month } });
   const turns = [costing(4, write("a.md")), costing(1, fixBug), costing(1, done)];
   const thread = await world.issue({ config: config(5), turns });
@@ -145,6 +148,7 @@ test("a monthly budget warns at 80%, stops the run, and lets it go on once it is
 });
 
 test("an unknown price is assumed, says so, and counts towards the day", async () => {
+  await withinOneDay();
   const heavy = { ...write("a.md"), usage: { input: 300_000, cached: 0, output: 0 } };
   const thread = await world.issue({ config: { budgets: { day: 1 } }, turns: [heavy, done] });
   expect((await thread.run("@kody implement --model local/mystery")).text).toContain("$1.50 at an assumed price");

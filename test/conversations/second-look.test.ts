@@ -2,6 +2,7 @@ import { Redis } from "ioredis";
 import { expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
 import { byRole } from "../support/flows.ts";
+import { withinOneDay } from "../support/midnight.ts";
 import { bash, done, fixBug, fixed, green, held, write } from "../support/project.ts";
 import { parentsOf } from "../support/pulls.ts";
 import { useRedis } from "../support/shared-redis.ts";
@@ -170,6 +171,7 @@ test("a retry takes the fix that Kody asked for: a config, or a file on the base
   expect((await thread.run("@kody retry")).core.status).toBe("succeeded");
   expect(await parentsOf(thread.repo, (await thread.pull()).head.sha)).toEqual([tip]);
 
+  await withinOneDay();
   for (const limit of [{ budgets: { day: 0.000001 } }, { agent: { maxTurns: 1 } }]) {
     const limited = await world.issue({
       config: { ...config, ...limit },

@@ -7,6 +7,7 @@ import { openStore } from "../../src/store/index.ts";
 import { DAY_MS } from "../../src/store/keys.ts";
 import { monthOf } from "../../src/store/spend/index.ts";
 import { SharedLimits } from "../../src/work/agent/shared-limits.ts";
+import { withinOneDay } from "../support/midnight.ts";
 import { useRedis } from "../support/shared-redis.ts";
 
 const server = useRedis();
@@ -21,6 +22,7 @@ beforeAll(async () => {
   stores.push(open(), open());
   await stores[0].redis.config("SET", "appendfsync", "no");
 });
+beforeEach(withinOneDay);
 beforeEach(() => stores[0].redis.flushall());
 afterAll(() => stores.map((store) => store.close()));
 

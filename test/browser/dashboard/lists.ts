@@ -4,6 +4,7 @@ import { repoRef } from "../../../bench/history.ts";
 import { DAY_MS } from "../../../src/store/keys.ts";
 import { OWN_BUDGETS } from "../../../src/store/spend/scripts.ts";
 import { command, gate } from "../../server/support.ts";
+import { withinOneDay } from "../../support/midnight.ts";
 import { done, write } from "../../support/project.ts";
 import { api, asMember, asOperator, backstage, eventually, follow, runOf, sees, world } from "./setup.ts";
 
@@ -151,6 +152,7 @@ test("each pull request's fate is counted, with what the merged ones cost", asyn
 });
 
 test("a month's spend is shown by repository, person, model and command, with its caps, and exports as text", async () => {
+  await withinOneDay();
   const { repo, open } = await ownRepo("/");
   const { add, store } = backstage.history;
   const paid = (usd, model = "acme/dear") => ({ models: [model], usage: { input: 900, cached: 0, output: 100, usd } });
