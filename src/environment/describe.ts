@@ -3,7 +3,7 @@ import type { Omission, Origin, Project } from "./types.ts";
 
 /** One part of an environment, as `kody check` and a run's page show it. */
 export interface Row {
-  section: "Tools" | "Packages" | "Services" | "Variables" | "Install" | "Gates" | "Not checked";
+  section: "Tools" | "Packages" | "Services" | "Variables" | "Install" | "Warm-up" | "Gates" | "Not checked";
   name: string;
   value: string;
   /** The file and line that it was read from. */
@@ -19,7 +19,7 @@ export function describeOmission({ what, reason, origin }: Omission): string {
 }
 
 export function describeEnvironment(environment: Project): Row[] {
-  const { tools, packages, services, env, install, build, gates, unchecked, origins } = environment;
+  const { tools, packages, services, env, install, warmUp, build, gates, unchecked, origins } = environment;
   const row = (section: Row["section"], name: string, value: string, origin: Origin | undefined) => ({
     section,
     name,
@@ -39,6 +39,7 @@ export function describeEnvironment(environment: Project): Row[] {
     ),
     ...install.flatMap((step) => (step.origin ? [row("Install", "", commandLine(step), step.origin)] : [])),
     ...(build ? [row("Install", "", build, undefined)] : []),
+    ...warmUp.map((step) => row("Warm-up", "", commandLine(step), step.origin)),
     ...gates.map((gate) => {
       const limit = gate.paths ? `\n# for changes to ${gate.paths.join(" ")}` : "";
       return row("Gates", gate.name, commandLine(gate) + limit, gate.origin);

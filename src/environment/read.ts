@@ -1,7 +1,6 @@
 import { limitToProjects } from "./affected.ts";
 import { type CiFindings, readCi } from "./ci/index.ts";
 import { composeFiles, readCompose, readDevContainer } from "./containers.ts";
-import { prebuildGoTools } from "./conventions/compiled.ts";
 import { findSubprojects, type Subproject } from "./conventions/index.ts";
 import { gateNames } from "./conventions/stack.ts";
 import { detectSubmodules } from "./conventions/submodules.ts";
@@ -15,6 +14,7 @@ import { findTestedDatabases } from "./tested-databases.ts";
 import type { Command, Environment, Gate, Install, Needs, Omission, Origin } from "./types.ts";
 import { type Pin, readVersionFiles } from "./version-files.ts";
 import { intersect } from "./versions.ts";
+import { warmUpFor } from "./warm-up.ts";
 
 const PRE_COMMIT = ".pre-commit-config.yaml";
 
@@ -54,10 +54,9 @@ export async function readEnvironment(
   const reserved = (config.build ?? rootBuild) ? ["setup", "build"] : ["setup"];
   const gates = nameGates(await chooseGates(sources, files, folders), reserved);
   addFindings(usual, preCommitNeeds(gates, files, config));
-  // What a gate runs is no part of an install that gets secrets.
-  if (!config.hasSecrets) usual.install.push(...(await prebuildGoTools(gates, files)));
   const runner = asOnRunner(sources, gates);
   const asWritten = [...runner.install, ...(await chooseInstall(sources, files))];
+  // What a gate runs is no part of an install that gets secrets.
   const steps = { install: asWritten, gates: config.hasSecrets ? [] : gates };
   const dormant = config.setup === undefined ? await asOfLastCommit(steps, files, lastCommit) : undefined;
   const { install = asWritten, ...dormantNeeds } = dormant ?? {};
@@ -78,6 +77,7 @@ export async function readEnvironment(
     env: { ...runner.env, ...(pinsUv && { UV_PYTHON: "3" }), ...needs.env },
     path: runner.path,
     install: install.map(underConfig),
+    warmUp: config.setup === undefined ? await warmUpFor(steps.gates.map(underConfig), files) : [],
     build: (config.build ?? (skipsScripts || !isRootInstalled ? undefined : rootBuild)) || undefined,
     gates: gates.map(underConfig),
     gatesAreOff: gates.length === 0 && (config.gates !== undefined || config.quality.testUnit === "" || hadGates),

@@ -88,6 +88,8 @@ export interface Environment extends Needs {
   path: string[];
   /** Run in order, once for each state of the manifests. */
   install: Install[];
+  /** Run after the install that all clones share, to fill the tools' caches. Any may fail. */
+  warmUp: Command[];
   gates: Gate[];
   /** Whether the config asks for no gates, so that having none is no gap. */
   gatesAreOff: boolean;

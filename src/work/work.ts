@@ -122,7 +122,8 @@ export class Work {
       keepOutline(this.attempt.services, this.attempt.request.repo.id, this.attempt.catalog, project);
       const profile = this.attempt.catalog.profiles.get(this.attempt.request.command);
       const isBare = profile && hasTrait(profile, "installsNothing");
-      return this.show(isBare ? { ...project, install: [], setup: undefined, build: undefined, gates: [] } : project);
+      const nothing = { install: [], warmUp: [], setup: undefined, build: undefined, gates: [] };
+      return this.show(isBare ? { ...project, ...nothing } : project);
     });
     return this.opened.project;
   }

@@ -7,7 +7,7 @@ const byproducts = "node_modules .pnpm-store .venv __pycache__ .pytest_cache .my
 );
 
 const dependency =
-  /(^|\/)(node_modules|\.pnpm-store|\.yarn|\.pnp\.[^/]*|\.?venv|vendor|\.bundle|\.husky|[^/]*\.egg-info|_version\.py|[^/]*[.-]lock(\.\w+)?)(\/|$)/;
+  /(^|\/)(node_modules|\.pnpm-store|\.yarn|\.pnp\.[^/]*|\.?venv|\.tox|vendor|\.bundle|\.husky|[^/]*\.egg-info|_version\.py|[^/]*[.-]lock(\.\w+)?)(\/|$)/;
 
 /** Ignore rules for the byproducts, but for a kind that the repository tracks. */
 export function byproductRules(entries: ReadonlyMap<string, TreeEntry>): string[] {

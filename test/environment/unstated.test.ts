@@ -62,11 +62,15 @@ test("a target of make is judged by what it runs", async () => {
   expect(commands).toEqual({ test: "make setup ci" });
 });
 
-test("a tool that a gate compiles is compiled in the install", async () => {
-  const Makefile = "linters:\n\tgo run -mod=readonly example.com/lint@v1.2 ./...\ntest:\n\tgo test\n";
-  const { commands, installs } = await read({ Makefile, "go.mod": "module a", [CI]: job(["make linters test"]) });
-  expect(commands).toEqual({ test: "make linters test" });
-  expect(installs).toContain("go run -exec true example.com/lint@v1.2");
+test("a linter on the newest Node does not take the tests there, where they name others", async () => {
+  const node = (version) => ({ uses: "actions/setup-node@v4", with: { "node-version": version } });
+  const strategy = "    strategy: { matrix: { node: [18, 20, latest] } }";
+  const { tools, commands, omissions } = await read({
+    [CI]: job([node(`$\{{ matrix.node }}`), "npm test"], strategy),
+    ".github/workflows/lint.yml": job([node("latest"), "npm run lint"]),
+  });
+  expect([tools.node, commands]).toEqual(["18 || 20", { test: "npm test", lint: "npm run lint" }]);
+  expect(omissions).toContainEqual(expect.stringContaining("with node >=24 runs with the tests' version"));
 });
 
 test("of a matrix, an entry runs that does what most do", async () => {

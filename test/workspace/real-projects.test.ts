@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { startGitHub } from "../../sim/github/index.ts";
 import { person } from "../../sim/github/person.ts";
+import { job } from "../environment/read.ts";
 import { createShop, useSandboxHost } from "./shop.ts";
 
 useSandboxHost();
@@ -42,4 +43,26 @@ test("a submodule with a relative address is there for the agent and the gates, 
   expect(await bash("echo 2 > a; cat test/cases/one.txt")).toBe("one");
   expect([await changed(), await gates()]).toEqual([["a"], ["test passed"]]);
   expect(run.emptySubmodules).toEqual(["absent"]);
+});
+
+test("a gate finds what the warm-up left, unless that was made from a file that has changed", async () => {
+  const tox = `#!/bin/bash
+    if [ -d .tox ]; then echo kept; else mkdir .tox; cp plugin .tox; fi
+    cmp plugin .tox/plugin`;
+  const install = { ".github/workflows/copilot-setup-steps.yml": job(["mkdir node_modules"]) };
+  const shop = await createShop(
+    { ...install, "bin/tox": tox, plugin: "1", shop: "1" },
+    { quality: { testUnit: "bin/tox -e py" } },
+  );
+  await shop.git("add", "--chmod=+x", "bin/tox");
+  await shop.git("commit", "-m", "Make it executable");
+  const { clones, open } = await shop.startRun({ trustedCommit: await shop.git("rev-parse", "HEAD") });
+  const { workspace, bash } = open();
+  async function testAfter(command) {
+    await bash(command);
+    const { passed, output } = (await clones.runGates(await workspace.candidate())).at(-1);
+    return [passed, output.trim()];
+  }
+  expect(await testAfter("echo 2 > shop")).toEqual([true, "kept"]);
+  expect(await testAfter("echo 2 > plugin")).toEqual([true, ""]);
 });

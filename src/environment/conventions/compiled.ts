@@ -1,7 +1,5 @@
 import { quote } from "../../shell.ts";
 import type { Files } from "../files.ts";
-import { makeCommands } from "../recipes.ts";
-import type { Gate, Install } from "../types.ts";
 import type { Stack } from "./stack.ts";
 
 // Each set-up also compiles, to fill the caches. That part may fail: the task could be to repair the build.
@@ -15,19 +13,6 @@ export function detectGo(files: Files): Stack | undefined {
     typecheck: "go vet ./...",
     test: "go test ./...",
   };
-}
-
-/** A gate that runs a tool with `go run TOOL@VERSION` would compile it for every change, unless the install has. */
-export async function prebuildGoTools(gates: Gate[], files: Files): Promise<Install[]> {
-  const installs = new Map<string, Install>();
-  for (const { command, dir, origin } of gates) {
-    const goals = /^make (.*)$/m.exec(command)?.[1];
-    const recipe = (goals && (await makeCommands(files, dir ?? "", goals.split(" ")))) || [];
-    for (const [, tool = ""] of [command, ...recipe].join("\n").matchAll(/\bgo run(?: -\S+)* ([\w./-]+@[\w.-]+)/g)) {
-      installs.set(tool, { command: `go run -exec true ${tool}`, optional: true, origin });
-    }
-  }
-  return [...installs.values()];
 }
 
 export function detectCargo(files: Files): Stack | undefined {

@@ -1,12 +1,14 @@
 import { join } from "node:path";
 import { z } from "zod";
 import type { Provision } from "../../environment/provision/types.ts";
+import { scriptOf } from "../../environment/script.ts";
+import type { Command } from "../../environment/types.ts";
 import { KodyError } from "../../errors.ts";
 import type { Sandbox, SandboxHost } from "../../sandbox/types.ts";
 import { Clone, checked } from "../clone.ts";
 import { preparationFailure, runCommand } from "../commands.ts";
 import { kindOfOutput } from "../outputs.ts";
-import { joinPaths } from "../shell.ts";
+import { joinPaths, quote } from "../shell.ts";
 import type { Repository } from "../types.ts";
 import { installInputs } from "./key.ts";
 import { findSources, sourcesSchema, watchReads } from "./sources.ts";
@@ -60,6 +62,7 @@ const downloads = [
 
 const EARLIER = "/kody/earlier";
 const DRAFT = "/kody/draft";
+const WARM_UP_MINUTES = 5;
 const SEAL_OPTIONS = { timeoutMs: 30 * 60_000, maxBytes: 2 ** 20 };
 /** A nested output with more files than this costs too much to copy into each clone. */
 const MAX_COPIED_FILES = 1000;
@@ -104,6 +107,7 @@ export async function buildInstallCache(
     const readsSoFar = await watchReads(clone, entries);
     const result = await runCommand(sandbox, { name: "setup", command }, signal, onTail);
     if (!result.passed) throw preparationFailure(result, "the default branch", secrets);
+    await warmUp(sandbox, source.project.warmUp, signal, onTail);
     const reads = await readsSoFar();
     const rewrote = await clone.restoreTrackedFiles();
     const { emptySubmodules } = await clone.ignoreNewFiles();
@@ -128,6 +132,13 @@ export async function buildInstallCache(
   } finally {
     await sandbox.close();
   }
+}
+
+/** What this leaves undone, by failing or by running out of time, the gates do. */
+async function warmUp(sandbox: Sandbox, steps: Command[], signal: AbortSignal, onTail: (tail: string) => void) {
+  if (steps.length === 0) return;
+  const command = steps.map((step) => `bash -c ${quote(scriptOf(step))}`).join("\n");
+  await runCommand(sandbox, { name: "warm-up", command, timeoutMinutes: WARM_UP_MINUTES }, signal, onTail);
 }
 
 /** Half of a copy could mislead a package manager, so one that fails leaves nothing. */

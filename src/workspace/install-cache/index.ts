@@ -6,6 +6,7 @@ import { z } from "zod";
 import { withBuildLock } from "../../environment/build-lock.ts";
 import { parseOrNothing } from "../../environment/files.ts";
 import type { Provision } from "../../environment/provision/types.ts";
+import { scriptOf } from "../../environment/script.ts";
 import { ignoring, namesIn, repositoryFolders, uniqueName } from "../../git/folders.ts";
 import type { SandboxHost } from "../../sandbox/types.ts";
 import type { Repository, Watcher } from "../types.ts";
@@ -91,6 +92,7 @@ export function createInstallCaches(dataDir: string, host: SandboxHost): Install
       const key = installKey(entries, command, [
         toolchains + provision.key,
         JSON.stringify(project.env),
+        ...project.warmUp.map(scriptOf),
         ...hosts,
         ...granted,
       ]);

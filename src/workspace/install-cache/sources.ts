@@ -28,7 +28,7 @@ export type Sources = z.infer<typeof sourcesSchema>;
 /** Read on purpose, to show that access times are kept. */
 const PROBE = ".git/config";
 /** An editable install walks the whole repository, and keeps none of the names that it meets. */
-const pythonEnvironment = /(^|\/)(\.?venv|[^/]*\.egg-info)\/$/;
+const pythonEnvironment = /(^|\/)(\.?venv|\.tox|[^/]*\.egg-info)\/$/;
 
 /** Starts to watch a fresh checkout. The function that it gives says when each path was first read since, in seconds. */
 export async function watchReads(clone: Clone, entries: Entries): Promise<() => Promise<Map<string, number>>> {
