@@ -44,7 +44,7 @@ export function expectChecks(work: Work): void {
     .then((clones) => {
       clones.prepareGates();
       const base = checkedOutBranch(work)?.baseCommit;
-      return base === undefined ? undefined : work.listingsAhead.startOnBase(base);
+      return base === undefined ? undefined : work.listings.startOnBase(base);
     })
     .catch(() => {});
 }
@@ -56,17 +56,17 @@ export async function startChecks(work: Work): Promise<void> {
   const candidate = await work.checkout.candidate();
   if (candidate.changes.length === 0 || candidate.conflicted.length > 0) return;
   const plan = await planChecks(work, candidate, base);
-  await work.listingsAhead.startOnChange(plan);
+  await work.listings.startOnChange(plan);
   work.gates.startEarly(plan, plan.gates);
 }
 
 async function runAndJudge(work: Work, plan: Awaited<ReturnType<typeof planChecks>>) {
-  await work.listingsAhead.startOnChange(plan);
+  await work.listings.startOnChange(plan);
   try {
     const results = await work.gates.run(plan, plan.gates);
     return { ...plan, results, ...(await judgeByBase(work, plan, results)) };
   } finally {
-    work.listingsAhead.stop();
+    work.listings.stop();
   }
 }
 

@@ -15,7 +15,7 @@ import type { Compared } from "../thread/wording/attempts.ts";
 import { deliveryWords } from "../thread/wording/delivery.ts";
 import type { Clones } from "../workspace/index.ts";
 import type { Project, RunOptions } from "../workspace/types.ts";
-import { ListingsAhead } from "./baseline/ahead.ts";
+import { Listings } from "./baseline/listings.ts";
 import { Checkout } from "./checkout.ts";
 import { Compactor, checkpointOf } from "./compact.ts";
 import { GateRuns } from "./gate-runs.ts";
@@ -39,7 +39,7 @@ export class Work {
   /** Absent unless the operator grants any. */
   readonly submodules: RunOptions["submodules"];
   readonly gates = new GateRuns(this);
-  readonly listingsAhead = new ListingsAhead(this);
+  readonly listings = new Listings(this);
   readonly images: RunImages;
   /** What the journal held when this attempt began. */
   private readonly earlier: JournalEntry[];

@@ -72,11 +72,11 @@ test("a red gate goes back to the same conversation, and passes after the repair
 });
 
 test("gates that stay red give a draft after three repairs, and a later fix makes it ready", async () => {
-  const broken = write("src/total.js", "export const total = () => 0;\n");
-  const thread = await world.issue({ files: green, turns: [broken, done, done, done, done] });
+  const broken = (n) => [write("src/total.js", `export const total = () => ${n};\n`), done];
+  const thread = await world.issue({ files: green, turns: [0, 1, 2, 4].flatMap(broken) });
   const state = await thread.run();
 
-  expect(thread.modelRequests).toHaveLength(5);
+  expect(thread.modelRequests).toHaveLength(8);
   expect(state.core).toMatchObject({ status: "failed", lastOutcome: { type: "RUN_FAILED" } });
   const draft = await thread.pull();
   expect(draft).toMatchObject({ draft: true, title: "[WIP] fix(cart): add up totals" });

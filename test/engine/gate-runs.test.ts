@@ -1,5 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { call, calls, submit } from "../../sim/model/index.ts";
+import { Clones } from "../../src/workspace/clones.ts";
 import { useEngine } from "../support/engine.ts";
 import { buggy, done, fixBug, TEST_COMMAND, write } from "../support/project.ts";
 
@@ -53,6 +54,22 @@ test("a tree that fails is run once more, and then its failure is repeated", asy
   const thread = await engine.issue({ config, turns: [write("a.js"), verify, verify, verify, fixBug, done] });
   expect((await thread.run()).core.status).toBe("succeeded");
   expect(stampsIn(thread.modelRequests.at(-1))).toHaveLength(2);
+});
+
+test("a repair that changes nothing is the last, and its tests are not listed again", async () => {
+  const suite = `import { test } from "node:test";
+    import { existsSync } from "node:fs";
+    test("has no a.js", () => { if (existsSync("a.js")) throw new Error("It has."); });
+    test("starts", () => {});`;
+  const files = { "all.js": suite };
+  const config = { quality: { testUnit: "node all.js" } };
+  const thread = await engine.issue({ files, config, turns: [write("a.js"), done, done, done, done] });
+  const runGates = vi.spyOn(Clones.prototype, "runGates");
+  onTestFinished(() => runGates.mockRestore());
+  await thread.run();
+  expect([thread.modelRequests.length, (await thread.pull()).draft]).toEqual([3, true]);
+  const runs = runGates.mock.calls.map(([, [{ command }]]) => (command === "node all.js" ? "plain" : "listing"));
+  expect(runs).toEqual(["plain", "listing", "listing", "plain"]);
 });
 
 test("the agent hears of a failure without waiting for a slow job", async () => {

@@ -54,7 +54,7 @@ describe("a run ends", () => {
 
       Comment \`@kody <what to try>\` to go on from there.
 
-      <sub>5 turns · <usage></sub>"
+      <sub>3 turns · <usage></sub>"
     `);
     expect((await thread.pull()).draft).toBe(true);
   });

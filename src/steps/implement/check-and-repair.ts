@@ -69,6 +69,7 @@ export async function checkAndRepair(
   const told = new Set<string>();
   let reply: Record<string, unknown> | undefined;
   let formats = agent.hasBegun;
+  let sentBack: string | undefined;
   for (let round = 0, repairs = 0; ; round++) {
     const found = await durable.once(`${key} checks ${round}`, roundSchema, () => checkOnce(run, branch, formats));
     const { checks, repair, remarks = {} } = found;
@@ -78,9 +79,12 @@ export async function checkAndRepair(
     const isOwnFault = !(checks && onlyBaseIsRed(checks));
     // Every rung of a ladder gets its try, and the first and the last get two.
     const allowed = isOwnFault && rounds > 1 ? Math.max(rounds, agent.escalation.height + 1) : Math.min(rounds, 1);
-    const isOver = repair ? repairs++ >= allowed : news.length === 0;
+    // An agent that has read the failures and changed nothing would answer the same words in the same way.
+    const standsByIt = checks?.tree === sentBack && agent.escalation.height === 1;
+    const isOver = repair ? standsByIt || repairs++ >= allowed : news.length === 0;
     if (isOver || !agent.hasBegun || reply?.blocked) return { checks, reply };
 
+    sentBack = repair ? checks?.tree : undefined;
     for (const [kind] of news) told.add(kind);
     const name = `${key} repair ${round}`;
     const text = sections(...news.map(([, remark]) => remark), repair || SUBMIT_AGAIN);

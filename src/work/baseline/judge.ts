@@ -75,8 +75,6 @@ export async function judgeByBase(work: Work, change: Change, results: Observati
 }
 
 class Judge {
-  private readonly listings = new Map<string, Promise<Observation | undefined>>();
-
   constructor(
     private readonly work: Work,
     private readonly change: Change,
@@ -85,7 +83,7 @@ class Judge {
   ) {}
 
   async listedAheadOnBase(gate: Gate): Promise<Observation | undefined> {
-    const listing = this.work.listingsAhead.result(await this.base(), gate);
+    const listing = this.work.listings.result(await this.base(), gate);
     if (listing) this.work.attempt.progress.activity(CHECKING_BASE);
     return listing;
   }
@@ -145,8 +143,7 @@ class Judge {
   private async compareRest(gate: Gate, failed: string): Promise<Comparison | "passes" | undefined> {
     if (!failed || this.past.length === MAX_STOPS) return undefined;
     const judge = new Judge(this.work, this.change, [...this.past, failed]);
-    const { tree, parents } = this.change;
-    const [run] = (await judge.observe({ tree, parents }, [gate.name], false)).filter(({ name }) => name === gate.name);
+    const [run] = (await judge.observe(this.change, [gate.name], false)).filter(({ name }) => name === gate.name);
     if (run?.passed) return "passes";
     if (!run?.output.includes(wentPast(judge.past.length))) return undefined;
     const base = (await judge.runOnBase([gate.name])).find(({ name }) => name === gate.name);
@@ -172,19 +169,20 @@ class Judge {
   }
 
   private listChange(gate: Gate): Promise<Observation | undefined> {
-    const { tree, parents } = this.change;
-    const list = async () =>
-      (this.past.length === 0 && (await this.work.listingsAhead.result(this.change, gate))) ||
-      (await this.observe({ tree, parents }, [gate.name])).find(({ name }) => name === gate.name);
-    const listed = this.listings.get(gate.name) ?? list();
-    this.listings.set(gate.name, listed);
-    return listed;
+    const { work, change } = this;
+    return work.listings.once(change, this.asRun(gate), async () =>
+      (await this.observe(change, [gate.name])).find(({ name }) => name === gate.name),
+    );
+  }
+
+  private asRun(gate: Gate): Gate {
+    return this.past.length > 0 ? goPast(gate, this.past) : gate;
   }
 
   private async observe(revision: Revision, names: string[], lists = true): Promise<Observation[]> {
     const isWanted = ({ name }: Gate) => names.includes(name);
     const gates = withPreparation(this.change.gates, isWanted).map((gate) =>
-      isWanted(gate) && this.past.length > 0 ? goPast(gate, this.past) : gate,
+      isWanted(gate) ? this.asRun(gate) : gate,
     );
     return observe(await this.work.clones(), revision, gates, { lists: (gate) => lists && isWanted(gate) });
   }

@@ -5,7 +5,7 @@ import type { Gate } from "../../environment/types.ts";
 import type { Mirror } from "../../git/types.ts";
 import type { Clones } from "../../workspace/index.ts";
 import { type GateOptions, type GateResult, gateResultSchema, type Revision } from "../../workspace/types.ts";
-import { listing } from "./listing.ts";
+import { asListing } from "./as-listing.ts";
 import { JUNIT_MARK } from "./reports/compiled.ts";
 import { readReport } from "./reports/index.ts";
 import { reportSchema } from "./reports/report.ts";
@@ -31,7 +31,7 @@ export async function observe(
   gates: Gate[],
   { lists = () => false, ...options }: GateOptions & { lists?(gate: Gate): boolean } = {},
 ): Promise<Observation[]> {
-  const run = gates.map((gate) => ({ ...(lists(gate) ? listing(gate) : gate), maxOutput: OUTPUT_READ }));
+  const run = gates.map((gate) => ({ ...(lists(gate) ? asListing(gate) : gate), maxOutput: OUTPUT_READ }));
   return (await clones.runGates(revision, run, options)).map((result) => {
     const gate = gates.find(({ name }) => name === result.name);
     if (!gate) return result;

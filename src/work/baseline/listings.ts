@@ -11,15 +11,17 @@ import { type BaselineScope, digest, keptBaseline } from "./store.ts";
 /** A suite may use every core by itself, and must still end in time beside two others. */
 const MOST_SLOWDOWN = 3;
 
+const keyOf = ({ tree, parents }: Revision, gate: Gate) => digest([tree, parents, gate]);
+
 interface Source extends BaselineScope {
   clones(): Promise<Clones>;
 }
 
 /**
  * A gate that is red on the base takes three runs to judge: the plain one, and one that lists its tests on each side.
- * Where that can be foreseen, the listings start early on cores that are free. Nothing depends on them.
+ * Each listing is made once. Where its need can be foreseen, it starts early on a core that is free.
  */
-export class ListingsAhead {
+export class Listings {
   private readonly listings = new Map<string, Promise<Observation | undefined>>();
   private readonly seenBases = new Set<string>();
   private unwanted = new AbortController();
@@ -50,25 +52,31 @@ export class ListingsAhead {
   }
 
   /** Undefined if none was started, or it came to no result. */
-  result({ tree, parents }: Revision, gate: Gate): Promise<Observation | undefined> | undefined {
-    return this.listings.get(digest([tree, parents, gate]));
+  result(revision: Revision, gate: Gate): Promise<Observation | undefined> | undefined {
+    return this.listings.get(keyOf(revision, gate));
   }
 
+  async once(revision: Revision, gate: Gate, list: () => Promise<Observation | undefined>) {
+    const result = (await this.result(revision, gate)) ?? (await list());
+    this.listings.set(keyOf(revision, gate), Promise.resolve(result));
+    return result;
+  }
+
+  /** Ends those that started early and are still running. */
   stop(): void {
     this.unwanted.abort();
     this.unwanted = new AbortController();
-    this.listings.clear();
   }
 
-  private start({ tree, parents }: Revision, gate: Gate, among: Gate[]): Promise<Observation | undefined> {
+  private start(revision: Revision, gate: Gate, among: Gate[]): Promise<Observation | undefined> {
     const isListed = ({ name }: { name: string }) => name === gate.name;
     const options = { lists: isListed, signal: this.unwanted.signal, isHidden: true };
-    const key = digest([tree, parents, gate]);
+    const key = keyOf(revision, gate);
     const listing =
       this.listings.get(key) ??
       this.work
         .clones()
-        .then((clones) => observe(clones, { tree, parents }, withPreparation(among, isListed), options))
+        .then((clones) => observe(clones, revision, withPreparation(among, isListed), options))
         .then((results) => results.find((result) => isListed(result) && !result.timedOut))
         // Whoever needs the result runs the gate again, and reports what is wrong.
         .catch(() => undefined);

@@ -63,7 +63,7 @@ exit $status`;
  * The same gate, with its runners asked to name every test and to go on after a failure. It serves only to compare:
  * whether a change passes is decided by the plain command.
  */
-export function listing(gate: Gate): Gate {
+export function asListing(gate: Gate): Gate {
   const script = scriptOf({ ...gate, command: `${variables}\n${gate.command}` });
   return { ...gate, dir: undefined, env: undefined, shell: undefined, command: `${before}\n(\n${script}\n)${after}` };
 }
