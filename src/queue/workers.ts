@@ -10,6 +10,7 @@ import type { WorkerServices } from "../services/services.ts";
 import { openWorkload } from "../steps/index.ts";
 import { explainRefusal, tryStoring } from "../store/refusals.ts";
 import { startBaselines } from "../work/baseline/background.ts";
+import { Admission } from "./admission.ts";
 import { intakeJobSchema, QUEUE_PREFIX, type Queues, runJobSchema } from "./queues.ts";
 import { tickEvent } from "./schedules.ts";
 import { sweep } from "./sweep.ts";
@@ -33,8 +34,10 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
 
+  const admission = new Admission();
   const intakeWork: Work = async (data, jobId) => {
     const job = parseJob(intakeJobSchema, data);
+    admission.noteEvent();
     if (job.type === "dispatch") return drainThread(services, job.thread);
     if (job.type === "release") return releaseDue(services, job.dueAt);
     if (job.type === "wake") await wake(services, job.run, job.epoch);
@@ -44,9 +47,10 @@ export async function startWorkers(services: WorkerServices, queues: Queues, rec
   };
   const baselines = startBaselines(services);
   const runWork: Work = (data) =>
-    baselines.givingWay(() =>
-      performRun({ services, open: openWorkload, stopping: stopping.signal }, parseJob(runJobSchema, data)),
-    );
+    baselines.givingWay(async () => {
+      await admission.turn();
+      return performRun({ services, open: openWorkload, stopping: stopping.signal }, parseJob(runJobSchema, data));
+    });
 
   function start(queue: string, concurrency: number, work: Work): Worker {
     const processor = async (job: Job, token?: string) => {
