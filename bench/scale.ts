@@ -69,7 +69,8 @@ async function load(separateWeb = false): Promise<void> {
   const tasks = [];
   for (const n of range(100)) tasks.push(await rig.task(repos[n % 20] as (typeof repos)[number], slow));
   await rig.github.delivered();
-  const stopwatch = fork(packagePath("bench/stopwatch.mjs"), [rig.github.webhookUrl ?? ""]);
+  // In a session of its own, or it would time its own wait for the share of the processor that the worker is using up.
+  const stopwatch = fork(packagePath("bench/stopwatch.mjs"), [rig.github.webhookUrl ?? ""], { detached: true });
   [rig.github.webhookUrl] = await once(stopwatch, "message");
   const webhooks: number[] = [];
   stopwatch.on("message", (time: number) => webhooks.push(time));

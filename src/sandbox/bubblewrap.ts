@@ -9,7 +9,7 @@ import type { ServerConfig } from "../config/server-config.ts";
 import { KodyError } from "../errors.ts";
 import { contains, makeDirectory, remove, SANDBOX_USER } from "./folders.ts";
 import type { Cgroups } from "./limits/cgroup.ts";
-import { FIRST_PIPES } from "./protocol.ts";
+import { FIRST_PIPES, NICER_BY } from "./protocol.ts";
 import { seccompFilter } from "./seccomp.ts";
 import { GUEST_PATH, INNER_USER, makeMountPoint, type SystemView } from "./system-view.ts";
 import { resolvePath, SYSTEM_FOLDERS } from "./toolchains.ts";
@@ -39,11 +39,6 @@ export interface Launcher {
 export const INFO_FD = 3;
 const FILTER_FD = 4;
 const FILTER = seccompFilter();
-/**
- * On top of the worker's own, so that webhooks and `cancel` get the processor first. Idle priority gains them little
- * more, and lets any busy program starve a sandbox.
- */
-const NICER_BY = 10;
 const STAGE = "/tmp";
 /** Any flag of V8's own would void Node's built-in code cache, which costs 10 ms at each start. */
 const GUEST_FLAGS = ["--v8-pool-size=1"];

@@ -97,3 +97,9 @@ export function readFrames(
     }
   });
 }
+
+/**
+ * How far below the worker a sandbox runs, so that webhooks and `cancel` get the processor first. Idle priority gains
+ * them little more, and lets any busy program starve a sandbox.
+ */
+export const NICER_BY = 10;

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { copyFile, mkdir, mkdtemp, readdir, readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -97,4 +98,12 @@ test("one of the operator's folders is shown under /etc too, and one that is mis
     return { mounts: [settings, join(root, "typo")] };
   });
   await expect(started).rejects.toMatchObject({ code: "settings", message: expect.stringMatching(/mounts: .*typo/) });
+});
+
+test.runIf(existsSync("/proc/self/autogroup"))("a command that lasts is lowered with its whole session", async () => {
+  const { host } = await hostForTest();
+  const sandbox = await host.open({ mounts: [] });
+  const wait = "until grep -q 'nice 10$' $file; do sleep 0.05; done";
+  const command = `for file in /proc/{$$,$PPID}/autogroup; do ${wait}; done; cat /proc/{$$,$PPID}/autogroup | uniq | wc -l`;
+  expect((await sandbox.exec(command, patient)).output).toBe("2\n");
 });

@@ -5,12 +5,15 @@ import { type Reply, type Request, readFrames, SERVES_NAMES, writeFrame } from "
 import { HOME_PATH } from "../types.ts";
 import { edit, read, write } from "./files.ts";
 import { Transcript } from "./output.ts";
+import { lowerSession } from "./priority.ts";
 import { Relay } from "./relay.ts";
 import { glob, grep } from "./search.ts";
 import { type Program, Shell } from "./shell.ts";
 
 // Under its own name, `pkill node` in a command would end the guest too.
 process.title = "kody-guest";
+
+lowerSession(process.pid);
 
 const input = new Socket({ fd: 0, writable: false });
 const output = new Socket({ fd: 1, readable: false });

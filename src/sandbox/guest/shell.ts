@@ -4,6 +4,7 @@ import { constants } from "node:os";
 import type { Writable } from "node:stream";
 import type { Command } from "../protocol.ts";
 import { type Pipe, Pipes } from "./pipes.ts";
+import { lowerSession } from "./priority.ts";
 
 /** Linux refuses a single argument of 128 KiB. */
 const MAX_ARGUMENT_BYTES = 120_000;
@@ -59,6 +60,7 @@ export class Shell {
           stdio: [files[0], pipes[0]?.writeFd, pipes.at(-1)?.writeFd, ...files.slice(1)],
           detached: true,
         });
+        giveWay(child);
         return await exitCodeOf(child, "exit");
       } finally {
         clearTimeout(timer);
@@ -76,6 +78,7 @@ export class Shell {
   ): Program {
     const call = ++this.#calls;
     const child = spawn(program, args, { env: this.#environment(call, env), detached: true }).on("spawn", onStarted);
+    giveWay(child);
     child.stdout.on("data", listeners.stdout);
     child.stderr.on("data", listeners.stderr);
     child.stdin.on("error", () => {}); // A program that stops reading is reported by its exit.
@@ -89,6 +92,10 @@ export class Shell {
   #environment(call: number, env: Record<string, string>) {
     return { ...this.env, ...env, [CALL_VARIABLE]: String(call) };
   }
+}
+
+function giveWay(child: ChildProcess): void {
+  if (child.pid) lowerSession(child.pid, () => child.exitCode !== null || child.signalCode !== null);
 }
 
 /** A file that has the content and no name, to be read from its start. */
