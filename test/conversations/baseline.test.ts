@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
 import { expect, test } from "vitest";
 import { submit } from "../../sim/model/index.ts";
+import { CI, job } from "../environment/read.ts";
 import { bash, done, fixBug, green, write } from "../support/project.ts";
 import { useWorld } from "../support/world.ts";
 
@@ -58,6 +59,24 @@ test("what comes after an old failure is run too, and decides", async () => {
   const broken = await world.issue({ files, config, turns });
   await Promise.all([ready.run(), broken.run()]);
   expect([(await ready.pull()).draft, (await broken.pull()).draft]).toEqual([false, true]);
+});
+
+test("a linter that no parser knows clears a change only with the very words of the base", async () => {
+  const lint = `import { readdirSync } from "node:fs";
+    console.log(["Problems, after " + process.uptime().toFixed(4) + " s:", ...readdirSync("notes"), "Mend them."].join("\\n"));
+    process.exitCode = 1;`;
+  const files = {
+    [CI]: job(["node test/total.test.js", "node lint.js"]),
+    "lint.js": lint,
+    "notes/old.txt": "",
+  };
+  const isReadyAfter = async (edit) => {
+    const thread = await world.issue({ files, turns: [fixBug, edit, done, done] });
+    await thread.run();
+    return !(await thread.pull()).draft;
+  };
+  const edits = [bash("true"), write("notes/new.txt"), write("notes/old.txt", "More.")];
+  expect(await Promise.all(edits.map(isReadyAfter))).toEqual([true, false, false]);
 });
 
 test("tests that cannot run bring a suggestion before the first turn", async () => {

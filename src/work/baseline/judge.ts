@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { repoConfigFile } from "../../config/repo-config.ts";
 import { prepares, withPreparation } from "../../environment/affected.ts";
 import { filesAt } from "../../environment/files.ts";
 import type { Gate } from "../../environment/types.ts";
@@ -11,6 +12,8 @@ import { chainOf, findStop } from "./commands.ts";
 import { beyond, compare, namesAll } from "./compare.ts";
 import { goPast, wentPast } from "./go-past.ts";
 import { type Observation, observationSchema, observe, revisionAt } from "./observe.ts";
+import type { Report } from "./reports/report.ts";
+import { sameComplaint } from "./reports/verbatim.ts";
 import { keptBaseline } from "./store.ts";
 
 /** More new failures than this are no flake, and a slower gate is not worth running again and again. */
@@ -105,7 +108,8 @@ class Judge {
   async compare(gate: Gate, result: Observation, base: Observation, flaky: string[] = []): Promise<Comparison> {
     const { work, change } = this;
     const store = await work.store();
-    let { report } = result;
+    const verbatim = this.verbatim(gate, result, base);
+    let report = result.report ?? verbatim;
     const isEnough =
       report?.isWhole && (namesAll(report) || beyond(report.failed, base.report?.failed ?? []).length > 0);
     if (!isEnough && !result.timedOut && base.report?.isWhole && (!base.passed || flaky.length > 0)) {
@@ -123,7 +127,7 @@ class Judge {
         report,
       );
     const sides = {
-      ...{ gate: gate.name, change: report, base: base.report, flaky, changedPaths: change.changedPaths },
+      ...{ gate: gate.name, change: report, base: base.report ?? verbatim, flaky, changedPaths: change.changedPaths },
       weakenedFiles: tests.filter(({ how }) => how !== "changed").map(({ path }) => path),
     };
     let comparison = compare({ ...sides, task: "" });
@@ -137,6 +141,13 @@ class Judge {
     if (more.length === 0) return comparison;
     const of = rest.of === comparison.of ? rest.of : "failures";
     return { ...comparison, of, names: [...comparison.names, ...more], count: comparison.count + rest.count };
+  }
+
+  /** Tests must be told apart, and so must the failures of a gate that the config asks for by name. */
+  private verbatim({ kind, origin }: Gate, result: Observation, base: Observation): Report | undefined {
+    const isUnread = [result, base].every(({ passed, timedOut, report }) => !passed && !timedOut && !report);
+    if (!isUnread || !/^(lint|format|typecheck)$/.test(kind ?? "") || origin?.file === repoConfigFile) return undefined;
+    return sameComplaint(result.output, base.output, this.change.changedPaths);
   }
 
   /** What the commands after an old failure come to, once that one no longer stops them. Undefined if it still does. */
