@@ -1,4 +1,5 @@
 import { DAY_MS } from "../store/keys.ts";
+import { withoutTests } from "./ci/tox.ts";
 import { type Files, joinPath } from "./files.ts";
 import type { Findings } from "./findings.ts";
 import { KEPT } from "./script.ts";
@@ -58,7 +59,7 @@ export async function asOfLastCommit(
 function toxEnvironments({ kind, command, dir, env, shell, origin }: Gate): Install[] {
   const isPlainTox = /^(\w+=\S+ )*(python3? -m )?tox( [\w=,.-]+)*$/.test(command) && !/ --( |$)/.test(command);
   return kind === "test" && isPlainTox
-    ? [{ command: `${command} --notest`, dir, env, shell, origin, optional: true }]
+    ? [{ command: withoutTests(command), dir, env, shell, origin, optional: true }]
     : [];
 }
 

@@ -1,4 +1,4 @@
-import type { Gate, Install, Omission, Origin, Service } from "./types.ts";
+import type { Command, Gate, Install, Omission, Origin, Service } from "./types.ts";
 import type { Pin } from "./version-files.ts";
 
 /** What one source says about the environment. */
@@ -8,12 +8,13 @@ export interface Findings {
   services: (Service & { origin: Origin })[];
   env: { name: string; value: string; origin: Origin }[];
   install: Install[];
+  warmUp: Command[];
   gates: Gate[];
   unchecked: Omission[];
 }
 
 export function noFindings(): Findings {
-  return { tools: [], packages: [], services: [], env: [], install: [], gates: [], unchecked: [] };
+  return { tools: [], packages: [], services: [], env: [], install: [], warmUp: [], gates: [], unchecked: [] };
 }
 
 export function addFindings(all: Findings, more: Partial<Findings>): Findings {

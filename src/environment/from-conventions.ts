@@ -46,7 +46,7 @@ export function fillIn(
     if (kinds.length === 0 && parts.length === 0 && dir !== "") continue;
 
     const installs = parts.filter((part) => part.role === "install" && !/^(go|uv tool) install /.test(part.command));
-    // The compiled languages' own installs also fill the build cache, and Python's gates need their own `.venv`.
+    // The compiled languages' own installs fetch all that a build needs, and Python's gates need their own `.venv`.
     const isOwnNeeded = /^(go|rust|java)$/.test(language) || (language === "python" && (kinds.length > 0 || needsVenv));
     const isUsed =
       kinds.length > 0 ||
@@ -63,6 +63,8 @@ export function fillIn(
         optional: !isMain && (projects.length > 1 || language !== "node"),
       });
     }
+
+    if (project.warmUp) found.warmUp.push({ command: project.warmUp, ...place });
 
     const job = dir || (ciChecks ? language : undefined);
     const paths = ciTests ? sourcesOf(project) : undefined;

@@ -77,7 +77,7 @@ export async function readEnvironment(
     env: { ...runner.env, ...(pinsUv && { UV_PYTHON: "3" }), ...needs.env },
     path: runner.path,
     install: install.map(underConfig),
-    warmUp: config.setup === undefined ? await warmUpFor(steps.gates.map(underConfig), files) : [],
+    warmUp: config.setup === undefined ? await warmUpFor(usual.warmUp, steps.gates.map(underConfig), files) : [],
     build: (config.build ?? (skipsScripts || !isRootInstalled ? undefined : rootBuild)) || undefined,
     gates: gates.map(underConfig),
     gatesAreOff: gates.length === 0 && (config.gates !== undefined || config.quality.testUnit === "" || hadGates),

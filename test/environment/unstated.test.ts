@@ -73,6 +73,13 @@ test("a linter on the newest Node does not take the tests there, where they name
   expect(omissions).toContainEqual(expect.stringContaining("with node >=24 runs with the tests' version"));
 });
 
+test("Gradle's wrapper serves only if the repository has it", async () => {
+  const files = { [CI]: job(["gradle wrapper", "./gradlew test"]) };
+  expect((await read(files)).commands).toEqual({ test: "gradle test" });
+  const withJar = { ...files, "gradle/wrapper/gradle-wrapper.jar": "" };
+  expect((await read(withJar)).commands).toEqual({ test: "bash gradlew test" });
+});
+
 test("of a matrix, an entry runs that does what most do", async () => {
   const strategy = "    strategy: { matrix: { env: [py311, py311-freeze, py312] } }";
   const { commands } = await read({ [CI]: job([`tox -e $\{{ matrix.env }}`], strategy) });

@@ -19,7 +19,7 @@ test.each([
   ["cargo test --doc", []],
   ["cargo clippy --all-targets -- -D warnings", ["cargo clippy --all-targets -- -D warnings"]],
   ['cargo test --features "$FEATURES"', []],
-  ["python -m tox -e py312", ["python -m tox -e py312 --notest --skip-pkg-install"]],
+  ["python -m tox -e py312", [expect.stringMatching(/\npython -m tox -e py312 --skip-pkg-install --notest$/)]],
   ["tox -e py312 -- -x", []],
   ["npm test", []],
 ])("before `%s`, the warm-up is %j", async (command, warmUp) => {
@@ -30,6 +30,12 @@ test("it follows a Makefile, and keeps a gate's folder and variables", async () 
   const step = { run: "make test", "working-directory": "api", env: { GOFLAGS: "-mod=mod" } };
   const { warmUp } = await read({ "api/Makefile": "test:\n\tgo test -race ./...\n", [CI]: job([step]) });
   expect(warmUp).toMatchObject([{ command: "go test -exec true -race ./...", dir: "api", env: step.env }]);
+});
+
+test("of many modules, all are fetched and the first three compiled", async () => {
+  const files = Object.fromEntries(["", "a/", "b/", "c/"].map((dir) => [`${dir}go.mod`, "module m"]));
+  const { installs, warmUp } = await read(files);
+  expect([installs.at(-1), warmUp.map(({ dir }) => dir)]).toEqual(["cd c && go mod download", [undefined, "a", "b"]]);
 });
 
 test("there is none beside secrets, or after the config's own install", async () => {

@@ -47,8 +47,8 @@ test("a submodule with a relative address is there for the agent and the gates, 
 
 test("a gate finds what the warm-up left, unless that was made from a file that has changed", async () => {
   const tox = `#!/bin/bash
-    if [ -d .tox ]; then echo kept; else mkdir .tox; cp plugin .tox; fi
-    cmp plugin .tox/plugin`;
+    if [ -d .tox/py ]; then echo kept; else mkdir -p .tox/py/bin; touch .tox/py/{bin/python,.tox-info.json}; cp plugin .tox; fi
+    mkdir .tox/absent-python && cmp plugin .tox/plugin`;
   const install = { ".github/workflows/copilot-setup-steps.yml": job(["mkdir node_modules"]) };
   const shop = await createShop(
     { ...install, "bin/tox": tox, plugin: "1", shop: "1" },

@@ -91,13 +91,14 @@ async function readStatement(original: Statement, script: Script, files: Files, 
   const replaced = replaceInstaller(original.text);
   const { calls } = (replaced !== original.text && splitScript(replaced)?.[0]) || original;
   const { dir, origin } = script;
+  const hasGradleWrapper = files.has(joinPath(dir, "gradle/wrapper/gradle-wrapper.jar"));
   let text = replaced;
   const purposes: Purpose[] = [];
   const languages: string[] = [];
   // From the end, so that a replacement does not move the calls that are still to come.
   for (const { words, start, end } of calls.toReversed()) {
     const provided = await provide(words, { files, dir, origin });
-    const call = provided ? ":" : adapt(text.slice(start, end));
+    const call = provided ? ":" : adapt(text.slice(start, end), { hasGradleWrapper });
     const adapted = call === text.slice(start, end) ? words : (splitScript(call)?.[0]?.calls[0]?.words ?? words);
     text = text.slice(0, start) + call + text.slice(end);
     const tools = toolsOf(adapted);

@@ -12,7 +12,7 @@ const notNeeded =
 /** Ubuntu has these and Debian 12 has not. conda-forge has them as one. */
 const valkey = /^valkey(-(server|tools))?$/;
 const nothingToDo =
-  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm (alias|install --alias)|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gem (update --system|install bundler))/;
+  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm (alias|install --alias)|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gradle wrapper|gem (update --system|install bundler))/;
 
 const valuesOf = (words: string[], option: RegExp) =>
   words.flatMap((word, at) => (option.test(words[at - 1] ?? "") ? [word] : []));
@@ -87,7 +87,7 @@ export function replaceInstaller(statement: string): string {
 }
 
 /** A call as it works with no root, in a virtual environment, on sources that are about to change. */
-export function adapt(call: string): string {
+export function adapt(call: string, { hasGradleWrapper }: { hasGradleWrapper: boolean }): string {
   if (/\bpip[\d.]* .*\binstall /.test(call)) {
     return call
       .replace(/ --(user|system|break-system-packages)\b/g, "")
@@ -100,5 +100,5 @@ export function adapt(call: string): string {
     .replace(/^(uv tool install.*) (--python|-p)[ =]\S+/, "$1")
     .replace(/^cargo \+stable /, "cargo ")
     .replace(/^(\.\/)?mvnw /, "mvn ")
-    .replace(/^\.\/gradlew /, "bash gradlew ");
+    .replace(/^\.\/gradlew /, hasGradleWrapper ? "bash gradlew " : "gradle ");
 }

@@ -9,6 +9,13 @@ const environmentList = /^env_?list *=(.*(?:\r?\n[ \t\]].*)*)/m;
 /** A bare `tox` asks for every Python of its list, and a sandbox has one or two. */
 export const ONLY_PRESENT_PYTHONS = { TOX_SKIP_MISSING_INTERPRETERS: "true", UV_PYTHON_DOWNLOADS: "never" };
 
+/**
+ * Has tox make its environments and run no test. It leaves a folder for each Python that it could not find, over which
+ * its next run would fail.
+ */
+export const withoutTests = (tox: string) =>
+  `trap 'for env in .tox/*/; do ls "$env"bin/python "$env".tox-* &>/dev/null || rm -rf "$env"; done' EXIT\n${tox} --notest`;
+
 export const isBareTox = (command: string) => command.length <= 200 && runsEveryEnvironment.test(command);
 
 /**

@@ -2,14 +2,13 @@ import { quote } from "../../shell.ts";
 import type { Files } from "../files.ts";
 import type { Stack } from "./stack.ts";
 
-// Each set-up also compiles, to fill the caches. That part may fail: the task could be to repair the build.
-
 export function detectGo(files: Files): Stack | undefined {
   if (!files.has("go.mod")) return undefined;
-  const download = files.has("vendor/modules.txt") ? "" : "go mod download && ";
   return {
     tools: ["go"],
-    setup: `${download}{ go vet ./...; go test -exec true ./... || true; }`,
+    // With a vendor folder there is nothing to fetch, but for a newer Go that go.mod may ask for.
+    setup: files.has("vendor/modules.txt") ? "go version" : "go mod download",
+    warmUp: "go vet ./...; go test -exec true ./...",
     typecheck: "go vet ./...",
     test: "go test ./...",
   };
@@ -19,14 +18,18 @@ export function detectCargo(files: Files): Stack | undefined {
   if (!files.has("Cargo.toml")) return undefined;
   return {
     tools: ["rust"],
-    setup: "cargo fetch && { cargo test --workspace --no-run || true; }",
+    setup: "cargo fetch",
+    warmUp: "cargo test --workspace --no-run",
     test: "cargo test --workspace",
     lint: ["clippy.toml", ".clippy.toml"].some(files.has) ? "cargo clippy --workspace" : undefined,
     format: ["rustfmt.toml", ".rustfmt.toml"].some(files.has) ? "cargo fmt --all --check" : undefined,
   };
 }
 
-/** With `-DskipTests`, Surefire would not fetch its provider for JUnit or TestNG, and every gate would have to. */
+/**
+ * Java's installs compile too, and may fail at that: the task could be to repair the build.
+ * With `-DskipTests`, Surefire would not fetch its provider for JUnit or TestNG, and every gate would have to.
+ */
 const RUN_NO_TEST = "'-Dtest=*Test*#noSuchMethod' -Dsurefire.failIfNoSpecifiedTests=false";
 
 export function detectJava(files: Files): Stack | undefined {

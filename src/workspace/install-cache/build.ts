@@ -137,8 +137,10 @@ export async function buildInstallCache(
 /** What this leaves undone, by failing or by running out of time, the gates do. */
 async function warmUp(sandbox: Sandbox, steps: Command[], signal: AbortSignal, onTail: (tail: string) => void) {
   if (steps.length === 0) return;
-  const command = steps.map((step) => `bash -c ${quote(scriptOf(step))}`).join("\n");
-  await runCommand(sandbox, { name: "warm-up", command, timeoutMinutes: WARM_UP_MINUTES }, signal, onTail);
+  const script = steps.map((step) => `bash -c ${quote(scriptOf(step))}`).join("\n");
+  // Unlike the sandbox's own limit, this lets a step clean up.
+  const command = `timeout --kill-after=10 ${WARM_UP_MINUTES}m bash -c ${quote(script)}`;
+  await runCommand(sandbox, { name: "warm-up", command }, signal, onTail);
 }
 
 /** Half of a copy could mislead a package manager, so one that fails leaves nothing. */
