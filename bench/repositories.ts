@@ -2,15 +2,17 @@ import { once } from "node:events";
 import { mkdtemp, readdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { extname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
+import { startRelay } from "../eval/relay/index.ts";
 import { person, type Repository } from "../sim/github/person.ts";
 import { call, submit } from "../sim/model/index.ts";
 import { quote } from "../src/shell.ts";
 import type { RunRecord } from "../src/store/run-record.ts";
 import { now } from "./measure.ts";
+import { editCommand, mainFile } from "./repositories/edits.ts";
 import { startRig } from "./rig.ts";
 
 /**
@@ -18,6 +20,7 @@ import { startRig } from "./rig.ts";
  * edit must give a ready pull request, cold and warm, and a breaking edit must not.
  *
  * script/bench repositories FOLDER [NAME...] [--hosts a,b] [--runs cold,warm,breaking] [--baseline] [--details FOLDER]
+ *   [--relay FOLDER]
  *
  * The run `fix` applies FOLDER/NAME.patch for the issue in FOLDER/NAME.md, and must be ready too.
  */
@@ -31,41 +34,12 @@ const { values: options, positionals } = parseArgs({
     baseline: { type: "boolean", default: false },
     /** Gets each run's record and pull request. */
     details: { type: "string" },
+    /** Where a model answers `@kody setup`, for each repository that comes out wrong without it. */
+    relay: { type: "string" },
   },
 });
 const [folder = ".", ...names] = positionals;
-
-const slashes = (breaking: string) => ({ comment: "\n// NOTE\n", breaking: `\n${breaking}\n` });
-const script = slashes('throw new Error("broken");');
-const edits: Record<string, { comment: string; breaking: string }> = {
-  ".js": script,
-  ".mjs": script,
-  ".ts": script,
-  ".py": { comment: "\n\n# NOTE\n", breaking: '\n\nraise RuntimeError("broken")\n' },
-  ".rb": { comment: "\n# NOTE\n", breaking: '\nraise "broken"\n' },
-  ".go": slashes('func init() { panic("broken") }'),
-  ".rs": slashes('compile_error!("broken");'),
-  ".java": slashes("class Broken extends Missing {}"),
-  ".php": slashes('throw new \\Exception("broken");'),
-  ".cs": slashes("#error broken"),
-  ...Object.fromEntries(
-    [".c", ".h", ".cpp", ".hpp"].map((name) => [name, { ...slashes("#error broken"), comment: "\n/* NOTE */\n" }]),
-  ),
-};
-const notTheProduct =
-  /(^|[/_.-])(tests?|specs?|examples?|samples?|demos?|docs?|bench\w*|scripts?|tools?|dist|vendor|fixtures|fuzz\w*|config|setup|conftest|noxfile|cmd|bin|min|d|types?|typings)([/_.-]|$)|Tests?\.|(^|\/)\./i;
-
-/** The largest source file of the language that has the most code. */
-function mainFile(listing: string): string {
-  const files = [...listing.matchAll(/^100\d+ blob \w+ +(\d+)\t(.*)$/gm)]
-    .map(([, size, path = ""]) => ({ size: Number(size), path }))
-    .filter(({ path }) => extname(path) in edits && !notTheProduct.test(path));
-  const total = ({ path }: { path: string }) =>
-    files.reduce((sum, file) => sum + (extname(file.path) === extname(path) ? file.size : 0), 0);
-  const [largest] = files.sort((a, b) => total(b) - total(a) || b.size - a.size);
-  if (!largest) throw new Error("it has no source file to edit");
-  return largest.path;
-}
+const labels = options.runs.split(",");
 
 /** As one commit with its date and the last tag, from which many builds take their version. Gives the file to edit. */
 async function upload(source: string, repo: Repository): Promise<string> {
@@ -97,9 +71,7 @@ async function workFor(label: string, name: string, file: string): Promise<{ com
     const read = (extension: string) => readFile(join(folder, name + extension), "utf8");
     return { command: `printf %s ${quote(await read(".patch"))} | git apply`, issue: await read(".md") };
   }
-  const { comment = "", breaking = "" } = edits[extname(file)] ?? {};
-  const text = label === "breaking" ? breaking : comment.replace("NOTE", `Checked on a ${label} worker.`);
-  return { command: `printf %s ${quote(text)} >>${quote(file)}` };
+  return { command: editCommand(file, label) };
 }
 
 /** Gives the seconds that it took. */
@@ -134,6 +106,27 @@ async function runEdit(repo: Repository, label: string, { command, issue }: { co
   return { outcome, seconds, note: outcome === "ready" ? "" : (run.end?.headline ?? "") };
 }
 
+async function runEdits(repo: Repository, name: string, file: string) {
+  const results = [];
+  for (const label of labels) {
+    const result = await runEdit(repo, label, await workFor(label, name, file));
+    results.push({ ...result, isRight: result.outcome === (label === "breaking" ? "draft" : "ready") });
+    if (!results.at(-1)?.isRight) break;
+  }
+  const cells = labels.map((_, index) => results[index]).map((each) => each && `${each.outcome}, ${each.seconds} s`);
+  return { results, cells, wrong: results.find(({ isRight }) => !isRight) };
+}
+
+/** Asks as a maintainer would who has just seen `trouble`, and merges the answer. False if there is none. */
+async function setUp(repo: Repository, model: string, trouble: string): Promise<boolean> {
+  const task = await rig.task(repo, []);
+  await (await task.start(`@kody setup --model ${model}\nAn edit of a comment ended so: ${trouble}`)).ended;
+  const pull = (await repo.pulls()).find(({ head }) => head.ref === "kody-setup");
+  if (pull) await repo.merge(pull.number);
+  await rig.github.delivered();
+  return pull !== undefined;
+}
+
 /** Stands in for the rest of the internet, and refuses it. */
 const refused = new Set<string>();
 const outside = createServer((request, response) => {
@@ -149,17 +142,19 @@ const proxy = `http://127.0.0.1:${(outside.address() as AddressInfo).port}`;
 const machine = Object.entries(process.env).filter(([name]) =>
   /^HOME$|_(HOME|ROOT)$|CERT|CA_?(BUNDLE|INFO)/.test(name),
 );
+const relay = options.relay ? await startRelay(options.relay) : undefined;
+const { KODY_MODEL: relayedModel, ...relaySettings } = relay?.env ?? {};
 const rig = await startRig({
+  ...relaySettings,
   ...(Object.fromEntries(machine) as Record<string, string>),
   KODY_BASELINE: options.baseline ? "on" : "off",
   ...(options.hosts && { HTTPS_PROXY: proxy, HTTP_PROXY: proxy, NO_PROXY: `${options.hosts},127.0.0.1,localhost` }),
 });
 
 try {
-  const labels = options.runs.split(",");
   const times: number[] = [];
   const all = names.length > 0 ? names : (await readdir(folder)).filter((name) => !/\.(patch|md)$/.test(name));
-  let right = 0;
+  let [right, mended] = [0, 0];
   console.log(`| Repository | ${labels.join(" | ")} | Notes |\n|${"---|".repeat(labels.length + 2)}`);
   for (const name of all) {
     refused.clear();
@@ -167,20 +162,15 @@ try {
     const repo = await owner.createRepo({ name: name.replace(/[^\w.-]/g, "-"), files: {}, private: true });
     const file = await upload(join(folder, name), repo);
     const baseline = options.baseline && `Its baseline took ${await baselineOf(repo)} s.`;
-    const results = [];
-    for (const label of labels) {
-      const result = await runEdit(repo, label, await workFor(label, name, file));
-      results.push({ ...result, isRight: result.outcome === (label === "breaking" ? "draft" : "ready") });
-      if (label === "cold") times.push(result.seconds);
-      if (!results.at(-1)?.isRight) break;
-    }
-    const wrong = results.find(({ isRight }) => !isRight);
+    const { results, cells, wrong } = await runEdits(repo, name, file);
+    if (labels[0] === "cold") times.push(results[0]?.seconds ?? 0);
     if (!wrong) right++;
-    const cells = labels
-      .map((_, index) => results[index])
-      .map((each) => (each ? `${each.outcome}, ${each.seconds} s` : ""));
+    const isSetUp = wrong && relayedModel && (await setUp(repo, relayedModel, wrong.note));
+    const again = isSetUp ? await runEdits(repo, name, file) : undefined;
+    if (again && !again.wrong) mended++;
     const notes = [
       wrong && `**Wrong.** ${wrong.note}`,
+      again && `After \`@kody setup\`: ${again.cells.filter(Boolean).join("; ")}.`,
       baseline,
       refused.size > 0 && `Could not reach ${[...refused].join(", ")}.`,
     ];
@@ -188,7 +178,9 @@ try {
   }
   const median = times.sort((a, b) => a - b)[Math.floor(times.length / 2)];
   console.log(`\n${right} of ${all.length} came out right.${median ? ` The median cold run took ${median} s.` : ""}`);
+  if (relay) console.log(`${mended} more did after \`@kody setup\`.`);
 } finally {
   outside.close();
+  await relay?.close();
   await rig.close();
 }
