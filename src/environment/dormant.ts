@@ -1,5 +1,6 @@
+import { quote } from "../shell.ts";
 import { DAY_MS } from "../store/keys.ts";
-import { withoutTests } from "./ci/tox.ts";
+import { REMOVE_UNMADE_ENVIRONMENTS } from "./ci/tox.ts";
 import { type Files, joinPath } from "./files.ts";
 import type { Findings } from "./findings.ts";
 import { KEPT } from "./script.ts";
@@ -59,7 +60,16 @@ export async function asOfLastCommit(
 function toxEnvironments({ kind, command, dir, env, shell, origin }: Gate): Install[] {
   const isPlainTox = /^(\w+=\S+ )*(python3? -m )?tox( [\w=,.-]+)*$/.test(command) && !/ --( |$)/.test(command);
   return kind === "test" && isPlainTox
-    ? [{ command: withoutTests(command), dir, env, shell, origin, optional: true }]
+    ? [
+        {
+          command: `trap ${quote(REMOVE_UNMADE_ENVIRONMENTS)} EXIT\n${command} --notest`,
+          dir,
+          env,
+          shell,
+          origin,
+          optional: true,
+        },
+      ]
     : [];
 }
 

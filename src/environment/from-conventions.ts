@@ -4,6 +4,7 @@ import { MAX_FOLDERS, type Subproject, sourcesOf } from "./conventions/index.ts"
 import { gateNames } from "./conventions/stack.ts";
 import { isWithin } from "./files.ts";
 import { type Findings, noFindings } from "./findings.ts";
+import { isStaticCheck } from "./types.ts";
 
 /** Whether a step of CI works on a project. One that names no language, such as `make test`, may work on any. */
 function concerns(part: Part, project: Subproject, projects: Subproject[]): boolean {
@@ -35,7 +36,7 @@ export function fillIn(
 ): Findings {
   const found = noFindings();
   const ciTests = ci.parts.some(({ role }) => role === "test");
-  const ciChecks = ci.parts.some(({ role }) => /^(typecheck|lint|format)$/.test(role)) || ciTests;
+  const ciChecks = ci.parts.some(({ role }) => isStaticCheck(role)) || ciTests;
   for (const project of projects) {
     const { dir, origin, language } = project;
     const parts = ci.parts.filter((part) => concerns(part, project, projects));

@@ -55,8 +55,16 @@ export interface Install extends Command {
   firstTry?: Record<string, string> | undefined;
 }
 
+export interface WarmUp extends Command {
+  /** Removes what must not be kept, however the command ends. */
+  cleanUp?: string | undefined;
+}
+
 /** After a `prepare` or a `build` that fails, the rest of its job does not run. A `prepare` checks nothing. */
 export type GateKind = "prepare" | "build" | "typecheck" | "test" | "lint" | "format" | "check";
+
+/** Such a check reads the code, and does not run it. */
+export const isStaticCheck = (kind = "") => ["typecheck", "lint", "format"].includes(kind);
 
 export interface Gate extends Command {
   /** No two gates share one. */
@@ -89,7 +97,7 @@ export interface Environment extends Needs {
   /** Run in order, once for each state of the manifests. */
   install: Install[];
   /** Run after the install that all clones share, to fill the tools' caches. Any may fail. */
-  warmUp: Command[];
+  warmUp: WarmUp[];
   gates: Gate[];
   /** Whether the config asks for no gates, so that having none is no gap. */
   gatesAreOff: boolean;

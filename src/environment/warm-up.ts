@@ -1,9 +1,9 @@
 import { plainCall } from "./ci/calls.ts";
 import { splitScript } from "./ci/shell.ts";
-import { withoutTests } from "./ci/tox.ts";
+import { REMOVE_UNMADE_ENVIRONMENTS } from "./ci/tox.ts";
 import type { Files } from "./files.ts";
 import { makeCommands } from "./recipes.ts";
-import type { Command, Gate } from "./types.ts";
+import type { Command, Gate, WarmUp } from "./types.ts";
 
 const MAX_STEPS = 12;
 /** The agent waits for the warm-up, and of many projects a change touches few. */
@@ -13,6 +13,9 @@ const MAX_PROJECTS = 3;
 const goBuildOption = /(?<= )--?(race|trimpath|cover(mode[ =]\w+)?|tags[ =][\w,]+)(?= |$)/g;
 const goTool = /^\w[\w./-]{1,200}@[\w.-]+$/;
 const leadingVariables = /(?<=^|\s)(\w+=('[^']*'|[\w,./-]*) )+$/;
+/** Cargo never removes a program whose source is gone. It links the others again, from the folders that are spared. */
+const REMOVE_PROGRAMS = String.raw`cd "$(dirname "$(cargo locate-project --workspace --message-format plain)")" &&
+  find target -mindepth 2 \( -name deps -o -name build -o -name incremental -o -name .fingerprint \) -prune -o -type f -exec rm {} +`;
 /** With no quotes, variables or redirections, its words mean the same when they are joined again. */
 const isPlain = (call: string) => /^[\w =,./:+-]+$/.test(call);
 
@@ -20,7 +23,7 @@ const isPlain = (call: string) => /^[\w =,./:+-]+$/.test(call);
  * Commands that fill the caches which the gates would otherwise fill for every change. They run no test, and each
  * tool checks what it keeps against the sources, so none can decide a result.
  */
-export async function warmUpFor(usual: Command[], gates: Gate[], files: Files): Promise<Command[]> {
+export async function warmUpFor(usual: Command[], gates: Gate[], files: Files): Promise<WarmUp[]> {
   const steps = [...usual];
   for (const { command, dir, env, shell, origin } of gates) {
     const goals = /^make (.*)$/m.exec(command)?.[1];
@@ -31,7 +34,15 @@ export async function warmUpFor(usual: Command[], gates: Gate[], files: Files): 
   }
   const folders = [...new Set(steps.map(({ dir }) => dir))].slice(0, MAX_PROJECTS);
   const distinct = new Map(steps.map((step) => [JSON.stringify([step.command, step.dir, step.env]), step]));
-  return [...distinct.values()].filter(({ dir }) => folders.includes(dir)).slice(0, MAX_STEPS);
+  return [...distinct.values()]
+    .filter(({ dir }) => folders.includes(dir))
+    .slice(0, MAX_STEPS)
+    .map((step) => ({ ...step, cleanUp: cleanUpAfter(step.command) }));
+}
+
+function cleanUpAfter(command: string): string | undefined {
+  if (/\btox\b/.test(command)) return REMOVE_UNMADE_ENVIRONMENTS;
+  return /\bcargo\b/.test(command) ? REMOVE_PROGRAMS : undefined;
 }
 
 function commandsAhead(script: string): string[] {
@@ -57,6 +68,6 @@ function callAhead(call: string, variables: string, written: string): string | u
   if (/^(golangci-lint run|staticcheck|cargo (build|check|clippy))\b/.test(call)) return whole;
   if (/^cargo test\b(?!.* --doc\b)/.test(call)) return whole.replace(/( --no-run)?( --( .*)?)?$/, " --no-run");
   // Only the dependencies: tox packs and installs the project itself at every run.
-  if (/^tox\b(?!.* --( |$|notest|version))/.test(call)) return withoutTests(`${whole} --skip-pkg-install`);
+  if (/^tox\b(?!.* --( |$|notest|version))/.test(call)) return `${whole} --notest --skip-pkg-install`;
   return undefined;
 }

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import { repoConfigFile } from "../config/repo-config.ts";
 import { touches } from "../environment/affected.ts";
 import { describeOrigin } from "../environment/describe.ts";
-import type { Gate } from "../environment/types.ts";
+import { type Gate, isStaticCheck } from "../environment/types.ts";
 import { type NotChecked, uncheckedWords } from "../thread/wording/unchecked.ts";
 import type { GateResult, Project } from "../workspace/types.ts";
 import { readReport } from "./baseline/reports/index.ts";
@@ -54,7 +54,7 @@ export function setAside(gates: Gate[], results: GateResult[], onBase: GateResul
   const notChecked: NotChecked[] = [];
   const names = gates.flatMap((gate, index) => {
     const [own, base] = [resultOf(results, gate), resultOf(onBase, gate)];
-    const diesAlike = /^(lint|format|typecheck)$/.test(gate.kind ?? "") && crashIn(own) === crashIn(base);
+    const diesAlike = isStaticCheck(gate.kind) && crashIn(own) === crashIn(base);
     const obstacle = (obstacleIn(own) && obstacleIn(base)) || (diesAlike && crashIn(base));
     const waiting = gates.slice(index + 1).filter((later) => later.job === gate.job && !resultOf(results, later));
     if (!obstacle || [gate, ...waiting].some(isEssential)) return [];

@@ -1,4 +1,8 @@
-import { expect, test } from "vitest";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { execa } from "execa";
+import { expect, onTestFinished, test } from "vitest";
 import { commandLine } from "../../src/environment/script.ts";
 import { CI, job, read } from "./read.ts";
 
@@ -19,7 +23,7 @@ test.each([
   ["cargo test --doc", []],
   ["cargo clippy --all-targets -- -D warnings", ["cargo clippy --all-targets -- -D warnings"]],
   ['cargo test --features "$FEATURES"', []],
-  ["python -m tox -e py312", [expect.stringMatching(/\npython -m tox -e py312 --skip-pkg-install --notest$/)]],
+  ["python -m tox -e py312", ["python -m tox -e py312 --notest --skip-pkg-install"]],
   ["tox -e py312 -- -x", []],
   ["npm test", []],
 ])("before `%s`, the warm-up is %j", async (command, warmUp) => {
@@ -36,6 +40,19 @@ test("of many modules, all are fetched and the first three compiled", async () =
   const files = Object.fromEntries(["", "a/", "b/", "c/"].map((dir) => [`${dir}go.mod`, "module m"]));
   const { installs, warmUp } = await read(files);
   expect([installs.at(-1), warmUp.map(({ dir }) => dir)]).toEqual(["cd c && go mod download", [undefined, "a", "b"]]);
+});
+
+test("of what Cargo made, only what it checks against the sources is kept", async () => {
+  const cwd = await mkdtemp(join(tmpdir(), "kody-target-"));
+  onTestFinished(() => rm(cwd, { recursive: true }));
+  const [{ cleanUp }] = (await read({ "Cargo.toml": "" })).warmUp;
+  const built =
+    "mkdir -p target/release/{deps,examples}; touch target/CACHEDIR.TAG target/release/{old,deps/old-1,examples/a}";
+  const script = `cargo() { echo "$PWD/Cargo.toml"; }; ${built}; ${cleanUp}; find target -type f | sort`;
+  expect((await execa("bash", ["-c", script], { cwd, lines: true })).stdout).toEqual([
+    "target/CACHEDIR.TAG",
+    "target/release/deps/old-1",
+  ]);
 });
 
 test("there is none beside secrets, or after the config's own install", async () => {

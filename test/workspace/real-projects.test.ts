@@ -47,7 +47,7 @@ test("a submodule with a relative address is there for the agent and the gates, 
 
 test("a gate finds what the warm-up left, unless that was made from a file that has changed", async () => {
   const tox = `#!/bin/bash
-    if [ -d .tox/py ]; then echo kept; else mkdir -p .tox/py/bin; touch .tox/py/{bin/python,.tox-info.json}; cp plugin .tox; fi
+    if [ -d .tox/py ]; then echo kept; else mkdir -p .tox/py/bin; cp $0 .tox/py/bin/python; touch .tox/py/.tox-info.json; cp plugin .tox; fi
     mkdir .tox/absent-python && cmp plugin .tox/plugin`;
   const install = { ".github/workflows/copilot-setup-steps.yml": job(["mkdir node_modules"]) };
   const shop = await createShop(

@@ -12,7 +12,7 @@ const notNeeded =
 /** Ubuntu has these and Debian 12 has not. conda-forge has them as one. */
 const valkey = /^valkey(-(server|tools))?$/;
 const nothingToDo =
-  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm (alias|install --alias)|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gradle wrapper|gem (update --system|install bundler))/;
+  /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm (alias|install --alias)|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gradle wrapper( -\S+( [\d.]+)?)*$|gem (update --system|install bundler))/;
 
 const valuesOf = (words: string[], option: RegExp) =>
   words.flatMap((word, at) => (option.test(words[at - 1] ?? "") ? [word] : []));

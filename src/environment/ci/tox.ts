@@ -1,6 +1,6 @@
 import { quote } from "../../shell.ts";
 import { type Files, joinPath } from "../files.ts";
-import type { GateKind } from "../types.ts";
+import { type GateKind, isStaticCheck } from "../types.ts";
 import { kindOfText } from "./calls.ts";
 
 const runsEveryEnvironment = /^(?:\S+ )*?tox(?: r| run)?(?: (?:-[vq]+|--skip-missing-interpreters\S*|--colored\S*))*$/;
@@ -9,12 +9,9 @@ const environmentList = /^env_?list *=(.*(?:\r?\n[ \t\]].*)*)/m;
 /** A bare `tox` asks for every Python of its list, and a sandbox has one or two. */
 export const ONLY_PRESENT_PYTHONS = { TOX_SKIP_MISSING_INTERPRETERS: "true", UV_PYTHON_DOWNLOADS: "never" };
 
-/**
- * Has tox make its environments and run no test. It leaves a folder for each Python that it could not find, over which
- * its next run would fail.
- */
-export const withoutTests = (tox: string) =>
-  `trap 'for env in .tox/*/; do ls "$env"bin/python "$env".tox-* &>/dev/null || rm -rf "$env"; done' EXIT\n${tox} --notest`;
+/** tox leaves a folder for each Python that it could not find, and its next run fails over it. */
+export const REMOVE_UNMADE_ENVIRONMENTS =
+  'for env in .tox/*/; do [ -x "$env"bin/python ] && compgen -G "$env.tox-*" >/dev/null || rm -rf "$env"; done';
 
 export const isBareTox = (command: string) => command.length <= 200 && runsEveryEnvironment.test(command);
 
@@ -34,7 +31,7 @@ export async function splitTox(command: string, dir: string, files: Files) {
   const docs = names.filter((name) => /(^|[-_])(docs?|doctests?|sphinx|linkcheck)($|[-_])/.test(name));
   const others = names.flatMap((name) => {
     const kind = name === "fix" ? "lint" : kindOfText(name);
-    const isApart = !docs.includes(name) && kind && /^(lint|format|typecheck)$/.test(kind);
+    const isApart = !docs.includes(name) && isStaticCheck(kind);
     return isApart ? [{ name, role: kind as GateKind, command: `${command} -e ${name}` }] : [];
   });
   const skipped = [...docs, ...others.map(({ name }) => name)];

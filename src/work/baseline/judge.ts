@@ -2,7 +2,7 @@ import { z } from "zod";
 import { repoConfigFile } from "../../config/repo-config.ts";
 import { prepares, withPreparation } from "../../environment/affected.ts";
 import { filesAt } from "../../environment/files.ts";
-import type { Gate } from "../../environment/types.ts";
+import { type Gate, isStaticCheck } from "../../environment/types.ts";
 import { issueSchema } from "../../github/schemas.ts";
 import type { Comparison } from "../../thread/wording/baseline.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
@@ -108,7 +108,7 @@ class Judge {
   async compare(gate: Gate, result: Observation, base: Observation, flaky: string[] = []): Promise<Comparison> {
     const { work, change } = this;
     const store = await work.store();
-    const verbatim = this.verbatim(gate, result, base);
+    const verbatim = await this.verbatim(gate, result, base);
     let report = result.report ?? verbatim;
     const isEnough =
       report?.isWhole && (namesAll(report) || beyond(report.failed, base.report?.failed ?? []).length > 0);
@@ -144,10 +144,11 @@ class Judge {
   }
 
   /** Tests must be told apart, and so must the failures of a gate that the config asks for by name. */
-  private verbatim({ kind, origin }: Gate, result: Observation, base: Observation): Report | undefined {
+  private async verbatim(gate: Gate, result: Observation, base: Observation): Promise<Report | undefined> {
     const isUnread = [result, base].every(({ passed, timedOut, report }) => !passed && !timedOut && !report);
-    if (!isUnread || !/^(lint|format|typecheck)$/.test(kind ?? "") || origin?.file === repoConfigFile) return undefined;
-    return sameComplaint(result.output, base.output, this.change.changedPaths);
+    if (!isUnread || !isStaticCheck(gate.kind) || gate.origin?.file === repoConfigFile) return undefined;
+    const [task, { changedPaths }] = [await this.task(), this.change];
+    return task === true ? undefined : sameComplaint(result.output, { onBase: base.output, changedPaths, task });
   }
 
   /** What the commands after an old failure come to, once that one no longer stops them. Undefined if it still does. */

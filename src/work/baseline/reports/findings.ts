@@ -23,7 +23,7 @@ const oneLine = [
 ].map((pattern) => new RegExp(pattern));
 
 /** The tool gave up before it had seen everything, or kept findings back. */
-const stoppedEarly =
+export const stoppedEarly =
   /errors prevented further checking|^Diagnostics not shown: | parse ━|error TS(1\d{3}|[56]0\d\d|2688|18003):|^error\[E\d+\]|\(typecheck\)$|^vet: |Traceback \(most/m;
 
 /** Linters' and type checkers' findings, each as its file and message. Line numbers move with every edit. */

@@ -3,7 +3,7 @@ import { compiledRunners } from "./compiled.ts";
 import { linters, parseFindings } from "./findings.ts";
 import { javascriptRunners } from "./javascript.ts";
 import { pythonRunners } from "./python.ts";
-import { all, type Report } from "./report.ts";
+import { all, type Report, UNKNOWN_TOOL } from "./report.ts";
 
 const runners = [...javascriptRunners, ...pythonRunners, ...compiledRunners];
 
@@ -39,6 +39,7 @@ export function readReport(raw: string): Report | undefined {
 
 /** Whether this command starts a tool that could have written the report. */
 export function mayHaveWritten(command: string, report: Report): boolean {
+  if (report.tools.includes(UNKNOWN_TOOL)) return false;
   if (report.of === "findings") return (report.tools.includes("tsc") ? /\btsc\b/ : linters).test(command);
   return runners.some(({ name, program }) => report.tools.includes(name) && program.test(command));
 }

@@ -15,6 +15,8 @@ export const reportSchema = z.object({
   otherTrouble: z.array(z.string()).optional(),
 });
 
+export const UNKNOWN_TOOL = "unknown";
+
 export type Report = z.infer<typeof reportSchema>;
 export type Tests = Pick<Report, "failed" | "passed" | "passedCount" | "isWhole">;
 
