@@ -222,6 +222,18 @@ test("uv is kept from downloading a Python, and the sandbox gets the one that th
   });
 });
 
+test.each([
+  [
+    { run: "uv run --group dev --python ${{ matrix.py }} pytest -p xdist" },
+    "3.12 || 3.13",
+    "uv run --group dev pytest -p xdist",
+  ],
+  [{ run: "uv run pytest", env: { UV_PYTHON: "${{ matrix.py }}" } }, "3.12", "uv run pytest"],
+])("the Python that uv is asked for is provided: %j", async (step, python, test) => {
+  const found = await read({ [CI]: job([step], '    strategy: { matrix: { py: [pypy3.11, "3.12", "3.13"] } }') });
+  expect(found).toMatchObject({ tools: { python }, commands: { test } });
+});
+
 test("a package manager that a step installs for the machine is a tool", async () => {
   const found = await read({ [CI]: job(["npm i -fg corepack && npm install pnpm@9 --global", "pnpm i", "pnpm test"]) });
   expect(found).toMatchObject({ tools: { pnpm: "9" }, installs: ["pnpm i"] });

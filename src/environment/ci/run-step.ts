@@ -5,7 +5,7 @@ import { makeCommands } from "../recipes.ts";
 import type { Command, GateKind, Origin } from "../types.ts";
 import { kindOfText, type Purpose, plainCall, purposeOf, toolsOf } from "./calls.ts";
 import { joinStatements, type Statement, splitScript } from "./shell.ts";
-import { adapt, provide, replaceInstaller } from "./system.ts";
+import { adapt, provide, pythonAskedOfUv, replaceInstaller } from "./system.ts";
 
 /** A step, or the part of one that installs or the part that checks. */
 export interface Part extends Command {
@@ -98,6 +98,8 @@ async function readStatement(original: Statement, script: Script, files: Files, 
   // From the end, so that a replacement does not move the calls that are still to come.
   for (const { words, start, end } of calls.toReversed()) {
     const provided = await provide(words, { files, dir, origin });
+    const python = pythonAskedOfUv(text.slice(start, end), script.env);
+    if (python) found.tools.push({ tool: "python", range: python, origin });
     const call = provided ? ":" : adapt(text.slice(start, end), { hasGradleWrapper });
     const adapted = call === text.slice(start, end) ? words : (splitScript(call)?.[0]?.calls[0]?.words ?? words);
     text = text.slice(0, start) + call + text.slice(end);

@@ -86,6 +86,15 @@ export function replaceInstaller(statement: string): string {
   return installers.find(([address]) => address.test(statement))?.[1] ?? statement;
 }
 
+const pythonOfUv =
+  /(?<=^uv (?:run|sync|venv)(?: -\S+(?: [^-\s]\S*)?){0,10}) (?:--python|-p)[ =]["']?((?:pypy)?3\.\d[\w.]*)["']?(?= |$)/;
+
+/** The Python that a call of uv would download, which a sandbox must have instead. */
+export function pythonAskedOfUv(call: string, env: Record<string, string>): string | undefined {
+  const version = pythonOfUv.exec(call)?.[1] ?? (/^uvx? /.test(call) ? env.UV_PYTHON : undefined);
+  return version && /^(pypy)?3\./.test(version) ? (toRange("python", version) ?? `!${version}`) : undefined;
+}
+
 /** A call as it works with no root, in a virtual environment, on sources that are about to change. */
 export function adapt(call: string, { hasGradleWrapper }: { hasGradleWrapper: boolean }): string {
   if (/\bpip[\d.]* .*\binstall /.test(call)) {
@@ -97,6 +106,7 @@ export function adapt(call: string, { hasGradleWrapper }: { hasGradleWrapper: bo
     .replace(/(?<=^python[\d.]* )setup\.py install/, "setup.py develop")
     .replace(/^(python3? -m )?pipx (install|run) (?!--)/, "uv tool $2 ")
     .replace(/ (--python-preference[ =]\S+|--managed-python)(?= |$)/g, "")
+    .replace(pythonOfUv, "")
     .replace(/^(uv tool install.*) (--python|-p)[ =]\S+/, "$1")
     .replace(/^cargo \+stable /, "cargo ")
     .replace(/^(\.\/)?mvnw /, "mvn ")
