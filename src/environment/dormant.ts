@@ -1,4 +1,3 @@
-import { quote } from "../shell.ts";
 import { DAY_MS } from "../store/keys.ts";
 import { REMOVE_UNMADE_ENVIRONMENTS } from "./ci/tox.ts";
 import { type Files, joinPath } from "./files.ts";
@@ -62,7 +61,8 @@ function toxEnvironments({ kind, command, dir, env, shell, origin }: Gate): Inst
   return kind === "test" && isPlainTox
     ? [
         {
-          command: `trap ${quote(REMOVE_UNMADE_ENVIRONMENTS)} EXIT\n${command} --notest`,
+          command: `${command} --notest`,
+          cleanUp: REMOVE_UNMADE_ENVIRONMENTS,
           dir,
           env,
           shell,

@@ -49,13 +49,14 @@ const RETRIES = `${KEPT}/retry`;
 const retryFile = (dir = "") => quote(`${RETRIES}/in-${dir.replaceAll("/", "+")}`);
 
 /** A command with its folder and variables, as one script that starts at the repository's root. */
-export function scriptOf({ command, dir, env = {}, shell, kind }: Command & Pick<Gate, "kind">): string {
+export function scriptOf({ command, dir, env = {}, shell, cleanUp, kind }: Command & Pick<Gate, "kind">): string {
   const retry = retryFile(dir);
   return [
     ...(kind ? [`if [ -e ${retry} ]; then mv ${retry} ${retry}.tried; bash ${retry}.tried &>/dev/null; fi`] : []),
     ...(shell ? runner : []),
     ...exportsOf(env),
     ...(dir ? [`cd ${quote(`./${dir}`)} || exit`] : []),
+    ...(cleanUp ? [`trap ${quote(cleanUp)} EXIT`] : []),
     ...(shell ? [`set ${shell}`] : []),
     command,
   ].join("\n");

@@ -45,6 +45,8 @@ export interface Command {
   env?: Record<string, string> | undefined;
   /** A step of a workflow runs as on a runner: with these options of bash, and with `$GITHUB_ENV` and its like. */
   shell?: "-e" | "-eo pipefail" | undefined;
+  /** Removes what must not be kept, whether it passes or fails. */
+  cleanUp?: string | undefined;
   origin?: Origin | undefined;
 }
 
@@ -53,11 +55,6 @@ export interface Install extends Command {
   optional?: boolean | undefined;
   /** Variables to try it with first. If that fails, it runs without them. */
   firstTry?: Record<string, string> | undefined;
-}
-
-export interface WarmUp extends Command {
-  /** Removes what must not be kept, however the command ends. */
-  cleanUp?: string | undefined;
 }
 
 /** After a `prepare` or a `build` that fails, the rest of its job does not run. A `prepare` checks nothing. */
@@ -97,7 +94,7 @@ export interface Environment extends Needs {
   /** Run in order, once for each state of the manifests. */
   install: Install[];
   /** Run after the install that all clones share, to fill the tools' caches. Any may fail. */
-  warmUp: WarmUp[];
+  warmUp: Command[];
   gates: Gate[];
   /** Whether the config asks for no gates, so that having none is no gap. */
   gatesAreOff: boolean;

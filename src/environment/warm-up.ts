@@ -1,9 +1,9 @@
 import { plainCall } from "./ci/calls.ts";
-import { splitScript } from "./ci/shell.ts";
+import { splitScript, withValues } from "./ci/shell.ts";
 import { REMOVE_UNMADE_ENVIRONMENTS } from "./ci/tox.ts";
 import type { Files } from "./files.ts";
 import { makeCommands } from "./recipes.ts";
-import type { Command, Gate, WarmUp } from "./types.ts";
+import type { Command, Gate } from "./types.ts";
 
 const MAX_STEPS = 12;
 /** The agent waits for the warm-up, and of many projects a change touches few. */
@@ -16,19 +16,19 @@ const leadingVariables = /(?<=^|\s)(\w+=('[^']*'|[\w,./-]*) )+$/;
 /** Cargo never removes a program whose source is gone. It links the others again, from the folders that are spared. */
 const REMOVE_PROGRAMS = String.raw`cd "$(dirname "$(cargo locate-project --workspace --message-format plain)")" &&
   find target -mindepth 2 \( -name deps -o -name build -o -name incremental -o -name .fingerprint \) -prune -o -type f -exec rm {} +`;
-/** With no quotes, variables or redirections, its words mean the same when they are joined again. */
-const isPlain = (call: string) => /^[\w =,./:+-]+$/.test(call);
+/** With no variable, substitution or redirection, it means the same outside its script. */
+const isPlain = (call: string) => /^[\w =,./:+"'-]+$/.test(call);
 
 /**
  * Commands that fill the caches which the gates would otherwise fill for every change. They run no test, and each
  * tool checks what it keeps against the sources, so none can decide a result.
  */
-export async function warmUpFor(usual: Command[], gates: Gate[], files: Files): Promise<WarmUp[]> {
+export async function warmUpFor(usual: Command[], gates: Gate[], files: Files): Promise<Command[]> {
   const steps = [...usual];
   for (const { command, dir, env, shell, origin } of gates) {
     const goals = /^make (.*)$/m.exec(command)?.[1];
     const recipe = (goals && (await makeCommands(files, dir ?? "", goals.split(" ")))) || [];
-    for (const ahead of [command, ...recipe].flatMap(commandsAhead)) {
+    for (const ahead of [command, ...recipe].flatMap((script) => commandsAhead(withValues(script, env)))) {
       steps.push({ command: ahead, dir, env, shell, origin });
     }
   }

@@ -80,6 +80,27 @@ test("Gradle's wrapper serves only if the repository has it", async () => {
   expect((await read(withJar)).commands).toEqual({ test: "bash gradlew test" });
 });
 
+test("a call is judged with the values of its variables", async () => {
+  const step = { run: '$BUILD test --target="$TARGET"', env: { BUILD: "cargo", TARGET: `$\{{ matrix.target }}` } };
+  const strategy = "    strategy: { matrix: { target: [x86_64-unknown-linux-gnu, i686-unknown-linux-musl] } }";
+  const { gates, tools } = await read({ [CI]: job([step], strategy) });
+  expect([gates, tools.rust]).toMatchObject([[{ kind: "test", env: { TARGET: "x86_64-unknown-linux-gnu" } }], "*"]);
+});
+
+test("a workflow for coverage does not run the tests again", async () => {
+  const { commands } = await read({ [CI]: job(["pytest"]), ".github/workflows/coverage.yml": job(["pytest --cov"]) });
+  expect(commands).toEqual({ test: "pytest" });
+});
+
+test("an install needs no sudo, and Poetry's action names its environment", async () => {
+  const poetry = { uses: "snok/install-poetry@v1", with: { "virtualenvs-in-project": true } };
+  const steps = ["sudo npm install -g jshint", poetry, "source $VENV\npytest"];
+  expect(await read({ [CI]: job(steps) })).toMatchObject({
+    installs: ["npm install -g jshint", "pip install poetry\npoetry config virtualenvs.in-project true"],
+    gates: [{ env: { VENV: ".venv/bin/activate" } }],
+  });
+});
+
 test("of a matrix, an entry runs that does what most do", async () => {
   const strategy = "    strategy: { matrix: { env: [py311, py311-freeze, py312] } }";
   const { commands } = await read({ [CI]: job([`tox -e $\{{ matrix.env }}`], strategy) });

@@ -30,6 +30,11 @@ test.each([
   expect(await warmUpOf({ [CI]: job([{ name: "Test", run: command }]) })).toEqual(warmUp);
 });
 
+test("it knows the values of a gate's own variables", async () => {
+  const step = { run: 'cargo test "$FEATURES"', env: { FEATURES: "--all-features" } };
+  expect(await warmUpOf({ [CI]: job([step]) })).toEqual(['cargo test "--all-features" --no-run']);
+});
+
 test("it follows a Makefile, and keeps a gate's folder and variables", async () => {
   const step = { run: "make test", "working-directory": "api", env: { GOFLAGS: "-mod=mod" } };
   const { warmUp } = await read({ "api/Makefile": "test:\n\tgo test -race ./...\n", [CI]: job([step]) });

@@ -77,6 +77,19 @@ const standIns: [RegExp, (inputs: Inputs, ref: string) => StandIn][] = [
     (inputs) => ({ tools: [{ tool: "rust", version: inputs.toolchain ?? inputs["rust-version"] ?? inputs.channel }] }),
   ],
   [
+    /^snok\/install-poetry$/,
+    (inputs) => ({
+      run: [
+        pip("poetry", inputs.version),
+        ...["create", "in-project"].flatMap((setting) => {
+          const value = /^(true|false)$/.exec(inputs[`virtualenvs-${setting}`] ?? "")?.[0];
+          return value ? `poetry config virtualenvs.${setting} ${value}` : [];
+        }),
+        'echo "VENV=.venv/bin/activate" >>"$GITHUB_ENV"',
+      ].join("\n"),
+    }),
+  ],
+  [
     /\/(install-poetry|actions-poetry|setup-poetry)$/,
     (i) => ({ run: pip("poetry", i.version ?? i["poetry-version"]) }),
   ],

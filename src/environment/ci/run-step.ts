@@ -4,7 +4,7 @@ import { addFindings, type Findings } from "../findings.ts";
 import { makeCommands } from "../recipes.ts";
 import type { Command, GateKind, Origin } from "../types.ts";
 import { kindOfText, type Purpose, plainCall, purposeOf, toolsOf } from "./calls.ts";
-import { joinStatements, type Statement, splitScript } from "./shell.ts";
+import { joinStatements, type Statement, splitScript, withValues } from "./shell.ts";
 import { adapt, provide, pythonAskedOfUv, replaceInstaller } from "./system.ts";
 
 /** A step, or the part of one that installs or the part that checks. */
@@ -60,7 +60,7 @@ export async function readScript(script: Script, files: Files, found: Findings):
   const kept: Read[] = [];
   for (const statement of statements) {
     const [, name, value = ""] = literalExport.exec(statement.text) ?? [];
-    const filled = statement.text.replace(/\$\{?(\w+)\}?/g, (whole, key: string) => script.env[key] ?? whole);
+    const filled = withValues(statement.text, script.env);
     const [, folder] = /^cd ["']?([\w.@][\w.@/-]*)["']?$/.exec(filled) ?? [];
     if (name) reading.exported[name] = value;
     else if (folder && kept.length === 0 && !statements.some(({ text }) => /^cd (-|\.\.)/.test(text))) {
@@ -101,7 +101,8 @@ async function readStatement(original: Statement, script: Script, files: Files, 
     const python = pythonAskedOfUv(text.slice(start, end), script.env);
     if (python) found.tools.push({ tool: "python", range: python, origin });
     const call = provided ? ":" : adapt(text.slice(start, end), { hasGradleWrapper });
-    const adapted = call === text.slice(start, end) ? words : (splitScript(call)?.[0]?.calls[0]?.words ?? words);
+    const meant = withValues(call, script.env);
+    const adapted = meant === text.slice(start, end) ? words : (splitScript(meant)?.[0]?.calls[0]?.words ?? words);
     text = text.slice(0, start) + call + text.slice(end);
     const tools = toolsOf(adapted);
     addFindings(found, provided ?? { tools: tools.map((tool) => ({ tool, range: "*", origin })) });

@@ -57,6 +57,13 @@ function commandsIn(node: unknown): Command[] {
   return Object.values(node).flatMap(commandsIn);
 }
 
+/** With the values of the variables that are known in their places. */
+export const withValues = (text: string, env: Record<string, string> = {}) =>
+  text.replace(/\$\{(\w+)\}|\$(\w+)/g, (whole, braced?: string, bare?: string) => {
+    const name = braced ?? bare ?? "";
+    return Object.hasOwn(env, name) ? (env[name] ?? "").slice(0, 1000) : whole;
+  });
+
 export function joinStatements(statements: Statement[]): string {
   return statements.map(({ text, joiner }, index) => (index === 0 ? "" : joiner) + text).join("");
 }

@@ -96,7 +96,8 @@ export function pythonAskedOfUv(call: string, env: Record<string, string>): stri
 }
 
 /** A call as it works with no root, in a virtual environment, on sources that are about to change. */
-export function adapt(call: string, { hasGradleWrapper }: { hasGradleWrapper: boolean }): string {
+export function adapt(written: string, { hasGradleWrapper }: { hasGradleWrapper: boolean }): string {
+  const call = written.replace(/^sudo (-[EH] )*(?=(npm|pip3?|python3? -m pip|gem) i)/, "");
   if (/\bpip[\d.]* .*\binstall /.test(call)) {
     return call
       .replace(/ --(user|system|break-system-packages)\b/g, "")

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import type { Provision } from "../../environment/provision/types.ts";
 import { scriptOf } from "../../environment/script.ts";
-import type { Command, WarmUp } from "../../environment/types.ts";
+import type { Command } from "../../environment/types.ts";
 import { KodyError } from "../../errors.ts";
 import type { Sandbox, SandboxHost } from "../../sandbox/types.ts";
 import { Clone, checked } from "../clone.ts";
@@ -135,14 +135,15 @@ export async function buildInstallCache(
 }
 
 /** What this leaves undone, by failing or by running out of time, the gates do. */
-async function warmUp(sandbox: Sandbox, steps: WarmUp[], signal: AbortSignal, onTail: (tail: string) => void) {
+async function warmUp(sandbox: Sandbox, steps: Command[], signal: AbortSignal, onTail: (tail: string) => void) {
   if (steps.length === 0) return;
   const runAll = (commands: Command[]) => {
     const command = commands.map((each) => `bash -c ${quote(scriptOf(each))}`).join("\n");
     return runCommand(sandbox, { name: "warm-up", command, timeoutMinutes: WARM_UP_MINUTES }, signal, onTail);
   };
-  await runAll(steps);
-  await runAll(steps.flatMap(({ cleanUp, dir }) => (cleanUp ? { command: cleanUp, dir } : [])));
+  const { timedOut } = await runAll(steps);
+  // The step that was killed has not cleaned up.
+  if (timedOut) await runAll(steps.map((step) => ({ ...step, command: ":" })));
 }
 
 /** Half of a copy could mislead a package manager, so one that fails leaves nothing. */
