@@ -87,6 +87,13 @@ test("a call is judged with the values of its variables", async () => {
   expect([gates, tools.rust]).toMatchObject([[{ kind: "test", env: { TARGET: "x86_64-unknown-linux-gnu" } }], "*"]);
 });
 
+test.each([
+  { run: `jq -e 'all(.result == "success")' <<<'$\{{ toJson(needs) }}'` },
+  { run: '[ "$RESULT" = success ]', env: { RESULT: `$\{{ needs.test.result }}` } },
+])("a step that sums up other jobs is no check: %j", async (step) => {
+  expect(await read({ [CI]: job([step]) })).toMatchObject({ gates: [], omissions: [] });
+});
+
 test("a workflow for coverage does not run the tests again", async () => {
   const { commands } = await read({ [CI]: job(["pytest"]), ".github/workflows/coverage.yml": job(["pytest --cov"]) });
   expect(commands).toEqual({ test: "pytest" });

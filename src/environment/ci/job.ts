@@ -36,6 +36,10 @@ const brief = (text: string) => {
   return line.length > 60 ? `${line.slice(0, 59)}…` : line;
 };
 
+/** Such a step only repeats how other jobs ended, and here could never fail. */
+const sumsUpJobs = ({ run, env }: Step) =>
+  [run, ...Object.values(env)].some((text) => /\bneeds\.[\w*-]+\.result\b|\btoJSON\( ?needs ?\)/i.test(text ?? ""));
+
 /** Goes through a job as a runner would, and notes what it would do. */
 export class JobReader {
   private readonly found = noFindings();
@@ -97,7 +101,7 @@ export class JobReader {
       if (step.if && holds(step.if, scope) === false) continue;
       try {
         if (step.uses) await this.readAction(step, step.uses, { scope, own, origin }, depth);
-        else if (step.run) await this.readRun(step, step.run, { scope, own, origin });
+        else if (step.run && !sumsUpJobs(step)) await this.readRun(step, step.run, { scope, own, origin });
       } catch (error) {
         if (!(error instanceof Unknowable)) throw error;
         this.omit(`\`${brief(step.name || step.run || step.uses || "")}\``, error.message, origin);
