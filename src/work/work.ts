@@ -120,12 +120,16 @@ export class Work {
     this.opened.project ??= this.mirror.ensure(commit).then(async () => {
       const project = await detectProject(this.mirror, { trustedCommit: commit, config, secrets: this.grants.secrets });
       keepOutline(this.attempt.services, this.attempt.request.repo.id, this.attempt.catalog, project);
-      const profile = this.attempt.catalog.profiles.get(this.attempt.request.command);
-      const isBare = profile && hasTrait(profile, "installsNothing");
       const nothing = { install: [], warmUp: [], setup: undefined, build: undefined, gates: [] };
-      return this.show(isBare ? { ...project, ...nothing } : project);
+      return this.show(this.isBare ? { ...project, ...nothing } : project);
     });
     return this.opened.project;
+  }
+
+  /** Whether the run does without the project's install and gates, as one must that is to work them out. */
+  get isBare(): boolean {
+    const profile = this.attempt.catalog.profiles.get(this.attempt.request.command);
+    return profile !== undefined && hasTrait(profile, "installsNothing");
   }
 
   /** The project as its sandboxes have it. This waits for toolchains that must be installed. */

@@ -85,6 +85,12 @@ test("tests that cannot run bring a suggestion before the first turn", async () 
   await baselineOf(thread.repo);
   await thread.run();
   expect((await thread.replies())[0]).toMatch(/absent-runner: command not found.*`@kody setup`/s);
+
+  world.model.script("Find the runner.", [blocked]);
+  await thread.run("@kody setup Find the runner.");
+  const told = JSON.stringify(world.model.requestsFor("Find the runner.")[0]);
+  expect(told).toMatch(/Last result: test fails.*absent-runner: command not found/);
+  expect(told).not.toContain("There are no gates");
 });
 
 test("setup mends a broken install, proves it without the agent's files, and changes only its own keys", async () => {

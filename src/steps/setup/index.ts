@@ -11,6 +11,7 @@ import { defineFact, outcomeFact } from "../../runner/step.ts";
 import { setupWords } from "../../thread/wording/steps/setup.ts";
 import { replyFact } from "../../work/agent/session.ts";
 import { resultOf, revisionAt, survey } from "../../work/baseline/observe.ts";
+import { knownBaseline } from "../../work/baseline/overview.ts";
 import { freeBranchName } from "../../work/branch.ts";
 import { commitTree, deliver } from "../../work/deliver.ts";
 import { describeForAgent } from "../../work/gates.ts";
@@ -43,10 +44,13 @@ const checkOutToSetUp = defineStep({
     work.checkout.openDefault();
     const project = await detectProject(work.mirror, { trustedCommit: commit, config, secrets: work.grants.secrets });
     const rows = describeEnvironment(project).slice(0, 60);
-    return {
-      detected:
-        rows.map(({ section, name, value }) => `- ${section}: ${name} ${value.slice(0, 400)}`).join("\n") || "Nothing.",
-    };
+    const baseline = await knownBaseline({ attempt: work.attempt, mirror: work.mirror, project: async () => project });
+    const lines = [
+      ...rows.map(({ section, name, value }) => `- ${section}: ${name} ${value.slice(0, 400)}`),
+      ...(baseline?.gates ?? []).map(({ name, result }) => `- Last result: ${name} ${result}`),
+      ...(baseline?.broken ? [`- \`${baseline.broken.command}\` said: ${baseline.broken.said}`] : []),
+    ];
+    return { detected: lines.join("\n") || "Nothing." };
   },
 });
 

@@ -41,7 +41,8 @@ export async function briefing(work: Work): Promise<string> {
       gates.map((gate) => `${gate.name}: ${commandLine(gate)}`),
       12,
       "\n",
-    ) || "There are no gates, so only what you run checks your work.",
+    ) ||
+      (!work.isBare && "There are no gates, so only what you run checks your work."),
     line(
       `Baseline, on ${baseline?.commit.slice(0, 7)}. Leave old failures that are not your task:\n`,
       (baseline?.gates ?? []).map(
