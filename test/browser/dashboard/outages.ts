@@ -73,5 +73,5 @@ test("a dead worker's run is not called running, and with no worker each command
   await hasStatus(page, "Succeeded");
   await follow(page, "Overview");
   await sees(page, "stopped answering");
-  expect(await page.getByRole("img", { name: "Alive" }).count()).toBe(1);
+  await expect.poll(() => page.getByRole("img", { name: "Alive" }).count()).toBe(1);
 });
