@@ -93,6 +93,9 @@ export function initOwnGit(hasStore: boolean, { env, path }: Pick<Environment, "
   ].join("\n");
 }
 
+/** Git reads every file again that is as young as its index. In a clone in which nothing has run, it need not. */
+export const TRUST_INDEX = `touch -c -d '+2 seconds' ${OWN_GIT}/index`;
+
 /** Git would take a file that was committed with CRLF against its attributes for changed, though nobody touched it. */
 export const keepLineEndings = String.raw`git ls-files --eol -- ':(attr:text)' ':(attr:eol=crlf)' ':(attr:eol=lf)' |
   sed -nE 's,^i/(crlf|mixed) [^\t]*\t"?([^"]*)"?$,"/\2" -text,p' >${OWN_GIT}/info/attributes`;

@@ -7,7 +7,7 @@ import { KodyError } from "../errors.ts";
 import { uniqueName } from "../git/folders.ts";
 import type { NetworkOptions, Sandbox, SandboxHost } from "../sandbox/types.ts";
 import { type Access, Clone } from "./clone.ts";
-import type { Position } from "./clone-git.ts";
+import { type Position, TRUST_INDEX } from "./clone-git.ts";
 import { preparationFailure, runCommand } from "./commands.ts";
 import { byJob, commitToCheck, quickestFirst } from "./gates.ts";
 import { type Housekeeping, USES_INSTALL_CACHE } from "./housekeeping.ts";
@@ -206,7 +206,8 @@ export class Clones {
     how?: GateOptions,
   ): Promise<GateResult[]> {
     await clone.enter(await this.access(reach));
-    await clone.checkOut(position, { before: copyFromCache(plan, { built: position.tree === plan.cache?.tree }) });
+    const copies = copyFromCache(plan, { built: position.tree === plan.cache?.tree });
+    await clone.checkOut(position, { before: [TRUST_INDEX, ...copies] });
     return installAndBuild(clone, plan, this.options.project, (step) =>
       this.run(clone, step.name === "setup" && reach !== "trusted" ? "install" : reach, step, how),
     );
