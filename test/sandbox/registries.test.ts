@@ -3,14 +3,27 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
+import { rootCertificates } from "node:tls";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { remove } from "../../src/sandbox/folders.ts";
 import { credentialFor, withoutSecrets } from "../../src/sandbox/network/logins.ts";
 import { npmMirror, pythonMirror } from "../../src/sandbox/registries/mirrors.ts";
+import { readTrust } from "../../src/sandbox/registries/trust.ts";
 import { patient, put, serve, startHost } from "./support.ts";
 
 const TOKEN = "private-registry-token";
+
+test("Node is given only the certificates that it lacks", async () => {
+  const pem = (text) => `-----BEGIN CERTIFICATE-----\n${text}\n-----END CERTIFICATE-----`;
+  const rewrapped = rootCertificates.map((each) => pem(each.replace(/-----[^-]+-----|\n/g, "")));
+  const machine = {
+    environment: {},
+    read: async (file) => (file === "all" ? [...rewrapped, pem("Ours")].join("\n") : ""),
+  };
+  const { files } = await readTrust(machine, ["all"], pem("Prox"));
+  expect(files["kody/ca/extra.pem"]).toBe(`${pem("Ours")}\n${pem("Prox")}\n`);
+});
 
 describe("in a sandbox", () => {
   let [folder, tls, tarball, started] = [];

@@ -15,6 +15,8 @@ const BUNDLE_VARIABLES = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO
 /** Where one of these is not set, programs go by those above. */
 const OPTIONAL_VARIABLES = ["CURL_CA_BUNDLE"];
 
+const withoutBreaks = (certificate: string) => certificate.replace(/\s/g, "");
+
 export const JAVA_TRUST = "-Djavax.net.ssl.trustStore=/etc/kody/ca/java.jks";
 
 /**
@@ -34,13 +36,14 @@ export async function readTrust({ environment, read }: Machine, managersFiles: s
     readAll([...SYSTEM_BUNDLES, ...variables.map((name) => environment[name]), ...inFolders.flat()]),
   ]);
   const trusted = [...new Set([...(general.length > 0 ? general : rootCertificates), ...extra])];
+  const builtIn = new Set(rootCertificates.map(withoutBreaks));
   const bundle = (certificates: string[]) => `${[...certificates, proxyCertificate].join("\n")}\n`;
   return {
     trusted: [...trusted, ...rootCertificates],
     files: {
       "kody/ca/all.pem": bundle(trusted),
-      // Node before 22 reads this one at every start, so it is kept short.
-      "kody/ca/extra.pem": bundle([...new Set(extra)]),
+      // Node 20 reads this one at every start, and machines often name their whole list as the extra one.
+      "kody/ca/extra.pem": bundle([...new Set(extra)].filter((each) => !builtIn.has(withoutBreaks(each)))),
       "kody/ca/java.jks": javaTrustStore([...trusted, proxyCertificate]),
     },
     env: {
