@@ -6,6 +6,8 @@ import type { Origin } from "./types.ts";
 import { toolName, toRange } from "./versions.ts";
 
 export interface Pin {
+  /** A workflow names it in a call of uv, and not for the whole job. */
+  isAskedOfUv?: true;
   tool: string;
   range: string;
   origin: Origin;

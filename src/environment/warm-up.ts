@@ -63,7 +63,7 @@ function callAhead(call: string, variables: string, written: string): string | u
     const options = call.match(goBuildOption);
     return options ? `${variables}go test -exec true ${options.join(" ")} ./...` : undefined;
   }
-  if (!isPlain(written) || / --fix\b/.test(call)) return undefined;
+  if (!isPlain(written) || / --(fix|manifest-path|target-dir)\b/.test(call)) return undefined;
   const whole = variables + written;
   if (/^(golangci-lint run|staticcheck|cargo (build|check|clippy))\b/.test(call)) return whole;
   if (/^cargo test\b(?!.* --doc\b)/.test(call)) return whole.replace(/( --no-run)?( --( .*)?)?$/, " --no-run");

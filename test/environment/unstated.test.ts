@@ -94,9 +94,25 @@ test.each([
   expect(await read({ [CI]: job([step]) })).toMatchObject({ gates: [], omissions: [] });
 });
 
+test("a step that also reads another job's result is still a check", async () => {
+  const step = { run: "npm run test:e2e", env: { BUILD: `$\{{ needs.build.result }}` } };
+  expect((await read({ [CI]: job([step]) })).commands).toEqual({ test: "npm run test:e2e" });
+});
+
+test("a second Python in one job is named as not checked, and an option of the program that uv runs stays", async () => {
+  const steps = ["uv run --python 3.9 pytest", "uv run --python 3.13 pytest", "uv run --frozen nox --python 3.9"];
+  expect(await read({ [CI]: job(steps) })).toMatchObject({
+    tools: { python: "3.9" },
+    commands: { test: "uv run pytest", "test 2": "uv run --frozen nox --python 3.9" },
+    omissions: [expect.stringContaining("`uv run --python 3.13 pytest` needs a second Python")],
+  });
+});
+
 test("a workflow for coverage does not run the tests again", async () => {
   const { commands } = await read({ [CI]: job(["pytest"]), ".github/workflows/coverage.yml": job(["pytest --cov"]) });
   expect(commands).toEqual({ test: "pytest" });
+  const both = await read({ [CI]: job(["pytest"]), ".github/workflows/tests-and-coverage.yml": job(["pytest api"]) });
+  expect(Object.values(both.commands)).toEqual(["pytest", "pytest api"]);
 });
 
 test("an install needs no sudo, and Poetry's action names its environment", async () => {

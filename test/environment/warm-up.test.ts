@@ -21,6 +21,7 @@ test.each([
   ["golangci-lint run --fix", []],
   ["cargo test --release -- --nocapture", ["cargo test --release --no-run"]],
   ["cargo test --doc", []],
+  ["cargo build --manifest-path cli/Cargo.toml", []],
   ["cargo clippy --all-targets -- -D warnings", ["cargo clippy --all-targets -- -D warnings"]],
   ['cargo test --features "$FEATURES"', []],
   ["python -m tox -e py312", ["python -m tox -e py312 --notest --skip-pkg-install"]],

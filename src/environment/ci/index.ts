@@ -1,4 +1,3 @@
-import { posix } from "node:path";
 import type { Files } from "../files.ts";
 import { addFindings, type Findings, noFindings, variablesFrom } from "../findings.ts";
 import type { Gate, GateKind, Install } from "../types.ts";
@@ -27,10 +26,10 @@ const otherWork: [RegExp, string][] = [
 
 const isCheck = ({ role }: Pick<Part, "role">) => !["install", "per-job", "prepare"].includes(role);
 const has = (job: Job, ...roles: Part["role"][]) => job.parts.some(({ role }) => roles.includes(role));
+const variants =
+  "coverage|cov|codecov|min(imal|imum)?|msrv|old(est)?|legacy|compat\\w*|downstream|cross|musl|alpine|sanitizers?|[at]san";
 const isVariant = ({ title, origin }: Job) =>
-  named(
-    "coverage|cov|codecov|min(imal|imum)?|msrv|old(est)?|legacy|compat\\w*|downstream|cross|musl|alpine|sanitizers?|[at]san",
-  ).test(`${title} ${posix.basename(origin.file)}`);
+  named(variants).test(title) || new RegExp(`/(tests?[-_])?(${variants})\\.ya?ml$`).test(origin.file);
 const identity = ({ dir, command }: Part) => `${dir}\0${command}`;
 const projectOf = ({ dir, languages }: Part) => `${dir}\0${languages[0] ?? ""}`;
 

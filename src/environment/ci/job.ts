@@ -10,6 +10,7 @@ import { type StandIn, setsUp, standInFor } from "./actions.ts";
 import { expand, expandKnown, expandLoosely, holds, type Scope, Unknowable } from "./expressions.ts";
 import { type Part, readScript } from "./run-step.ts";
 import { compositeSchema, type JobDefinition, type Step, stepSchema, type Workflow } from "./schema.ts";
+import { splitScript } from "./shell.ts";
 import { isBareTox, ONLY_PRESENT_PYTHONS, splitTox } from "./tox.ts";
 
 const MAX_ACTION_DEPTH = 5;
@@ -37,8 +38,12 @@ const brief = (text: string) => {
 };
 
 /** Such a step only repeats how other jobs ended, and here could never fail. */
-const sumsUpJobs = ({ run, env }: Step) =>
-  [run, ...Object.values(env)].some((text) => /\bneeds\.[\w*-]+\.result\b|\btoJSON\( ?needs ?\)/i.test(text ?? ""));
+function sumsUpJobs({ run = "", env }: Step): boolean {
+  if (![run, ...Object.values(env)].some((text) => /\bneeds\.[\w*-]+\.result\b|\btoJSON\( ?needs ?\)/i.test(text)))
+    return false;
+  const calls = splitScript(expandLoosely(run, {}, "_"))?.flatMap((statement) => statement.calls) ?? [];
+  return calls.every(({ words: [program = ":"] }) => /^(\[|test|jq|grep|echo|exit|:)$/.test(program));
+}
 
 /** Goes through a job as a runner would, and notes what it would do. */
 export class JobReader {

@@ -99,7 +99,9 @@ async function readStatement(original: Statement, script: Script, files: Files, 
   for (const { words, start, end } of calls.toReversed()) {
     const provided = await provide(words, { files, dir, origin });
     const python = pythonAskedOfUv(text.slice(start, end), script.env);
-    if (python) found.tools.push({ tool: "python", range: python, origin });
+    if (python && found.tools.some(({ range, isAskedOfUv }) => isAskedOfUv && range !== python))
+      purposes.unshift({ role: "refused", reason: "needs a second Python" });
+    else if (python) found.tools.push({ tool: "python", range: python, origin, isAskedOfUv: true });
     const call = provided ? ":" : adapt(text.slice(start, end), { hasGradleWrapper });
     const meant = withValues(call, script.env);
     const adapted = meant === text.slice(start, end) ? words : (splitScript(meant)?.[0]?.calls[0]?.words ?? words);
@@ -116,7 +118,7 @@ async function readStatement(original: Statement, script: Script, files: Files, 
   if (variable && purpose.role !== "noise") {
     purpose = { role: "refused", reason: `needs \`$${variable}\`, which only GitHub knows` };
   }
-  return { ...original, ...purpose, text, languages };
+  return { ...original, ...purpose, languages, ...(purpose.role !== "refused" && { text }) };
 }
 
 function writesFile(statement: string): boolean {

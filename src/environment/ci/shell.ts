@@ -57,12 +57,20 @@ function commandsIn(node: unknown): Command[] {
   return Object.values(node).flatMap(commandsIn);
 }
 
-/** With the values of the variables that are known in their places. */
-export const withValues = (text: string, env: Record<string, string> = {}) =>
-  text.replace(/\$\{(\w+)\}|\$(\w+)/g, (whole, braced?: string, bare?: string) => {
+const MOST_FILLED = { text: 5000, value: 100 };
+
+/** With the values of the variables that are known in their places. The limits keep a short text from swelling. */
+export function withValues(text: string, env: Record<string, string> = {}): string {
+  if (text.length > MOST_FILLED.text) return text;
+  let room = 10 * MOST_FILLED.value;
+  return text.replace(/\$\{(\w+)\}|\$(\w+)/g, (whole, braced?: string, bare?: string) => {
     const name = braced ?? bare ?? "";
-    return Object.hasOwn(env, name) ? (env[name] ?? "").slice(0, 1000) : whole;
+    const value = Object.hasOwn(env, name) ? env[name] : undefined;
+    if (value === undefined || value.length > Math.min(room, MOST_FILLED.value)) return whole;
+    room -= value.length;
+    return value;
   });
+}
 
 export function joinStatements(statements: Statement[]): string {
   return statements.map(({ text, joiner }, index) => (index === 0 ? "" : joiner) + text).join("");

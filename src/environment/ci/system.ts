@@ -86,12 +86,13 @@ export function replaceInstaller(statement: string): string {
   return installers.find(([address]) => address.test(statement))?.[1] ?? statement;
 }
 
+/** After the first word that is no option or its value, the options are those of the program that uv runs. */
 const pythonOfUv =
-  /(?<=^uv (?:run|sync|venv)(?: -\S+(?: [^-\s]\S*)?){0,10}) (?:--python|-p)[ =]["']?((?:pypy)?3\.\d[\w.]*)["']?(?= |$)/;
+  /^(uv (?:run|sync|venv)(?: --(?:with|(?:only-|no-)?group|extra|package|project|directory|resolution) \S+| -\S+){0,10}?) (?:--python|-p)[ =]["']?((?:pypy)?3\.\d[\w.]*)["']?(?= |$)/;
 
 /** The Python that a call of uv would download, which a sandbox must have instead. */
 export function pythonAskedOfUv(call: string, env: Record<string, string>): string | undefined {
-  const version = pythonOfUv.exec(call)?.[1] ?? (/^uvx? /.test(call) ? env.UV_PYTHON : undefined);
+  const version = pythonOfUv.exec(call)?.[2] ?? (/^uvx? /.test(call) ? env.UV_PYTHON : undefined);
   return version && /^(pypy)?3\./.test(version) ? (toRange("python", version) ?? `!${version}`) : undefined;
 }
 
@@ -107,7 +108,7 @@ export function adapt(written: string, { hasGradleWrapper }: { hasGradleWrapper:
     .replace(/(?<=^python[\d.]* )setup\.py install/, "setup.py develop")
     .replace(/^(python3? -m )?pipx (install|run) (?!--)/, "uv tool $2 ")
     .replace(/ (--python-preference[ =]\S+|--managed-python)(?= |$)/g, "")
-    .replace(pythonOfUv, "")
+    .replace(pythonOfUv, "$1")
     .replace(/^(uv tool install.*) (--python|-p)[ =]\S+/, "$1")
     .replace(/^cargo \+stable /, "cargo ")
     .replace(/^(\.\/)?mvnw /, "mvn ")

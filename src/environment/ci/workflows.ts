@@ -19,7 +19,7 @@ const MAX_ENTRIES_PER_JOB = 32;
 
 /** Entries that try the project against the oldest or the coming, or under a slow instrument. */
 const unusualEntry =
-  /[amtu]b?san\b|sanitize|valgrind|lowest|low-deps|minim|oldest|canary|nightly|pypy|graalpy|jruby|truffleruby|"3\.\d+t"|"(next|main|master|dev|head)"|node[\w-]*":"(latest|current|node)"|experimental":true/i;
+  /[amtu]b?san\b|sanitize|valgrind|lowest|low-deps|minim|oldest|canary|nightly|pypy|graalpy|jruby|truffleruby|"3\.\d+t"|"(next|main|master|dev|head)"|node[\w-]{0,30}":"(latest|current|node)"|experimental":true/i;
 
 /** Where an entry's commands name its version, one that workers tend to have, or can surely get, is preferred. */
 const settled: Record<string, string> = {
