@@ -64,6 +64,7 @@ async function timeCommands(owner: string, extraFiles: Files, commentCount: numb
     const mistake = await repo.push((await head())?.ref ?? "", { "docs/mistake.md": "Oops\n" });
     await task.run("revert", `revert ${mistake}`);
     await repo.setStatus((await head())?.sha ?? "", "success");
+    await task.run("watch");
     await task.run("merge");
     const steer = async (number: number, word: string) => {
       const reply = rig.nextWrite(`POST /repos/${repo.fullName}/issues/${number}/comments`, "kody:note");
@@ -73,7 +74,9 @@ async function timeCommands(owner: string, extraFiles: Files, commentCount: numb
     };
     for (const word of ["status", "help"]) await steer(task.number, word);
     for (const word of ["cancel", "takeover"]) await steer(await inMidCommand(repo), word);
+    await steer((await open()).number, "implement --in 2h");
     await (await open()).run("feature");
+    for (const name of ["implement --attempts 3", "setup"]) await (await open()).run(name);
     await (await open()).run("release --dry-run");
   }
   return times;
