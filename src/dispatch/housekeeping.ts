@@ -58,7 +58,7 @@ export function rebuildStateComment(
 }
 
 /** Fetches the new commit and rebuilds the install cache if its key changed, so that the next run starts warm. */
-export async function warmUp(services: WorkerServices, { repo }: EventOf<"default-branch-moved">): Promise<void> {
+export async function installAhead(services: WorkerServices, { repo }: EventOf<"default-branch-moved">): Promise<void> {
   const { github, mirrors, workspaces, settings, log } = services;
   if (!(await isInUse(services, repo))) return;
   const api = github.forRepo(repo);

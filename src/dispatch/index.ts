@@ -11,9 +11,9 @@ import { hearOfPulls } from "./follow-pulls.ts";
 import {
   cancelOnClose,
   forgetAccess,
+  installAhead,
   rebuildStateComment,
   reportAfterAccess,
-  warmUp,
   welcomeRepositories,
 } from "./housekeeping.ts";
 import { fixOnReview, runOnPullRequest } from "./pull-events.ts";
@@ -101,7 +101,7 @@ async function dispatch(services: WorkerServices, event: Event, isLastTry: boole
     case "state-touched":
       return rebuildStateComment(services, event);
     case "default-branch-moved":
-      await Promise.all([warmUp(services, event), followDefaultBranch(services, event.repo)]);
+      await Promise.all([installAhead(services, event), followDefaultBranch(services, event.repo)]);
       return;
     case "pull-updated":
       await dropStaleRepairs(services, event);
