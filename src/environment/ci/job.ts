@@ -41,8 +41,8 @@ const brief = (text: string) => {
 function sumsUpJobs({ run = "", env }: Step): boolean {
   if (![run, ...Object.values(env)].some((text) => /\bneeds\.[\w*-]+\.result\b|\btoJSON\( ?needs ?\)/i.test(text)))
     return false;
-  const calls = splitScript(expandLoosely(run, {}, "_"))?.flatMap((statement) => statement.calls) ?? [];
-  return calls.every(({ words: [program = ":"] }) => /^(\[|test|jq|grep|echo|exit|:)$/.test(program));
+  const calls = splitScript(expandLoosely(run, {}, "_"))?.flatMap((statement) => statement.calls);
+  return calls?.every(({ words: [program = ":"] }) => /^(\[|test|jq|grep|echo|exit|:)$/.test(program)) ?? false;
 }
 
 /** Goes through a job as a runner would, and notes what it would do. */
