@@ -85,6 +85,12 @@ export class Clones {
     return this.services.lanes.free;
   }
 
+  /** A hint that a clone will be asked for: the install is found, or made, in the background. */
+  prepareInstall(): void {
+    // Whoever makes the first clone is told.
+    this.installCache().catch(() => {});
+  }
+
   /** A hint that gates will be asked for: their clone is checked out in the background. */
   prepareGates(): void {
     // If this fails, the gates start a clone of their own and report why.

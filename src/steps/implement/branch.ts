@@ -63,6 +63,11 @@ export const checkOutIssue = defineStep({
   gives: { issue: issueFact, outsideText: outsideTextFact, branch: branchFact },
   async run(run) {
     const { work } = run;
+    // The install is the default branch's, so it need not wait for GitHub's answers.
+    work.clones().then(
+      (clones) => clones.prepareInstall(),
+      () => {},
+    );
     const issue = await run.thread.read(targetNumber(run));
     const { base, name, tip, pull } = await startingPoint(run, issue.subject);
     const commit = tip ?? base.tip;

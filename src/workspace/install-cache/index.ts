@@ -150,10 +150,15 @@ async function latestWithDownloads(installs: string): Promise<InstallCache | und
   return latest && Date.now() - oldestDownload(latest) < DOWNLOADS_KEPT_MS && (await use(latest)) ? latest : undefined;
 }
 
+/** Counts in progress, by folder. Runs that start together share one. */
+const counts = new Map<string, ReturnType<typeof measure>>();
+
 /** Marks a cache as used, which keeps the quota from taking it. One that is no longer whole is given up instead. */
 async function use({ folder, files, bytes, builtAt, emptySubmodules }: InstallCache): Promise<boolean> {
   await utimes(folder, new Date(), new Date()).catch(ignoring("ENOENT"));
-  const found = await measure(folder);
+  const counting = counts.get(folder) ?? measure(folder).finally(() => counts.delete(folder));
+  counts.set(folder, counting);
+  const found = await counting;
   const hasExpired = emptySubmodules.length > 0 && Date.now() - builtAt > INCOMPLETE_FOR_MS;
   if (found.files === files && found.bytes === bytes && !hasExpired) return true;
   await rm(join(folder, MANIFEST), { force: true });
