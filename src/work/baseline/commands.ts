@@ -72,20 +72,31 @@ export async function commandsOf(files: Files, { command, dir = "" }: Gate): Pro
 }
 
 /** The same, down through Makefiles, tox and shell scripts. */
-export async function chainOf(files: Files, { command, dir = "" }: Gate): Promise<string[]> {
+export async function chainOf(files: Files, gate: Gate): Promise<string[]> {
+  return (await readChain(files, gate)).commands;
+}
+
+/** A gate's chain, and the shell scripts that it goes through, by their paths from the gate's folder. */
+export async function readChain(files: Files, { command, dir = "" }: Gate) {
   const readPackage = await packageScripts(files, dir);
-  return unfold(command, async (line) => {
+  const scripts = new Set<string>();
+  const commands = await unfold(command, async (line) => {
     const [program = "", ...words] = callOf(line).split(" ");
-    const script = await files.read(joinPath(dir, /^(ba)?sh$/.test(program) ? (words[0] ?? "") : program));
+    const path = /^(ba)?sh$/.test(program) ? (words[0] ?? "") : program;
+    const script = await files.read(joinPath(dir, path));
+    const isScript = /^#!.*sh\b/.test(script);
     const commands = /^g?make$/.test(program)
       ? await makeCommands(files, dir, words)
       : program === "tox"
         ? await toxCommands(files, dir, words)
-        : /^#!.*sh\b/.test(script)
+        : isScript
           ? [script]
           : await readPackage(line);
-    return commands?.some((each) => misleads.test(each)) ? undefined : commands;
+    if (commands?.some((each) => misleads.test(each))) return undefined;
+    if (isScript) scripts.add(path);
+    return commands;
   });
+  return { commands, scripts: [...scripts] };
 }
 
 /**

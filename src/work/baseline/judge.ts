@@ -8,9 +8,9 @@ import type { Comparison } from "../../thread/wording/baseline.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
 import type { Revision } from "../../workspace/types.ts";
 import type { Work } from "../work.ts";
-import { chainOf, findStop } from "./commands.ts";
+import { findStop, readChain } from "./commands.ts";
 import { beyond, compare, namesAll } from "./compare.ts";
-import { goPast, wentPast } from "./go-past.ts";
+import { goPast, type Past, wentPast } from "./go-past.ts";
 import { type Observation, observationSchema, observe, revisionAt } from "./observe.ts";
 import type { Report } from "./reports/report.ts";
 import { sameComplaint } from "./reports/verbatim.ts";
@@ -81,8 +81,8 @@ class Judge {
   constructor(
     private readonly work: Work,
     private readonly change: Change,
-    /** Commands with old failures, which its runs go past. */
-    private readonly past: string[] = [],
+    /** What its runs go past. */
+    private readonly past: Past = { commands: [], scripts: [] },
   ) {}
 
   async listedAheadOnBase(gate: Gate): Promise<Observation | undefined> {
@@ -98,7 +98,7 @@ class Judge {
   async runOnBase(names: string[], round = 0): Promise<Observation[]> {
     const { work, change } = this;
     const { journal, progress } = work.attempt;
-    const at = { scope: "", step: "gates", key: `listed ${change.base} ${names} ${[round, ...this.past]}` };
+    const at = { scope: "", step: "gates", key: `listed ${change.base} ${names} ${[round, ...this.past.commands]}` };
     return journal.once(at, z.array(observationSchema), async () => {
       progress.activity(CHECKING_BASE);
       return this.observe(await this.base(), names);
@@ -119,11 +119,11 @@ class Judge {
       report = listed && { ...listed, failed: [...listed.failed, ...once] };
     }
     const tests = await changedTests(store, change.base, change.tree);
-    const chain = await chainOf(await filesAt(store, change.tree), gate);
+    const chain = await readChain(await filesAt(store, change.tree), gate);
     const stop =
       report &&
       findStop(
-        chain.filter((command) => !this.past.includes(command)),
+        chain.commands.filter((command) => !this.past.commands.includes(command)),
         report,
       );
     const sides = {
@@ -133,7 +133,7 @@ class Judge {
     let comparison = compare({ ...sides, task: "" });
     if (comparison.verdict === "old") comparison = compare({ ...sides, task: await this.task() });
     if (comparison.verdict !== "old" || !stop) return comparison;
-    const rest = await this.compareRest(gate, stop.failed);
+    const rest = await this.compareRest(gate, stop.failed, chain.scripts);
     if (rest === "passes") return comparison;
     if (rest?.verdict !== "old") return rest ?? { ...comparison, verdict: "stopped", names: [stop.next], count: 1 };
     // Where the wrong command was taken for the one that failed, the same failures have come again.
@@ -152,12 +152,13 @@ class Judge {
   }
 
   /** What the commands after an old failure come to, once that one no longer stops them. Undefined if it still does. */
-  private async compareRest(gate: Gate, failed: string): Promise<Comparison | "passes" | undefined> {
-    if (!failed || this.past.length === MAX_STOPS) return undefined;
-    const judge = new Judge(this.work, this.change, [...this.past, failed]);
+  private async compareRest(gate: Gate, failed: string, scripts: string[]): Promise<Comparison | "passes" | undefined> {
+    const commands = [...this.past.commands, failed];
+    if (!failed || commands.length > MAX_STOPS) return undefined;
+    const judge = new Judge(this.work, this.change, { commands, scripts });
     const [run] = (await judge.observe(this.change, [gate.name], false)).filter(({ name }) => name === gate.name);
     if (run?.passed) return "passes";
-    if (!run?.output.includes(wentPast(judge.past.length))) return undefined;
+    if (!run?.output.includes(wentPast(commands.length))) return undefined;
     const base = (await judge.runOnBase([gate.name])).find(({ name }) => name === gate.name);
     return base && !base.passed ? judge.compare(gate, run, base) : undefined;
   }
@@ -188,7 +189,7 @@ class Judge {
   }
 
   private asRun(gate: Gate): Gate {
-    return this.past.length > 0 ? goPast(gate, this.past) : gate;
+    return this.past.commands.length > 0 ? goPast(gate, this.past) : gate;
   }
 
   private async observe(revision: Revision, names: string[], lists = true): Promise<Observation[]> {
