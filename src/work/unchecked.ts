@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import { repoConfigFile } from "../config/repo-config.ts";
-import { touches } from "../environment/affected.ts";
+import { prepares, touches } from "../environment/affected.ts";
 import { describeOrigin } from "../environment/describe.ts";
 import { type Gate, isStaticCheck } from "../environment/types.ts";
 import { type NotChecked, uncheckedWords } from "../thread/wording/unchecked.ts";
@@ -52,13 +52,17 @@ export function setAside(gates: Gate[], results: GateResult[], onBase: GateResul
     gates.some((other) => other.kind === "test" && other.dir === test.dir && resultOf(results, other)?.passed);
   const isEssential = (gate: Gate) => (gate.kind === "test" && !isSpare(gate)) || gate.origin?.file === repoConfigFile;
   const notChecked: NotChecked[] = [];
+  const note = (text: string, { origin }: Gate) => notChecked.push({ text, source: describeOrigin(origin) });
   const names = gates.flatMap((gate, index) => {
     const [own, base] = [resultOf(results, gate), resultOf(onBase, gate)];
     const diesAlike = isStaticCheck(gate.kind) && crashIn(own) === crashIn(base);
     const obstacle = (obstacleIn(own) && obstacleIn(base)) || (diesAlike && crashIn(base));
     const waiting = gates.slice(index + 1).filter((later) => later.job === gate.job && !resultOf(results, later));
-    if (!obstacle || [gate, ...waiting].some(isEssential)) return [];
-    const note = (text: string, { origin }: Gate) => notChecked.push({ text, source: describeOrigin(origin) });
+    if (!obstacle || [gate, ...waiting].some(isEssential)) {
+      const stopped = prepares(gate) && own?.passed === false ? waiting : [];
+      for (const later of stopped) note(uncheckedWords.stoppedBy(later.name, gate.name), later);
+      return [];
+    }
     note(uncheckedWords.cannotRun(gate.name, obstacle), gate);
     for (const later of waiting) note(uncheckedWords.waitsFor(later.name, gate.name), later);
     return [gate.name];

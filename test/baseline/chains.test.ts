@@ -5,7 +5,7 @@ import { execa } from "execa";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { filesOf } from "../../src/environment/files.ts";
-import { chainOf, findStop } from "../../src/work/baseline/commands.ts";
+import { chainOf, findStop, readChain } from "../../src/work/baseline/commands.ts";
 import { goPast, wentPast } from "../../src/work/baseline/go-past.ts";
 import { readReport } from "../../src/work/baseline/reports/index.ts";
 import { setAside } from "../../src/work/unchecked.ts";
@@ -75,13 +75,43 @@ test("a gate goes past a command in its own text and in a Makefile, and past no 
   const cwd = await mkdtemp(join(tmpdir(), "kody-chain-"));
   onTestFinished(() => rm(cwd, { recursive: true }));
   await writeFile(join(cwd, "Makefile"), "false:\n\t@echo a false start && false && echo made\n\t@exit 3\n");
-  const { command } = goPast({ name: "test", command: "ls absent\nmake false" }, ["ls absent", "false"]);
+  const { command } = goPast(
+    { name: "test", command: "ls absent\nmake false" },
+    { commands: ["ls absent", "false"], scripts: [] },
+  );
   const { stdout, stderr } = await execa("bash", ["-ec", command.replaceAll("/tmp/", `${cwd}/`)], {
     cwd,
     reject: false,
   });
   expect(stdout.split("\n")).toEqual([wentPast(1), "a false start", wentPast(2), "made"]);
   expect(stderr).toMatch(/^make.*Error 3$/);
+});
+
+test("a gate goes past a command in a shell script, whose later commands still decide", async () => {
+  const cwd = await mkdtemp(join(tmpdir(), "kody-chain-"));
+  onTestFinished(() => rm(cwd, { recursive: true }));
+  const texts = {
+    "check.sh": '#!/bin/sh -e\nWHAT=absent\nif true; then\n\tls "$WHAT"\nfi\necho linted\n./each.sh\n',
+    "each.sh": '#!/bin/sh -e\nfor WHAT in absent; do\n  ls "$WHAT"\ndone\n',
+  };
+  for (const [name, text] of Object.entries(texts)) await writeFile(join(cwd, name), text, { mode: 0o755 });
+  const gate = { name: "lint", command: "./check.sh" };
+  const { scripts } = await readChain(
+    filesOf(Object.keys(texts), async (path) => texts[path]),
+    gate,
+  );
+  const { command } = goPast(gate, { commands: ['ls "$WHAT"'], scripts });
+  const { stdout, exitCode } = await execa("bash", ["-ec", command.replaceAll("/tmp/", `${cwd}/`)], {
+    cwd,
+    reject: false,
+  });
+  expect([stdout.split("\n"), exitCode]).toEqual([[wentPast(1), "linted"], 2]);
+});
+
+test("the gates after a build that failed are named as not run", () => {
+  const gates = ["build", "test"].map((name) => ({ name, kind: name }));
+  const { ran, notChecked } = setAside(gates, [{ name: "build", passed: false, output: "error" }], []);
+  expect([ran.length, notChecked.map(({ text }) => text)]).toEqual([1, ["`test` did not run, since `build` failed"]]);
 });
 
 test("a second environment of tox that fails may have failed for anything", () => {

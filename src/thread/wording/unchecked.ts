@@ -22,6 +22,7 @@ export const uncheckedWords = {
   noneApply: "No gate applies to this change, so nothing was checked.",
   cannotRun: (gate: string, why: string) => `\`${gate}\` cannot run in Kody's sandbox, where it says \`${why}\``,
   waitsFor: (gate: string, step: string) => `\`${gate}\` needs \`${step}\`, which cannot run in Kody's sandbox`,
+  stoppedBy: (gate: string, step: string) => `\`${gate}\` did not run, since \`${step}\` failed`,
 
   list(items: NotChecked[] = []): string | undefined {
     if (items.length === 0) return undefined;
