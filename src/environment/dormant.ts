@@ -23,8 +23,9 @@ export async function asOfLastCommit(
   const hasVenv = asWritten.some(({ command }) => command.includes("python3 -m venv "));
   const forTox = hasVenv ? gates.flatMap(toxEnvironments) : [];
   const install = [...asWritten, ...forTox];
-  // A Makefile's install may call pip too.
-  const usesPip = ({ command }: Install) => hasVenv && /(?<!uv )\bpip3? install\b|^make\b/.test(command);
+  // A Makefile's or a script's install may call pip too.
+  const usesPip = ({ command }: Install) =>
+    hasVenv && /(?<!uv )\bpip3? install\b|^((make|just|bash|sh)\b|[\w.-]+\/)/.test(command);
   const usesNpm = ({ command, dir = "" }: Install) =>
     /\bnpm (i|install)\b/.test(command) && !files.has(joinPath(dir, "package-lock.json"));
   const unlocked = install.filter((step) => step.origin && (usesPip(step) || usesNpm(step) || forTox.includes(step)));

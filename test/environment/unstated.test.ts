@@ -35,6 +35,12 @@ test("a Python project that has lain still for a year gets the Python and the pa
   expect((await read(project)).setup).not.toContain("UPLOADED_PRIOR_TO");
 });
 
+test("so does an install that a script of its own makes", async () => {
+  const steps = [{ uses: "actions/setup-python@v5" }, { name: "Install", run: "scripts/install" }, "pytest"];
+  const { setup } = await read({ [CI]: job(steps) }, { lastCommit: new Date("2022-06-23") });
+  expect(setup).toMatch(/scripts\/install'\n\(.*PRIOR_TO=2022-06-24/);
+});
+
 test("its tox gets the packages of that day too", async () => {
   const project = { "setup.py": "", [CI]: job(["pip install tox", "tox -e py-xdist"]) };
   const { setup } = await read(project, { lastCommit: new Date("2022-06-23") });
