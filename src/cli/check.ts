@@ -46,7 +46,7 @@ export async function check(directory: string, options: { shared?: string; runWi
   const prefix = options.shared ? join(options.shared, "/") : "";
   const contents = loadContents(own, { builtIns, steps }, shared ? { ...shared, prefix } : undefined);
   const findings = [...findingsOf(contents, steps), ...unread];
-  const nothing = `${directory} has no ${repoConfigFile} and no ${REPO_PROFILES_FOLDER}, so Kody uses its defaults`;
+  const nothing = `${directory === "." ? "This folder" : directory} has no ${repoConfigFile} and no ${REPO_PROFILES_FOLDER}, so Kody uses its defaults`;
   const described = contents.configError
     ? []
     : [await describeCheckout(directory, contents.config), formatRows(describeSettings(contents))];
