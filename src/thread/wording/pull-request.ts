@@ -55,6 +55,18 @@ export function describeChanges(changes: Change[]): string {
   ]);
 }
 
+/** A script on one line, as bash would take it. */
+function oneLine(script: string): string {
+  const lines = script.split("\n").map((line) => line.trim());
+  return lines
+    .filter((line) => line && !line.startsWith("#"))
+    .map((line) =>
+      /((^|; ?)(then|else|do)|^case .* in|[{(|&;\\])$/.test(line) ? line.replace(/ ?\\$/, "") : `${line};`,
+    )
+    .join(" ")
+    .replace(/;$/, "");
+}
+
 /** `report` is undefined when the profile runs no gates. */
 export function describeGates(report: GateReport | undefined): string {
   if (!report) return "Gates were not run.";
@@ -66,7 +78,7 @@ export function describeGates(report: GateReport | undefined): string {
     const isRedOnBase = report.redOnBase.some((gate) => gate.name === name);
     const onBase = isOld ? ", only where the base fails too" : isRedOnBase ? ", and fails on the base too" : "";
     const result = passed ? "passed" : timedOut ? "timed out" : "failed";
-    return `${passed ? "✅" : isOld ? "⚠️" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(cut(command.replace(/\s*\n\s*/g, "; "), COMMAND_LIMIT))}`;
+    return `${passed ? "✅" : isOld ? "⚠️" : "❌"} **${name}** ${result} in ${duration(ms)}${onBase}: ${inlineCode(cut(oneLine(command), COMMAND_LIMIT))}`;
   });
   const rewrites = report.gates.map(
     ({ name, rewrote = [] }) =>
