@@ -216,7 +216,9 @@ function chooseTools(configured: Pin[], ci: Pin[], pinned: Pin[], usual: Pin[]):
     };
     return first ? [rest.reduce(narrow, first)] : [];
   });
-  return [...configured, ...chosen];
+  const tools = [...configured, ...chosen];
+  const python = tools.find(({ tool }) => tool === "python");
+  return tools.filter(({ tool }) => tool !== `python${python?.range}`);
 }
 
 /** The config sets a service's version. Its ports, names and users stay those that the tests expect. */

@@ -1,6 +1,6 @@
 import { type Files, joinPath } from "./files.ts";
 
-/** What `make` and `tox` run, as far as their files tell without being run. */
+/** What `make`, `just` and `tox` run, as far as their files tell without being run. */
 
 const MAX_LINES = 200;
 const MAX_DEPTH = 10;
@@ -63,6 +63,27 @@ export async function makeCommands(files: Files, dir: string, words: string[]): 
   const commands = goals.flatMap((goal) => commandsOf(goal, 0));
   const isKnown = goals.every((goal) => rules.has(goal)) && commands.length <= MAX_LINES;
   return isKnown ? commands.map((line) => fill(line).trim()) : undefined;
+}
+
+/** The lines of `just WORDS`, with those of the dependencies first, and without what just fills in. */
+export async function justCommands(files: Files, dir: string, words: string[]): Promise<string[] | undefined> {
+  const file = ["justfile", "Justfile", ".justfile"].map((name) => joinPath(dir, name)).find(files.has);
+  const text = file ? (await files.read(file)).replaceAll("\r\n", "\n") : "";
+  if (text.length > MAX_RECIPE_LENGTH) return undefined;
+  const recipes = new Map<string, { needs: string[]; lines: string[] }>();
+  const recipe = /^@?([\w-]+)(?: .{0,500})?:(?!=)([^#\n]*).*((?:\n(?:[ \t].*|$))*)/gm;
+  for (const [, name = "", needs = "", body = ""] of text.replace(/ #.*|^.*:=.*/gm, "").matchAll(recipe)) {
+    const lines = body.split("\n", MAX_LINES).map((line) => line.replace(/^\s*[@-]+|\{\{.{0,500}?\}\} ?/g, "").trim());
+    recipes.set(name, { needs: needs.match(/[\w-]+/g) ?? [], lines: lines.filter(Boolean) });
+  }
+  const [goal = "", ...others] = words.filter((word) => !/^-|=/.test(word));
+  const done = new Set<string>();
+  const commandsOf = (name: string, depth = 0): string[] => {
+    const found = done.has(name) || depth > MAX_DEPTH ? undefined : recipes.get(name);
+    done.add(name);
+    return found ? [...found.needs.flatMap((need) => commandsOf(need, depth + 1)), ...found.lines] : [];
+  };
+  return recipes.has(goal) ? [goal, ...others].flatMap((name) => commandsOf(name)).slice(0, MAX_LINES) : undefined;
 }
 
 /**

@@ -2,6 +2,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { matrixEntries } from "../../src/environment/ci/matrix.ts";
+import { filesOf } from "../../src/environment/files.ts";
+import { justCommands } from "../../src/environment/recipes.ts";
 import { CI, job, read } from "./read.ts";
 
 const node = (version) => ({ uses: "actions/setup-node@v4", with: { "node-version": version } });
@@ -237,4 +239,46 @@ test.each([
 test("a package manager that a step installs for the machine is a tool", async () => {
   const found = await read({ [CI]: job(["npm i -fg corepack && npm install pnpm@9 --global", "pnpm i", "pnpm test"]) });
   expect(found).toMatchObject({ tools: { pnpm: "9" }, installs: ["pnpm i"] });
+});
+
+test("of two modes, the one that is called standard runs", async () => {
+  const strategy = "    strategy: { matrix: { mode: [standard, distributed] } }";
+  const { commands } = await read({ [CI]: job(["npm test -- --mode ${{ matrix.mode }}"], strategy) });
+  expect(commands).toEqual({ test: "npm test -- --mode standard" });
+});
+
+test("Go's benchmarks are no gate, unless the same command runs the tests", async () => {
+  const steps = ["go test -bench=. ./...", "go test -run='^$' -bench=. -benchmem ./..."];
+  const { commands, omissions } = await read({ [CI]: job(steps) });
+  expect([commands, omissions]).toEqual([{ test: steps[0] }, [expect.stringContaining("measures")]]);
+});
+
+test("a target that only adds something prepares for the checks, and is not one", async () => {
+  const { commands } = await read({ [CI]: job(["make add-workspace", "make generate-tests", "go vet ./..."]) });
+  expect(commands).toEqual({ prepare: "make add-workspace", test: "make generate-tests", typecheck: "go vet ./..." });
+});
+
+test("a recipe of just is judged by what it runs, and gets the Pythons that it names", async () => {
+  const justfile = [
+    'python := ""',
+    'ci *args="-x": (lint "src") # all: of it\n    @uv run -p {{ python }} pytest {{ args }}',
+    "lint where:\n\tuv run --python 3.14 ruff check {{ where }}",
+    "old:\n\tuv run -p python3.9 pytest",
+  ].join("\r\n\r\n");
+  const { commands, tools } = await read({ justfile, [CI]: job(["just python=python3.12 ci"]) });
+  expect(commands).toEqual({ test: "just python=python3.12 ci" });
+  expect(tools).toEqual({ just: "*", python: "3.12", "python3.14": "*" });
+});
+
+test("any justfile comes to a bounded list of lines, though it refers to itself", async () => {
+  const lines = ["a: b a", "b x='1:2': (a)", `a ${":".repeat(400)}`, "  just a", "\tpytest", "v := 'a: b'", "", "@b:"];
+  await fc.assert(
+    fc.asyncProperty(fc.array(fc.constantFrom(...lines), { maxLength: 500, size: "large" }), async (some) => {
+      const files = filesOf(["justfile"], async () => some.join("\n"));
+      const commands = (await justCommands(files, "", ["a", "b"])) ?? [];
+      expect(commands.length).toBeLessThanOrEqual(200);
+      expect(commands.filter((line) => !/^(just a|pytest)$/.test(line))).toEqual([]);
+    }),
+    { seed: 1, numRuns: 50 },
+  );
 });

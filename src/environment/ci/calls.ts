@@ -84,7 +84,10 @@ const purposes: [RegExp, Purpose][] = [
   ],
   [starts("git (fetch|pull)|commitlint|towncrier check|changeset status"), refuse("needs the pull request's history")],
   [
-    starts(String.raw`cargo bench|(npm|pnpm|yarn|make)( run)? (test:)?(bench\w*|perf|stryker)|stryker|mutmut`),
+    starts(
+      String.raw`cargo bench|(npm|pnpm|yarn|make)( run)? (test:)?(bench\w*|perf|stryker)|stryker|mutmut`,
+      String.raw`go test(?=.* -run[= ](\^\$|X+|x+|NONE|none)( |$)).* -bench[= ]\S+`,
+    ),
     refuse("measures"),
   ],
   [
@@ -146,7 +149,7 @@ const runsTests = starts(
 
 /** Programs that only start another one. */
 const launcher =
-  /^(?:(?:\S*\/)?python[\d.]* (?:-[A-Za-z] )*-[A-Za-z]?m|(?:npx|bunx|uvx|(?:uv|poetry|pdm|pipenv|pipx) run|(?:bundle|pnpm|npm|yarn) (?:exec|dlx)|time|xvfb-run|env(?= ))(?: (?:--(?:with|group|extra|python|from|package|only-group) \S+|-\S*|\w+=\S*))*|(?:\S*\/)?python[\d.]*(?= setup\.py)) /;
+  /^(?:(?:\S*\/)?python[\d.]* (?:-[A-Za-z] )*-[A-Za-z]?m|(?:npx|bunx|uvx|(?:uv|poetry|pdm|pipenv|pipx) run|(?:bundle|pnpm|npm|yarn) (?:exec|dlx)|time|xvfb-run|env(?= ))(?: (?:--(?:with|group|extra|python|from|package|only-group) \S+|-p (?:python)?3\S*|-\S*|\w+=\S*))*|(?:\S*\/)?python[\d.]*(?= setup\.py)) /;
 
 /** A call as its program and arguments, without what launches it: `uv run python -m pytest` is `pytest`. */
 export function plainCall(call: string[]): string {

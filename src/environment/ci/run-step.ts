@@ -1,11 +1,11 @@
 import { parseManifest } from "../conventions/node.ts";
 import { type Files, joinPath } from "../files.ts";
 import { addFindings, type Findings } from "../findings.ts";
-import { makeCommands } from "../recipes.ts";
+import { justCommands, makeCommands } from "../recipes.ts";
 import type { Command, GateKind, Origin } from "../types.ts";
 import { kindOfText, type Purpose, plainCall, purposeOf, toolsOf } from "./calls.ts";
 import { joinStatements, type Statement, splitScript, withValues } from "./shell.ts";
-import { adapt, provide, pythonAskedOfUv, replaceInstaller } from "./system.ts";
+import { adapt, provide, pythonAskedOfUv, pythonsOfTarget, replaceInstaller } from "./system.ts";
 
 /** A step, or the part of one that installs or the part that checks. */
 export interface Part extends Command {
@@ -109,7 +109,15 @@ async function readStatement(original: Statement, script: Script, files: Files, 
     const tools = toolsOf(adapted);
     addFindings(found, provided ?? { tools: tools.map((tool) => ({ tool, range: "*", origin })) });
     languages.push(...tools.slice(0, 1).filter((tool) => !/^(make|just|ninja)$/.test(tool)));
-    purposes.unshift(await purposeWithScripts(adapted, dir, files));
+    const recipe = await recipeOf(adapted, dir, files);
+    const purpose = recipe
+      ? purposeOfTargets(purposeOf(adapted), recipe)
+      : await purposeWithScripts(adapted, dir, files);
+    purposes.unshift(purpose);
+    for (const [index, range] of (recipe ? pythonsOfTarget(adapted, recipe) : []).entries()) {
+      found.tools.push({ tool: `python${range}`, range: "*", origin });
+      if (index === 0 && purpose.role === "test") found.tools.push({ tool: "python", range, origin });
+    }
   }
   let purpose = weightiest(purposes) ?? { role: "unknown" };
   if (purpose.role === "noise" && writesFile(text)) purpose = { role: "prepare" };
@@ -133,12 +141,20 @@ function guessRole(statement: string, stepName: string): Purpose["role"] & (Gate
   if (/GITHUB_(ENV|PATH)/.test(statement)) return "prepare";
   const kind = kindOfText(stepName);
   if (namesInstall.test(stepName) && (!kind || /^\W*install\b(?!.*\band\b)/i.test(stepName))) return "install";
+  const target = /^(?:make|just) (\S+)$/.exec(statement)?.[1] ?? "";
+  if (namesPreparation.test(target) && !kindOfText(target)) return "prepare";
   if (namesPreparation.test(stepName) || /\b(migrate|generate|codegen|db:\w+)\b|&$/.test(statement)) return "prepare";
   return kind ?? (/^make( -\S+)*$/.test(statement) ? "build" : "check");
 }
 
+/** Undefined for any other program than make and just, and empty where their files do not tell. */
+async function recipeOf([program, ...words]: string[], dir: string, files: Files): Promise<string[] | undefined> {
+  const read = program === "make" ? makeCommands : program === "just" ? justCommands : undefined;
+  return read && ((await read(files, dir, words)) ?? []);
+}
+
 /** A target's name may say nothing, or hide the tests, as in `make setup ci`. */
-function purposeOfTargets(byName: Purpose, commands: string[] = []): Purpose {
+function purposeOfTargets(byName: Purpose, commands: string[]): Purpose {
   const calls = commands.flatMap((command) => splitScript(command) ?? []).flatMap(({ calls }) => calls);
   const decisive = weightiest(calls.map(({ words }) => purposeOf(words)).filter(({ role }) => role !== "refused"));
   if (decisive?.role === "test" && byName.role !== "refused") return decisive;
@@ -150,7 +166,6 @@ function purposeOfTargets(byName: Purpose, commands: string[] = []): Purpose {
 /** A package's script is judged by its name, and by its text where that has what cannot run or the name says nothing. */
 async function purposeWithScripts(call: string[], dir: string, files: Files): Promise<Purpose> {
   const purpose = purposeOf(call);
-  if (call[0] === "make") return purposeOfTargets(purpose, await makeCommands(files, dir, call.slice(1)));
   const [, name] = /^(?:npm|pnpm|yarn|bun) (?:run(?:-script)? )?([\w:.-]+)/.exec(plainCall(call)) ?? [];
   if (!name || purpose.role === "install") return purpose;
   const { scripts } = parseManifest(await files.read(joinPath(dir, "package.json")));

@@ -14,6 +14,9 @@ const valkey = /^valkey(-(server|tools))?$/;
 const nothingToDo =
   /^(apt(-get)? (-\S+ )*(update|upgrade|clean|remove|purge|autoremove)|corepack |rustup (component|show|set|self|target)|(python3? -m )?pip3? install (-U |--upgrade )?pre-commit(==\S+)?$|nvm (alias|install --alias)|(source|\.) \S*(nvm\.sh|\.cargo\/env)|docker[ -]compose .*\b(down|logs|ps|pull|stop)\b|docker (ps|logs|pull|stop|rm)\b|gradle wrapper( -\S+( [\d.]+)?)*$|gem (update --system|install bundler))/;
 
+/** Of one target. Each is a download, and one that names more is a matrix. */
+const MAX_PYTHONS = 2;
+
 const valuesOf = (words: string[], option: RegExp) =>
   words.flatMap((word, at) => (option.test(words[at - 1] ?? "") ? [word] : []));
 
@@ -94,6 +97,13 @@ const pythonOfUv =
 export function pythonAskedOfUv(call: string, env: Record<string, string>): string | undefined {
   const version = pythonOfUv.exec(call)?.[2] ?? (/^uvx? /.test(call) ? env.UV_PYTHON : undefined);
   return version && /^(pypy)?3\./.test(version) ? (toRange("python", version) ?? `!${version}`) : undefined;
+}
+
+/** The Pythons that a target of make or just is given, or asks uv for. Kody cannot take those options out of a recipe. */
+export function pythonsOfTarget(call: string[], recipe: string[]): string[] {
+  const given = call.map((word) => /^\w*python\w*=(?:python)?(3\.\d+)$/i.exec(word));
+  const asked = recipe.map((line) => /^uvx? (?:\S+ ){0,10}?(?:--python|-p)[ =](?:python)?(3\.\d+)(?= |$)/.exec(line));
+  return [...new Set([...given, ...asked].flatMap((match) => match?.[1] ?? []))].slice(0, MAX_PYTHONS);
 }
 
 /** A call as it works with no root, in a virtual environment, on sources that are about to change. */

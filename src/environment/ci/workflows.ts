@@ -21,6 +21,8 @@ const MAX_ENTRIES_PER_JOB = 32;
 const unusualEntry =
   /[amtu]b?san\b|sanitize|valgrind|lowest|low-deps|minim|oldest|canary|nightly|pypy|graalpy|jruby|truffleruby|"3\.\d+t"|"(next|main|master|dev|head)"|node[\w-]{0,30}":"(latest|current|node)"|experimental":true/i;
 
+const isPlainEntry = ({ matrix }: Scope) => /:"(standard|default|normal|plain|unit)"/i.test(JSON.stringify(matrix));
+
 /** Where an entry's commands name its version, one that workers tend to have, or can surely get, is preferred. */
 const settled: Record<string, string> = {
   node: "20 || 22",
@@ -80,7 +82,9 @@ export async function readJobs(files: Files): Promise<{ jobs: Job[]; unchecked: 
         .filter((scope) => holds(job["continue-on-error"], scope) !== true);
       const onLinux = scopes.filter((scope) => runsOnLinux(job, scope));
       const ordinary = onLinux.filter(({ matrix }) => !unusualEntry.test(JSON.stringify(matrix)));
-      const tried = fromTheMiddle(ordinary.length > 0 ? ordinary : onLinux).slice(0, MAX_ENTRIES_PER_JOB);
+      const tried = fromTheMiddle(ordinary.length > 0 ? ordinary : onLinux)
+        .sort((a, b) => Number(isPlainEntry(b)) - Number(isPlainEntry(a)))
+        .slice(0, MAX_ENTRIES_PER_JOB);
       const [middle] = tried;
       if (scopes.length === 0) continue;
       if (!middle) omit("does not run on Linux");

@@ -203,7 +203,18 @@ const tools: Record<string, Tool> = {
 /** Bundler comes with Ruby, and switches by itself to the version that a lockfile names. */
 export const COMES_WITH: Record<string, string> = { bundler: "ruby", pip: "python", cargo: "rust" };
 
+/** One beside the project's own, which answers only to a name such as `python3.13`. */
+const secondPython = (program: string): Tool => ({
+  title: "Python",
+  program,
+  offers: [{ from: "conda-forge", name: "python", only: program.replace("python", "") }],
+  onHost: '"$program" --version',
+  finish: `rm -f "$prefix/compiler_compat/ld"; find "$prefix/exposed" -type l ! -name ${program} -delete
+    ${USE_SYSTEM_COMPILERS}`,
+});
+
 /** Any other name is that of a conda-forge package and of its program, as with `just`, `make` or `deno`. */
 export function toolNamed(name: string): Tool {
+  if (/^python3\.\d+$/.test(name)) return secondPython(name);
   return (Object.hasOwn(tools, name) && tools[name]) || { title: name, program: name, offers: [conda(name)] };
 }

@@ -17,7 +17,7 @@ const LIMITS = { tools: 30, packages: 300, services: 8 };
 const TOUCH_EVERY_MS = 60_000;
 
 /** Nothing that a package manager could take for an option, a path or an address. */
-const toolName = /^[a-z0-9][a-z0-9_-]{0,63}$/;
+const toolName = /^([a-z0-9][a-z0-9_-]{0,63}|python3\.\d{1,2})$/;
 const versionRange = /^[\w.*^~<>=| +-]{1,100}$/;
 const packageName = /^[a-z0-9][a-z0-9.+-]{0,98}[a-z0-9+]$/;
 const serviceSchema = z.object({
