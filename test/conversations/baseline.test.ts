@@ -79,6 +79,14 @@ test("a linter that no parser knows clears a change only with the very words of 
   expect(await Promise.all(edits.map(isReadyAfter))).toEqual([true, false, false]);
 });
 
+test("tests that cannot run leave a draft that says why", async () => {
+  const turns = [fixBug, done, submit({ summary: "No.", blocked: true })];
+  const thread = await world.issue({ config: gate("absent-runner"), turns });
+  await thread.run();
+  const why = /not ready.*`test` cannot run in Kody's sandbox, where it says `.*absent-runner: command not found`/;
+  expect(await thread.pull()).toMatchObject({ draft: true, body: expect.stringMatching(why) });
+});
+
 test("tests that cannot run bring a suggestion before the first turn", async () => {
   const blocked = submit({ summary: "No.", blocked: true });
   const thread = await world.issue({ config: gate("absent-runner"), turns: [blocked] });

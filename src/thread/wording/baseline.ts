@@ -11,8 +11,8 @@ export const comparisonSchema = z.object({
   gate: z.string(),
   /** `failures` are some of each. */
   of: z.enum(["tests", "findings", "failures"]),
-  verdict: z.enum(["old", "new", "missing", "task", "most", "stopped", "incomparable"]),
-  /** The first of the tests or findings that the verdict is about. */
+  verdict: z.enum(["old", "new", "missing", "task", "most", "stopped", "blocked", "incomparable"]),
+  /** The first of the tests or findings that the verdict is about, or the line that tells what blocks the gate. */
   names: z.array(z.string()),
   count: z.number(),
   flaky: z.array(z.string()).optional(),
@@ -56,6 +56,7 @@ export const baselineWords = {
       task: `The task seems to be about what still fails in ${gate}: ${names}.`,
       most: `Half or more of the tests in ${gate} fail, so the rest prove too little.`,
       stopped: `${gate} stops at its old failures, so ${names} may never have run.`,
+      blocked: `${gate} cannot run in Kody's sandbox, where it says ${names}. \`@kody setup\` can work out what it needs.`,
       incomparable: `The failures of ${gate} cannot be compared one by one.`,
     }[comparison.verdict];
   },

@@ -7,6 +7,7 @@ import { issueSchema } from "../../github/schemas.ts";
 import type { Comparison } from "../../thread/wording/baseline.ts";
 import { changedTests } from "../../workspace/test-changes.ts";
 import type { Revision } from "../../workspace/types.ts";
+import { obstacleIn } from "../unchecked.ts";
 import type { Work } from "../work.ts";
 import { findStop, readChain } from "./commands.ts";
 import { beyond, compare, namesAll } from "./compare.ts";
@@ -107,6 +108,8 @@ class Judge {
 
   async compare(gate: Gate, result: Observation, base: Observation, flaky: string[] = []): Promise<Comparison> {
     const { work, change } = this;
+    const obstacle = !result.report && !base.report && obstacleIn(base) && obstacleIn(result);
+    if (obstacle) return { gate: gate.name, of: "failures", verdict: "blocked", names: [obstacle], count: 1 };
     const store = await work.store();
     const verbatim = await this.verbatim(gate, result, base);
     let report = result.report ?? verbatim;
