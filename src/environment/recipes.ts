@@ -13,6 +13,20 @@ const MAX_TARGETS_OF_A_RULE = 50;
 const unreadable = /^(-?s?include |\$\((eval|call|foreach) |\.ONESHELL)/m;
 const variable = /\$(?:\((\w+)\)|\{(\w+)\})/g;
 
+/** By target: what it needs first, and its own lines. */
+type Rules = Map<string, { needs: string[]; recipe: string[] }>;
+
+/** The lines that these goals run, with those of what they need first. No target runs twice. */
+function linesOf(rules: Rules, goals: string[]): string[] {
+  const done = new Set<string>();
+  const visit = (target: string, depth: number): string[] => {
+    const found = done.has(target) || depth > MAX_DEPTH ? undefined : rules.get(target);
+    done.add(target);
+    return found ? [...found.needs.flatMap((need) => visit(need, depth + 1)), ...found.recipe] : [];
+  };
+  return goals.flatMap((goal) => visit(goal, 0));
+}
+
 /** The commands of `make WORDS`, with those of the prerequisites first. Undefined if the Makefile does not tell them all. */
 export async function makeCommands(files: Files, dir: string, words: string[]): Promise<string[] | undefined> {
   const file = ["GNUmakefile", "makefile", "Makefile"].map((name) => joinPath(dir, name)).find(files.has);
@@ -33,7 +47,7 @@ export async function makeCommands(files: Files, dir: string, words: string[]): 
       return value === undefined || isTooMuch ? whole : fill(value, depth + 1);
     });
 
-  const rules = new Map<string, { needs: string[]; recipe: string[] }>();
+  const rules: Rules = new Map();
   // A recipe goes on past comments and conditions. Both sides of a condition are taken to run.
   const rule = /^([^\s#:=][^#:=\n]*)::?(?![=:])([^#\n]*).*((?:\n(?:\t.*|#.*|(?:ifn?eq|ifn?def|else|endif)\b.*|$))*)/gm;
   for (const [, targets = "", rest = "", body = ""] of text.matchAll(rule)) {
@@ -54,13 +68,7 @@ export async function makeCommands(files: Files, dir: string, words: string[]): 
   const named = words.filter((word) => !/^-|=/.test(word));
   const usual = values.get(".DEFAULT_GOAL") ?? [...rules.keys()].find((name) => !/^\.|%/.test(name)) ?? "";
   const goals = named.length > 0 ? named : [usual.trim()];
-  const done = new Set<string>();
-  const commandsOf = (target: string, depth: number): string[] => {
-    const found = done.has(target) || depth > MAX_DEPTH ? undefined : rules.get(target);
-    done.add(target);
-    return found ? [...found.needs.flatMap((need) => commandsOf(need, depth + 1)), ...found.recipe] : [];
-  };
-  const commands = goals.flatMap((goal) => commandsOf(goal, 0));
+  const commands = linesOf(rules, goals);
   const isKnown = goals.every((goal) => rules.has(goal)) && commands.length <= MAX_LINES;
   return isKnown ? commands.map((line) => fill(line).trim()) : undefined;
 }
@@ -70,20 +78,14 @@ export async function justCommands(files: Files, dir: string, words: string[]): 
   const file = ["justfile", "Justfile", ".justfile"].map((name) => joinPath(dir, name)).find(files.has);
   const text = file ? (await files.read(file)).replaceAll("\r\n", "\n") : "";
   if (text.length > MAX_RECIPE_LENGTH) return undefined;
-  const recipes = new Map<string, { needs: string[]; lines: string[] }>();
+  const rules: Rules = new Map();
   const recipe = /^@?([\w-]+)(?: .{0,500})?:(?!=)([^#\n]*).*((?:\n(?:[ \t].*|$))*)/gm;
   for (const [, name = "", needs = "", body = ""] of text.replace(/ #.*|^.*:=.*/gm, "").matchAll(recipe)) {
     const lines = body.split("\n", MAX_LINES).map((line) => line.replace(/^\s*[@-]+|\{\{.{0,500}?\}\} ?/g, "").trim());
-    recipes.set(name, { needs: needs.match(/[\w-]+/g) ?? [], lines: lines.filter(Boolean) });
+    rules.set(name, { needs: needs.match(/[\w-]+/g) ?? [], recipe: lines.filter(Boolean) });
   }
   const [goal = "", ...others] = words.filter((word) => !/^-|=/.test(word));
-  const done = new Set<string>();
-  const commandsOf = (name: string, depth = 0): string[] => {
-    const found = done.has(name) || depth > MAX_DEPTH ? undefined : recipes.get(name);
-    done.add(name);
-    return found ? [...found.needs.flatMap((need) => commandsOf(need, depth + 1)), ...found.lines] : [];
-  };
-  return recipes.has(goal) ? [goal, ...others].flatMap((name) => commandsOf(name)).slice(0, MAX_LINES) : undefined;
+  return rules.has(goal) ? linesOf(rules, [goal, ...others]).slice(0, MAX_LINES) : undefined;
 }
 
 /**
