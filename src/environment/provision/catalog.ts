@@ -54,6 +54,9 @@ fi`;
 /** These make their environments with the Python that runs them, so they are installed on the project's. */
 const onPython = (name: string): Tool => ({ title: name, program: name, offers: [pypi(name)], needs: ["python"] });
 
+/** Python's own linker is too old for the libraries of a current system. */
+const USE_SYSTEM_LINKER = 'rm -f "$prefix/compiler_compat/ld"';
+
 const tools: Record<string, Tool> = {
   node: {
     title: "Node",
@@ -76,8 +79,7 @@ const tools: Record<string, Tool> = {
         if [[ $real = "$(pyenv root)"/versions/* ]]; then keep PATH "$(dirname "$real")"; fi
       fi`,
     settled: "3.8 - 3.12",
-    // Its own linker is too old for the libraries of a current system.
-    finish: `rm -f "$prefix/compiler_compat/ld"; "$prefix/bin/python" -m ensurepip --default-pip
+    finish: `${USE_SYSTEM_LINKER}; "$prefix/bin/python" -m ensurepip --default-pip
       expose "$prefix"/bin/pip*; ${USE_SYSTEM_COMPILERS}`,
   },
   go: {
@@ -209,7 +211,7 @@ const secondPython = (program: string): Tool => ({
   program,
   offers: [{ from: "conda-forge", name: "python", only: program.replace("python", "") }],
   onHost: '"$program" --version',
-  finish: `rm -f "$prefix/compiler_compat/ld"; find "$prefix/exposed" -type l ! -name ${program} -delete
+  finish: `${USE_SYSTEM_LINKER}; find "$prefix/exposed" -type l ! -name ${program} -delete
     ${USE_SYSTEM_COMPILERS}`,
 });
 
